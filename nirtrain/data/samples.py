@@ -1,0 +1,44 @@
+"""Data in the form that the engine reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Samples:
+    """One split. Splits of one file share its arrays, so that a memory map is never copied."""
+
+    inputs: NDArray[Any]
+    """(all rows, height, width, channels), C-contiguous, of a native integer type, float32 or
+    float64, not yet normalized. A table is (all rows, 1, 1, features)."""
+
+    targets: NDArray[Any] | None
+    """For each row of `inputs`: an int32 class index, or a standardized float32 value."""
+
+    rows: NDArray[np.int64]
+    """The rows that belong to this split, in file order."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a model has to know about its data."""
+
+    shape: tuple[int, int, int]
+    """Height, width and channels of one sample."""
+
+    classes: int | None
+    """None for regression."""
+
+    offset: NDArray[np.float32]
+    scale: NDArray[np.float32]
+    """Per channel: the model sees `(inputs - offset) * scale`."""
+
+    @property
+    def outputs(self) -> int:
+        return self.classes or 1
