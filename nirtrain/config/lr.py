@@ -1,0 +1,123 @@
+"""The `lr` section: the learning rate and how it anneals."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from nirtrain.config.section import (
+    BARE_NAME,
+    BY_TYPE,
+    LARGEST_NUMBER,
+    Count,
+    NonNegative,
+    Positive,
+    Section,
+)
+
+
+def _divides(factor: float) -> float:
+    if factor < 1:
+        raise ValueError(
+            f"the rate is divided by this, so it must be at least 1; did you mean {1 / factor:.4g}?"
+        )
+    return factor
+
+
+Divisor = Annotated[
+    float,
+    Field(gt=0, le=LARGEST_NUMBER, json_schema_extra={"minimum": 1}),
+    AfterValidator(_divides),
+]
+TargetFactor = Annotated[Divisor, Field(description="The run ends at the rate divided by this.")]
+DropFactor = Annotated[Divisor, Field(description="Each drop divides the rate by this.")]
+
+
+class ConstantConfig(Section):
+    """No annealing."""
+
+    type: Literal["constant"] = "constant"
+
+
+class SmoothDecayConfig(Section):
+    """A linear, exponential or S-shaped fall."""
+
+    type: Literal["linear", "exp", "tanh"]
+    target_factor: TargetFactor
+
+
+class StairsConfig(Section):
+    """An exponential fall in equal stairs. `jdexp` goes half-way back up in the middle ones."""
+
+    type: Literal["dexp", "jdexp"]
+    target_factor: TargetFactor
+    steps: Count = Field(ge=2, description="The number of stairs.")
+
+
+class CosineConfig(Section):
+    """Half a cosine."""
+
+    type: Literal["cosine"] = "cosine"
+    target_factor: Divisor | None = Field(
+        default=None, description="The run ends at the rate divided by this; by default, at 0."
+    )
+
+
+class OneCycleConfig(Section):
+    """Up from a 25th of the rate to all of it, then down to almost nothing."""
+
+    type: Literal["one_cycle"] = "one_cycle"
+    peak: float = Field(
+        default=0.3, gt=0, lt=1, description="The share of the run at which the rate peaks."
+    )
+
+
+class DropConfig(Section):
+    """A drop after each listed epoch."""
+
+    type: Literal["drop"] = "drop"
+    after_epochs: list[Count] = Field(min_length=1, description="The epochs that end in a drop.")
+    factor: DropFactor = 10.0
+
+    @field_validator("after_epochs")
+    @classmethod
+    def _distinct(cls, epochs: list[int]) -> list[int]:
+        if len(set(epochs)) < len(epochs):
+            raise ValueError("lists an epoch twice; list each once")
+        return epochs
+
+
+class PlateauConfig(Section):
+    """A drop whenever the validation loss stops improving."""
+
+    type: Literal["plateau"] = "plateau"
+    factor: DropFactor = 10.0
+    patience: Count = Field(
+        default=10, description="Epochs without a better validation loss before a drop."
+    )
+
+
+AnnealingConfig = Annotated[
+    ConstantConfig
+    | SmoothDecayConfig
+    | StairsConfig
+    | CosineConfig
+    | OneCycleConfig
+    | DropConfig
+    | PlateauConfig,
+    BY_TYPE,
+    BARE_NAME,
+]
+
+
+class LrConfig(Section):
+    """The learning rate."""
+
+    base: Positive = Field(default=0.001, description="The rate before any schedule applies.")
+    schedule: AnnealingConfig = Field(
+        default=ConstantConfig.model_construct(), description="How the rate anneals over the run."
+    )
+    warmup: NonNegative = Field(default=0.0, description="Epochs over which the rate rises from 0.")
+    noise: NonNegative = Field(
+        default=0.0,
+        description="Multiplies each step's rate by 1 + |z| * noise, z standard normal.",
+    )

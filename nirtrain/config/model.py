@@ -1,0 +1,139 @@
+"""The `model` section: layers and initial weights."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from nirtrain.config.section import (
+    BARE_NAME,
+    BY_TYPE,
+    ConfigPath,
+    Count,
+    CountOrZero,
+    Fraction,
+    NonNegative,
+    Positive,
+    Section,
+)
+
+
+class ConvConfig(Section):
+    """A two-dimensional convolution."""
+
+    type: Literal["conv"] = "conv"
+    filters: Count = Field(description="The number of output channels.")
+    kernel: Count = Field(description="The height and width of the window.")
+    stride: Count = Field(default=1, description="How far the window moves.")
+    padding: CountOrZero | Literal["same"] = Field(
+        default=0,
+        description="Zeros added on each side; `same` gives ceil(input / stride) outputs.",
+    )
+    bias: bool = Field(default=True, description="Whether each filter has a bias.")
+
+
+class DenseConfig(Section):
+    """A fully connected layer. It flattens its input."""
+
+    type: Literal["dense"] = "dense"
+    units: Count | None = Field(
+        default=None, description="The number of outputs. The last layer's comes from the data."
+    )
+    bias: bool = Field(default=True, description="Whether each unit has a bias.")
+
+
+class BatchNormConfig(Section):
+    """Batch normalization over fixed groups of samples, whatever the batch size."""
+
+    type: Literal["batch_norm"] = "batch_norm"
+    group: Count = Field(default=128, description="Consecutive samples that share statistics.")
+    eps: Positive = Field(default=1e-5, description="Added to the variance.")
+    momentum: float = Field(
+        default=0.1, ge=0, le=1, description="How far each step moves the running statistics."
+    )
+
+
+class ActivationConfig(Section):
+    """An element-wise function."""
+
+    type: Literal["relu", "sigmoid", "tanh", "gelu"]
+
+
+class LeakyReluConfig(Section):
+    """A rectifier that lets a share of negative input through."""
+
+    type: Literal["leaky_relu"] = "leaky_relu"
+    slope: NonNegative = Field(default=0.01, description="The slope below zero.")
+
+
+class PoolConfig(Section):
+    """The maximum or the mean of each window."""
+
+    type: Literal["max_pool", "avg_pool"]
+    size: Count = Field(default=2, description="The height and width of the window.")
+    stride: Count | None = Field(
+        default=None, description="How far the window moves; by default, its size."
+    )
+
+
+class GlobalAvgPoolConfig(Section):
+    """The mean of each channel over the whole image."""
+
+    type: Literal["global_avg_pool"] = "global_avg_pool"
+
+
+class DropoutConfig(Section):
+    """While training, zeroes values at random and scales up the rest."""
+
+    type: Literal["dropout"] = "dropout"
+    rate: Fraction = Field(default=0.5, description="The share of values that are zeroed.")
+
+
+class ResidualConfig(Section):
+    """shortcut(x) + layers(x). The shortcut is a 1x1 projection where the shapes differ."""
+
+    type: Literal["residual"] = "residual"
+    layers: "list[LayerConfig]" = Field(min_length=1, description="The layers of the branch.")
+
+
+LayerConfig = Annotated[
+    ConvConfig
+    | DenseConfig
+    | BatchNormConfig
+    | ActivationConfig
+    | LeakyReluConfig
+    | PoolConfig
+    | GlobalAvgPoolConfig
+    | DropoutConfig
+    | ResidualConfig,
+    BY_TYPE,
+    BARE_NAME,
+]
+
+
+class ScaledInitConfig(Section):
+    """Initial weights scaled by each layer's size."""
+
+    type: Literal["he", "xavier", "lecun", "pytorch"]
+
+
+class NormalInitConfig(Section):
+    """Initial weights from one normal distribution."""
+
+    type: Literal["normal"] = "normal"
+    std: Positive = Field(default=0.01, description="The standard deviation.")
+
+
+InitConfig = Annotated[ScaledInitConfig | NormalInitConfig, BY_TYPE, BARE_NAME]
+
+
+class ModelConfig(Section):
+    """The network."""
+
+    layers: list[LayerConfig] = Field(min_length=1, description="The layers, from input to output.")
+    init: InitConfig = Field(
+        default=ScaledInitConfig.model_construct(type="he"),
+        description="How the initial weights are drawn.",
+    )
+    weights: ConfigPath | None = Field(
+        default=None, description="A `model.safetensors` file or a run folder to start from."
+    )

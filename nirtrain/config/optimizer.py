@@ -1,0 +1,59 @@
+"""The `optimizer` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, Strict, model_validator
+
+from nirtrain.config.section import (
+    BARE_NAME,
+    BY_TYPE,
+    ConflictError,
+    Fraction,
+    NonNegative,
+    Positive,
+    Section,
+)
+
+ClipNorm = Annotated[
+    Positive | None, Field(description="Scales the whole gradient down to this norm at most.")
+]
+
+
+class SgdConfig(Section):
+    """Stochastic gradient descent, with or without momentum."""
+
+    type: Literal["sgd"] = "sgd"
+    momentum: Fraction = Field(default=0.0, description="The share of velocity that a step keeps.")
+    form: Literal["classic", "pytorch"] = Field(
+        default="classic",
+        description="`classic` keeps the rate inside the velocity, `pytorch` outside it.",
+    )
+    nesterov: bool = Field(default=False, description="Whether to use Nesterov's momentum.")
+    weight_decay: NonNegative = Field(
+        default=0.0, description="An L2 penalty. It skips biases and batch-norm parameters."
+    )
+    clip_norm: ClipNorm = None
+
+    @model_validator(mode="after")
+    def _nesterov_has_momentum(self) -> Self:
+        if self.nesterov and not self.momentum:
+            raise ConflictError(("nesterov",), "needs momentum; add `momentum: 0.9`")
+        return self
+
+
+class AdamConfig(Section):
+    """Adam, or AdamW, whose weight decay bypasses the moments."""
+
+    type: Literal["adam", "adamw"] = "adam"
+    betas: Annotated[tuple[Fraction, Fraction], Strict(False)] = Field(
+        default=(0.9, 0.999), description="The share of each moment that a step keeps."
+    )
+    eps: Positive = Field(default=1e-8, description="Added to the root of the second moment.")
+    weight_decay: NonNegative = Field(
+        default_factory=lambda given: 0.01 if given.get("type") == "adamw" else 0.0,
+        description="0 for adam, 0.01 for adamw. It skips biases and batch-norm parameters.",
+    )
+    clip_norm: ClipNorm = None
+
+
+OptimizerConfig = Annotated[SgdConfig | AdamConfig, BY_TYPE, BARE_NAME]
