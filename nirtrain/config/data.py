@@ -1,0 +1,109 @@
+"""The `data` section: where the samples are, and how to read and split them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import Discriminator, Field, Tag, field_validator
+
+from nirtrain.config.section import ConfigPath, Count, CountOrZero, Fraction, Section, Seed
+
+LARGEST_SIDE = 4096
+
+
+class ArrayPair(Section):
+    """Samples and their labels in two files, each IDX or `.npy`."""
+
+    inputs: ConfigPath = Field(description="The samples: (count, height, width[, channels]).")
+    labels: ConfigPath = Field(description="One label, number or one-hot row for each sample.")
+
+
+def _form(value: object) -> str:
+    if isinstance(value, Mapping | ArrayPair):
+        return "pair"
+    return "list" if isinstance(value, list) else "path"
+
+
+def _form_or_share(value: object) -> str:
+    return "share" if isinstance(value, int | float) else _form(value)
+
+
+_Forms = (
+    Annotated[ArrayPair, Tag("pair")]
+    | Annotated[ConfigPath, Tag("path")]
+    | Annotated[list[ConfigPath], Field(min_length=1), Tag("list")]
+)
+Source = Annotated[_Forms, Discriminator(_form)]
+SourceOrShare = Annotated[_Forms | Annotated[Fraction, Tag("share")], Discriminator(_form_or_share)]
+
+# A column's name, or its position counted from 1.
+ColumnKey = str | Count
+Task = Literal["classification", "regression"]
+Normalization = Literal["scale", "standardize", "none"]
+Color = Literal["gray", "rgb"]
+DateOrder = Literal["day_first", "month_first"]
+Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
+
+
+class Augment(Section):
+    """Random changes to each training image, drawn afresh in every epoch."""
+
+    flip: bool = Field(False, description="Mirror half of the images left to right.")
+    shift: CountOrZero = Field(0, description="Move each image by up to this many pixels each way.")
+    cutout: CountOrZero = Field(0, description="Blank a square of this side in each image.")
+
+
+class DataConfig(Section):
+    """Where the samples are, and how to read and split them."""
+
+    train: Source = Field(
+        description="A table, an image folder, an .npz file, a list of those or of CIFAR .bin "
+        "files, or {inputs, labels}."
+    )
+    test: Source | None = Field(None, description="Data to score once training has ended.")
+    validation: SourceOrShare = Field(
+        0.1,
+        description="The share of `train` to hold out, the same of each class; 0; or a source.",
+    )
+    split_seed: Seed = Field(0, description="Chooses the held-out samples; `seed` does not.")
+    shuffle: bool = Field(True, description="Visit the samples in a new order in every epoch.")
+    normalize: Normalization | None = Field(
+        None, description="By default `scale` for images and `standardize` for other data."
+    )
+    task: Task | None = Field(None, description="By default, inferred from the target.")
+
+    target: ColumnKey | None = Field(
+        None, description="Tables: the column to predict, by name or by position from 1."
+    )
+    ignore: list[ColumnKey] = Field([], description="Tables: columns to leave out.")
+    categorical: list[ColumnKey] = Field(
+        [], description="Tables: columns to read as categories, whatever they hold."
+    )
+    delimiter: str | None = Field(
+        None, min_length=1, max_length=1, description="Tables: the character between cells."
+    )
+    header: bool | None = Field(None, description="Tables: whether the first row names columns.")
+    decimal: Literal[".", ","] | None = Field(None, description="Tables: the decimal mark.")
+    date_order: DateOrder | None = Field(
+        None, description="Tables: how to read a date such as 01/02/2024."
+    )
+    encoding: str | None = Field(None, description="Tables: the text encoding, such as cp1252.")
+
+    size: Annotated[list[Side], Field(min_length=2, max_length=2)] | None = Field(
+        None,
+        description="Image folders: [height, width] to resize and centre-crop to. By default the "
+        "files' own if they agree and are small, else [64, 64].",
+    )
+    color: Color | None = Field(
+        None, description="Image folders: by default gray if every file is, else rgb."
+    )
+    augment: Augment = Field(default_factory=Augment, description="Random changes to images.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            if name is not None:
+                "".encode(name)
+        except LookupError:
+            raise ValueError(f'unknown encoding "{name}"; try utf-8, utf-16 or cp1252') from None
+        return name
