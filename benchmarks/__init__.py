@@ -1,0 +1,1 @@
+"""Measurements of nirtrain against its peers; docs/performance.md gives the method."""

@@ -1,0 +1,92 @@
+"""A config's layer list with its shapes worked out, for the peers to build from.
+
+Nothing here comes from nirtrain, so a model built from it is a second opinion on what a config
+means, and a peer's process pays for none of our imports.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Shape = tuple[int, int, int]
+"""Height, width, channels."""
+
+LayerList = Sequence[str | dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Layer:
+    kind: str
+    options: dict[str, Any]
+    """As the config gives them: what is left out takes the peer's own default."""
+    input: Shape
+    output: Shape
+    window: int = 1
+    stride: int = 1
+    padding: tuple[tuple[int, int], ...] = ((0, 0), (0, 0))
+    """Before and after, for the height and then the width."""
+    inner: tuple["Layer", ...] = ()
+    shortcut: "Layer | None" = None
+
+    @property
+    def fan_in(self) -> int:
+        """Multiply-adds behind one output value; 0 for a layer without a product."""
+        fans = {"conv": self.window**2 * self.input[2], "dense": math.prod(self.input)}
+        return fans.get(self.kind, 0)
+
+
+def trace(layers: LayerList, shape: Shape, outputs: int) -> tuple[Layer, ...]:
+    traced = []
+    for entry in layers:
+        options = {"type": entry} if isinstance(entry, str) else dict(entry)
+        traced.append(_layer(options.pop("type"), options, shape, outputs))
+        shape = traced[-1].output
+    return tuple(traced)
+
+
+def walk(layers: Sequence[Layer]) -> Iterator[Layer]:
+    """Every layer, those within residual blocks too."""
+    for layer in layers:
+        yield layer
+        yield from walk(layer.inner)
+        if layer.shortcut:
+            yield layer.shortcut
+
+
+def _layer(kind: str, options: dict[str, Any], shape: Shape, outputs: int) -> Layer:
+    match kind:
+        case "dense":
+            return Layer(kind, options, shape, (1, 1, options.get("units", outputs)))
+        case "global_avg_pool":
+            return Layer(kind, options, shape, (1, 1, shape[2]))
+        case "conv":
+            window, stride = options["kernel"], options.get("stride", 1)
+            return _sliding(kind, options, shape, window, stride, options["filters"])
+        case "max_pool" | "avg_pool":
+            window = options["size"]
+            return _sliding(kind, options, shape, window, options.get("stride", window), shape[2])
+        case "residual":
+            inner = trace(options["layers"], shape, outputs)
+            output = inner[-1].output
+            shortcut = None
+            if output != shape:
+                stride = math.prod(layer.stride for layer in inner)
+                shortcut = _sliding("conv", {"bias": False}, shape, 1, stride, output[2])
+            return Layer(kind, options, shape, output, inner=inner, shortcut=shortcut)
+    return Layer(kind, options, shape, shape)
+
+
+def _sliding(
+    kind: str, options: dict[str, Any], shape: Shape, window: int, stride: int, channels: int
+) -> Layer:
+    padding, sizes = [], []
+    for size in shape[:2]:
+        if options.get("padding") == "same":
+            total = max(0, (math.ceil(size / stride) - 1) * stride + window - size)
+        else:
+            total = 2 * options.get("padding", 0)
+        padding.append((total // 2, total - total // 2))
+        sizes.append((size + total - window) // stride + 1)
+    output = (sizes[0], sizes[1], channels)
+    return Layer(kind, options, shape, output, window, stride, tuple(padding))

@@ -1,0 +1,168 @@
+"""What is timed: seven fixed workloads, and seeded draws of nets that nobody tuned for."""
+
+import math
+import random
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from benchmarks.layers import Layer, LayerList, Shape, trace, walk
+
+SHAPES: dict[str, Shape] = {
+    "fashion-mnist": (28, 28, 1),
+    "cifar10": (32, 32, 3),
+    "table": (1, 1, 108),
+}
+OPTIMIZERS: dict[str, dict[str, Any]] = {
+    "adam": {"type": "adam"},
+    "sgd": {"type": "sgd", "momentum": 0.9},
+}
+RATE = 0.001
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    data: str
+    layers: LayerList
+    batch: int
+    optimizer: str
+    samples: int
+    """Those of one epoch: a whole number of batches, so that no peer compiles a second shape."""
+
+    @property
+    def shape(self) -> Shape:
+        return SHAPES[self.data]
+
+    @property
+    def classes(self) -> int:
+        return 2 if self.data == "table" else 10
+
+    @property
+    def traced(self) -> tuple[Layer, ...]:
+        return trace(self.layers, self.shape, self.classes)
+
+    def flops(self, task: str) -> int:
+        """The direct method's arithmetic for one sample, in products alone."""
+        layers = [layer for layer in walk(self.traced) if layer.fan_in]
+        forward = [2 * layer.fan_in * math.prod(layer.output) for layer in layers]
+        # Training adds two gradients to each product, but nobody needs that of the data.
+        return 3 * sum(forward) - forward[0] if task == "train" else sum(forward)
+
+    @property
+    def step_seconds(self) -> float:
+        """A rough guess from the shapes, only for sizing the timed spans."""
+        values = sum(math.prod(layer.output) for layer in walk(self.traced))
+        return 2e-5 + self.batch * (self.flops("train") / 250e9 + values / 4e9)
+
+    def config(self, inputs: Path, labels: Path, epochs: int) -> dict[str, Any]:
+        return {
+            "epochs": epochs,
+            "data": {
+                "train": {"inputs": str(inputs), "labels": str(labels)},
+                "validation": 0,
+                "normalize": "none" if self.data == "table" else "scale",
+            },
+            "model": {"layers": list(self.layers)},
+            "optimizer": OPTIMIZERS[self.optimizer],
+            "lr": RATE,
+            "minibatch": self.batch,
+        }
+
+
+def conv(filters: int, kernel: int, padding: int | str = "same", stride: int = 1) -> dict[str, Any]:
+    options = {"filters": filters, "kernel": kernel, "stride": stride, "padding": padding}
+    return {"type": "conv", **options}
+
+
+def _pooled(kernel: int, padding: int | str, *filters: int) -> list[Any]:
+    return [layer for count in filters for layer in (conv(count, kernel, padding), "relu", _POOL)]
+
+
+def _head(*widths: int) -> list[Any]:
+    hidden = [layer for units in widths for layer in ({"type": "dense", "units": units}, "relu")]
+    return [*hidden, "dense"]
+
+
+def _vgg_stage(filters: int) -> list[Any]:
+    return [*[conv(filters, 3), "batch_norm", "relu"] * 2, _POOL]
+
+
+_POOL = {"type": "max_pool", "size": 2}
+
+SEVEN = (
+    Workload("mlp-small", "fashion-mnist", _head(128), 32, "adam", 60_000),
+    Workload("mlp-ggml", "fashion-mnist", _head(500), 1000, "adam", 60_000),
+    Workload("table", "table", _head(64, 64), 64, "adam", 32_000),
+    Workload("cnn-ggml", "fashion-mnist", [*_pooled(3, "same", 8, 16), "dense"], 500, "adam", 20_000),
+    Workload("cnn-keras", "fashion-mnist", [*_pooled(3, 0, 32, 64), "dense"], 128, "adam", 6400),
+    Workload("cifar-quick", "cifar10", _pooled(5, "same", 32, 32, 64) + _head(64), 128, "sgd", 2048),
+    Workload("vgg", "cifar10", _vgg_stage(32) + _vgg_stage(64) + _head(128), 128, "sgd", 1024),
+)  # fmt: skip
+
+_WIDTHS = (24, 50, 100, 200, 300, 640, 1000)
+_FILTERS = (6, 12, 20, 24, 48, 72)
+_BATCHES = (8, 16, 24, 50, 64, 100, 200, 256, 512, 1024, 4096)
+_ACTIVATIONS = ("relu", "relu", "leaky_relu", "sigmoid", "tanh", "gelu")
+_EPOCH_SECONDS = 0.25
+
+
+def draw(seed: int, index: int) -> Workload:
+    """A net that follows from the two numbers alone; three in five are convolutional."""
+    chance = random.Random(f"{seed}/{index}")
+    convolutional = chance.random() < 0.6
+    while True:
+        data = chance.choice([name for name in SHAPES if name != "table" or not convolutional])
+        activation = chance.choice(_ACTIVATIONS)
+        norm = ["batch_norm"] if chance.random() < 0.35 else []
+        layers = _draw_stages(chance, SHAPES[data], [*norm, activation]) if convolutional else []
+        for _ in range(chance.randint(0, 1) if convolutional else chance.randint(1, 3)):
+            layers += [{"type": "dense", "units": chance.choice(_WIDTHS)}, *norm, activation]
+            if chance.random() < 0.3:
+                layers.append({"type": "dropout", "rate": chance.choice((0.1, 0.25, 0.5))})
+        batch, optimizer = chance.choice(_BATCHES), chance.choice(list(OPTIMIZERS))
+        net = Workload(f"draw-{seed}-{index}", data, [*layers, "dense"], batch, optimizer, batch)
+        steps = min(int(_EPOCH_SECONDS / net.step_seconds), 60_000 // batch)
+        if steps >= 2:
+            return replace(net, samples=steps * batch)
+
+
+def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> list[Any]:
+    layers: list[Any] = []
+    for _ in range(chance.randint(1, 3)):
+        size = trace(layers, shape, 0)[-1].output[0] if layers else shape[0]
+        filters, kernel = chance.choice(_FILTERS), chance.choice((1, 2, 3, 3, 4, 5, 5, 6, 7))
+        stride = chance.choice((1, 1, 1, 2))
+        padding = chance.choice((0, "same")) if size >= 2 * kernel else "same"
+        if layers and chance.random() < 0.35:
+            inner = [conv(filters, 3, stride=stride), *after_conv, conv(filters, 3)]
+            layers += [{"type": "residual", "layers": inner}, after_conv[-1]]
+        else:
+            layers += [conv(filters, kernel, padding, stride), *after_conv]
+        pool = chance.choice(("max_pool", "max_pool", "avg_pool", None))
+        if pool and trace(layers, shape, 0)[-1].output[0] >= 4:
+            layers.append({"type": pool, "size": chance.choice((2, 2, 3)), "stride": 2})
+    return [*layers, "global_avg_pool"] if chance.random() < 0.2 else layers
+
+
+def named(name: str) -> Workload:
+    """One of the seven, or `draw-SEED-INDEX`."""
+    if name.startswith("draw-"):
+        _, seed, index = name.split("-")
+        return draw(int(seed), int(index))
+    for workload in SEVEN:
+        if workload.name == name:
+            return workload
+    raise ValueError(name)
+
+
+def describe(layers: tuple[Layer, ...]) -> str:
+    """A net on one line, such as `conv 20 5x5/2, relu, max_pool 2x2/2, dense 10`."""
+    words = []
+    for layer in layers:
+        word = f"{layer.kind} {layer.output[2]}" if layer.fan_in else layer.kind
+        if layer.kind in ("conv", "max_pool", "avg_pool"):
+            word += f" {layer.window}x{layer.window}" + f"/{layer.stride}" * (layer.stride > 1)
+            word += " same" * (layer.options.get("padding") == "same")
+        words.append(f"{word}({describe(layer.inner)})" if layer.inner else word)
+    return ", ".join(words)
