@@ -1,0 +1,1 @@
+"""What users see: tables, progress bars and reports."""

@@ -1,0 +1,104 @@
+"""Rich output: results on standard output, messages and progress bars on standard error."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TextIO
+
+from rich.console import Console, RenderableType
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from nirtrain.display.streams import print_message, printable, write
+from nirtrain.progress import Advance, Progress
+
+REDRAW_SECONDS = 0.2
+UNLIMITED_WIDTH = 1_000_000
+CLEAR_LINE = "\r\x1b[2K"
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def console_for(stream: TextIO | None) -> Console:
+    """It reads no markup, and in a pipe it neither styles nor wraps."""
+    terminal = is_terminal(stream)
+    return Console(
+        file=stream,
+        force_terminal=terminal,
+        width=None if terminal else UNLIMITED_WIDTH,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+
+
+def render(renderable: RenderableType, stream: TextIO | None) -> str:
+    console = console_for(stream)
+    with console.capture() as capture:
+        console.print(renderable)
+    return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+
+
+def show_result(renderable: RenderableType) -> None:
+    """Users' text in it must have been through `printable`."""
+    write(sys.stdout, render(renderable, sys.stdout))
+
+
+def show_message(renderable: RenderableType) -> None:
+    write(sys.stderr, render(renderable, sys.stderr))
+
+
+class TerminalProgress(Progress):
+    """One bar on the last line, drawn by the working thread: a drawing thread would slow it."""
+
+    def __init__(self) -> None:
+        self._drawn = False
+
+    def say(self, message: str) -> None:
+        self.clear()
+        print_message(message)
+
+    def clear(self) -> None:
+        """Make room for other output; the bar returns as the work advances."""
+        if self._drawn:
+            self._drawn = False
+            write(sys.stderr, CLEAR_LINE)
+
+    @contextmanager
+    def task(self, description: str, total: int, unit: str = "samples") -> Iterator[Advance]:
+        console = console_for(sys.stderr)
+        visible = console.is_terminal and not console.is_dumb_terminal
+        started = drawn_at = time.monotonic()
+        done = 0
+
+        def advance(amount: int) -> None:
+            nonlocal done, drawn_at
+            done += amount
+            now = time.monotonic()
+            if visible and done and now - drawn_at >= REDRAW_SECONDS:
+                drawn_at = now
+                bar = _bar(description, done, total, unit, done / (now - started))
+                self._drawn = True
+                write(sys.stderr, CLEAR_LINE + render(bar, sys.stderr).rstrip("\n"))
+
+        try:
+            yield advance
+        finally:
+            self.clear()
+
+
+def _bar(description: str, done: int, total: int, unit: str, speed: float) -> Table:
+    left = timedelta(seconds=min(round(max(total - done, 0) / speed), 10**9))
+    line = Table.grid(padding=(0, 1))
+    for _ in range(3):
+        line.add_column(no_wrap=True)
+    line.add_row(
+        printable(description),
+        ProgressBar(total, done, width=24),
+        f"{min(done / max(total, 1), 1):4.0%}  {speed:,.0f} {unit}/s  {left} left",
+    )
+    return line

@@ -1,0 +1,1 @@
+"""What each command does: a config or a run goes in, and results come out."""

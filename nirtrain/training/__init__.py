@@ -1,0 +1,1 @@
+"""Step, epoch and fit: they yield records, and print and save nothing."""
