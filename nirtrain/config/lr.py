@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, field_validator
 from nirtrain.config.section import (
     BARE_NAME,
     BY_TYPE,
+    LARGEST_COUNT,
     LARGEST_NUMBER,
     Count,
     NonNegative,
@@ -50,7 +51,7 @@ class StairsConfig(Section):
 
     type: Literal["dexp", "jdexp"]
     target_factor: TargetFactor
-    steps: Count = Field(ge=2, description="The number of stairs.")
+    steps: int = Field(ge=2, le=LARGEST_COUNT, description="The number of stairs.")
 
 
 class CosineConfig(Section):

@@ -1,0 +1,1 @@
+"""What each step of a run uses: its batch size and its learning rate."""

@@ -1,0 +1,129 @@
+"""Annealing shapes: the share of the rate that is left at each point of the run.
+
+`progress` runs from 0 to 1. `linear`, `exp`, `tanh`, `dexp` and `jdexp` are cuda-convnet's.
+"""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import Any, assert_never
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.config import lr
+
+Floats = NDArray[np.float64]
+History = Sequence[Mapping[str, Any]]
+
+ONE_CYCLE_START = 1 / 25
+ONE_CYCLE_END = 1 / 250_000
+
+
+def linear(progress: Floats, target_factor: float) -> Floats:
+    """Fall in a straight line from 1 to 1 / target_factor."""
+    return (1 - progress) + progress / target_factor
+
+
+def exponential(progress: Floats, target_factor: float) -> Floats:
+    """Fall geometrically from 1 to 1 / target_factor."""
+    return np.power(target_factor, -progress)
+
+
+def s_curve(progress: Floats, target_factor: float) -> Floats:
+    """Fall from 1 to 1 / target_factor, fastest half-way."""
+    return (1 + 1 / target_factor) / (1 + np.power(target_factor, 2 * progress - 1))
+
+
+def stairs(progress: Floats, target_factor: float, steps: int, jumps: bool) -> Floats:
+    """Fall geometrically in equal stairs, each of which includes its end.
+
+    With `jumps`, a stair's second half goes half-way back up, except near the run's ends.
+    """
+    stair = np.ceil(progress * steps) - 1
+    stair -= progress <= stair / steps  # the product may have been rounded up past an edge
+    stair = np.maximum(stair, 0)
+    if jumps:
+        second_half = progress > (stair + 0.5) / steps
+        stair -= 0.5 * (second_half & (stair > 0) & (progress > 0.2) & (progress < 0.9))
+    return exponential(stair / (steps - 1), target_factor)
+
+
+def cosine(progress: Floats, start: float, end: float) -> Floats:
+    """Go from `start` to `end` along half a cosine."""
+    return end + (start - end) * np.cos(np.pi / 2 * progress) ** 2
+
+
+def one_cycle(progress: Floats, peak: float) -> Floats:
+    """Rise to 1 at `peak`, then fall to almost nothing (Smith and Topin 2017)."""
+    rise = cosine(np.minimum(progress, peak) / peak, ONE_CYCLE_START, 1)
+    fall = cosine((progress - peak) / (1 - peak), 1, ONE_CYCLE_END)
+    return np.where(progress < peak, rise, fall)
+
+
+SMOOTH_DECAYS = {"linear": linear, "exp": exponential, "tanh": s_curve}
+
+
+class Plateaus:
+    """Counts the times that `patience` epochs passed without a better validation loss.
+
+    It remembers how far it has read, so that a long run does not read its history every epoch.
+    """
+
+    def __init__(self, patience: int) -> None:
+        self._patience = patience
+        self._forget()
+
+    def _forget(self) -> None:
+        self._last_line: Mapping[str, Any] | None = None
+        self._read = self._stale = self._count = 0
+        self._best = inf
+
+    def count(self, history: History, epochs: int) -> int:
+        """The plateaus in the first `epochs` lines of `history`."""
+        epochs = min(epochs, len(history))
+        if self._read > epochs or (self._read and history[self._read - 1] is not self._last_line):
+            self._forget()
+        for line in history[self._read : epochs]:
+            self._stale = 0 if line["val_loss"] < self._best else self._stale + 1
+            self._best = min(self._best, line["val_loss"])
+            if self._stale == self._patience:
+                self._count, self._stale = self._count + 1, 0
+            self._last_line = line
+        self._read = epochs
+        return self._count
+
+
+class Annealing:
+    """The shape that `lr.schedule` describes."""
+
+    def __init__(self, schedule: lr.AnnealingConfig) -> None:
+        self.schedule = schedule
+        if isinstance(schedule, lr.PlateauConfig):
+            self._plateaus = Plateaus(schedule.patience)
+
+    def is_rising(self, progress: float) -> bool:
+        return isinstance(self.schedule, lr.OneCycleConfig) and progress < self.schedule.peak
+
+    def shape(self, progress: Floats, epoch: int, history: History) -> Floats:
+        """The shape at points of the run that all lie in `epoch`."""
+        match schedule := self.schedule:
+            case lr.ConstantConfig():
+                return np.ones_like(progress)
+            case lr.SmoothDecayConfig():
+                return SMOOTH_DECAYS[schedule.type](progress, schedule.target_factor)
+            case lr.StairsConfig():
+                jumps = schedule.type == "jdexp"
+                return stairs(progress, schedule.target_factor, schedule.steps, jumps)
+            case lr.CosineConfig():
+                return cosine(progress, 1, 1 / (schedule.target_factor or inf))
+            case lr.OneCycleConfig():
+                return one_cycle(progress, schedule.peak)
+            case lr.DropConfig():
+                drops = bisect_left(sorted(schedule.after_epochs), epoch)
+                return np.full_like(progress, schedule.factor**-drops)
+            case lr.PlateauConfig():
+                drops = self._plateaus.count(history, epoch - 1)
+                return np.full_like(progress, schedule.factor**-drops)
+            case _:
+                assert_never(schedule)

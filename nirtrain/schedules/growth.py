@@ -1,0 +1,38 @@
+"""Minibatch schedules that choose the batch size: `replace_decay` and `adaptive`."""
+
+from math import exp, log
+
+from nirtrain.schedules.annealing import History
+from nirtrain.schedules.stages import whole_size
+
+# The batch size that `adaptive` aims at, as a share of the noise scale.
+NOISE_SCALE_SHARE = 0.25
+SMOOTHED_EPOCHS = 3
+
+
+def default_largest(start: int, samples: int) -> int:
+    """Much beyond a tenth of the set, a batch stops behaving like a random draw from it."""
+    return max(start, samples // 10)
+
+
+def replace_decay(shape: float, start: int, largest: int) -> tuple[int, float]:
+    """Trade a fall of the rate to `shape` for a larger batch (Smith et al. 2018).
+
+    Returns the size, and the share of the rate that is left once the size is at its limit.
+    """
+    if shape * largest < start:
+        return largest, shape * largest / start
+    return whole_size(start / shape, largest), 1.0
+
+
+def adaptive_size(history: History, epoch: int, start: int, largest: int) -> int:
+    """Follow the gradient noise scale (McCandlish et al. 2018): never down, at most doubling."""
+    recent = history[max(0, epoch - 1 - SMOOTHED_EPOCHS) : epoch - 1]
+    if not recent:
+        return start
+    last: int = recent[-1]["batch_size"]
+    scales = [line["noise_scale"] for line in recent if line.get("noise_scale")]
+    if not scales:
+        return last
+    smoothed = exp(sum(map(log, scales)) / len(scales))
+    return max(last, whole_size(NOISE_SCALE_SHARE * smoothed, min(2 * last, largest)))
