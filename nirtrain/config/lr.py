@@ -122,3 +122,18 @@ class LrConfig(Section):
         default=0.0,
         description="Multiplies each step's rate by 1 + |z| * noise, z standard normal.",
     )
+
+
+def falls(schedule: AnnealingConfig, epochs: int) -> bool:
+    """Whether the schedule can lower the rate within the run."""
+    match schedule:
+        case ConstantConfig():
+            return False
+        case OneCycleConfig():
+            return True
+        case DropConfig():
+            return schedule.factor > 1 and min(schedule.after_epochs) < epochs
+        case PlateauConfig():
+            return schedule.factor > 1
+        case _:
+            return schedule.target_factor != 1

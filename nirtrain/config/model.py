@@ -137,3 +137,10 @@ class ModelConfig(Section):
     weights: ConfigPath | None = Field(
         default=None, description="A `model.safetensors` file or a run folder to start from."
     )
+
+
+def largest_group(layers: list[LayerConfig]) -> int:
+    """The most samples that any batch norm among `layers` needs at once."""
+    groups = [layer.group for layer in layers if isinstance(layer, BatchNormConfig)]
+    groups += [largest_group(layer.layers) for layer in layers if isinstance(layer, ResidualConfig)]
+    return max(groups, default=1)

@@ -2,17 +2,23 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from nirtrain.config.data import DataConfig
 from nirtrain.config.loss import LossConfig
-from nirtrain.config.lr import LrConfig
-from nirtrain.config.minibatch import MinibatchConfig
-from nirtrain.config.model import ModelConfig
+from nirtrain.config.lr import LrConfig, PlateauConfig, falls
+from nirtrain.config.minibatch import MinibatchConfig, ReplaceDecayConfig
+from nirtrain.config.model import ModelConfig, largest_group
 from nirtrain.config.optimizer import AdamConfig, OptimizerConfig
-from nirtrain.config.section import Count, NonNegative, Section, Seed, Shorthand
+from nirtrain.config.section import ConflictError, Count, NonNegative, Section, Seed, Shorthand
 
 MOST_EPOCHS = 1_000_000
+
+
+def _require_validation(info: ValidationInfo, *key: str) -> None:
+    if (data := info.data.get("data")) and data.validation == 0:
+        problem = "needs validation data, but data.validation is 0; set that to a share such as 0.1"
+        raise ConflictError(key, problem)
 
 
 class EarlyStoppingConfig(Section):
@@ -27,7 +33,7 @@ class Config(Section):
     seed: Seed = Field(default=0, description="Seeds everything but the validation split.")
     epochs: int = Field(ge=1, le=MOST_EPOCHS, description="Passes over the training data.")
     data: DataConfig = Field(description="Where the samples are, and how to prepare them.")
-    model: ModelConfig = Field(description="The network.")
+    model: ModelConfig = Field(description="The layers and their initial weights.")
     loss: LossConfig | None = Field(
         default=None, description="By default cross_entropy for classes and mse for regression."
     )
@@ -49,3 +55,32 @@ class Config(Section):
         "loss, which is the default under `early_stopping`.",
     )
     checkpoint_seconds: NonNegative = Field(default=30.0, description="Time between checkpoints.")
+
+    # These check one field each, so that they run even when an unrelated field is wrong.
+
+    @field_validator("lr")
+    @classmethod
+    def _plateau_is_measurable(cls, lr: LrConfig, info: ValidationInfo) -> LrConfig:
+        if isinstance(lr.schedule, PlateauConfig):
+            _require_validation(info, "schedule")
+        return lr
+
+    @field_validator("early_stopping", "keep")
+    @classmethod
+    def _best_is_measurable(cls, value: object, info: ValidationInfo) -> object:
+        if value not in (None, "last"):
+            _require_validation(info)
+        return value
+
+    @field_validator("minibatch")
+    @classmethod
+    def _fits_the_run(cls, minibatch: MinibatchConfig, info: ValidationInfo) -> MinibatchConfig:
+        model, lr, epochs = map(info.data.get, ("model", "lr", "epochs"))
+        if model and minibatch.micro and minibatch.micro < (group := largest_group(model.layers)):
+            problem = f"cannot hold a batch_norm group of {group}; raise it, or lower `group`"
+            raise ConflictError(("micro",), problem)
+        replaces = isinstance(minibatch.schedule, ReplaceDecayConfig)
+        if replaces and lr and epochs and not falls(lr.schedule, epochs):
+            problem = "has no decay to replace, as the rate never falls; set lr.schedule to one "
+            raise ConflictError(("schedule",), f"{problem}that does, such as cosine")
+        return minibatch

@@ -27,12 +27,12 @@ def linear(progress: Floats, target_factor: float) -> Floats:
 
 def exponential(progress: Floats, target_factor: float) -> Floats:
     """Fall geometrically from 1 to 1 / target_factor."""
-    return np.power(target_factor, -progress)
+    return target_factor**-progress
 
 
 def s_curve(progress: Floats, target_factor: float) -> Floats:
     """Fall from 1 to 1 / target_factor, fastest half-way."""
-    return (1 + 1 / target_factor) / (1 + np.power(target_factor, 2 * progress - 1))
+    return (1 + 1 / target_factor) / (1 + target_factor ** (2 * progress - 1))
 
 
 def stairs(progress: Floats, target_factor: float, steps: int, jumps: bool) -> Floats:
@@ -51,7 +51,8 @@ def stairs(progress: Floats, target_factor: float, steps: int, jumps: bool) -> F
 
 def cosine(progress: Floats, start: float, end: float) -> Floats:
     """Go from `start` to `end` along half a cosine."""
-    return end + (start - end) * np.cos(np.pi / 2 * progress) ** 2
+    left: Floats = np.cos(np.pi / 2 * progress) ** 2
+    return end + (start - end) * left
 
 
 def one_cycle(progress: Floats, peak: float) -> Floats:

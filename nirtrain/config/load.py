@@ -1,0 +1,78 @@
+"""Reading and writing a config."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from nirtrain.config.document import read_file
+from nirtrain.config.expected import Expected, expand, read
+from nirtrain.config.explain import explain
+from nirtrain.config.overrides import apply
+from nirtrain.config.root import Config
+from nirtrain.config.tree import ConfigError, Node, Problem, from_python
+from nirtrain.errors import SettingError
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
+
+
+@dataclass(frozen=True)
+class LoadedConfig:
+    """A valid config. `name` is its file's stem; `notes` are for the user."""
+
+    config: Config
+    name: str
+    notes: list[str]
+    tree: Node
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Add the file and line to a `SettingError`."""
+        try:
+            yield
+        except SettingError as error:
+            place = self.tree.nearest(error.key).place
+            raise ConfigError([Problem(place, error.key, error.problem)]) from None
+
+
+def load_config(source: ConfigSource, overrides: Sequence[str] = ()) -> LoadedConfig:
+    """Read a YAML file or a dict and apply each `KEY=VALUE`; raise all its problems at once."""
+    problems: list[Problem] = []
+    if isinstance(source, str | os.PathLike):
+        path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for a file named ~x)
+        name, (tree, problems) = path.stem, read_file(path)
+    else:
+        name, tree = "run", from_python(source)
+    if not isinstance(tree.value, dict):
+        found = "is empty" if tree.value is None else "is not a config"
+        wanted = "a config has the keys epochs, data and model, and `nirtrain init` writes one"
+        raise ConfigError([Problem(tree.place, (), f"{found}; {wanted}")])
+
+    expected = Expected().add(Config)
+    tree = expand(tree, expected)
+    notes: list[str] = []
+    for override in overrides:
+        try:
+            tree = apply(tree, override, expected, notes)
+        except ConfigError as error:
+            problems += error.problems
+    try:
+        config = Config.model_validate(read(tree, expected))
+    except ValidationError as failure:
+        problems += explain(failure, tree, expected)
+    if problems:
+        raise ConfigError(problems)
+    return LoadedConfig(config, name, notes, tree)
+
+
+def dump_config(config: Config) -> str:
+    """YAML that loads to the same config, from any folder."""
+    values = config.model_dump(mode="json", exclude_none=True)
+    return yaml.safe_dump(
+        values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+    )
