@@ -87,6 +87,7 @@ class DataConfig(Section):
         None, description="Tables: how to read a date such as 01/02/2024."
     )
     encoding: str | None = Field(None, description="Tables: the text encoding, such as cp1252.")
+    sheet: str | None = Field(None, description="Workbooks: by default, the largest sheet.")
 
     size: Annotated[list[Side], Field(min_length=2, max_length=2)] | None = Field(
         None,
@@ -95,6 +96,9 @@ class DataConfig(Section):
     )
     color: Color | None = Field(
         None, description="Image folders: by default gray if every file is, else rgb."
+    )
+    channels: Literal["first", "last"] | None = Field(
+        None, description="Image arrays: where the channels are, if the shape does not tell."
     )
     augment: Augment = Field(default_factory=Augment, description="Random changes to images.")
 

@@ -1,0 +1,42 @@
+"""Sizes past which input is refused, before memory or disk is spent on it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from nirtrain.errors import InputError
+
+MOST_CLASSES = 10_000
+MOST_COLUMNS = 20_000
+MOST_SHEET_CELLS = 100_000_000
+MOST_PIXELS = 250_000_000
+
+# Deflate cannot pass 1,032 to 1. Real data stays under 100 to 1, and a bomb is near the maximum.
+MOST_EXPANSION = 200
+ALWAYS_UNPACKED = 2**28
+
+
+def memory_limit() -> int:
+    """The most bytes that one array may take: three quarters of the machine's or container's."""
+    sizes = [2**36]
+    with suppress(AttributeError, ValueError):
+        sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError, ValueError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(sizes) * 3 // 4
+
+
+def check_memory(where: object, size: int, advice: str) -> None:
+    if size > (limit := memory_limit()):
+        raise InputError(
+            f"{where}: needs {size / 2**30:,.1f} GiB of memory, and the limit on this machine is "
+            f"{limit / 2**30:,.1f} GiB; {advice}"
+        )
+
+
+def check_expansion(path: Path, unpacked: int) -> None:
+    if unpacked > max(ALWAYS_UNPACKED, MOST_EXPANSION * path.stat().st_size):
+        raise InputError(
+            f"{path}: claims or holds over {MOST_EXPANSION} times its size once unpacked, which is "
+            "past the limit; if the file is sound, unpack it and use the unpacked data"
+        )

@@ -1,0 +1,66 @@
+"""What is in an image folder: splits, classes and pictures, and what to pass over."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from nirtrain.data.files import reading
+
+Split = Literal["train", "validation", "test"]
+
+SPLIT_NAMES: dict[Split, tuple[str, ...]] = {
+    "train": ("train", "training"),
+    "validation": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+READABLE = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".tga"),
+}
+# These count as pictures so that they are refused, not passed over.
+UNREADABLE = {
+    *(".heic", ".heif", ".hif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf"),
+    *(".rw2", ".raw", ".dcm", ".exr", ".psd", ".svg"),
+}
+PICTURES = tuple(READABLE | UNREADABLE)
+
+
+def is_picture(path: Path) -> bool:
+    return path.name.lower().endswith(PICTURES)
+
+
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
+    with reading(folder), os.scandir(folder) as entries:
+        hidden = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
+        return sorted((e for e in entries if not e.name.startswith(hidden)), key=lambda e: e.name)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in _visible(folder) if entry.is_dir()]
+
+
+def pictures(folder: Path, *, deep: bool = True, above: tuple[Path, ...] = ()) -> list[str]:
+    """The pictures in a folder and below it, in the order of their names."""
+    real = folder.resolve()
+    if real in above:
+        return []
+    found: list[str] = []
+    for entry in _visible(folder):
+        if entry.is_dir():
+            found += pictures(Path(entry.path), above=(*above, real)) if deep else []
+        elif entry.name.lower().endswith(PICTURES):
+            found.append(entry.path)
+    return found
+
+
+def split_folders(folder: Path) -> dict[Split, Path]:
+    """`train/`, `val/` and `test/`, where they are splits of labelled pictures."""
+    by_name = {path.name.lower(): path for path in subfolders(folder)}
+    found = {
+        split: by_name[name]
+        for split, names in SPLIT_NAMES.items()
+        for name in names
+        if name in by_name
+    }
+    # A class called "train", beside "car" and "bus", holds pictures and no classes of its own.
+    return {split: path for split, path in found.items() if subfolders(path)}

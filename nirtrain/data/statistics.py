@@ -1,0 +1,65 @@
+"""Sums in a fixed order and in bounded memory: the same bytes on any CPU, for data of any size."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+BLOCK_VALUES = 2**18
+
+
+def blocks(inputs: NDArray[Any], rows: NDArray[np.int64]) -> Iterator[NDArray[Any]]:
+    """The given rows, flattened, a cache-sized run at a time."""
+    flat = inputs.reshape(len(inputs), -1)
+    step = min(max(1, BLOCK_VALUES // flat.shape[1]), 2**16)
+    for start in range(0, len(rows), step):
+        yield flat.take(rows[start : start + step], axis=0)
+
+
+def extremes(inputs: NDArray[Any], rows: NDArray[np.int64]) -> tuple[float, float]:
+    bounds = np.array([(block.min(), block.max()) for block in blocks(inputs, rows)])
+    return float(bounds.min()), float(bounds.max())
+
+
+def channel_moments(
+    inputs: NDArray[Any], rows: NDArray[np.int64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The mean and the standard deviation of each channel."""
+    channels = inputs.shape[-1]
+    count = len(rows) * inputs[0].size // channels
+
+    def mean_of(parts: Iterator[NDArray[Any]]) -> NDArray[np.float64]:
+        totals = sum((part.astype(np.float64) for part in parts), np.zeros(inputs[0].size))
+        mean: NDArray[np.float64] = totals.reshape(-1, channels).sum(axis=0) / count
+        return mean
+
+    if inputs.dtype == np.uint8:
+        # Integer sums are exact, so the short formula loses nothing.
+        mean = mean_of(block.sum(0, np.uint32) for block in blocks(inputs, rows))
+        squares = (np.square(block, dtype=np.uint16) for block in blocks(inputs, rows))
+        variance = mean_of(block.sum(0, np.uint32) for block in squares) - mean * mean
+    else:
+        mean = mean_of(block.sum(0, np.float64) for block in blocks(inputs, rows))
+        centre = np.tile(mean, inputs[0].size // channels)
+        variance = mean_of(np.square(block - centre).sum(0) for block in blocks(inputs, rows))
+    return mean, _usable(np.sqrt(np.maximum(variance, 0)), mean)
+
+
+def moments(values: NDArray[np.float64]) -> tuple[float, float]:
+    mean = values.mean()
+    return float(mean), float(_usable(values.std(), mean))
+
+
+def _usable(deviation: Any, mean: Any) -> NDArray[np.float64]:
+    """A constant has no spread to divide by, apart from rounding noise, so it gets 1."""
+    return np.where(deviation > np.maximum(1e-12 * np.abs(mean), 1e-30), deviation, 1.0)
+
+
+def fingerprint(*arrays: NDArray[Any]) -> str:
+    """Checksums that tell whether data has changed; they read over 10 GB a second."""
+    return "".join(
+        f"{isal_zlib.crc32(array.data, isal_zlib.crc32(f'{array.shape}{array.dtype}'.encode())):08x}"
+        for array in arrays
+    )
