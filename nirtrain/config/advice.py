@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
+from unicodedata import normalize
 
 from nirtrain.config.expected import Expected, keys_of
 from nirtrain.config.section import Section
@@ -44,7 +45,7 @@ NEEDLESS_LAYERS = {
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:
-    name = name[:100].lower()
+    name = normalize("NFKC", name[:100]).lower()
     synonyms = [ours for ours in known if name in OTHER_NAMES.get(ours, ())]
     return next(iter(synonyms or get_close_matches(name, known, n=1, cutoff=0.65)), None)
 

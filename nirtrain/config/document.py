@@ -1,6 +1,7 @@
 """YAML to a tree. It is built from the parser's events, so limits apply before any work grows."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from nirtrain.errors import Key
 LARGEST_FILE = 2**20
 
 LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+NO_BREAK_SPACE = re.compile(r"[^#]*\xa0")
 STANDARD_TAGS = {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")
 }
@@ -129,6 +131,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, place: Place) -> Pro
     line = lines[end]
     if "\t" in line[: len(line) - len(line.lstrip())]:
         advice = "indent with spaces, not tabs"
+    elif spaced := [number for number in range(end + 1) if NO_BREAK_SPACE.match(lines[number])]:
+        end, advice = spaced[0], "retype the no-break space in this line as an ordinary one"
+    elif line.startswith("```"):
+        advice = "remove the ``` lines that were pasted with it"
     elif "double-quoted" in context or "\\" in line:
         advice = "put text that holds a backslash in single quotes"
     elif "flow" in context or "quoted" in context:

@@ -131,7 +131,7 @@ def _wrong_form(node: Node, expected: Expected) -> str:
     if expected.shorthand:
         forms.append("a name" if expected.types else "a number")
     if expected.item:
-        forms.append("a list, such as [a, b]")
+        forms.append("a list in [brackets]")
     if expected.types:
         forms.append("a mapping with a `type`")
     elif expected.sections:

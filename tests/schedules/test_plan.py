@@ -1,0 +1,174 @@
+"""Sizes and rates, against tables computed from the published formulas."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nirtrain.config.lr import LrConfig
+from nirtrain.config.minibatch import MinibatchConfig
+from nirtrain.schedules.annealing import Annealing
+from nirtrain.schedules.plan import Plan
+
+
+def plan(epochs=10, lr=None, samples=1000, optimizer="sgd", seed=0, **minibatch):
+    lr = LrConfig(**{"base": 0.1} | (lr or {}))
+    return Plan(epochs, lr, MinibatchConfig(**{"size": 32} | minibatch), optimizer, samples, seed)
+
+
+def sizes(plan):
+    return [epoch.batch_size for epoch in plan.preview()]
+
+
+def rates(plan):
+    return pytest.approx([epoch.lr for epoch in plan.preview()])
+
+
+def explicit(*changes):
+    keys = "after_epoch", "size", "lr", "ramp"
+    return {"type": "explicit", "steps": [dict(zip(keys, c, strict=False)) for c in changes]}
+
+
+def test_step_leaves_the_rate_alone_once_capped():
+    capped = plan(schedule={"type": "step", "every": 2}, max=128)
+    assert sizes(capped) == [32, 32, 64, 64] + [128] * 6
+    assert rates(capped) == [0.1, 0.1, 0.2, 0.2] + [0.4] * 6
+
+
+def test_step_with_a_ramp():
+    ramped = plan(schedule={"type": "step", "every": 3, "ramp": 2})
+    assert sizes(ramped) == [32] * 3 + [64] * 3 + [128] * 3 + [256]
+    assert rates(ramped) == [0.1, 0.1, 0.1, 0.15, 0.2, 0.2, 0.3, 0.4, 0.4, 0.6]
+
+
+def test_explicit_in_any_order():
+    listed = plan(schedule=explicit((8, 256), (2, 64, 0.2), (4, 128, 0.5, 3)))
+    assert sizes(listed) == [32, 32, 64, 64, 128, 128, 128, 128, 256, 256]
+    assert rates(listed) == [0.1, 0.1, 0.2, 0.2, 0.3, 0.4, 0.5, 0.5, 0.5, 0.5]
+
+
+def test_a_change_without_a_rate_leaves_a_ramp_running():
+    listed = plan(6, schedule=explicit((1, None, 0.5, 4), (2, 2000)))
+    assert sizes(listed) == [32, 32, 1000, 1000, 1000, 1000]
+    assert rates(listed) == [0.1, 0.2, 0.3, 0.4, 0.5, 0.5]
+
+
+def test_overlapping_ramps_aim_at_the_full_rate():
+    overlapping = plan(5, schedule={"type": "step", "every": 1, "ramp": 2}, max=128)
+    assert rates(overlapping) == [0.1, 0.15, 0.275, 0.4, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "scaling", "rate"),
+    [("sgd", None, 0.4), ("adamw", None, 0.2), ("adam", "linear", 0.4), ("sgd", "none", 0.1)],
+)
+def test_lr_scaling(optimizer, scaling, rate):
+    schedule = {"type": "step", "every": 1, "factor": 4, "lr_scaling": scaling}
+    assert rates(plan(2, optimizer=optimizer, schedule=schedule)) == [0.1, rate]
+
+
+def test_sizes_are_rounded_and_kept_between_one_and_the_set():
+    shrinking = plan(5, size=10, schedule={"type": "step", "every": 1, "factor": 0.3})
+    assert sizes(shrinking) == [10, 3, 1, 1, 1]
+    growing = plan(4, samples=100, schedule={"type": "step", "every": 1})
+    assert sizes(growing) == [32, 64, 100, 100]
+    assert rates(growing) == [0.1, 0.2, 0.3125, 0.3125]
+    assert plan(samples=3, drop_last=True).epoch(1).sizes.tolist() == [3]
+
+
+def test_the_short_last_batch():
+    kept, dropped = plan(samples=70).epoch(1), plan(samples=70, drop_last=True).epoch(1)
+    assert kept.sizes.tolist() == [32, 32, 6]
+    assert (kept.steps, kept.samples, dropped.steps, dropped.samples) == (3, 70, 2, 64)
+
+
+PROGRESS = [0, 0.25, 0.3, 0.5, 0.7, 0.89, 1]
+ANNEALED = {
+    "linear": [0.1, 0.07525, 0.0703, 0.0505, 0.0307, 0.01189, 0.001],
+    "exp": [0.1, 0.0316228, 0.0251189, 0.01, 0.00398107, 0.00165959, 0.001],
+    "tanh": [0.1, 0.0918182, 0.0871825, 0.0505, 0.0138175, 0.00270721, 0.001],
+    "dexp": [0.1, 0.1, 0.0215443, 0.0215443, 0.00464159, 0.001, 0.001],
+    "jdexp": [0.1, 0.1, 0.0215443, 0.0464159, 0.01, 0.00215443, 0.001],
+}
+
+
+def shape(schedule, progress):
+    return Annealing(LrConfig(schedule=schedule).schedule).shape(np.array(progress, float), 1, [])
+
+
+@pytest.mark.parametrize("name", ANNEALED)
+def test_annealing_table(name):
+    schedule = {"type": name, "target_factor": 100} | ({"steps": 4} if "dexp" in name else {})
+    assert 0.1 * shape(schedule, PROGRESS) == pytest.approx(ANNEALED[name], rel=1e-5)
+    planned = plan(1, {"schedule": schedule}, samples=100, size=1).epoch(1).rates
+    assert planned[[0, 25, 30, 50, 70, 89]] == pytest.approx(ANNEALED[name][:-1], rel=1e-5)
+
+
+@pytest.mark.parametrize("steps", [3, 7, 25, 49, 100])
+def test_a_stair_includes_its_end(steps):
+    schedule = {"type": "dexp", "target_factor": 100, "steps": steps}
+    ends = np.arange(1, steps + 1) / steps
+    assert shape(schedule, ends) == pytest.approx(np.geomspace(1, 0.01, steps))
+
+
+def test_cosine_and_one_cycle():
+    assert shape("cosine", [0, 1 / 3, 0.5, 1]) == pytest.approx([1, 0.75, 0.5, 0])
+    assert shape({"type": "cosine", "target_factor": 10}, [0.5, 1]) == pytest.approx([0.55, 0.1])
+    cycle = shape("one_cycle", [0, 0.15, 0.3, 0.65, 1])
+    assert cycle == pytest.approx([0.04, 0.52, 1, 0.500002, 4e-6])
+
+
+def test_drop():
+    schedule = {"type": "drop", "after_epochs": [3, 1], "factor": 2}
+    assert rates(plan(4, {"schedule": schedule})) == [0.1, 0.05, 0.05, 0.025]
+
+
+def test_plateau_depends_on_the_history_alone():
+    waiting = plan(lr={"schedule": {"type": "plateau", "patience": 2}})
+    history = [{"val_loss": loss} for loss in (3, 2, 2, 2.5, 2.1, 1, 1, 1)]
+    expected = [0.1] * 4 + [0.01] * 4 + [0.001]
+    assert [waiting.epoch(n, history[: n - 1]).lr for n in range(1, 10)] == pytest.approx(expected)
+    assert waiting.epoch(9, [{"val_loss": -n} for n in range(8)]).lr == 0.1
+    assert waiting.epoch(5, history).lr == pytest.approx(0.01)
+    assert "only known at run time" in waiting.unknown[0]
+    assert plan().unknown == []
+
+
+def test_warmup_counts_the_step_itself():
+    warming = plan(lr={"warmup": 1.5}, samples=100, size=40)
+    assert warming.epoch(1).rates == pytest.approx(0.1 * np.array([0.4, 0.8, 1]) / 1.5)
+    assert warming.epoch(2).rates == pytest.approx([0.1 * 1.4 / 1.5, 0.1, 0.1])
+
+
+def test_noise_is_half_normal_and_seeded():
+    def noisy(seed, epoch):
+        return plan(lr={"noise": 0.5}, samples=20_000, size=1, seed=seed).epoch(epoch).rates
+
+    draws = (noisy(0, 1) / 0.1 - 1) / 0.5
+    assert draws.min() >= 0
+    assert (draws.mean(), (draws**2).mean()) == pytest.approx(((2 / np.pi) ** 0.5, 1), rel=0.03)
+    assert np.array_equal(noisy(0, 1), noisy(0, 1))
+    assert not np.any((noisy(0, 1) == noisy(1, 1)) | (noisy(0, 1) == noisy(0, 2)))
+
+
+@settings(derandomize=True, deadline=None, max_examples=50, database=None)
+@given(st.integers(1, 500), st.integers(1, 100), st.integers(1, 6), st.booleans())
+def test_the_two_schedules_multiply(samples, size, number, drop_last):
+    minibatch = {"size": size, "drop_last": drop_last, "schedule": {"type": "step", "every": 2}}
+    alone = plan(6, samples=samples, **minibatch).epoch(number)
+    lr = {"schedule": {"type": "exp", "target_factor": 50}}
+    both = plan(6, lr, samples, **minibatch).epoch(number)
+    progress = (number - 1 + np.arange(alone.steps) * alone.batch_size / alone.samples) / 6
+    assert both.rates == pytest.approx(alone.lr * 50.0**-progress)
+    assert both.samples == samples - drop_last * (samples % both.batch_size)
+
+
+def test_an_extended_run_holds_the_annealing_while_the_size_goes_on():
+    extended = plan(2, {"schedule": "cosine"}, schedule={"type": "step", "every": 2})
+    last = extended.epoch(2).lr_end
+    assert last > 0
+    for number, growth in (3, 2), (5, 4), (10**6, 1000 / 32):
+        epoch = extended.epoch(number)
+        assert epoch.batch_size == 32 * growth
+        assert (epoch.lr, epoch.lr_end) == pytest.approx((last * growth,) * 2)
+    assert plan(2, {"schedule": {"type": "drop", "after_epochs": [3]}}).epoch(5).lr == 0.1
