@@ -1,3 +1,22 @@
-"""Train neural networks from a YAML file."""
+"""Train neural networks from a YAML file: `nirtrain.train(config)` and `nirtrain.load(folder)`."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nirtrain.jobs.run import Run, load, train
 
 __version__ = "0.1.0"
+__all__ = ["Run", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that the command line does not pay for NumPy to print its help.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from nirtrain.jobs import run
+
+    return getattr(run, name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

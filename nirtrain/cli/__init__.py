@@ -1,21 +1,13 @@
-"""The command line: it finds the commands, and turns errors into messages and exit statuses."""
+"""The command line."""
 
 import gc
-import pkgutil
 import signal
 import sys
+import threading
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import Any, NoReturn
 
-import typer
-
-from nirtrain import __version__
-from nirtrain.cli import commands
-from nirtrain.display.streams import print_message, print_result
-from nirtrain.errors import NirtrainError
-
-TERMINATED = 143
+STOP_STATUSES = {"SIGINT": 130, "SIGTERM": 143, "SIGHUP": 143}
 
 
 def main() -> NoReturn:
@@ -23,61 +15,45 @@ def main() -> NoReturn:
     # Imports allocate much and free little: collecting during them, and again at exit, would cost
     # a third of a short command's time.
     gc.set_threshold(100_000)
-    for name in "SIGTERM", "SIGHUP":
-        number = getattr(signal, name, None)
-        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda *_: sys.exit(TERMINATED))
-    status = run_command(sys.argv[1:])
+    stopping = _Stopping()
+    try:
+        status = run_command(sys.argv[1:])
+    except BaseException:
+        # Raised inside an import or a compiler, a stop can come out as any other error.
+        if not stopping.status:
+            raise
+    stopping.too_late = True
     gc.freeze()
-    sys.exit(status)
+    sys.exit(stopping.status or status)
 
 
 def run_command(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
-    try:
-        build_app(arguments[0] if arguments else None)(list(arguments), prog_name="nirtrain")
-    except SystemExit as stop:
-        return int(stop.code or 0)
-    except KeyboardInterrupt:
-        return 130
-    except NirtrainError as error:
-        print_message(f"error: {error}")
-        return error.exit_status
-    except MemoryError:
-        print_message("error: out of memory; try a smaller model, or set minibatch.micro")
-        return 1
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        print_message(f"error: {place}{error.strerror or error}")
-        return 1
-    return 0
+    from nirtrain.cli.app import run_app
+
+    return run_app(arguments)
 
 
-def build_app(wanted: str | None) -> typer.Typer:
-    """Only the wanted command's file is imported, or all of them if it has none."""
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["--help", "-h"]},
-    )
-    app.callback()(_root)
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    for name in [wanted] if wanted in names else names:
-        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
-    return app
+class _Stopping:
+    """Makes each stop signal unwind the command, as Ctrl-C does."""
 
+    def __init__(self) -> None:
+        self.status = 0
+        self.too_late = False
+        sys.unraisablehook = self._swallowed
+        for name in STOP_STATUSES:
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, self._stop)
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print_result(f"nirtrain {__version__}")
-        raise typer.Exit
+    def _stop(self, number: int, _: object) -> None:
+        if not self.too_late:
+            self.status = self.status or STOP_STATUSES[signal.Signals(number).name]
+            raise KeyboardInterrupt
 
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Train neural networks from a YAML file."""
+    def _swallowed(self, unraisable: Any) -> None:
+        """Python drops an exception in a callback or a finalizer, so send the stop again."""
+        if isinstance(unraisable.exc_value, KeyboardInterrupt):
+            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            sys.__unraisablehook__(unraisable)

@@ -1,9 +1,14 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+
+from nirtrain.display.streams import print_message
+
+if TYPE_CHECKING:
+    from nirtrain.config.load import LoadedConfig
 
 BackendName = Literal["compiled", "numpy", "cuda"]
 
@@ -32,3 +37,13 @@ ThreadsOption = Annotated[
     ),
 ]
 BackendOption = Annotated[BackendName, typer.Option("--backend", help="The engine to compute on.")]
+
+
+def read_config(path: Path, overrides: list[str] | None) -> "LoadedConfig":
+    """Call this before importing a job, so that a mistake in the config is reported at once."""
+    from nirtrain.config.load import load_config
+
+    loaded = load_config(path, overrides or ())
+    for note in loaded.notes:
+        print_message(note)
+    return loaded

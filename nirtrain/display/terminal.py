@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TextIO
@@ -10,6 +10,7 @@ from typing import TextIO
 from rich.console import Console, RenderableType
 from rich.progress_bar import ProgressBar
 from rich.table import Table
+from rich.text import Text
 
 from nirtrain.display.streams import print_message, printable, write
 from nirtrain.progress import Advance, Progress
@@ -52,6 +53,26 @@ def show_message(renderable: RenderableType) -> None:
     write(sys.stderr, render(renderable, sys.stderr))
 
 
+def show_heading(text: str) -> None:
+    show_result(Text(text, style="bold", no_wrap=True, overflow="ignore"))
+
+
+def plain_table(left: Sequence[str], right: Sequence[str]) -> Table:
+    """Columns with these headings: text aligned left, then figures aligned right."""
+    table = Table(box=None, pad_edge=False, collapse_padding=True, padding=(0, 2))
+    for heading in left:
+        table.add_column(heading, overflow="fold")
+    for heading in right:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def fits(renderable: RenderableType, stream: TextIO | None) -> bool:
+    console = console_for(stream)
+    unlimited = console.options.update_width(UNLIMITED_WIDTH)
+    return console.measure(renderable, options=unlimited).maximum <= console.width
+
+
 class TerminalProgress(Progress):
     """One bar on the last line, drawn by the working thread: a drawing thread would slow it."""
 
@@ -73,15 +94,17 @@ class TerminalProgress(Progress):
         console = console_for(sys.stderr)
         visible = console.is_terminal and not console.is_dumb_terminal
         started = drawn_at = time.monotonic()
-        done = 0
+        done = first = 0
 
         def advance(amount: int) -> None:
-            nonlocal done, drawn_at
+            nonlocal done, first, started, drawn_at
             done += amount
             now = time.monotonic()
-            if visible and done and now - drawn_at >= REDRAW_SECONDS:
+            if not first:  # it includes the start-up, so it does not count towards the speed
+                first, started, drawn_at = done, now, now
+            elif visible and done > first and now - drawn_at >= REDRAW_SECONDS:
                 drawn_at = now
-                bar = _bar(description, done, total, unit, done / (now - started))
+                bar = _bar(description, done, total, unit, (done - first) / (now - started))
                 self._drawn = True
                 write(sys.stderr, CLEAR_LINE + render(bar, sys.stderr).rstrip("\n"))
 

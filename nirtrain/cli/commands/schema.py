@@ -5,6 +5,6 @@ from nirtrain.display.streams import print_result
 
 def command() -> None:
     """Print the config's JSON Schema, for editors."""
-    from nirtrain.config.root import Config
+    from nirtrain.config.schema import json_schema
 
-    print_result(json.dumps(Config.model_json_schema(), indent=2))
+    print_result(json.dumps(json_schema(), indent=2))

@@ -1,0 +1,31 @@
+from nirtrain.cli.options import ConfigArgument, JsonOption, SetOption, read_config
+from nirtrain.display.streams import print_json, print_message, print_result
+
+
+def command(
+    config: ConfigArgument, overrides: SetOption = None, as_json: JsonOption = False
+) -> None:
+    """Show a config's layers and schedule, without training."""
+    loaded = read_config(config, overrides)
+
+    from nirtrain.display.epochs import plan_table
+    from nirtrain.display.figures import counted
+    from nirtrain.display.summary import layer_table, summary
+    from nirtrain.display.terminal import TerminalProgress, show_result
+    from nirtrain.jobs.plan import plan
+
+    dataset, fit = plan(loaded, TerminalProgress())
+    if as_json:
+        for epoch in fit.plan.preview():
+            print_json(epoch.line())
+    else:
+        for part in summary(dataset), layer_table(fit.engine.network):
+            show_result(part)
+            print_result("")
+        table, steps = plan_table(loaded.config, len(dataset.train)), 0
+        for epoch in fit.plan.preview():
+            table.add_row(epoch.line())
+            steps += epoch.steps
+        print_result(f"\n{counted(steps, 'step')} in all.")
+    for sentence in fit.plan.unknown:
+        print_message(sentence)

@@ -1,0 +1,30 @@
+from typing import Annotated
+
+import typer
+
+from nirtrain.cli.options import BackendName, JsonOption, RunArgument, ThreadsOption
+
+
+def command(
+    run: RunArgument = None,
+    epochs: Annotated[
+        int | None, typer.Option(metavar="TOTAL", help="Extend the run to this many epochs in all.")
+    ] = None,
+    as_json: JsonOption = False,
+    threads: ThreadsOption = None,
+    backend: Annotated[
+        BackendName | None, typer.Option(help="The engine to compute on; by default the run's.")
+    ] = None,
+) -> None:
+    """Carry a run on from its last checkpoint, or extend it."""
+    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.display.training import TrainingDisplay
+    from nirtrain.jobs.resume import resume
+
+    progress = TerminalProgress()
+    display = TrainingDisplay(progress, as_json)
+    training = resume(
+        run, epochs=epochs, backend=backend, threads=threads, progress=progress, listeners=[display]
+    )
+    if training:
+        display.finished(training)

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nirtrain.cli.options import (
+    BackendOption,
+    ConfigArgument,
+    JsonOption,
+    SetOption,
+    ThreadsOption,
+    read_config,
+)
+
+
+def command(
+    config: ConfigArgument,
+    overrides: SetOption = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="The run folder; by default runs/<config name>-<n>."),
+    ] = None,
+    as_json: JsonOption = False,
+    threads: ThreadsOption = None,
+    backend: BackendOption = "compiled",
+) -> None:
+    """Train the model that a config describes."""
+    loaded = read_config(config, overrides)
+
+    from nirtrain.backends import open_backend
+    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.display.training import TrainingDisplay
+    from nirtrain.jobs.train import train
+
+    progress = TerminalProgress()
+    display = TrainingDisplay(progress, as_json)
+    opened = open_backend(backend, threads, progress.say)
+    display.finished(train(loaded, opened, out=out, progress=progress, listeners=[display]))

@@ -1,0 +1,104 @@
+"""The results of `eval`."""
+
+import sys
+
+from rich.table import Table
+
+from nirtrain.display.figures import counted, number, percent, short_name
+from nirtrain.display.streams import print_result, printable
+from nirtrain.display.terminal import fits, plain_table, show_result
+from nirtrain.training.metrics import Scores
+
+MOST_CLASSES_IN_MATRIX = 40
+MISTAKES_SHOWN = 15
+
+
+def headline(scores: Scores) -> str:
+    """The one figure that matters, with its standard error."""
+    if scores["task"] == "regression":
+        figure = f"RMSE {_with_error(scores, 'rmse')}"
+    else:
+        figure = f"accuracy {_with_error(scores, 'accuracy')}"
+    return f"{scores['split'].capitalize()} {figure} on {counted(scores['samples'], 'sample')}"
+
+
+def show_scores(scores: Scores) -> None:
+    epoch = f", epoch {scores['epoch']}" if scores["epoch"] is not None else ""
+    size = counted(scores["samples"], "sample")
+    print_result(f"{printable(scores['run'])}{epoch}, on the {scores['split']} data ({size})\n")
+    show_result(_totals(scores))
+    if scores["task"] == "regression":
+        return
+    print_result("")
+    show_result(_by_class(scores))
+    if scores["confusion"] is None:
+        return
+    if len(scores["classes"]) <= MOST_CLASSES_IN_MATRIX and (matrix := _matrix(scores)):
+        print_result("\nConfusion: a row for each true class, a column for each predicted one")
+        show_result(matrix)
+    elif scores["correct"] < scores["samples"]:
+        print_result("\nThe commonest mistakes (--json has the whole confusion matrix)")
+        show_result(_mistakes(scores))
+
+
+def _with_error(scores: Scores, key: str) -> str:
+    text, error = percent if key == "accuracy" else number, scores[f"{key}_se"]
+    return text(scores[key]) + ("" if error is None else f" +/- {text(error)}")
+
+
+def _totals(scores: Scores) -> Table:
+    if scores["task"] == "regression":
+        rows = {
+            "RMSE": _with_error(scores, "rmse"),
+            "Baseline": f"{number(scores['baseline_rmse'])} (always the mean)",
+            "MAE": number(scores["mae"]),
+            "R2": number(scores["r2"]),
+        }
+    else:
+        commonest = short_name(scores["baseline_class"])
+        rows = {
+            "Accuracy": f"{_with_error(scores, 'accuracy')} ({scores['correct']:,} correct)",
+            "Baseline": f'{percent(scores["baseline_accuracy"])} (always "{commonest}")',
+        }
+        if scores["auc"] is not None:
+            rows["AUC"] = number(scores["auc"])
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold")
+    for row in (*rows.items(), ("Loss", _with_error(scores, "loss"))):
+        grid.add_row(*row)
+    return grid
+
+
+def _by_class(scores: Scores) -> Table:
+    table = plain_table(left=("class",), right=("samples", "precision", "recall", "F1"))
+    for at, name in enumerate(scores["classes"]):
+        shares = (percent(scores[key][at]) for key in ("precision", "recall", "f1"))
+        table.add_row(short_name(name, 36), f"{scores['support'][at]:,}", *shares)
+    return table
+
+
+def _matrix(scores: Scores) -> Table | None:
+    """Columns are headed by name or, where that is too wide, by the number of the class's row."""
+    names = [short_name(name, 16) for name in scores["classes"]]
+    numbers = [f"#{at + 1}" for at in range(len(names))]
+    numbered = [f"{mark} {name}" for mark, name in zip(numbers, names, strict=True)]
+    for headings, labels in (names, names), (numbers, numbered):
+        table = plain_table(left=("",), right=headings)
+        for label, row in zip(labels, scores["confusion"], strict=True):
+            table.add_row(label, *(str(count or ".") for count in row))
+        if fits(table, sys.stdout):
+            return table
+    return None
+
+
+def _mistakes(scores: Scores) -> Table:
+    cells = [
+        (-count, true, predicted)
+        for true, row in enumerate(scores["confusion"])
+        for predicted, count in enumerate(row)
+        if count and true != predicted
+    ]
+    table = plain_table(left=("true", "predicted"), right=("samples",))
+    for negated, *pair in sorted(cells)[:MISTAKES_SHOWN]:
+        table.add_row(*(short_name(scores["classes"][at]) for at in pair), f"{-negated:,}")
+    return table

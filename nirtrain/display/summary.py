@@ -1,0 +1,74 @@
+"""What the data and the model are, before any training."""
+
+from rich.table import Table
+
+from nirtrain.data.dataset import Dataset
+from nirtrain.display.figures import counted, dimensions, short_name
+from nirtrain.display.streams import printable
+from nirtrain.display.terminal import plain_table
+from nirtrain.nn.network import Network
+
+MOST_CLASSES_SHOWN = 12
+MOST_COLUMNS_SHOWN = 40
+
+
+def summary(dataset: Dataset, *more: tuple[str, str]) -> Table:
+    """A label and a text on each line: those for the data, then `more`."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    grid.add_row("Data", _sizes(dataset))
+    grid.add_row("Task", _task(dataset))
+    if dataset.columns:
+        grid.add_row("Columns", _columns(dataset.columns))
+    for label, text in (*(("Note", note) for note in dataset.notes), *more):
+        grid.add_row(label, printable(text))
+    return grid
+
+
+def model_size(network: Network) -> str:
+    layers, parameters = len(network.summary()), network.parameter_count
+    return f"{counted(layers, 'layer')}, {counted(parameters, 'parameter')}"
+
+
+def layer_table(network: Network) -> Table:
+    table = plain_table(left=("layer", "kind"), right=("output", "parameters"))
+    for layer in network.summary():
+        parameters = f"{layer.parameters:,}" if layer.parameters else ""
+        table.add_row(layer.name, layer.description, dimensions(layer.shape), parameters)
+    table.add_row("total", "", "", f"{network.parameter_count:,}")
+    return table
+
+
+def _sizes(dataset: Dataset) -> str:
+    splits = {"training": dataset.train, "validation": dataset.validation, "test": dataset.test}
+    sizes = ", ".join(f"{len(samples):,} {name}" for name, samples in splits.items() if samples)
+    shape = dataset.preprocessing.shape
+    if dataset.preprocessing.is_image:
+        return f"{sizes}; images of {dimensions(shape)}"
+    return f"{sizes}; {counted(shape[-1], 'feature')}"
+
+
+def _task(dataset: Dataset) -> str:
+    preprocessing = dataset.preprocessing
+    task: str = preprocessing.task
+    if preprocessing.table:
+        task += f' of "{short_name(preprocessing.target)}"'
+    if (classes := preprocessing.classes) is None:
+        return task
+    names = [short_name(name) for name in classes[:MOST_CLASSES_SHOWN]]
+    names += ["..."] * (len(classes) > MOST_CLASSES_SHOWN)
+    return f"{task}, {len(classes):,} classes: {', '.join(names)}"
+
+
+def _columns(columns: list[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    # In a wide table, the columns that were left out are the ones to know about.
+    ranked = sorted(range(len(columns)), key=lambda at: "left out" not in columns[at][1])
+    for at in sorted(ranked[:MOST_COLUMNS_SHOWN]):
+        grid.add_row(short_name(columns[at][0]), printable(columns[at][1]))
+    if (rest := len(columns) - MOST_COLUMNS_SHOWN) > 0:
+        grid.add_row("...", f"and {rest:,} more")
+    return grid

@@ -1,0 +1,55 @@
+"""What `train` and `resume` show. Only the epochs and the final score go to standard output."""
+
+from nirtrain.display.epochs import training_table
+from nirtrain.display.figures import counted, duration
+from nirtrain.display.scores import headline
+from nirtrain.display.streams import print_json, print_message, print_result
+from nirtrain.display.summary import model_size, summary
+from nirtrain.display.terminal import TerminalProgress, show_message
+from nirtrain.jobs.evaluate import final_score
+from nirtrain.jobs.train import Listener, Training
+from nirtrain.training.state import EpochLine
+
+
+class TrainingDisplay(Listener):
+    def __init__(self, progress: TerminalProgress, as_json: bool) -> None:
+        self._progress = progress
+        self._as_json = as_json
+
+    def started(self, training: Training) -> None:
+        config, dataset, state = training.loaded.config, training.dataset, training.fit.state
+        epochs, backend = training.record.epochs, training.fit.engine.backend
+        self._table = training_table(
+            config,
+            epochs,
+            len(dataset.train),
+            regression=dataset.preprocessing.classes is None,
+            validated=dataset.validation is not None,
+        )
+        method = f"{training.fit.engine.loss.type}, {config.optimizer.type}"
+        run = f"{training.folder.path}, {counted(epochs, 'epoch')} on {backend.name}"
+        if state.steps:
+            run += f", resumed after step {state.steps:,}"
+        model = f"{model_size(training.fit.engine.network)}; {method}"
+        show_message(summary(dataset, ("Model", model), ("Run", run)))
+        print_message("")
+
+    def epoch_ended(self, line: EpochLine) -> None:
+        self._progress.clear()
+        if self._as_json:
+            print_json(line)
+        else:
+            self._table.add_row(line)
+
+    def finished(self, training: Training) -> None:
+        record, done = training.record, len(training.history)
+        took = duration(sum(line["seconds"] for line in training.history))
+        print_message(f"\nTrained {counted(done, 'epoch')} in {took}.")
+        if done < record.epochs:
+            since = counted(done - training.fit.state.best_epoch, "epoch")
+            print_message(f"Stopped early: no better validation loss for {since}.")
+        if training.loaded.config.keep == "best":
+            print_message(f"Kept epoch {record.kept_epoch}, which had the best validation loss.")
+        if scores := final_score(training, self._progress):
+            (print_message if self._as_json else print_result)(headline(scores))
+        print_message(f"Next: {training.folder.command('eval')}")

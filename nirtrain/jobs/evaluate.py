@@ -1,0 +1,129 @@
+"""Scoring a run."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.config.data import ArrayPair, Source
+from nirtrain.config.loss import CrossEntropyConfig
+from nirtrain.data.dataset import check_paths, load_labelled
+from nirtrain.data.samples import Samples
+from nirtrain.data.sources import own_splits
+from nirtrain.errors import InputError, RunError
+from nirtrain.jobs.setup import same_data
+from nirtrain.jobs.train import Training
+from nirtrain.jobs.trained import TrainedModel
+from nirtrain.progress import SILENT, Progress
+from nirtrain.training.metrics import Scores, classification_scores, loss_scores, regression_scores
+
+
+def source_of(data: Path | None, labels: Path | None) -> Source | None:
+    for path in data, labels:
+        if path is not None and not path.exists():
+            raise InputError(f"{path} does not exist; check the path")
+    if labels is None:
+        return data
+    if data is None:
+        raise InputError("--labels goes with --data; give both, or neither")
+    return ArrayPair(inputs=data, labels=labels)
+
+
+def choose_samples(
+    model: TrainedModel, source: Source | None = None, progress: Progress = SILENT
+) -> tuple[str, Samples]:
+    """`source`; else the run's test, validation or training data, with the name of which."""
+    config, preprocessing = model.config.data, model.preprocessing
+    if source is not None:
+        return "given", load_labelled(source, config, preprocessing, progress)
+    try:
+        with model.loaded.locating():
+            check_paths(config)
+            if config.test or "test" in own_splits(config.train):
+                return "test", load_labelled(config.test or config.train, config, preprocessing)
+        # Changed data would split otherwise, and put training samples among the held-out ones.
+        dataset = same_data(model.loaded, model.record, progress)
+    except InputError as error:
+        raise InputError(f"{error}\nTo score other data, name it with --data.") from None
+    if dataset.validation is not None:
+        return "validation", dataset.validation
+    return "training", dataset.train
+
+
+def score(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Scores:
+    """All that `eval --json` prints."""
+    assert samples.targets is not None
+    targets, preprocessing = samples.targets[samples.rows], model.preprocessing
+    inference = model.infer(samples, progress)
+    if not np.isfinite(inference.losses).all():
+        raise InputError(
+            f"the loss overflows on sample {np.argmin(np.isfinite(inference.losses)) + 1:,} of "
+            f"the {split} data; check that its values are like the training data's"
+        )
+    if preprocessing.classes is not None:
+        margins = _margins(inference.outputs, isinstance(model.engine.loss, CrossEntropyConfig))
+        scores = classification_scores(
+            targets, inference.predictions, margins, preprocessing.classes
+        )
+    else:
+        assert inference.errors is not None
+        scores = regression_scores(targets, inference.errors, preprocessing.target_std)
+    return {
+        "run": str(model.folder.path),
+        "finished": model.record.state == "finished",
+        "epoch": model.epoch,
+        "split": split,
+        "task": preprocessing.task,
+        **loss_scores(inference.losses),
+        **scores,
+    }
+
+
+def final_score(training: Training, progress: Progress = SILENT) -> Scores | None:
+    """The kept weights on the test data, else on the validation data."""
+    for split in "test", "validation":
+        if samples := getattr(training.dataset, split):
+            return score(training.model, split, samples, progress)
+    return None
+
+
+class Gate:
+    """A bar that a finished run must clear on held-out data."""
+
+    def __init__(self, min_accuracy: float | None, max_rmse: float | None) -> None:
+        self._min_accuracy, self._max_rmse = min_accuracy, max_rmse
+        if min_accuracy is not None and not 0 <= min_accuracy <= 1:
+            raise InputError(f"--min-accuracy is from 0 to 1, as in 0.95, not {min_accuracy:g}")
+        if max_rmse is not None and not 0 <= max_rmse < math.inf:
+            raise InputError(f"--max-rmse is a number from 0 up, not {max_rmse:g}")
+
+    def check_applies(self, model: TrainedModel, split: str) -> None:
+        if self._min_accuracy is None and self._max_rmse is None:
+            return
+        if self._min_accuracy is not None and model.preprocessing.classes is None:
+            problem = "a regression has no accuracy; use --max-rmse"
+        elif self._max_rmse is not None and model.preprocessing.classes is not None:
+            problem = "a classifier has no RMSE; use --min-accuracy"
+        elif model.record.state != "finished":
+            advice = model.record.failure or f"finish it with: {model.folder.command('resume')}"
+            problem = f"a gate needs a finished run; {advice}"
+        elif split == "training":
+            problem = "a gate needs held-out data, and the run has none; name some with --data"
+        else:
+            return
+        raise InputError(f"{model.folder.path}: {problem}")
+
+    def check(self, scores: Scores) -> None:
+        if (least := self._min_accuracy) is not None and scores["accuracy"] < least:
+            raise RunError(f"accuracy {scores['accuracy']:.6g} is below --min-accuracy {least:g}")
+        if (most := self._max_rmse) is not None and scores["rmse"] > most:
+            raise RunError(f"RMSE {scores['rmse']:.6g} is above --max-rmse {most:g}")
+
+
+def _margins(outputs: NDArray[Any], are_probabilities: bool) -> NDArray[np.float64]:
+    """How far the last class is ahead of the first."""
+    first, last = outputs[:, 0].astype(np.float64), outputs[:, -1].astype(np.float64)
+    # As a ratio, since a float32 probability rounds to 1 long before the other one reaches 0.
+    return np.asarray(last / np.maximum(first, 1e-200) if are_probabilities else last - first)

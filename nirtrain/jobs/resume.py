@@ -1,0 +1,121 @@
+"""Carrying a run on from its last checkpoint."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nirtrain import __version__
+from nirtrain.backends import open_backend
+from nirtrain.config.root import MOST_EPOCHS, Config
+from nirtrain.errors import InputError, RunError
+from nirtrain.jobs.setup import new_fit, same_data
+from nirtrain.jobs.train import Listener, Training, carry_on
+from nirtrain.jobs.weights import check_fit
+from nirtrain.progress import SILENT, Progress
+from nirtrain.runs import latest
+from nirtrain.runs.checkpoint import Checkpoint
+from nirtrain.runs.folder import CHECKPOINT, CONFIG, MODEL, RunFolder
+from nirtrain.runs.record import RunRecord
+from nirtrain.runs.tensors import read_tensors
+from nirtrain.runs.writer import RunWriter, locked
+from nirtrain.training.fit import Fit
+
+
+def resume(
+    path: Path | None,
+    *,
+    epochs: int | None = None,
+    backend: str | None = None,
+    threads: int | None = None,
+    progress: Progress = SILENT,
+    listeners: Sequence[Listener] = (),
+) -> Training | None:
+    """Train on to `epochs` in all, by default the run's own. None if nothing was left to do."""
+    folder = RunFolder.find(path, progress)
+    with locked(folder):
+        record, loaded = folder.record(), folder.config()
+        writer = RunWriter(folder, loaded.config, record)
+        if record.state == "diverged":
+            raise RunError(f"{folder.path}: resuming would end the same way: {record.failure}")
+        if record.state == "finished" and _stays_finished(writer, epochs, progress):
+            return None
+        checkpoint = _last_checkpoint(writer, progress)
+        total = _total_epochs(epochs, record, loaded.config, checkpoint)
+        dataset = same_data(loaded, record, progress)
+        engine_backend = open_backend(backend or record.backend, threads, progress.say)
+        fit = new_fit(loaded, dataset, engine_backend, progress, from_start=checkpoint is None)
+        if checkpoint:
+            _restore(fit, checkpoint)
+        if (then := record.versions.get("nirtrain")) != __version__:
+            progress.say(f"nirtrain {then} began this run; {__version__} may round differently.")
+        latest.remember(folder.path)
+        writer.update(state="unfinished", epochs=total, backend=engine_backend.name)
+        writer.rewind(checkpoint)
+        training = Training(loaded, dataset, fit, writer)
+        carry_on(training, progress, listeners)
+    return training
+
+
+def _stays_finished(writer: RunWriter, epochs: int | None, progress: Progress) -> bool:
+    """Say so if there is nothing to train, and mend any damage to the results."""
+    folder, record = writer.folder, writer.record
+    try:
+        done = len(folder.history())
+        read_tensors(folder.path / MODEL)
+        if done != record.finished_epochs:
+            raise InputError(f"{folder.path}: its metrics have {done} epochs")
+    except InputError:
+        if (checkpoint := folder.checkpoint(progress)) is None:
+            raise InputError(
+                f"{folder.path}: its results and its checkpoint are both damaged; "
+                f"train it again from {folder.path / CONFIG}"
+            ) from None
+        writer.write_results(checkpoint.snapshot)
+        done = checkpoint.snapshot.state.epochs
+        progress.say(f"Rewrote the damaged results of {folder.path} from its checkpoint.")
+    if done < record.epochs:
+        progress.say(f"{folder.path} is finished: it stopped early, after epoch {done}.")
+    elif epochs in (None, done):
+        more = f"{folder.command('resume')} --epochs {min(2 * done, MOST_EPOCHS)}"
+        progress.say(f"{folder.path} is finished, after epoch {done}. To extend it: {more}")
+    else:
+        return False
+    return True
+
+
+def _last_checkpoint(writer: RunWriter, progress: Progress) -> Checkpoint | None:
+    folder = writer.folder
+    checkpoint = folder.checkpoint(progress)
+    if checkpoint is None and writer.record.kept_epoch:
+        raise InputError(
+            f"{folder.path / CHECKPOINT}: missing or damaged, so the run cannot be extended; "
+            "start a new run, with model.weights naming this one"
+        )
+    if checkpoint is None:
+        progress.say(f"{folder.path} has no checkpoint to use, so it starts from the beginning.")
+    elif changed := checkpoint.changed_settings(writer.config):
+        raise InputError(
+            f"{folder.path / CONFIG}: {', '.join(changed)} changed since the checkpoint; undo "
+            "that, or start a new run. `--epochs` extends a run"
+        )
+    return checkpoint
+
+
+def _total_epochs(
+    asked: int | None, record: RunRecord, config: Config, checkpoint: Checkpoint | None
+) -> int:
+    least = max(config.epochs, checkpoint.snapshot.state.epochs_begun if checkpoint else 0)
+    if asked is None:
+        return max(record.epochs, least)
+    if not least <= asked <= MOST_EPOCHS:
+        raise InputError(
+            f"--epochs is the total, with the run's own {least:,}: "
+            f"give from {least:,} to {MOST_EPOCHS:,}, not {asked:,}"
+        )
+    return asked
+
+
+def _restore(fit: Fit, checkpoint: Checkpoint) -> None:
+    snapshot, blank = checkpoint.snapshot, fit.snapshot()
+    check_fit(snapshot.weights, blank.weights, checkpoint.path)
+    check_fit(snapshot.optimizer, blank.optimizer, checkpoint.path)
+    fit.restore(snapshot)

@@ -1,0 +1,129 @@
+"""The Python API."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nirtrain.backends import open_backend
+from nirtrain.config.load import ConfigSource, load_config
+from nirtrain.config.root import Config
+from nirtrain.data.dataset import labelled_arrays
+from nirtrain.errors import InputError
+from nirtrain.jobs import resume as resuming
+from nirtrain.jobs import train as training
+from nirtrain.jobs.evaluate import choose_samples, score, source_of
+from nirtrain.jobs.trained import TrainedModel, load_model
+from nirtrain.progress import Progress
+from nirtrain.runs.folder import RunFolder
+from nirtrain.training.metrics import Scores
+from nirtrain.training.state import EpochLine
+
+AnyPath = str | os.PathLike[str]
+
+
+class LoggedProgress(Progress):
+    """A library prints nothing of its own; its caller's logging set-up decides."""
+
+    def say(self, message: str) -> None:
+        import logging
+
+        logging.getLogger("nirtrain").warning(message)
+
+
+class Run:
+    """A run folder, finished or not. Its model is loaded when it is first used."""
+
+    def __init__(self, folder: Path, backend: str, threads: int | None) -> None:
+        self.folder = folder.absolute()
+        self._files = RunFolder(self.folder)
+        self._backend, self._threads = backend, threads
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+    @property
+    def config(self) -> Config:
+        return self._files.config().config
+
+    @property
+    def classes(self) -> list[str] | None:
+        return self._files.record().classes
+
+    @property
+    def finished(self) -> bool:
+        return self._files.record().state == "finished"
+
+    @property
+    def history(self) -> list[EpochLine]:
+        """The lines of metrics.jsonl."""
+        return self._files.history()
+
+    def evaluate(
+        self, data: AnyPath | ArrayLike | None = None, labels: AnyPath | ArrayLike | None = None
+    ) -> Scores:
+        """What `nirtrain eval --json` prints: on the run's own data, on files, or on two arrays."""
+        model, progress = self._model, LoggedProgress()
+        if data is None and labels is None:
+            return score(model, *choose_samples(model, None, progress))
+        if isinstance(data, str | os.PathLike) and isinstance(labels, str | os.PathLike | None):
+            source = source_of(_path(data), None if labels is None else _path(labels))
+            return score(model, *choose_samples(model, source, progress))
+        if any(part is None or isinstance(part, str | os.PathLike) for part in (data, labels)):
+            raise InputError("evaluate takes one path, two paths, or two arrays: inputs and labels")
+        arrays = np.asarray(data), np.asarray(labels)
+        return score(
+            model, "given", labelled_arrays(*arrays, model.config.data, model.preprocessing)
+        )
+
+    def predict(self, data: AnyPath | ArrayLike, probabilities: bool = False) -> NDArray[Any]:
+        """A class or a value for each sample; or a row of probabilities, ordered as `classes`."""
+        from nirtrain.jobs.predict import predict_values
+
+        return predict_values(self._model, data, probabilities)
+
+    def resume(self, epochs: int | None = None) -> "Run":
+        """Finish the run, or extend it to `epochs` in all."""
+        vars(self).pop("_model", None)
+        resuming.resume(
+            self.folder, epochs=epochs, threads=self._threads, progress=LoggedProgress()
+        )
+        return self
+
+    @cached_property
+    def _model(self) -> TrainedModel:
+        return load_model(self.folder, self._backend, self._threads, LoggedProgress())
+
+
+def train(
+    config: ConfigSource,
+    *,
+    overrides: Sequence[str] = (),
+    out: AnyPath | None = None,
+    backend: str = "compiled",
+    threads: int | None = None,
+) -> Run:
+    """Train from a YAML file or a dict of the same keys. `overrides` are as for `--set`."""
+    loaded, progress = load_config(config, overrides), LoggedProgress()
+    for note in loaded.notes:
+        progress.say(note)
+    opened = open_backend(backend, threads, progress.say)
+    done = training.train(
+        loaded, opened, out=None if out is None else _path(out), progress=progress
+    )
+    return Run(done.folder.path, backend, threads)
+
+
+def load(folder: AnyPath, *, backend: str = "compiled", threads: int | None = None) -> Run:
+    """Open a run folder."""
+    found = RunFolder.find(_path(folder))
+    found.record()  # a newer format is refused now, not at first use
+    return Run(found.path, backend, threads)
+
+
+def _path(path: AnyPath) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for a file named ~x)

@@ -1,0 +1,80 @@
+"""From a config to a loop that is ready to train."""
+
+from nirtrain.backends.base import Backend
+from nirtrain.config.load import LoadedConfig
+from nirtrain.config.lr import PlateauConfig
+from nirtrain.config.root import Config
+from nirtrain.data.dataset import Dataset, load_dataset
+from nirtrain.errors import InputError, Key, SettingError
+from nirtrain.jobs.weights import start_from
+from nirtrain.progress import SILENT, Progress
+from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.record import RunRecord
+from nirtrain.schedules.plan import Plan
+from nirtrain.training.engine import Engine
+from nirtrain.training.fit import Fit
+
+
+def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
+    """The config's data; prepared as its own was, if `model.weights` names a run."""
+    config = loaded.config
+    with loaded.locating():
+        if config.model.weights is None or not config.model.weights.is_dir():
+            return load_dataset(config.data, progress=progress)
+        try:
+            preprocessing = RunFolder.find(config.model.weights).record().preprocessing
+        except InputError as error:
+            raise SettingError(("model", "weights"), str(error)) from None
+        return load_dataset(config.data, preprocessing, progress, new_target=True)
+
+
+def same_data(loaded: LoadedConfig, record: RunRecord, progress: Progress) -> Dataset:
+    """The run's data, if the training and validation samples are what they were."""
+    with loaded.locating():
+        dataset = load_dataset(loaded.config.data, record.preprocessing, progress)
+        for split in "train", "validation":
+            if dataset.fingerprints.get(split) != record.fingerprints.get(split):
+                raise SettingError(
+                    ("data", split),
+                    "the data has changed since this run began; put the old data back, or start "
+                    "a new run (model.weights can name this one)",
+                )
+    return dataset
+
+
+def new_fit(
+    loaded: LoadedConfig,
+    dataset: Dataset,
+    backend: Backend,
+    progress: Progress = SILENT,
+    *,
+    from_start: bool = True,
+) -> Fit:
+    """Without `from_start` a checkpoint will supply the weights, so `model.weights` is not read."""
+    config, preprocessing = loaded.config, dataset.preprocessing
+    with loaded.locating():
+        if dataset.validation is None and (key := _needs_validation(config)):
+            raise SettingError(
+                key, "needs validation data, and none was held out; raise data.validation"
+            )
+        engine = Engine(config, preprocessing.problem(), backend, dataset.train)
+        if from_start and config.model.weights:
+            start_from(config.model.weights, engine, preprocessing.classes, progress)
+        plan = Plan(
+            config.epochs,
+            config.lr,
+            config.minibatch,
+            config.optimizer.type,
+            len(dataset.train),
+            config.seed,
+        )
+    target_unit = preprocessing.target_std if preprocessing.classes is None else None
+    return Fit(engine, plan, config, dataset.validation, target_unit)
+
+
+def _needs_validation(config: Config) -> Key | None:
+    if config.early_stopping:
+        return ("early_stopping",)
+    if isinstance(config.lr.schedule, PlateauConfig):
+        return ("lr", "schedule")
+    return ("keep",) if config.keep == "best" else None

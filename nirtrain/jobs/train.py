@@ -1,0 +1,164 @@
+"""Training into a run folder, with checkpoints."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nirtrain.backends.base import Backend
+from nirtrain.config.load import LoadedConfig
+from nirtrain.data.dataset import Dataset
+from nirtrain.errors import RunError
+from nirtrain.jobs.setup import load_data, new_fit
+from nirtrain.jobs.signals import StopSignals
+from nirtrain.jobs.trained import TrainedModel
+from nirtrain.progress import SILENT, Progress
+from nirtrain.runs import latest
+from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.record import RunRecord, current_versions
+from nirtrain.runs.writer import RunWriter, check_vacant, create_run
+from nirtrain.training.fit import Advanced, DivergedError, Fit
+from nirtrain.training.state import EpochLine
+
+
+@dataclass(frozen=True)
+class Training:
+    """A run that is being trained, or just has been."""
+
+    loaded: LoadedConfig
+    dataset: Dataset
+    fit: Fit
+    writer: RunWriter
+
+    @property
+    def folder(self) -> RunFolder:
+        return self.writer.folder
+
+    @property
+    def record(self) -> RunRecord:
+        return self.writer.record
+
+    @property
+    def history(self) -> list[EpochLine]:
+        return self.fit.state.history
+
+    @property
+    def model(self) -> TrainedModel:
+        """Once the run is finished, the engine holds the kept weights."""
+        record = self.record
+        return TrainedModel(self.folder, record, self.loaded, self.fit.engine, record.kept_epoch)
+
+
+class Listener:
+    """Hears how a training goes."""
+
+    def started(self, training: Training) -> None:
+        """The folder exists. After a resume, `training.history` has the earlier epochs."""
+
+    def epoch_ended(self, line: EpochLine) -> None:
+        """The line is already in metrics.jsonl."""
+
+
+def train(
+    loaded: LoadedConfig,
+    backend: Backend,
+    *,
+    out: Path | None = None,
+    dataset: Dataset | None = None,
+    progress: Progress = SILENT,
+    listeners: Sequence[Listener] = (),
+    remember: bool = True,
+) -> Training:
+    """`dataset` is the config's data, if it is loaded already.
+
+    With `remember`, this becomes the run that commands use when none is named.
+    """
+    if out is not None:
+        check_vacant(out)
+    dataset = dataset or load_data(loaded, progress)
+    fit = new_fit(loaded, dataset, backend, progress)
+    loaded = replace(loaded, config=loaded.config.model_copy(update={"loss": fit.engine.loss}))
+    record = _new_record(loaded.config.epochs, dataset, backend)
+    with create_run(out, loaded.name, loaded.config, record) as writer:
+        if remember:
+            latest.remember(writer.folder.path)
+        if loaded.config.model.weights:  # they may be gone by the time of a resume
+            writer.save_checkpoint(fit.snapshot())
+        training = Training(loaded, dataset, fit, writer)
+        carry_on(training, progress, listeners)
+    return training
+
+
+def carry_on(training: Training, progress: Progress, listeners: Sequence[Listener]) -> None:
+    """Train to the end or, on a signal, to a checkpoint."""
+    fit, writer = training.fit, training.writer
+    advice = f"carry on with: {training.folder.command('resume')}"
+    with StopSignals() as signals:
+        try:
+            for listener in listeners:
+                listener.started(training)
+            if _train_to_end(training, signals, progress, listeners):
+                snapshot = fit.snapshot()
+                writer.finish(snapshot)
+                fit.engine.load_weights(snapshot.kept_weights)
+            else:
+                progress.say(f"Stopped and saved after step {fit.state.steps:,}; {advice}")
+        except DivergedError as error:
+            writer.update(state="diverged", failure=str(error))
+            raise
+        except RunError as error:
+            raise RunError(
+                f"{error}; what was saved is whole, so put that right and {advice}"
+            ) from None
+        except BaseException:
+            # Raised inside the compiler, a KeyboardInterrupt can come out as any other error.
+            if not signals.cut_short:
+                raise
+            progress.say(f"Stopped; {advice}")
+
+
+def _train_to_end(
+    training: Training, signals: StopSignals, progress: Progress, listeners: Sequence[Listener]
+) -> bool:
+    fit, writer, epochs = training.fit, training.writer, training.record.epochs
+    left = (epochs - fit.state.epochs) * len(training.dataset.train) - fit.state.current.samples
+    saved_at = time.monotonic()
+    # The first call may compile for seconds, and until it returns there is nothing to lose.
+    signals.holding = False
+    try:
+        with progress.task("training", left) as advance:
+            for event in fit.until(epochs):
+                signals.holding = True
+                if isinstance(event, Advanced):
+                    advance(event.samples)
+                else:
+                    writer.add_epoch(event.line)
+                    for listener in listeners:
+                        listener.epoch_ended(event.line)
+                stopping = signals.received
+                if stopping or time.monotonic() - saved_at >= writer.config.checkpoint_seconds:
+                    writer.save_checkpoint(fit.snapshot())
+                    saved_at = time.monotonic()
+                if stopping:
+                    return False
+    finally:
+        signals.holding = True
+    return True
+
+
+def _new_record(epochs: int, dataset: Dataset, backend: Backend) -> RunRecord:
+    classes, samples = dataset.preprocessing.classes, dataset.train
+    counts = None
+    if classes is not None and samples.targets is not None:
+        counts = np.bincount(samples.targets[samples.rows], minlength=len(classes)).tolist()
+    return RunRecord(
+        epochs=epochs,
+        backend=backend.name,
+        versions=current_versions(),
+        classes=classes,
+        class_counts=counts,
+        fingerprints=dataset.fingerprints,
+        preprocessing=dataset.preprocessing,
+    )

@@ -1,0 +1,74 @@
+"""A run's model, ready to infer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nirtrain.backends import open_backend
+from nirtrain.config.load import LoadedConfig
+from nirtrain.config.root import Config
+from nirtrain.data.preprocessing import Preprocessing
+from nirtrain.data.samples import Samples
+from nirtrain.errors import InputError
+from nirtrain.jobs.weights import check_fit
+from nirtrain.progress import SILENT, Progress
+from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.record import RunRecord
+from nirtrain.training.engine import Engine, Inference
+from nirtrain.training.inference import infer_pieces, joined
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    folder: RunFolder
+    record: RunRecord
+    loaded: LoadedConfig
+    engine: Engine
+    epoch: int | None
+    """The epoch that the engine's weights come from."""
+
+    @property
+    def config(self) -> Config:
+        return self.loaded.config
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.record.preprocessing
+
+    def infer(self, samples: Samples, progress: Progress = SILENT) -> Inference:
+        pieces = []
+        with progress.task("running", len(samples)) as advance:
+            for piece in infer_pieces(self.engine, samples):
+                pieces.append(piece)
+                advance(len(piece.predictions))
+        inference = joined(pieces)
+        finite = np.isfinite(inference.outputs).all(axis=1)
+        if not finite.all():
+            raise InputError(
+                f"{self.folder.path}: the model's output overflows on sample "
+                f"{np.argmin(finite) + 1:,}; check that its values are like the training data's"
+            )
+        return inference
+
+
+def load_model(
+    path: Path | None,
+    backend: str = "compiled",
+    threads: int | None = None,
+    progress: Progress = SILENT,
+) -> TrainedModel:
+    """The run at `path`, or the one last trained from here. It reads none of the run's data."""
+    folder = RunFolder.find(path, progress)
+    record, loaded = folder.record(), folder.config()
+    kept = folder.kept_weights(record, progress)
+    with loaded.locating():
+        engine = Engine(
+            loaded.config,
+            record.preprocessing.problem(),
+            open_backend(backend, threads, progress.say),
+            class_counts=record.class_counts,
+        )
+    check_fit(kept.weights, engine.weights(), kept.path)
+    engine.load_weights(kept.weights)
+    return TrainedModel(folder, record, loaded, engine, kept.epoch)

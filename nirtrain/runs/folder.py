@@ -1,0 +1,109 @@
+"""Reading a run folder. Readers take no lock: every file is whole at every moment."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from nirtrain.config.load import LoadedConfig, load_config
+from nirtrain.errors import InputError
+from nirtrain.progress import SILENT, Progress
+from nirtrain.runs.checkpoint import Checkpoint, read_checkpoint
+from nirtrain.runs.files import read_limited
+from nirtrain.runs.latest import latest_run
+from nirtrain.runs.record import RunRecord, read_record
+from nirtrain.runs.tensors import read_tensors
+from nirtrain.training.state import EpochLine, Weights
+
+CONFIG = "config.yaml"
+RECORD = "run.json"
+METRICS = "metrics.jsonl"
+MODEL = "model.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+PREVIOUS_CHECKPOINT = "checkpoint.previous.safetensors"
+MOST_METRICS_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class KeptWeights:
+    weights: Weights
+    epoch: int | None
+    path: Path
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def find(cls, path: Path | None, progress: Progress = SILENT) -> "RunFolder":
+        """The run at `path`, or else the one last trained from the working directory."""
+        if path is None:
+            path = latest_run()
+            progress.say(f"Using {path}, the run last trained from this directory.")
+        if not (path / RECORD).exists():
+            problem = f"not a run folder: it has no {RECORD}" if path.exists() else "no such run"
+            raise InputError(f"{path}: {problem}; `nirtrain train CONFIG` makes one")
+        return cls(path)
+
+    def command(self, name: str) -> str:
+        """What to type to use this run."""
+        return f"nirtrain {name} {shlex.quote(str(self.path))}"
+
+    def record(self) -> RunRecord:
+        return read_record(self.path / RECORD)
+
+    def config(self) -> LoadedConfig:
+        return load_config(self.path / CONFIG)
+
+    def history(self) -> list[EpochLine]:
+        path = self.path / METRICS
+        # What follows the last newline is a line that a live run is still writing.
+        *lines, _ = read_limited(path, MOST_METRICS_BYTES).split(b"\n")
+        history = []
+        for epoch, text in enumerate(lines, 1):
+            try:
+                history.append(json.loads(text))
+                whole = history[-1]["epoch"] == epoch
+            except (ValueError, TypeError, KeyError, RecursionError):
+                whole = False
+            if not whole:
+                raise InputError(f"{path}:{epoch}: damaged; `{self.command('resume')}` rewrites it")
+        return history
+
+    def checkpoint(self, progress: Progress = SILENT) -> Checkpoint | None:
+        """The newest one that is whole."""
+        for path in self.path / CHECKPOINT, self.path / PREVIOUS_CHECKPOINT:
+            try:
+                if path.exists():
+                    return read_checkpoint(path)
+            except InputError as damage:
+                progress.say(f"Not using {damage}")
+        return None
+
+    def kept_weights(self, record: RunRecord, progress: Progress = SILENT) -> KeptWeights:
+        """A finished run's model; else, saying so, what it would keep if it ended now."""
+        model = self.path / MODEL
+        if record.state == "finished":
+            try:
+                return KeptWeights(read_tensors(model), record.kept_epoch, model)
+            except InputError as damage:
+                if not (found := self.checkpoint(progress)):
+                    raise
+                progress.say(f"Not using {damage}; `{self.command('resume')}` rewrites it.")
+        elif not (found := self.checkpoint(progress)):
+            if record.kept_epoch:  # finished once, and then extended
+                progress.say(f"{self.path} is not finished: using epoch {record.kept_epoch}.")
+                return KeptWeights(read_tensors(model), record.kept_epoch, model)
+            advice = record.failure or f"carry on with: {self.command('resume')}"
+            raise InputError(
+                f"{self.path}: the run has no checkpoint to take weights from; {advice}"
+            )
+        snapshot = found.snapshot
+        if record.state != "finished":
+            epoch, steps = snapshot.kept_epoch, snapshot.state.current.steps
+            part = f", after its step {steps:,}" if epoch > snapshot.state.epochs else ""
+            progress.say(
+                f"{self.path} is not finished: using epoch {epoch} of {record.epochs}{part}."
+            )
+        return KeptWeights(snapshot.kept_weights, snapshot.kept_epoch, found.path)

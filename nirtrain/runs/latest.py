@@ -1,0 +1,29 @@
+"""Which run was last trained from the working directory."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from nirtrain.errors import InputError
+
+POINTER = Path(".nirtrain/last-run")
+
+
+def remember(folder: Path) -> None:
+    """A read-only working directory only costs this convenience."""
+    with suppress(OSError):
+        POINTER.parent.mkdir(exist_ok=True)
+        (POINTER.parent / ".gitignore").write_text("*\n")
+        partial = POINTER.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(os.fsencode(folder))
+        partial.replace(POINTER)
+
+
+def latest_run() -> Path:
+    try:
+        return Path(os.fsdecode(POINTER.read_bytes()))
+    except OSError:
+        raise InputError(
+            "no run has been trained from this directory; name a run folder, "
+            "or start one with: nirtrain train CONFIG"
+        ) from None

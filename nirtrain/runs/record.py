@@ -1,0 +1,79 @@
+"""run.json: what a run knows besides its config and its weights."""
+
+import json
+import platform
+import sys
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
+
+from nirtrain import __version__
+from nirtrain.config.root import MOST_EPOCHS
+from nirtrain.data.preprocessing import Preprocessing
+from nirtrain.errors import InputError
+from nirtrain.runs.files import read_limited
+
+FORMAT_VERSION = 1
+MOST_RECORD_BYTES = 256 * 2**20
+
+
+class RunRecord(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    format_version: int = FORMAT_VERSION
+    state: Literal["unfinished", "finished", "diverged"] = "unfinished"
+    epochs: int = Field(ge=1, le=MOST_EPOCHS)
+    """How far to train: the config's `epochs`, until the run is extended."""
+    finished_epochs: PositiveInt | None = None
+    """How many there were when the run finished: fewer than `epochs` if it stopped early."""
+    kept_epoch: PositiveInt | None = None
+    """The epoch whose weights are in model.safetensors."""
+    failure: str | None = None
+    """How it diverged."""
+    backend: str
+    versions: dict[str, str]
+    classes: list[str] | None
+    class_counts: list[int] | None
+    """In the training split; `class_weight: balanced` follows from them."""
+    fingerprints: dict[str, str]
+    preprocessing: Preprocessing
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        counts = self.class_counts or []
+        if self.classes != self.preprocessing.classes or len(counts) != len(self.classes or []):
+            raise ValueError("classes, class_counts and preprocessing disagree")
+        if counts and not (min(counts) >= 0 and 0 < sum(counts) < 2**62):
+            raise ValueError("class_counts are out of range")
+        return self
+
+    def encode(self) -> bytes:
+        return json.dumps(self.model_dump(mode="json"), indent=1).encode() + b"\n"
+
+
+def current_versions() -> dict[str, str]:
+    loaded = {name: sys.modules.get(name) for name in ("numpy", "numba")}
+    libraries = {name: module.__version__ for name, module in loaded.items() if module}
+    return {"nirtrain": __version__, "python": platform.python_version(), **libraries}
+
+
+def read_record(path: Path) -> RunRecord:
+    try:
+        fields = json.loads(read_limited(path, MOST_RECORD_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: damaged ({error}); restore it from a copy") from None
+    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path}: not a nirtrain run's record: it has no valid format_version")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: the run has format {version}, and nirtrain {__version__} reads "
+            f"formats up to {FORMAT_VERSION}; upgrade nirtrain"
+        )
+    try:
+        return RunRecord.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
+        raise InputError(f"{path}: damaged ({problem}); restore it from a copy") from None

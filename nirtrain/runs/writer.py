@@ -1,0 +1,142 @@
+"""Writing a run folder. The order of the writes makes a kill between any two of them harmless."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from nirtrain.config.load import dump_config
+from nirtrain.config.root import Config
+from nirtrain.errors import InputError
+from nirtrain.runs import folder as names
+from nirtrain.runs.checkpoint import Checkpoint, encode_checkpoint
+from nirtrain.runs.files import append_whole, sync_folder, write_whole, writing
+from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.record import RunRecord
+from nirtrain.runs.tensors import encode_tensors
+from nirtrain.training.state import EpochLine, Snapshot
+
+LOCK = ".lock"
+DEFAULT_PARENT = Path("runs")
+
+
+class RunWriter:
+    """The one writer of a folder: use it only inside `locked`."""
+
+    def __init__(self, folder: RunFolder, config: Config, record: RunRecord) -> None:
+        self.folder = folder
+        self.config = config
+        self.record = record
+
+    def update(self, **fields: Any) -> None:
+        self.record = self.record.model_copy(update=fields)
+        write_whole(self.folder.path / names.RECORD, self.record.encode())
+
+    def add_epoch(self, line: EpochLine) -> None:
+        append_whole(self.folder.path / names.METRICS, _encode_lines([line]))
+
+    def write_history(self, history: list[EpochLine]) -> None:
+        write_whole(self.folder.path / names.METRICS, _encode_lines(history))
+
+    def save_checkpoint(self, snapshot: Snapshot) -> None:
+        path = self.folder.path
+        content = encode_checkpoint(snapshot, self.config)
+        write_whole(path / names.CHECKPOINT, content, path / names.PREVIOUS_CHECKPOINT)
+
+    def rewind(self, checkpoint: Checkpoint | None) -> None:
+        """Go back to `checkpoint`, the newest whole one, or to the start."""
+        newest = self.folder.path / names.CHECKPOINT
+        if newest.exists() and not (checkpoint and checkpoint.path == newest):
+            # The next save would otherwise put it in the place of the good one.
+            with writing(newest):
+                newest.replace(newest.with_suffix(".damaged"))
+        self.write_history(checkpoint.snapshot.state.history if checkpoint else [])
+
+    def finish(self, snapshot: Snapshot) -> None:
+        self.save_checkpoint(snapshot)
+        self.write_results(snapshot)
+        (self.folder.path / names.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)
+        epochs = snapshot.state.epochs
+        self.update(state="finished", finished_epochs=epochs, kept_epoch=snapshot.kept_epoch)
+
+    def write_results(self, snapshot: Snapshot) -> None:
+        # Appended lines are not synced one by one: until now, the checkpoint was their record.
+        self.write_history(snapshot.state.history)
+        write_whole(self.folder.path / names.MODEL, encode_tensors(snapshot.kept_weights))
+
+
+def check_vacant(path: Path) -> None:
+    """Refuse a folder in which a new run would overwrite something."""
+    if (path / names.RECORD).exists():
+        raise InputError(
+            f"{path}: already holds a run, which is never overwritten; choose another --out, "
+            f"or carry on with: {RunFolder(path).command('resume')}"
+        )
+    if blocker := next((p for p in (path, *path.parents) if p.exists() and not p.is_dir()), None):
+        raise InputError(f"{blocker}: is a file, not a folder; choose another --out")
+    # Beside a lock file, these two are from a run that was killed before it began.
+    leftovers = () if (path / LOCK).exists() else (names.CONFIG, names.METRICS)
+    for name in (*leftovers, names.MODEL, names.CHECKPOINT, names.PREVIOUS_CHECKPOINT):
+        if (path / name).exists():
+            raise InputError(f"{path / name}: would be overwritten; choose another --out")
+
+
+@contextmanager
+def create_run(
+    path: Path | None, name: str, config: Config, record: RunRecord
+) -> Iterator[RunWriter]:
+    """In `path`, or by default in a new ./runs/<name>-<n>."""
+    if path is None:
+        path = _new_default_folder(name)
+    check_vacant(path)
+    with writing(path):
+        path.mkdir(parents=True, exist_ok=True)
+    sync_folder(path.parent)
+    with locked(RunFolder(path)):
+        check_vacant(path)
+        writer = RunWriter(RunFolder(path), config, record)
+        write_whole(path / names.CONFIG, dump_config(config).encode())
+        writer.write_history([])
+        writer.update()  # run.json comes last: with it, the folder is a run
+        yield writer
+
+
+@contextmanager
+def locked(folder: RunFolder) -> Iterator[None]:
+    """The operating system drops this lock when its process ends, however that happens."""
+    lock = FileLock(folder.path / LOCK, blocking=False)
+    with writing(folder.path):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"{folder.path}: another process is training this run; wait for it, or stop it"
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _new_default_folder(name: str) -> Path:
+    with writing(DEFAULT_PARENT):
+        DEFAULT_PARENT.mkdir(exist_ok=True)
+        pattern = re.compile(re.escape(name) + "-([0-9]+)")
+        matches = (pattern.fullmatch(path.name) for path in DEFAULT_PARENT.iterdir())
+        numbers = count(max((int(match[1]) for match in matches if match), default=0) + 1)
+        while True:
+            path = DEFAULT_PARENT / f"{name}-{next(numbers)}"
+            try:
+                path.mkdir()  # of two trainings that start at once, only one succeeds here
+            except FileExistsError:
+                continue
+            return path
+
+
+def _encode_lines(lines: list[EpochLine]) -> bytes:
+    return "".join(json.dumps(line) + "\n" for line in lines).encode()

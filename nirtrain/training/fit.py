@@ -1,0 +1,149 @@
+"""The epoch loop: steps, validation, early stopping and the best weights."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nirtrain.config.root import Config
+from nirtrain.data.samples import Samples
+from nirtrain.errors import RunError
+from nirtrain.schedules.plan import EpochPlan, Plan
+from nirtrain.training.engine import Engine, Outcome
+from nirtrain.training.inference import infer_pieces
+from nirtrain.training.metrics import ordered_sum, squares
+from nirtrain.training.pace import Pace
+from nirtrain.training.state import EpochLine, EpochTotals, FitState, Snapshot, Weights
+
+
+class DivergedError(RunError):
+    """A loss, a gradient or a weight is no longer finite."""
+
+
+@dataclass(frozen=True)
+class Advanced:
+    """One call of the engine is done, and trained on this many samples."""
+
+    samples: int
+
+
+@dataclass(frozen=True)
+class EpochEnded:
+    line: EpochLine
+
+
+class Fit:
+    """Trains an engine. After any record that it yields, it can be saved, or dropped."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        plan: Plan,
+        config: Config,
+        validation: Samples | None,
+        target_unit: float | None,
+    ) -> None:
+        """`target_unit` is a regression target's standard deviation, and None for classes."""
+        self.engine = engine
+        self.plan = plan
+        self.state = FitState()
+        self._validation = validation
+        self._target_unit = target_unit
+        self._patience = config.early_stopping.patience if config.early_stopping else math.inf
+        self._keeps_best = config.keep == "best"
+        self._best_weights: Weights = {}
+        self._pace = Pace()
+
+    @property
+    def out_of_patience(self) -> bool:
+        return self.state.epochs - self.state.best_epoch >= self._patience
+
+    def until(self, epochs: int) -> Iterator[Advanced | EpochEnded]:
+        while self.state.epochs < epochs and not self.out_of_patience:
+            yield from self._epoch()
+
+    def snapshot(self) -> Snapshot:
+        """Its `state` is shared with this object, so save it before training goes on."""
+        self._check_weights()
+        weights, optimizer = self.engine.weights(), self.engine.optimizer_state()
+        return Snapshot(self.state, weights, optimizer, self._best_weights)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.engine.load_weights(snapshot.weights)
+        self.engine.load_optimizer_state(snapshot.optimizer)
+        self.state = snapshot.state
+        self._best_weights = snapshot.best_weights
+
+    def _epoch(self) -> Iterator[Advanced | EpochEnded]:
+        state, totals = self.state, self.state.current
+        started = time.perf_counter() - totals.seconds
+        plan = self.plan.epoch(state.epochs + 1, state.history)
+        validated = EpochTotals()
+        for stage in self._train(plan), self._validate(validated):
+            for record in stage:
+                totals.seconds = time.perf_counter() - started
+                yield record
+        line: EpochLine = plan.line() | self._scores("train", totals)
+        line |= self._scores("val", validated) | {"seconds": time.perf_counter() - started}
+        state.record(line)
+        if self._keeps_best and state.best_epoch == plan.epoch:
+            self._best_weights = self.engine.weights()
+        yield EpochEnded(line)
+
+    def _train(self, plan: EpochPlan) -> Iterator[Advanced]:
+        state, totals = self.state, self.state.current
+        self.engine.begin_epoch(plan.epoch)
+        for call in self._pace.calls(plan.sizes, totals.steps):
+            size, rates = int(plan.sizes[call.start]), plan.rates[call]
+            started = time.perf_counter()
+            outcome = self.engine.train(totals.samples, size, rates, state.steps)
+            self._pace.observe(size, len(rates), time.perf_counter() - started)
+            self._add(totals, outcome)
+            if not math.isfinite(totals.loss + totals.squared_error):
+                good = int(np.argmin(np.isfinite(outcome.losses))) // size
+                raise self._diverged("the loss is not finite at", state.steps + good + 1)
+            totals.steps += len(rates)
+            state.steps += len(rates)
+            yield Advanced(size * len(rates))
+        # A bad gradient need not show in a later loss: relu and max_pool can swallow it.
+        self._check_weights()
+
+    def _validate(self, totals: EpochTotals) -> Iterator[Advanced]:
+        if self._validation is None:
+            return
+        for outcome in infer_pieces(self.engine, self._validation):
+            self._add(totals, outcome)
+            if not math.isfinite(totals.loss + totals.squared_error):
+                raise self._diverged("the validation loss is not finite after", self.state.steps)
+            yield Advanced(0)
+
+    def _add(self, totals: EpochTotals, outcome: Outcome) -> None:
+        totals.samples += len(outcome.losses)
+        totals.correct += outcome.correct
+        with np.errstate(invalid="ignore"):
+            totals.loss = ordered_sum(outcome.losses, totals.loss)
+            if outcome.errors is not None:
+                totals.squared_error = ordered_sum(squares(outcome.errors), totals.squared_error)
+
+    def _scores(self, split: str, totals: EpochTotals) -> EpochLine:
+        count = totals.samples or math.nan
+        scores = {"loss": totals.loss / count}
+        if self._target_unit is not None:
+            scores["rmse"] = self._target_unit * math.sqrt(totals.squared_error / count)
+        else:
+            if split == "train":
+                scores["correct"] = totals.correct
+            scores["accuracy"] = totals.correct / count
+        return {f"{split}_{name}": scores[name] if totals.samples else None for name in scores}
+
+    def _check_weights(self) -> None:
+        if not self.engine.is_finite():
+            raise self._diverged("a gradient or a weight is not finite by", self.state.steps)
+
+    def _diverged(self, symptom: str, step: int) -> DivergedError:
+        return DivergedError(
+            f"training diverged: {symptom} step {step:,} (epoch {self.state.epochs + 1}); "
+            "try a lower rate, such as a tenth of lr.base, or set optimizer.clip_norm"
+        )

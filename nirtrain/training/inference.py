@@ -1,0 +1,40 @@
+"""Running a model over a split, in pieces short enough for a signal to be heard between them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nirtrain.data.samples import Samples
+from nirtrain.nn.network import Network
+from nirtrain.training.engine import Engine, Inference
+
+PIECE_MULTIPLY_ADDS = 4e9
+SMALLEST_PIECE = 256
+LARGEST_PIECE = 65_536
+
+
+def piece_size(network: Network) -> int:
+    """From the model's shapes, never from a clock: NumPy's rounding varies with the batch."""
+    work = sum(layer.parameters * math.prod(layer.shape[:-1]) for layer in network.summary())
+    size = min(max(PIECE_MULTIPLY_ADDS / max(work, 1), SMALLEST_PIECE), LARGEST_PIECE)
+    return 1 << int(math.log2(size))
+
+
+def infer_pieces(engine: Engine, samples: Samples) -> Iterator[Inference]:
+    size = piece_size(engine.network)
+    for start in range(0, len(samples), size):
+        rows = samples.rows[start : start + size]
+        yield engine.infer(replace(samples, rows=rows) if len(samples) > size else samples)
+
+
+def joined(pieces: Sequence[Inference]) -> Inference:
+    errors = [piece.errors for piece in pieces if piece.errors is not None]
+    return Inference(
+        losses=np.concatenate([piece.losses for piece in pieces]),
+        correct=sum(piece.correct for piece in pieces),
+        errors=np.concatenate(errors) if errors else None,
+        outputs=np.concatenate([piece.outputs for piece in pieces]),
+        predictions=np.concatenate([piece.predictions for piece in pieces]),
+    )

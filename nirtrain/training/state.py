@@ -1,0 +1,73 @@
+"""Where a training run stands. With the engine's weights and optimizer, it is all that there is."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+Weights = dict[str, NDArray[Any]]
+EpochLine = dict[str, Any]
+
+
+@dataclass
+class EpochTotals:
+    """Sums over the part of the current epoch that is done."""
+
+    steps: int = 0
+    samples: int = 0
+    loss: float = 0.0
+    correct: int = 0
+    squared_error: float = 0.0
+    seconds: float = 0.0
+
+
+@dataclass
+class FitState:
+    """Nothing about chance is here: every draw follows from the seed and the position."""
+
+    history: list[EpochLine] = field(default_factory=list)
+    current: EpochTotals = field(default_factory=EpochTotals)
+    steps: int = 0
+    best_epoch: int = 0
+    """The first epoch with the lowest validation loss; 0 before there is one."""
+
+    @property
+    def epochs(self) -> int:
+        """How many are finished."""
+        return len(self.history)
+
+    @property
+    def epochs_begun(self) -> int:
+        return self.epochs + (self.current.steps > 0)
+
+    def record(self, line: EpochLine) -> None:
+        """Finish the current epoch."""
+        self.history.append(line)
+        self.current = EpochTotals()
+        loss = line["val_loss"]
+        if loss is not None and (
+            not self.best_epoch or loss < self.history[self.best_epoch - 1]["val_loss"]
+        ):
+            self.best_epoch = self.epochs
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Everything that a run needs to carry on as if it had never stopped."""
+
+    state: FitState
+    weights: Weights
+    optimizer: Weights
+    best_weights: Weights
+    """Empty unless the run keeps its best epoch and has finished one."""
+
+    @property
+    def kept_weights(self) -> Weights:
+        return self.best_weights or self.weights
+
+    @property
+    def kept_epoch(self) -> int:
+        """The epoch that the kept weights come from, finished or not."""
+        if self.best_weights:
+            return self.state.best_epoch
+        return self.state.epochs_begun

@@ -1,0 +1,67 @@
+"""Fixtures for running commands in-process, each test in a working directory of its own."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from nirtrain.cli import run_command
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        """Standard output, as one JSON value on each line."""
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture(scope="session")
+def repository():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """`cli("train", path)` runs in `tmp_path`; with `status=N` it also asserts the exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=None):
+        capsys.readouterr()
+        result = Result(run_command([str(part) for part in arguments]), *capsys.readouterr())
+        assert status in (None, result.status), result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def write_config(tmp_path):
+    """Writes small.yaml, with the given keys changed, for 90 6x6 images of three classes."""
+    chance = np.random.default_rng(0)
+    for name, count in ("train", 90), ("test", 30):
+        labels = np.arange(count) % 3
+        images = chance.integers(0, 160, (count, 6, 6), np.uint8)
+        images[np.arange(count), 2 * labels] += 90
+        np.savez(tmp_path / f"{name}.npz", x=images, y=labels)
+
+    def write(data=None, **changes):
+        config = {
+            "epochs": 3,
+            "data": {"train": "train.npz", "test": "test.npz", "validation": 0.2} | (data or {}),
+            "model": {"layers": [{"type": "dense", "units": 8}, "relu", "dense"]},
+            "lr": 0.03,
+            "minibatch": 16,
+        }
+        path = tmp_path / "small.yaml"
+        path.write_text(yaml.safe_dump(config | changes))
+        return path
+
+    return write
