@@ -69,11 +69,13 @@ def _layer(kind: str, options: dict[str, Any], shape: Shape, outputs: int) -> La
         case "residual":
             inner = trace(options["layers"], shape, outputs)
             output = inner[-1].output
+            stride = math.prod(layer.stride for layer in inner)
             shortcut = None
             if output != shape:
-                stride = math.prod(layer.stride for layer in inner)
                 shortcut = _sliding("conv", {"bias": False}, shape, 1, stride, output[2])
-            return Layer(kind, options, shape, output, inner=inner, shortcut=shortcut)
+            return Layer(
+                kind, options, shape, output, stride=stride, inner=inner, shortcut=shortcut
+            )
     return Layer(kind, options, shape, shape)
 
 

@@ -1,0 +1,124 @@
+"""The PyTorch modules that match a layer list, under the names of `model.safetensors`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from benchmarks.layers import Layer
+
+
+class Model(nn.Module):
+    """Takes (samples, channels, height, width), or rows if the first layer is dense.
+
+    `for_speed` gives up two details that cost PyTorch time: batch norm spans the whole batch
+    instead of groups, and a dense layer flattens channels-last, which needs no copy.
+    """
+
+    def __init__(self, layers: Sequence[Layer], for_speed: bool = False) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*(_module(layer, for_speed) for layer in layers))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layers(x).flatten(1)
+
+
+class Residual(nn.Module):
+    def __init__(self, layer: Layer, for_speed: bool) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*(_module(inner, for_speed) for inner in layer.inner))
+        self.shortcut = _module(layer.shortcut, for_speed) if layer.shortcut else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner, skipped = self.layers(x), self.shortcut(x)
+        if skipped.shape[2:] > inner.shape[2:] > ():  # A pool dropped an odd row or column.
+            skipped = skipped[:, :, : inner.shape[2], : inner.shape[3]]
+        return skipped.reshape_as(inner) + inner
+
+
+class Dense(nn.Linear):
+    def __init__(self, layer: Layer, channels_last: bool) -> None:
+        super().__init__(layer.fan_in, layer.output[2], **_given(layer, bias="bias"))
+        self.channels_last = channels_last
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() == 4:
+            x = (x.permute(0, 2, 3, 1) if self.channels_last else x).flatten(1)
+        return super().forward(x)
+
+
+class Conv(nn.Conv2d):
+    def __init__(self, layer: Layer) -> None:
+        (top, bottom), (left, right) = layer.padding
+        sizes = layer.input[2], layer.output[2], layer.window, layer.stride, (top, left)
+        super().__init__(*sizes, **_given(layer, bias="bias"))
+        self.odd_padding = (0, right - left, 0, bottom - top)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() == 2:
+            x = x[:, :, None, None]
+        return super().forward(functional.pad(x, self.odd_padding) if any(self.odd_padding) else x)
+
+
+class GhostBatchNorm(nn.BatchNorm2d):
+    """PyTorch's batch norm on each group; the running statistics take the groups' weighted mean."""
+
+    def __init__(self, layer: Layer) -> None:
+        super().__init__(layer.input[2], **_given(layer, eps="eps", momentum="momentum"))
+        self.group = layer.options.get("group", 128)
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        """Rows and images will both do."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(x)
+        running = torch.stack([self.running_mean, self.running_var])
+        outputs, moved, counted = [], torch.zeros_like(running), 0
+        for group in x.split(self.group):
+            mean, variance = running[0].clone(), running[1].clone()
+            # The form in `functional` refuses a group of one value per channel.
+            settings = True, self.momentum, self.eps, False
+            outputs.append(
+                torch.batch_norm(group, self.weight, self.bias, mean, variance, *settings)
+            )
+            if group.numel() > self.num_features:
+                moved += len(group) * torch.stack([mean, variance])
+                counted += len(group)
+        if counted:
+            self.running_mean, self.running_var = moved / counted
+        return torch.cat(outputs)
+
+
+def _module(layer: Layer, for_speed: bool) -> nn.Module:
+    match layer.kind:
+        case "dense":
+            return Dense(layer, channels_last=for_speed)
+        case "conv":
+            return Conv(layer)
+        case "residual":
+            return Residual(layer, for_speed)
+        case "batch_norm" if for_speed:
+            return (nn.BatchNorm1d if layer.input[:2] == (1, 1) else nn.BatchNorm2d)(layer.input[2])
+        case "batch_norm":
+            return GhostBatchNorm(layer)
+        case "max_pool":
+            return nn.MaxPool2d(layer.window, layer.stride)
+        case "avg_pool":
+            return nn.AvgPool2d(layer.window, layer.stride)
+        case "global_avg_pool":
+            return nn.AdaptiveAvgPool2d(1)
+        case "dropout":
+            return nn.Dropout(**_given(layer, p="rate"))
+        case "relu":
+            return nn.ReLU(inplace=for_speed)
+        case "leaky_relu":
+            return nn.LeakyReLU(inplace=for_speed, **_given(layer, negative_slope="slope"))
+    return {"sigmoid": nn.Sigmoid, "tanh": nn.Tanh, "gelu": nn.GELU}[layer.kind]()
+
+
+def _given(layer: Layer, **ours: str) -> dict[str, Any]:
+    """The options that the config states, under PyTorch's names."""
+    return {theirs: layer.options[key] for theirs, key in ours.items() if key in layer.options}

@@ -1,0 +1,49 @@
+"""What the commands share: their common options, alternating rounds, and Markdown tables."""
+
+import argparse
+import statistics
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+
+def command_line(description: str | None, reads_data: bool = True) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    if reads_data:
+        parser.add_argument(
+            "--data",
+            type=lambda text: Path(text).resolve(),
+            default="data",
+            help="the folder that holds mnist/, fashion-mnist/ and cifar10/ (default: data)",
+        )
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each thing (default: 3)")
+    return parser
+
+
+def medians(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Take the measures in turn, so that a slow spell of the machine falls on all alike."""
+    taken = [[measure() for measure in measures.values()] for _ in range(rounds)]
+    return dict(zip(measures, map(statistics.median, zip(*taken, strict=True)), strict=True))
+
+
+def print_header(*titles: str) -> None:
+    print()
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_table(titles: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    print_header(*titles)
+    for row in rows:
+        print_row(*row)
+
+
+def thousands(rate: float) -> str:
+    return f"{rate / 1000:,.{0 if rate >= 1e5 else 1 if rate >= 1e4 else 2}f}k"
+
+
+def megabytes(count: float) -> str:
+    return f"{count / 1e6:,.0f} MB"

@@ -1,0 +1,144 @@
+"""Samples per second of nirtrain and its peers, in training and in evaluation."""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+from benchmarks import processes
+from benchmarks.arrays import write_arrays
+from benchmarks.contenders import PEERS, Timing, Worker, time_training
+from benchmarks.limit import peak_flops, widest_lanes
+from benchmarks.reporting import command_line, megabytes, print_table, thousands
+from benchmarks.workloads import SEVEN, Workload, describe, draw, named
+
+OURS = "nirtrain"
+TASKS = ("train", "eval")
+
+Timers = Mapping[str, Callable[[], Timing]]
+Result = dict[str, Timing]
+"""Each contender's median rate and peak memory."""
+
+
+@contextmanager
+def warmed_up(workload: Workload, options: argparse.Namespace) -> Iterator[dict[str, Timers]]:
+    """Start the contenders and let them compile; gives each task's timers."""
+    settings = processes.AVX2_SETTINGS if options.avx2 else {}
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        arrays = write_arrays(workload, options.data, folder)
+        workers = {
+            name: stack.enter_context(closing(Worker(name, workload, arrays, settings)))
+            for name in options.contenders
+            if name != OURS or "eval" in options.tasks
+        }
+
+        def warm_up(name: str) -> None:
+            for task in options.tasks:
+                if (name, task) != (OURS, "train"):
+                    workers[name].time(task, 0)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(warm_up, workers))
+
+        def timer(name: str, task: str) -> Callable[[], Timing]:
+            if (name, task) == (OURS, "train"):
+                return partial(time_training, workload, arrays, options.span, settings)
+            return partial(workers[name].time, task, options.span)
+
+        yield {
+            task: {name: timer(name, task) for name in options.contenders} for task in options.tasks
+        }
+
+
+def race(timers: Timers, rounds: int) -> Result:
+    """Alternate the contenders. A peer under half the best peer's pace is not timed again."""
+    timings: dict[str, list[Timing]] = {name: [] for name in timers}
+    running = list(timers)
+    for _ in range(rounds):
+        for name in running:
+            timings[name].append(timers[name]())
+        best = {name: max(timing.rate for timing in timings[name]) for name in running}
+        pace = max((rate for name, rate in best.items() if name != OURS), default=0)
+        running = [name for name in running if name == OURS or best[name] >= pace / 2]
+    return {
+        name: Timing(statistics.median(t.rate for t in taken), max(t.peak_bytes for t in taken))
+        for name, taken in timings.items()
+    }
+
+
+def summarize(workload: Workload, task: str, result: Result, flops: float) -> dict[str, str]:
+    row = {task.capitalize(): workload.name}
+    row |= {name: thousands(timing.rate) for name, timing in result.items()}
+    if (ratio := lead(result)) is not None:
+        row["Ratio"] = f"{ratio:.2f}x"
+    limit = flops / workload.flops(task)
+    row["Limit"] = thousands(limit)
+    if OURS in result:
+        row["Share of limit"] = f"{result[OURS].rate / limit:.0%}"
+    if task == "train":  # A peer's process has trained too by the time it evaluates.
+        for title, name in ("Memory", OURS), ("Best peer's", best_peer(result)):
+            if name in result:
+                row[title] = megabytes(result[name].peak_bytes)
+    return row
+
+
+def best_peer(result: Result) -> str | None:
+    return max(set(result) - {OURS}, key=lambda name: result[name].rate, default=None)
+
+
+def lead(result: Result) -> float | None:
+    peer = best_peer(result)
+    return result[OURS].rate / result[peer].rate if peer and OURS in result else None
+
+
+def parse_options() -> argparse.Namespace:
+    parser = command_line(__doc__)
+    add = parser.add_argument
+    add("--workloads", nargs="+", type=named, default=SEVEN, help="names, or draw-SEED-INDEX")
+    add("--draws", type=int, help="time this many drawn nets instead")
+    add("--seed", type=int, default=0, help="of the draws")
+    add("--tasks", nargs="+", choices=TASKS, default=TASKS)
+    add("--contenders", nargs="+", choices=(OURS, *PEERS), default=(OURS, *PEERS))
+    add("--threads", type=int, default=len(processes.CORES))
+    add("--span", type=float, default=0.5, help="seconds in one timing (default: 0.5)")
+    add("--avx2", action="store_true", help="hold every contender to AVX2")
+    add("--prepare", action="store_true", help="only fill the compilers' caches; time nothing")
+    options = parser.parse_args()
+    if options.draws:
+        options.workloads = [draw(options.seed, index) for index in range(options.draws)]
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    rows: dict[str, list[dict[str, str]]] = {task: [] for task in options.tasks}
+    leads: dict[str, list[float]] = {task: [] for task in options.tasks}
+    with processes.on_cores(options.threads):
+        flops = peak_flops(8 if options.avx2 else widest_lanes())
+        for workload in options.workloads:
+            net = f"{describe(workload.traced)}; {workload.batch}; {workload.optimizer}"
+            print(f"{workload.name}: {workload.data}; {net}", file=sys.stderr)
+            with warmed_up(workload, options) as tasks:
+                for task in () if options.prepare else tasks:
+                    result = race(tasks[task], options.rounds)
+                    rows[task].append(summarize(workload, task, result, flops))
+                    leads[task] += filter(None, [lead(result)])
+                    print("  ", *rows[task][-1].values(), task, file=sys.stderr)
+    if options.prepare:
+        return
+    print(f"Samples per second. Threads: {options.threads}. Limit: {flops / 1e9:.0f} GFLOP/s.")
+    for task, ratios in leads.items():
+        print_table(rows[task][0], (row.values() for row in rows[task]))
+        if ratios:
+            mean = statistics.geometric_mean(ratios)
+            print(f"\nGeometric mean {mean:.2f}x the best peer; lowest {min(ratios):.2f}x.")
+
+
+if __name__ == "__main__":
+    main()
