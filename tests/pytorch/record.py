@@ -1,0 +1,147 @@
+"""Train every case in PyTorch, in float64, and save what happened.
+
+    python -m tests.pytorch.record
+
+Run it again after changing a case, or the way that dropout draws its masks.
+"""
+
+import zlib
+
+import numpy as np
+import torch
+from safetensors.numpy import save_file
+from torch import nn
+from torch.nn import functional
+
+from benchmarks.layers import trace
+from benchmarks.peers.torch_model import Model
+from nirtrain.backends.special import chance
+from nirtrain.random import Stream
+from tests.pytorch.cases import (
+    BATCH,
+    CASES,
+    EPOCHS,
+    RATES,
+    RECORDING,
+    SAMPLES,
+    SEED,
+    starting_weights,
+)
+
+
+def batches():
+    """Each step's samples, by a plain Fisher-Yates shuffle, and their dropout keys."""
+    draws = iter(Stream(SEED).bits(EPOCHS * (SAMPLES - 1)).tolist())
+    for epoch in range(1, EPOCHS + 1):
+        order = list(range(SAMPLES))
+        for i in range(SAMPLES - 1, 0, -1):
+            j = next(draws) % (i + 1)
+            order[i], order[j] = order[j], order[i]
+        keys = Stream(SEED).child("dropout", epoch).bits(SAMPLES).astype(np.uint32)
+        for start in range(0, SAMPLES, BATCH):
+            yield order[start : start + BATCH], keys[start : start + BATCH]
+
+
+class OurMasks(nn.Module):
+    """Dropout that zeroes the values which nirtrain would: the one thing taken on trust."""
+
+    def __init__(self, name, rate):
+        super().__init__()
+        self.salt, self.rate, self.keys = zlib.crc32(name.encode()), rate, None
+
+    def forward(self, x):
+        if not self.training:
+            return x
+        last = x.movedim(1, -1)
+        draws = chance(np.arange(last[0].numel(), dtype=np.uint32), self.salt, self.keys[:, None])
+        kept = torch.from_numpy(draws >= self.rate).reshape(last.shape)
+        return x * kept.movedim(-1, 1) / (1 - self.rate)
+
+
+def build(case):
+    model = Model(trace(case.layers, case.shape, case.classes or 1)).double()
+    for name, module in list(model.named_modules()):
+        if isinstance(module, nn.Dropout):
+            model.set_submodule(name, OurMasks(name, module.p))
+    weights = starting_weights({name: array.shape for name, array in saved(model).items()})
+    model.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    return model
+
+
+def saved(model):
+    state = model.state_dict()
+    return {name: state[name].numpy() for name in state if "num_batches_tracked" not in name}
+
+
+def criterion(case, all_targets):
+    """The function from outputs and targets to each sample's loss."""
+    options = dict(case.loss)
+    kind = options.pop("type")
+    if kind == "cross_entropy":
+        if options.pop("class_weight", None):
+            inverse = 1 / torch.bincount(all_targets).double()
+            options["weight"] = inverse / inverse[all_targets].mean()
+        return nn.CrossEntropyLoss(reduction="none", **options)
+    distance = {"mse": nn.MSELoss, "mae": nn.L1Loss, "huber": nn.HuberLoss}[kind]
+
+    def losses(outputs, targets):
+        wanted = functional.one_hot(targets, case.classes) if case.classes else targets[:, None]
+        return distance(reduction="none", **options)(outputs, wanted.double()).mean(1)
+
+    return losses
+
+
+def stepper(case, model):
+    """The function that updates the model from its gradients, at a given rate."""
+    options = dict(case.optimizer)
+    kind, clip_norm = options.pop("type"), options.pop("clip_norm", None)
+    classic = kind == "sgd" and options.pop("form", "classic") == "classic"
+    groups = [
+        {"params": [p for p in model.parameters() if p.dim() > 1]},
+        {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0},
+    ]
+    rule = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[kind]
+    optimizer = rule(groups, **options)
+    decays = [group["weight_decay"] for group in optimizer.param_groups]
+
+    def step(rate):
+        if clip_norm:
+            nn.utils.clip_grad_norm_(model.parameters(), clip_norm)
+        # PyTorch's SGD is the classic form if its rate is 1 and its input carries ours.
+        inside, outside = (rate, 1) if classic else (1, rate)
+        for group, decay in zip(optimizer.param_groups, decays, strict=True):
+            group.update(lr=outside, weight_decay=decay * inside)
+            for parameter in group["params"]:
+                parameter.grad *= inside
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def trajectory(case):
+    inputs, targets = map(torch.from_numpy, case.data())
+    inputs = inputs.double().permute(0, 3, 1, 2).contiguous()
+    targets = targets.long() if case.classes else targets
+    model = build(case)
+    score, step = criterion(case, targets), stepper(case, model)
+    means = []
+    for rate, (rows, keys) in zip(RATES, batches(), strict=True):
+        for module in model.modules():
+            if isinstance(module, OurMasks):
+                module.keys = keys
+        loss = score(model(inputs[rows]), targets[rows]).mean()
+        loss.backward()
+        step(rate)
+        means.append(loss.item())
+    final = score(model.eval()(inputs), targets).detach().numpy()
+    return {"step_losses": np.array(means), "final_losses": final, **saved(model)}
+
+
+if __name__ == "__main__":
+    arrays = {
+        f"{name}/{key}": np.ascontiguousarray(array)
+        for name, case in CASES.items()
+        for key, array in trajectory(case).items()
+    }
+    save_file(arrays, RECORDING, {"torch": str(torch.__version__)})
