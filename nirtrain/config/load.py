@@ -40,8 +40,13 @@ class LoadedConfig:
             raise ConfigError([Problem(place, error.key, error.problem)]) from None
 
 
-def load_config(source: ConfigSource, overrides: Sequence[str] = ()) -> LoadedConfig:
-    """Read a YAML file or a dict and apply each `KEY=VALUE`; raise all its problems at once."""
+def load_config(
+    source: ConfigSource, overrides: Sequence[str] = (), varied: Sequence[str] = ()
+) -> LoadedConfig:
+    """Read a YAML file or a dict and apply each `KEY=VALUE`; raise all its problems at once.
+
+    `varied` are a sweep's overrides, which apply last.
+    """
     problems: list[Problem] = []
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for a file named ~x)
@@ -56,11 +61,12 @@ def load_config(source: ConfigSource, overrides: Sequence[str] = ()) -> LoadedCo
     expected = Expected().add(Config)
     tree = expand(tree, expected)
     notes: list[str] = []
-    for override in overrides:
-        try:
-            tree = apply(tree, override, expected, notes)
-        except ConfigError as error:
-            problems += error.problems
+    for option, changes in ("--set", overrides), ("--vary", varied):
+        for change in changes:
+            try:
+                tree = apply(tree, option, change, expected, notes)
+            except ConfigError as error:
+                problems += error.problems
     try:
         config = Config.model_validate(read(tree, expected))
     except ValidationError as failure:

@@ -1,5 +1,6 @@
 """The `model` section: layers and initial weights."""
 
+from math import lcm
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -139,8 +140,10 @@ class ModelConfig(Section):
     )
 
 
-def largest_group(layers: list[LayerConfig]) -> int:
-    """The most samples that any batch norm among `layers` needs at once."""
+def batch_norm_group(layers: list[LayerConfig]) -> int:
+    """The fewest samples that make whole groups for every batch norm among `layers`."""
     groups = [layer.group for layer in layers if isinstance(layer, BatchNormConfig)]
-    groups += [largest_group(layer.layers) for layer in layers if isinstance(layer, ResidualConfig)]
-    return max(groups, default=1)
+    groups += [
+        batch_norm_group(layer.layers) for layer in layers if isinstance(layer, ResidualConfig)
+    ]
+    return lcm(*groups)

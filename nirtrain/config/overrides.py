@@ -2,7 +2,9 @@
 
 import re
 
-from nirtrain.config.document import parse
+import yaml
+
+from nirtrain.config.document import LOADER, parse
 from nirtrain.config.expected import Expected, expand, is_null
 from nirtrain.config.tree import (
     ConfigError,
@@ -24,10 +26,18 @@ def split_key(text: str) -> Key:
     return tuple(int(part) if INDEX.fullmatch(part) else part for part in parts)
 
 
-def apply(root: Node, override: str, expected: Expected, notes: list[str]) -> Node:
+def split_values(text: str, place: Place, key: Key) -> list[str]:
+    """The items of the YAML list `[text]`, each as it was typed."""
+    listed = f"[{text}]"
+    parse(listed, place, key)  # refuses what is malformed or past the limits
+    items = yaml.compose(listed, LOADER).value
+    return [listed[item.start_mark.index : item.end_mark.index] for item in items]
+
+
+def apply(root: Node, option: str, override: str, expected: Expected, notes: list[str]) -> Node:
     """The expanded tree `root` with one value replaced."""
     name, equals, text = override.partition("=")
-    place = Place(f"--set {shortened(override)}")
+    place = Place(f"{option} {shortened(override)}")
     key = split_key(name)
     if not equals or "" in key:
         raise ConfigError([Problem(place, (), "write KEY=VALUE, as in --set lr.base=0.01")])

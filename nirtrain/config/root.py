@@ -8,7 +8,7 @@ from nirtrain.config.data import DataConfig
 from nirtrain.config.loss import LossConfig
 from nirtrain.config.lr import LrConfig, PlateauConfig, falls
 from nirtrain.config.minibatch import MinibatchConfig, ReplaceDecayConfig
-from nirtrain.config.model import ModelConfig, largest_group
+from nirtrain.config.model import ModelConfig, batch_norm_group
 from nirtrain.config.optimizer import AdamConfig, OptimizerConfig
 from nirtrain.config.section import ConflictError, Count, NonNegative, Section, Seed, Shorthand
 
@@ -76,7 +76,11 @@ class Config(Section):
     @classmethod
     def _fits_the_run(cls, minibatch: MinibatchConfig, info: ValidationInfo) -> MinibatchConfig:
         model, lr, epochs = map(info.data.get, ("model", "lr", "epochs"))
-        if model and minibatch.micro and minibatch.micro < (group := largest_group(model.layers)):
+        if (
+            model
+            and minibatch.micro
+            and minibatch.micro < (group := batch_norm_group(model.layers))
+        ):
             problem = f"cannot hold a batch_norm group of {group}; raise it, or lower `group`"
             raise ConflictError(("micro",), problem)
         replaces = isinstance(minibatch.schedule, ReplaceDecayConfig)
