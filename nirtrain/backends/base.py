@@ -1,0 +1,230 @@
+"""What a back end supplies. Layers, losses and optimizers are written once, on top of this.
+
+A `Recorder` takes down the operations of one pass over a fixed number of samples, and gives a
+`Program` that replays them. Nothing is computed while recording.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from nirtrain.backends.window import Shape, Window
+
+Memory: TypeAlias = Any
+"""An array that lives where the back end computes. A slice of it is a view."""
+
+Tensor: TypeAlias = Any
+"""A value inside a pass. Outside its back end, only `.shape` means anything: (samples, height,
+width, channels), where an axis of length 1 broadcasts."""
+
+Formula: TypeAlias = Callable[..., Any]
+"""A plain, branch-free function of NumPy arrays, which gives one result or a tuple of them. It may
+use arithmetic, comparisons, `np.where`, `np.abs`, `np.sqrt` and what `backends.special` has."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A `rows` x `columns` block of a flat array, in the layout of `Backend.pack`."""
+
+    memory: Memory
+    offset: int
+    rows: int
+    columns: int
+
+
+@dataclass(frozen=True)
+class Images:
+    """Samples as they are stored, and how a pass reads them."""
+
+    inputs: Memory
+    """(rows, height, width, channels), of the file's own type."""
+
+    order: Memory
+    """For each position, the int64 row to read."""
+
+    offset: NDArray[np.float32]
+    scale: NDArray[np.float32]
+    """Per channel: a pass sees `(inputs - offset) * scale`."""
+
+    moves: Memory | None = None
+    """For each position, int32 (flip, down, right, top, left). The normalized image is mirrored if
+    `flip`, then moved, then loses the square of side `cutout` at (top, left). Gaps are zero."""
+
+    cutout: int = 0
+
+
+class Program(ABC):
+    @abstractmethod
+    def run(self, position: int = 0, repeats: int = 1) -> None:
+        """Replay `repeats` passes, over consecutive samples from `position` on."""
+
+
+class Recorder(ABC):
+    """Records one pass over `samples` samples.
+
+    With `accumulate`, operations that write a gradient add to it instead.
+    """
+
+    def __init__(self, samples: int, accumulate: bool) -> None:
+        self.samples = samples
+        self.accumulate = accumulate
+
+    @abstractmethod
+    def finish(self) -> Program: ...
+
+    # In and out
+
+    @abstractmethod
+    def gather(self, images: Images) -> Tensor: ...
+
+    @abstractmethod
+    def take(self, values: Memory) -> Tensor:
+        """One number for each sample, from an array with one for each position."""
+
+    @abstractmethod
+    def put(self, x: Tensor, values: Memory) -> None:
+        """Write each sample's channels to its position's row."""
+
+    @abstractmethod
+    def per_repeat(self, values: Memory) -> Tensor:
+        """The number `values[r]` in the `r`th repeat of a run."""
+
+    @abstractmethod
+    def constant(self, values: NDArray[np.float64]) -> Tensor:
+        """From an array of shape (1, channels) or (samples, 1)."""
+
+    @abstractmethod
+    def vector(self, row: Matrix) -> Tensor:
+        """A one-row matrix as one number for each channel."""
+
+    @abstractmethod
+    def uniform(self, keys: Memory, salt: int, shape: Shape) -> Tensor:
+        """`special.chance` of each element's index, `salt` and its position's uint32 key."""
+
+    @abstractmethod
+    def reshape(self, x: Tensor, shape: Shape) -> Tensor: ...
+
+    # Element-wise formulas and reductions
+
+    @abstractmethod
+    def map(self, formula: Formula, *operands: Tensor | float, shape: Shape | None = None) -> Any:
+        """The formula's result or results, broadcast to `shape` if one is given."""
+
+    @abstractmethod
+    def mean_pixels(self, formula: Formula, *operands: Tensor | float) -> Any:
+        """Like `map`, then the mean over each sample's height and width."""
+
+    @abstractmethod
+    def mean_groups(self, group: int, *tensors: Tensor) -> list[Tensor]:
+        """For tensors of one pixel, give each sample the mean of its run of `group` samples."""
+
+    @abstractmethod
+    def sum_channels(self, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The index of each sample's first largest channel, and its value."""
+
+    @abstractmethod
+    def count_equal(self, a: Tensor, b: Tensor, counter: Memory) -> None:
+        """Add the number of samples on which `a` and `b` agree to an int64 counter."""
+
+    @abstractmethod
+    def column_sums(self, x: Tensor, gradient: Matrix) -> None:
+        """Sum over everything but the channels."""
+
+    # Windows. A weight has a row for each (window row, window column, input channel).
+
+    @abstractmethod
+    def conv(self, x: Tensor, weight: Matrix, bias: Matrix | None, window: Window) -> Tensor: ...
+
+    @abstractmethod
+    def conv_input_gradient(
+        self, dy: Tensor, weight: Matrix, window: Window, shape: Shape
+    ) -> Tensor: ...
+
+    @abstractmethod
+    def conv_weight_gradient(
+        self, x: Tensor, dy: Tensor, window: Window, gradient: Matrix
+    ) -> None: ...
+
+    @abstractmethod
+    def max_pool(self, x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+        """Each window's maximum, and the first place in the window that holds it."""
+
+    @abstractmethod
+    def avg_pool(self, x: Tensor, window: Window) -> Tensor: ...
+
+    @abstractmethod
+    def pool_gradient(
+        self, dy: Tensor, choice: Tensor | None, window: Window, shape: Shape
+    ) -> Tensor:
+        """Send `dy` to the places that `max_pool` chose or, with no `choice`, share it evenly."""
+
+    # Flat arrays
+
+    @abstractmethod
+    def squared_norm(self, values: Memory) -> Tensor: ...
+
+    @abstractmethod
+    def update(
+        self, rule: Formula, gradient: Memory, state: Sequence[Memory], *numbers: Tensor | float
+    ) -> None:
+        """In place, `state = rule(gradient, *state, *numbers)`."""
+
+
+class Backend(ABC):
+    """The defaults suit a back end that computes in this process's memory."""
+
+    name: str
+    dtype: np.dtype[Any] = np.dtype(np.float32)
+
+    @abstractmethod
+    def recorder(self, samples: int, accumulate: bool = False) -> Recorder: ...
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike | None = None) -> Memory:
+        return np.zeros(shape, dtype or self.dtype)
+
+    def hold(self, inputs: NDArray[Any]) -> Memory:
+        """Make a data set readable by `gather`."""
+        return inputs
+
+    def read(self, memory: Memory) -> NDArray[Any]:
+        """A copy on the host."""
+        return np.array(memory)
+
+    def write(self, memory: Memory, values: NDArray[Any] | float) -> None:
+        memory[...] = values
+
+    def pack(self, matrix: NDArray[Any]) -> NDArray[Any]:
+        """A matrix as it lies in a flat array. Whatever is added must be zeros."""
+        return matrix.reshape(-1)
+
+    def unpack(self, packed: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
+        return packed.reshape(rows, columns)
+
+    def packed_size(self, rows: int, columns: int) -> int:
+        return rows * columns
+
+    def shuffled(self, rows: NDArray[np.int64], partners: NDArray[np.int64]) -> NDArray[np.int64]:
+        """A copy of `rows` after the swaps of `random.shuffle_partners`."""
+        order = rows.tolist()
+        swap_down(order, partners.tolist())
+        return np.array(order, np.int64)
+
+
+def swap_down(order: Any, partners: Any) -> None:
+    for i in range(len(order) - 1, 0, -1):
+        j = partners[i]
+        order[i], order[j] = order[j], order[i]
+
+
+def result_count(formula: Formula, operands: int) -> int | None:
+    """The length of the tuple that a formula gives, or None if it gives a single result."""
+    with np.errstate(all="ignore"):
+        results = formula(*np.ones(operands, np.float32))
+    return len(results) if isinstance(results, tuple) else None

@@ -1,0 +1,56 @@
+"""Functions for formulas. A back end registers its own `exp`, `log` and `as_float`."""
+
+import math
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+
+def identity(x: Any) -> Any:
+    return x
+
+
+@singledispatch
+def exp(x: Any) -> Any:
+    return np.exp(x)
+
+
+@singledispatch
+def log(x: Any) -> Any:
+    return np.log(x)
+
+
+@singledispatch
+def as_float(bits: Any) -> Any:
+    return bits.astype(np.float32)
+
+
+def polynomial(x: Any, *coefficients: float) -> Any:
+    """By Horner's rule, from the highest power down."""
+    total: Any = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = total * x + coefficient
+    return total
+
+
+def normal_cdf(x: Any) -> Any:
+    """Exact in float64; otherwise within 1e-7 (Abramowitz and Stegun, 26.2.17)."""
+    if getattr(x, "dtype", None) == np.float64:
+        return 0.5 * np.vectorize(math.erfc, otypes=[np.float64])(-x / math.sqrt(2))
+    t = 1 / (1 + 0.2316419 * np.abs(x))
+    series = polynomial(t, 1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)
+    tail = normal_density(x) * t * series
+    return np.where(x < 0, tail, 1 - tail)
+
+
+def normal_density(x: Any) -> Any:
+    return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+
+
+def chance(index: Any, salt: Any, key: Any) -> Any:
+    """A number in [0, 1) from three uint32 values, by MurmurHash3's finalizer (Austin Appleby)."""
+    bits = (index * 0x9E3779B1 + salt) ^ key
+    bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
+    bits = (bits ^ (bits >> 13)) * 0xC2B2AE35
+    return as_float(bits >> 8) * 2.0**-24

@@ -1,0 +1,1 @@
+"""Layers, losses and initial weights, written once over the operations of any back end."""

@@ -1,0 +1,45 @@
+"""Adam (Kingma and Ba 2015) and AdamW (Loshchilov and Hutter 2019)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.config.optimizer import AdamConfig
+from nirtrain.optim.base import Optimizer, flushed
+
+
+def adam(
+    total: Any,
+    weight: Any,
+    mean: Any,
+    square: Any,
+    scale: Any,
+    decay: Any,
+    mean_gain: Any,
+    square_gain: Any,
+    coupled: Any,
+    step_size: Any,
+    eps: Any,
+    shrink_rate: Any,
+) -> tuple[Any, Any, Any]:
+    """Both bias corrections are folded into `step_size` and `eps`."""
+    gradient = total * scale + coupled * decay * weight
+    mean = flushed(mean + mean_gain * (gradient - mean))
+    square = flushed(square + square_gain * (gradient * gradient - square))
+    move = step_size * mean / (np.sqrt(square) + eps)
+    return weight * (1 - shrink_rate * decay) - move, mean, square
+
+
+class Adam(Optimizer):
+    def __init__(self, config: AdamConfig) -> None:
+        self._config = config
+        self.rule = adam
+        self.state_names = ("mean", "square")
+        self.settings = (1 - config.betas[0], 1 - config.betas[1], float(config.type == "adam"))
+
+    def per_step(self, rates: NDArray[np.float64], steps: NDArray[np.int64]) -> list[Any]:
+        first, second = self._config.betas
+        root = np.sqrt(1 - second**steps)
+        shrink_rates = rates * (self._config.type == "adamw")
+        return [rates * root / (1 - first**steps), self._config.eps * root, shrink_rates]
