@@ -213,12 +213,12 @@ class Backend(ABC):
     def shuffled(self, rows: NDArray[np.int64], partners: NDArray[np.int64]) -> NDArray[np.int64]:
         """A copy of `rows` after the swaps of `random.shuffle_partners`."""
         order = rows.tolist()
-        swap_down(order, partners.tolist())
+        swap_down(order, partners.tolist(), len(order))
         return np.array(order, np.int64)
 
 
-def swap_down(order: Any, partners: Any) -> None:
-    for i in range(len(order) - 1, 0, -1):
+def swap_down(order: Any, partners: Any, count: int) -> None:
+    for i in range(count - 1, 0, -1):
         j = partners[i]
         order[i], order[j] = order[j], order[i]
 

@@ -44,7 +44,7 @@ class Network:
         self.chain = self._chain(model.layers, Place((), shape, follows_learning=False))
         self.slots = self.chain.slots
         self.batch_norms = [leaf for leaf in self.chain.leaves() if isinstance(leaf, BatchNorm)]
-        self.group = math.lcm(*(layer.config.group for layer in self.batch_norms))
+        self.group = configs.batch_norm_group(model.layers)
         """Micro-batches and processes take whole multiples of this many samples."""
         self.values_per_sample = math.prod(shape) + sum(map(_values, self.chain.leaves()))
         self.parameter_count = _parameters(self.chain)
@@ -63,11 +63,6 @@ class Network:
         """The most samples in one training pass. It follows from the config and shapes alone."""
         if asked is None:
             return max(self.samples_at_once() // self.group, 1) * self.group
-        if asked < self.group:
-            raise SettingError(
-                ("minibatch", "micro"),
-                f"batch norm needs {self.group} samples at once; raise `micro` or lower `group`",
-            )
         return asked // self.group * self.group
 
     def samples_at_once(self) -> int:

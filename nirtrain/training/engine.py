@@ -21,6 +21,7 @@ from nirtrain.training.feed import Feed
 from nirtrain.training.passes import STEPS_AT_ONCE, Passes
 
 LARGEST_INFERENCE_PASS = 1024
+EVERYTHING = slice(None)
 
 
 @dataclass(frozen=True)
@@ -123,54 +124,40 @@ class Engine:
                 self._update(batch_size).run()
         return self._outcome(self._feed, position, batch_size * len(rates))
 
-    def train_measuring(
-        self, position: int, batch_size: int, rate: float, steps_done: int, first_chunk: int
-    ) -> tuple[Outcome, float, float]:
-        """One step, with the squared norms of its first chunk's mean gradient and of its own.
-
-        The chunk is a multiple of `network.group`.
-        """
-        self._check_span(position, batch_size)
-        self._accumulate(position, first_chunk)
-        small = self._squared_norm() / first_chunk**2
-        self._accumulate(position + first_chunk, batch_size - first_chunk, afresh=False)
-        large = self._squared_norm() / batch_size**2
-        self._passes.set_rates(np.array([rate]), steps_done)
-        self._update(batch_size).run()
-        return self._outcome(self._feed, position, batch_size), small, large
-
-    def gradient(self, position: int, count: int) -> Arrays:
-        """The mean gradient of some training samples, with no update."""
+    def flat_gradient(self, position: int, count: int) -> NDArray[Any]:
+        """The summed gradient of some training samples, in the back end's layout. No update."""
         self._check_span(position, count)
         self._accumulate(position, count)
         self.backend.write(self._feed.correct, 0)
+        return self.backend.read(self._passes.gradient[self._passes.arena.learned])
+
+    def gradient(self, position: int, count: int) -> Arrays:
+        """Their mean gradient, by name."""
+        self.flat_gradient(position, count)
         totals = self._passes.arena.read(self._passes.gradient, statistics=False)
         return {name: total / count for name, total in totals.items()}
 
-    def infer(self, samples: Samples) -> Inference:
+    def infer(self, samples: Samples, span: slice = EVERYTHING) -> Inference:
         if self._inferred is None or self._inferred[0].samples is not samples:
             feed = Feed(samples, self._problem, self.backend)
             self._inferred = feed, lru_cache(2)(partial(self._passes.inference, feed))
         feed, programs = self._inferred
-        size = min(self.network.samples_at_once(), LARGEST_INFERENCE_PASS)
-        _cover(programs, 0, len(samples), size)
-        outcome = self._outcome(feed, 0, len(samples))
-        predictions = self.backend.read(feed.predictions)[:, 0].astype(np.int32)
-        outputs = self.backend.read(feed.outputs)
+        start, stop, _ = span.indices(len(samples))
+        # A power of two, so that spans of one are made of whole passes.
+        size = min(1 << self.network.samples_at_once().bit_length() - 1, LARGEST_INFERENCE_PASS)
+        _cover(programs, start, stop - start, size)
+        outcome = self._outcome(feed, start, stop - start)
+        predictions = self.backend.read(feed.predictions[span])[:, 0].astype(np.int32)
+        outputs = self.backend.read(feed.outputs[span])
         return Inference(outcome.losses, outcome.correct, outcome.errors, outputs, predictions)
 
     def _check_span(self, position: int, count: int) -> None:
         if position < 0 or position + count > len(self._feed.samples):
             raise IndexError(f"the epoch has no samples {position} to {position + count}")
 
-    def _accumulate(self, position: int, count: int, afresh: bool = True) -> None:
-        if afresh:
-            self.backend.write(self._passes.gradient, 0)
+    def _accumulate(self, position: int, count: int) -> None:
+        self.backend.write(self._passes.gradient, 0)
         _cover(self._accumulation, position, count, self.micro)
-
-    def _squared_norm(self) -> float:
-        gradient = self.backend.read(self._passes.gradient[self._passes.arena.learned])
-        return float(np.square(gradient, dtype=np.float64).sum())
 
     def _outcome(self, feed: Feed, position: int, count: int) -> Outcome:
         read, span = self.backend.read, slice(position, position + count)

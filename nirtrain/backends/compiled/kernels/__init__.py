@@ -1,0 +1,1 @@
+"""Each kernel, beside the function that adds a call of it to a job."""

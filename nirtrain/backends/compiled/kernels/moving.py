@@ -1,0 +1,151 @@
+"""Kernels that only move numbers: gather, copy, clear and transpose."""
+
+from nirtrain.backends.compiled.code import Code, Floats, Table
+from nirtrain.backends.compiled.driver import ALWAYS
+from nirtrain.backends.compiled.tape import ITEMS, Job, Ref, Times
+from nirtrain.backends.compiled.target import LANES, whole_vectors
+from nirtrain.backends.compiled.values import Int
+
+LOOK_AHEAD = 6
+"""Rows of a shuffled data set are asked for this many samples before they are needed."""
+
+
+def gather_kernel(
+    code: Code,
+    samples: Int,
+    inputs: Int,
+    order: Table,
+    last_position: Int,
+    position: Int,
+    size: Int,
+    offset: Floats,
+    scale: Floats,
+    out: Floats,
+    step: Int,
+    *,
+    dtype: str,
+    itemsize: int,
+) -> None:
+    def row_at(sample: Int) -> Int:
+        low, high = order[2 * sample] & 0xFFFFFFFF, order[2 * sample + 1]
+        address: Int = inputs + (low + (high << 32)) * size * itemsize
+        return address
+
+    full = size & -LANES
+    for sample in code.range(0, samples):
+        row, target = row_at(sample), out + sample * step
+        coming = row_at((sample + LOOK_AHEAD).at_most(last_position - position))
+        for i in code.range(0, full, LANES):
+            code.prefetch(coming + i * itemsize)
+            target[i] = (code.read(row + i * itemsize, dtype) - offset[i]) * scale[i]
+        code.prefetch(coming + size * itemsize - 1)
+        with code.when(full < size):
+            tail = code.read(row + full * itemsize, dtype, (size - full).first_lanes())
+            target[full] = (tail - offset[full]) * scale[full]
+
+
+def copy_kernel(
+    code: Code,
+    samples: Int,
+    rows: Int,
+    width: Int,
+    source: Int,
+    source_step: Int,
+    source_line: Int,
+    target: Floats,
+    target_step: Int,
+    target_line: Int,
+) -> None:
+    full = width & -LANES
+    tail = (width - full).first_lanes()
+    for sample in code.range(0, samples):
+        for row in code.range(0, rows):
+            start = source + 4 * (sample * source_step + row * source_line)
+            out = target + sample * target_step + row * target_line
+            for i in code.range(0, full, LANES):
+                out[i] = code.read(start + 4 * i, "float32")
+            with code.when(full < width):
+                out.store_some(full, code.read(start + 4 * full, "float32", tail), tail)
+
+
+def copy(
+    job: Job, source: Ref, source_line: int, target: Ref, target_line: int, rows: int, width: int
+) -> None:
+    """For each item, `rows` runs of `width` floats. Nothing else is read or written."""
+    job.call(
+        copy_kernel,
+        *(ITEMS, rows, width),
+        *(source.spanning((rows - 1) * source_line + width), source.step, source_line),
+        *(target.spanning((rows - 1) * target_line + width), target.step, target_line),
+    )
+    job.cost += 4 * rows * (whole_vectors(width) / LANES + 1)
+
+
+def clear_kernel(code: Code, target: Floats, count: Int) -> None:
+    for i in code.range(0, count, LANES):
+        target[i] = code.zeros
+
+
+def clear(job: Job, target: Ref) -> None:
+    job.call(clear_kernel, target, Times(target.step))
+    job.cost += 2 * target.step / LANES
+
+
+def transpose_kernel(
+    code: Code,
+    rows: Int,
+    columns: Int,
+    all_source: Floats,
+    source_line: Int,
+    all_target: Floats,
+    target_line: Int,
+    batches: Int,
+    source_step: Int,
+    target_step: Int,
+) -> None:
+    for batch in code.range(0, batches):
+        source, target = all_source + batch * source_step, all_target + batch * target_step
+        for row in code.range(0, rows, LANES):
+            real = (rows - row).first_lanes()
+            for column in code.range(0, columns, LANES):
+                block = [
+                    source[(row + i).at_most(rows - 1) * source_line + column] for i in range(LANES)
+                ]
+                # Four perfect shuffles of a 16 x 16 block transpose it.
+                half = LANES // 2
+                zips = [[j // 2 + j % 2 * LANES + base for j in range(LANES)] for base in (0, half)]
+                for _ in range(4):
+                    block = [block[i].shuffled(block[i + half], z) for i in range(half) for z in zips]
+                # Backwards, so that a row past the end is overwritten by the true last one.
+                for i in reversed(range(LANES)):
+                    line = (column + i).at_most(columns - 1)
+                    target[line * target_line + row] = real.choose(block[i], 0)
+
+
+def transpose(
+    job: Job,
+    source: Ref,
+    source_line: int,
+    target: Ref,
+    target_line: int,
+    size: tuple[int, int],
+    batches: tuple[int, int, int] | None = None,
+    moment: int = ALWAYS,
+) -> None:
+    """`size` is the source's rows and columns. Zeros fill the target's rows up to whole vectors.
+
+    `batches` is a count and the steps of source and target; by default there is one for each item.
+    """
+    rows, columns = size
+    count, source_step, target_step = batches or (1, 0, 0)
+    source_extent = (count - 1) * source_step + (rows - 1) * source_line + whole_vectors(columns)
+    target_extent = (count - 1) * target_step + (columns - 1) * target_line + whole_vectors(rows)
+    job.call(
+        transpose_kernel,
+        *size,
+        *(source.spanning(source_extent), source_line, target.spanning(target_extent), target_line),
+        *(batches or (ITEMS, source.step, target.step)),
+        moment=moment,
+    )
+    if moment == ALWAYS:
+        job.cost += 6 * count * whole_vectors(rows) * whole_vectors(columns) / LANES

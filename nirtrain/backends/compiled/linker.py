@@ -1,0 +1,200 @@
+"""Turns a tape into the driver's tables: cuts jobs into tasks, places memory, checks bounds."""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.backends.compiled import driver
+from nirtrain.backends.compiled.compiler import compile_kernel
+from nirtrain.backends.compiled.driver import (
+    FIRST,
+    NOTHING,
+    POSITION,
+    REPEAT,
+    SHARD,
+    THREAD,
+    CompiledProgram,
+)
+from nirtrain.backends.compiled.tape import Argument, Job, Offsets, Ref, Store, Tape, Times
+from nirtrain.backends.compiled.target import LANES, whole_vectors
+
+SMALLEST_TASK = 4_000
+"""Less work than this takes longer to hand to another core than to do."""
+
+USUAL_TASK = 400_000
+CACHED_FLOATS = 100_000
+"""What a grain of samples may take up, to stay in a core's second-level cache."""
+
+Term = tuple[int, int, int]
+
+
+def aligned_zeros(count: int, dtype: Any = np.float32) -> NDArray[Any]:
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    skip = -raw.ctypes.data % 64
+    return raw[skip : skip + size].view(dtype)
+
+
+class Linker:
+    def __init__(self, tape: Tape, threads: int, on_compile: Callable[[], None]) -> None:
+        self._tape = tape
+        self._threads = threads
+        self._on_compile = on_compile
+        self._stores = list(
+            dict.fromkeys(
+                argument.store
+                for stage in tape.stages
+                for job in stage
+                for call in job.calls
+                for argument in call.arguments
+                if isinstance(argument, Ref)
+            )
+        )
+        self._cuts = {job: cut for stage in tape.stages for job, cut in self._cut(stage).items()}
+        self._grains = {job: self._grain(job) for job in self._cuts}
+        self._room = {POSITION: sys.maxsize, REPEAT: sys.maxsize}
+        self._keep_alive: list[Any] = [store.array for store in self._stores]
+        self._addresses = self._place()
+
+    def program(self, workers: ThreadPoolExecutor) -> CompiledProgram:
+        calls: list[int] = []
+        queues: list[list[list[int]]] = [[] for _ in range(self._threads)]
+        limits = [[0] * self._threads]
+        for stage in self._tape.stages:
+            tasks, costs = [], []
+            for job in stage:
+                span = len(calls), len(calls := calls + self._encode(job))
+                for shard, (first, end) in enumerate(pairwise(self._cuts[job])):
+                    tasks.append([*span, first, end, self._grains[job], shard])
+                    costs.append(job.cost * (end - first) + 1)
+            total = sum(costs)
+            sharers = min(self._sharers(total), len(tasks))
+            for task, cost, reached in zip(tasks, costs, accumulate(costs), strict=True):
+                queues[int((reached - cost / 2) / total * sharers)].append(task)
+            limits.append([len(queue) for queue in queues])
+        busy = [thread for thread, queue in enumerate(queues) if queue or not thread]
+        starts = np.cumsum([0, *limits[-1][:-1]])
+        replay = compile_kernel(driver.replay, (), self._on_compile)
+        return CompiledProgram(
+            calls=np.array(calls, np.int64),
+            tasks=np.array([task for queue in queues for task in queue], np.int64),
+            limits=np.ascontiguousarray((np.array(limits, np.int64) + starts)[:, busy]),
+            samples=self._tape.samples,
+            positions=self._room[POSITION],
+            most_repeats=self._room[REPEAT],
+            driver=ctypes.CFUNCTYPE(None, ctypes.c_int64)(replay.address),
+            workers=workers,
+            keep_alive=self._keep_alive,
+        )
+
+    def _sharers(self, cost: float) -> int:
+        return max(min(self._threads, int(cost / SMALLEST_TASK)), 1)
+
+    def _cut(self, stage: list[Job]) -> dict[Job, list[int]]:
+        """The items at which each job's tasks begin and end."""
+        total = sum(job.cost * job.items for job in stage) + 1
+        sharers = self._sharers(total)
+        each = min(max(int(total / sharers / USUAL_TASK), 1), 8) if sharers > 1 else 1
+        cuts = {}
+        for job in stage:
+            unit = 1 if job.partial_floats else min(job.unit, max(job.items // (4 * sharers), 1))
+            units = -(-job.items // unit)
+            wanted = round(job.cost * job.items / total * sharers * each)
+            tasks = job.shards if job.partial_floats else min(max(wanted, 1), units)
+            cuts[job] = [min(units * i // tasks * unit, job.items) for i in range(tasks + 1)]
+        return cuts
+
+    def _grain(self, job: Job) -> int:
+        mine = [store for store in self._stores if job in store.jobs]
+        per_item = sum(store.size for store in mine if store.per == FIRST and not store.crossed)
+        per_item += sum(store.size for store in mine if store.per == FIRST and store.crossed) // 2
+        longest = max(end - first for first, end in pairwise(self._cuts[job]))
+        grain = min(max(CACHED_FLOATS // max(per_item, 1), job.unit), job.largest_grain)
+        if not any(store.is_local for store in mine):
+            grain = job.largest_grain
+        return longest if longest <= grain else max(grain // job.unit, 1) * job.unit
+
+    def _layout(self, store: Store) -> tuple[int, int]:
+        """How many copies of a store there are, and the floats in each."""
+        if store.is_local:
+            [job] = store.jobs
+            return self._threads, self._grains[job] * store.size
+        if store.per == SHARD:
+            return max(job.shards for job in store.jobs if job.partial_floats), store.size
+        return {NOTHING: 1, FIRST: self._tape.samples, THREAD: self._threads}[store.per], store.size
+
+    def _place(self) -> dict[Store, tuple[int, int]]:
+        """Each store's address and, if every thread has its own, the bytes between them."""
+        places, own, common = {}, 0, 0
+        for store in self._stores:
+            if store.array is None:
+                copies, floats = self._layout(store)
+                # The spare vector lets a kernel read a whole one at the end.
+                if store.is_local or store.per == THREAD:
+                    places[store], own = (True, own), own + whole_vectors(floats) + LANES
+                else:
+                    places[store] = False, common
+                    common += whole_vectors(copies * floats) + LANES
+        own += 1024  # beyond the reach of another core's prefetcher
+        slab = aligned_zeros(own * self._threads + common)
+        self._keep_alive.append(slab)
+        addresses = {s: (s.array.ctypes.data, 0) for s in self._stores if s.array is not None}
+        for store, (is_own, start) in places.items():
+            start += 0 if is_own else own * self._threads
+            addresses[store] = slab.ctypes.data + 4 * start, 4 * own * is_own
+        return addresses
+
+    def _encode(self, job: Job) -> list[int]:
+        words = []
+        for call in job.calls:
+            if len(call.arguments) > driver.MOST_ARGUMENTS:
+                raise ValueError(f"{call.kernel.__name__} has too many arguments")
+            address = compile_kernel(call.kernel, call.variant, self._on_compile).address
+            words += [address, call.moment, len(call.arguments)]
+            for argument in call.arguments:
+                if isinstance(argument, Ref):
+                    self._check(argument, job.items, call.kernel.__name__)
+                words += self._term(argument, job)
+        return words
+
+    def _term(self, argument: Argument, job: Job) -> Term:
+        if isinstance(argument, Times):
+            return 0, argument.factor, argument.variable
+        if isinstance(argument, Offsets):
+            items = 1 if argument.step is None else self._grains[job]
+            offsets = np.arange(items)[:, None] * (argument.step or 0) + argument.each
+            if offsets.max() >= 2**31:
+                raise ValueError("an offset outgrows 32 bits")
+            self._keep_alive.append(offsets.astype(np.int32))
+            return self._keep_alive[-1].ctypes.data, 0, NOTHING
+        if not isinstance(argument, Ref):
+            return argument, 0, NOTHING
+        array = argument.store.array
+        itemsize = 4 if array is None else array.itemsize
+        start, between_threads = self._addresses[argument.store]
+        start += itemsize * argument.offset
+        if between_threads:
+            return start, between_threads, THREAD
+        return start, itemsize * argument.step, argument.variable
+
+    def _check(self, ref: Ref, items: int, kernel: str) -> None:
+        """Kernels read through raw pointers, so each must be shown to stay in its store."""
+        store = ref.store
+        end = ref.offset + (ref.step if ref.extent is None else ref.extent)
+        if ref.variable in self._room:
+            fits = (store.size - end) // ref.step + 1
+            self._room[ref.variable] = min(self._room[ref.variable], fits)
+            return
+        size = store.size + (LANES if store.array is None else 0)
+        if ref.crosses:
+            end += (items - 1) * ref.step
+            if store.array is None and store.per != THREAD:
+                size += (self._layout(store)[0] - 1) * store.size
+        if ref.offset < 0 or end > size:
+            raise IndexError(f"{kernel} would reach element {end} of {size}")
