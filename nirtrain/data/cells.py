@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad")) | {0x2019
 
 def fold(word: str) -> str:
     """What spellings of one value share: `Yes`, `yes ` and `yes.`; or `1` and `1.0`."""
-    word = " ".join(unicodedata.normalize("NFC", word).translate(_INVISIBLE).casefold().split())
+    word = " ".join(unicodedata.normalize("NFKC", word).translate(_INVISIBLE).casefold().split())
     if number := _DECIMAL.fullmatch(word):
         sign, whole, fraction = number.groups("")
         return f"{sign}{whole}.{fraction}".rstrip(".")
@@ -65,6 +66,9 @@ class Column:
     words: list[str]
     """Distinct spellings. A blank cell is the empty word."""
 
+    unit: str = ""
+    """What followed each number, such as `kg`."""
+
     @staticmethod
     def of_numbers(name: str, numbers: NDArray[np.float64]) -> "Column":
         return Column(name, numbers, np.broadcast_to(np.int32(-1), len(numbers)), [])
@@ -81,13 +85,17 @@ class Column:
         index = {word: code for code, word in enumerate(words)}
         codes = [part.per_cell([index[word] for word in part.words], -1) for part in parts]
         numbers = np.concatenate([part.numbers for part in parts])
-        return Column(parts[0].name, numbers, np.concatenate(codes), words)
+        return Column(parts[0].name, numbers, np.concatenate(codes), words, parts[0].unit)
 
     def __len__(self) -> int:
         return len(self.codes)
 
+    @property
+    def has_numbers(self) -> bool:
+        return not np.isnan(self.numbers).all()
+
     def take(self, rows: NDArray[np.int64]) -> "Column":
-        return replace(self, numbers=self.numbers[rows], codes=self.codes[rows])
+        return replace(self, numbers=_take(self.numbers, rows), codes=_take(self.codes, rows))
 
     def per_cell(self, per_word: Sequence[int], otherwise: int) -> NDArray[np.int32]:
         return np.array([*per_word, otherwise], np.int32).take(self.codes)
@@ -116,6 +124,11 @@ class Column:
 
     def first_row(self, codes: Sequence[int]) -> int:
         return int(np.isin(self.codes, codes).argmax())
+
+
+def _take(values: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[Any]:
+    is_constant = values.strides == (0,)
+    return np.broadcast_to(values[0], len(rows)) if is_constant else values.take(rows)
 
 
 @dataclass(frozen=True)
@@ -170,6 +183,7 @@ class Frame:
 
     def reject(self, column: Column, row: int, problem: str) -> InputError:
         code = column.codes[row]
-        cell = column.words[code].strip() if code >= 0 else number_name(column.numbers[row])
+        cell = column.words[code] if code >= 0 else number_name(column.numbers[row])
+        cell = " ".join(cell.split())
         shown = cell if len(cell) <= 40 else cell[:37] + "..."
         return InputError(f'{self.locate(row)}: "{shown}" in column "{column.name}" {problem}')

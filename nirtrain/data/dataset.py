@@ -85,7 +85,8 @@ def load_dataset(
     else:
         from nirtrain.data.tables.fitting import fit_table
 
-        inputs, columns = fit_table(read.frame, read.labels, rows, config)
+        inputs, frame, columns = fit_table(read.frame, read.labels.name, rows, config)
+        read = replace(read, frame=frame)
     check_augment(config, inputs)
     fitted = Preprocessing(
         **{name: getattr(inputs, name) for name in Inputs.model_fields},
@@ -197,7 +198,7 @@ def _features(read: Labelled, config: DataConfig, known: Preprocessing) -> NDArr
     from nirtrain.data.tables.encoding import encode_table
 
     assert known.table
-    return encode_table(read.frame, known.table, config)
+    return encode_table(read.frame, known.table, config.date_order)
 
 
 def _prepare(read: Labelled, config: DataConfig, known: Preprocessing, notes: list[str]) -> Samples:

@@ -9,7 +9,7 @@ from nirtrain.errors import InputError
 MOST_CLASSES = 10_000
 MOST_COLUMNS = 20_000
 MOST_SHEET_CELLS = 100_000_000
-MOST_PIXELS = 250_000_000
+MOST_PIXELS = 170_000_000
 
 # Deflate cannot pass 1,032 to 1. Real data stays under 100 to 1, and a bomb is near the maximum.
 MOST_EXPANSION = 200

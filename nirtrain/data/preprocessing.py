@@ -33,6 +33,7 @@ class NumberEncoding(Stored):
     gap_words: list[str]
     """Words that this column uses for a gap, beside the usual ones."""
 
+    unit: str
     low: float
     high: float
 
@@ -61,6 +62,8 @@ class CategoryEncoding(Stored):
     type: Literal["category"] = "category"
     name: str
     values: list[str]
+    """A gap is the empty value."""
+
     rare_slot: bool
 
     @property
@@ -81,7 +84,6 @@ class TableEncoding(Stored):
     """All of the training file's columns, for matching a file by position."""
 
     named: bool
-    decimal: Literal[".", ","] | None = None
 
     @property
     def width(self) -> int:

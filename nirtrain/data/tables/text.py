@@ -1,0 +1,111 @@
+"""A table file as text: decoded, or for a workbook written out as CSV."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nirtrain.data.files import CHUNK, reading, unpacked
+from nirtrain.data.limits import MOST_SHEET_CELLS, check_expansion
+from nirtrain.errors import InputError
+
+# In order of preference: bytes that are valid UTF-8 are hardly ever meant as anything else.
+ENCODINGS = ("utf_8", "utf_32", "utf_16")
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def find_encoding(path: Path, stated: str | None, forced: bool) -> str:
+    if stated and forced:
+        return stated
+    with unpacked(path) as file:
+        while (sample := file.read(CHUNK)).isascii():
+            check_expansion(path, file.tell())
+            if len(sample) < CHUNK:
+                return "utf_8"
+    from charset_normalizer import from_bytes
+
+    # Cut back to a character's end.
+    end = len(sample)
+    if end == CHUNK:
+        end = next((at for at in range(end, 0, -4) if sample[at - 1] < 128), end)
+    allowed = [*ENCODINGS, stated or "cp1252"]
+    matches = from_bytes(sample[:end], cp_isolation=allowed, threshold=1)
+    found = [match.encoding for match in matches]
+    if not found:
+        raise undecodable(path)
+    return next((name for name in ENCODINGS if name in found), found[0])
+
+
+def undecodable(path: Path) -> InputError:
+    return InputError(
+        f"{path}: not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or a workbook; if it is "
+        "a table, set data.encoding to its encoding, or save it as UTF-8"
+    )
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
+    try:
+        with unpacked(path) as file, io.TextIOWrapper(file, encoding) as text:
+            yield text
+    except UnicodeError:
+        raise InputError(
+            f"{path}: part of the file is not valid {encoding.replace('_', '-')} text; set "
+            "data.encoding to its encoding, or save it as UTF-8"
+        ) from None
+
+
+def read_workbook(path: Path, stated: str | None, forced: bool) -> tuple[str, str | None]:
+    """A sheet as CSV, and its name if the workbook had others to choose from."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    _check_workbook_size(path)
+    try:
+        with reading(path), path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        if stated and forced and stated not in book.sheet_names:
+            raise InputError(
+                f'{path}: data.sheet is "{stated}", but the sheets are {", ".join(book.sheet_names)}'
+            )
+        names = [stated] if stated and stated in book.sheet_names else book.sheet_names
+        sheets = [sheet for name in names if (sheet := book.get_sheet_by_name(name)).height]
+    except CalamineError as error:
+        raise InputError(
+            f"{path}: cannot be read as a workbook ({error}); if it is an archive, unpack it"
+        ) from None
+    if not sheets:
+        return "", None
+    sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+    # Blank lines above keep line numbers equal to the sheet's row numbers.
+    text = io.StringIO()
+    text.write("\n" * (sheet.start or (0, 0))[0])
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in sheet.to_python())
+    return text.getvalue(), sheet.name if len(sheets) > 1 else None
+
+
+def _cell(value: object) -> object:
+    # A workbook stores the class 3 as 3.0.
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _check_workbook_size(path: Path) -> None:
+    if not zipfile.is_zipfile(path):
+        return
+    with reading(path), zipfile.ZipFile(path) as archive:
+        check_expansion(path, sum(member.file_size for member in archive.infolist()))
+        for name in archive.namelist():
+            if not name.startswith("xl/worksheets/sheet"):
+                continue
+            with archive.open(name) as sheet:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
+            if corner:
+                width = sum((c - 64) * 26**i for i, c in enumerate(reversed(corner[1])))
+                if width * int(corner[2]) > MOST_SHEET_CELLS:
+                    raise InputError(
+                        f"{path}: a sheet reaches to cell {(corner[1] + corner[2]).decode()}, past "
+                        f"the limit of {MOST_SHEET_CELLS:,} cells; delete stray cells, or save "
+                        "it as CSV"
+                    )
