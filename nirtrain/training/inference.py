@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -25,8 +24,7 @@ def piece_size(network: Network) -> int:
 def infer_pieces(engine: Engine, samples: Samples) -> Iterator[Inference]:
     size = piece_size(engine.network)
     for start in range(0, len(samples), size):
-        rows = samples.rows[start : start + size]
-        yield engine.infer(replace(samples, rows=rows) if len(samples) > size else samples)
+        yield engine.infer(samples, slice(start, start + size))
 
 
 def joined(pieces: Sequence[Inference]) -> Inference:
