@@ -1,10 +1,11 @@
 """Samples per second of nirtrain and its peers, in training and in evaluation."""
 
 import argparse
+import math
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ from pathlib import Path
 from benchmarks import processes
 from benchmarks.arrays import write_arrays
 from benchmarks.contenders import PEERS, Timing, Worker, time_training
+from benchmarks.layers import walk
 from benchmarks.limit import peak_flops, widest_lanes
 from benchmarks.reporting import command_line, megabytes, print_table, thousands
 from benchmarks.workloads import SEVEN, Workload, describe, draw, named
@@ -20,7 +22,7 @@ from benchmarks.workloads import SEVEN, Workload, describe, draw, named
 OURS = "nirtrain"
 TASKS = ("train", "eval")
 
-Timers = Mapping[str, Callable[[], Timing]]
+Timers = dict[str, Callable[[], Timing]]
 Result = dict[str, Timing]
 """Each contender's median rate and peak memory."""
 
@@ -32,28 +34,41 @@ def warmed_up(workload: Workload, options: argparse.Namespace) -> Iterator[dict[
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         arrays = write_arrays(workload, options.data, folder)
+        entries = [
+            (name, task)
+            for name in options.contenders
+            for task in options.tasks
+            if not is_hopeless(name, task, workload)
+        ]
+        served = [entry for entry in entries if entry != (OURS, "train")]
         workers = {
             name: stack.enter_context(closing(Worker(name, workload, arrays, settings)))
-            for name in options.contenders
-            if name != OURS or "eval" in options.tasks
+            for name in dict(served)
         }
 
-        def warm_up(name: str) -> None:
-            for task in options.tasks:
-                if (name, task) != (OURS, "train"):
-                    workers[name].time(task, 0)
+        def warm_up(worker: Worker) -> None:
+            for name, task in served:
+                if name == worker.name:
+                    worker.time(task, 0)
 
         with ThreadPoolExecutor() as pool:
-            list(pool.map(warm_up, workers))
+            list(pool.map(warm_up, workers.values()))
+        timers: dict[str, Timers] = {task: {} for task in options.tasks}
+        for name, task in entries:
+            if (name, task) in served:
+                timers[task][name] = partial(workers[name].time, task, options.span)
+            else:
+                timers[task][name] = partial(
+                    time_training, workload, arrays, options.span, settings
+                )
+        yield timers
 
-        def timer(name: str, task: str) -> Callable[[], Timing]:
-            if (name, task) == (OURS, "train"):
-                return partial(time_training, workload, arrays, options.span, settings)
-            return partial(workers[name].time, task, options.span)
 
-        yield {
-            task: {name: timer(name, task) for name in options.contenders} for task in options.tasks
-        }
+def is_hopeless(name: str, task: str, workload: Workload) -> bool:
+    """XLA trains large convolutions 5 to 40 times slower inside `scan`: seconds for one step."""
+    convs = [layer for layer in walk(workload.traced) if layer.kind == "conv"]
+    products = workload.batch * sum(layer.fan_in * math.prod(layer.output) for layer in convs)
+    return (name, task) == ("jax-scan", "train") and products > 10**8
 
 
 def race(timers: Timers, rounds: int) -> Result:
@@ -72,9 +87,11 @@ def race(timers: Timers, rounds: int) -> Result:
     }
 
 
-def summarize(workload: Workload, task: str, result: Result, flops: float) -> dict[str, str]:
+def summarize(
+    workload: Workload, task: str, names: list[str], result: Result, flops: float
+) -> dict[str, str]:
     row = {task.capitalize(): workload.name}
-    row |= {name: thousands(timing.rate) for name, timing in result.items()}
+    row |= {name: thousands(result[name].rate) if name in result else "-" for name in names}
     if (ratio := lead(result)) is not None:
         row["Ratio"] = f"{ratio:.2f}x"
     limit = flops / workload.flops(task)
@@ -127,7 +144,7 @@ def main() -> None:
             with warmed_up(workload, options) as tasks:
                 for task in () if options.prepare else tasks:
                     result = race(tasks[task], options.rounds)
-                    rows[task].append(summarize(workload, task, result, flops))
+                    rows[task].append(summarize(workload, task, options.contenders, result, flops))
                     leads[task] += filter(None, [lead(result)])
                     print("  ", *rows[task][-1].values(), task, file=sys.stderr)
     if options.prepare:

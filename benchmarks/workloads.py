@@ -75,7 +75,7 @@ def conv(filters: int, kernel: int, padding: int | str = "same", stride: int = 1
     return {"type": "conv", **options}
 
 
-def _pooled(kernel: int, padding: int | str, *filters: int) -> list[Any]:
+def _pooled(kernel: int, filters: tuple[int, ...], padding: int | str = "same") -> list[Any]:
     return [layer for count in filters for layer in (conv(count, kernel, padding), "relu", _POOL)]
 
 
@@ -94,11 +94,11 @@ SEVEN = (
     Workload("mlp-small", "fashion-mnist", _head(128), 32, "adam", 60_000),
     Workload("mlp-ggml", "fashion-mnist", _head(500), 1000, "adam", 60_000),
     Workload("table", "table", _head(64, 64), 64, "adam", 32_000),
-    Workload("cnn-ggml", "fashion-mnist", [*_pooled(3, "same", 8, 16), "dense"], 500, "adam", 20_000),
-    Workload("cnn-keras", "fashion-mnist", [*_pooled(3, 0, 32, 64), "dense"], 128, "adam", 6400),
-    Workload("cifar-quick", "cifar10", _pooled(5, "same", 32, 32, 64) + _head(64), 128, "sgd", 2048),
+    Workload("cnn-ggml", "fashion-mnist", _pooled(3, (8, 16)) + _head(), 500, "adam", 20_000),
+    Workload("cnn-keras", "fashion-mnist", _pooled(3, (32, 64), 0) + _head(), 128, "adam", 6400),
+    Workload("cifar-quick", "cifar10", _pooled(5, (32, 32, 64)) + _head(64), 128, "sgd", 2048),
     Workload("vgg", "cifar10", _vgg_stage(32) + _vgg_stage(64) + _head(128), 128, "sgd", 1024),
-)  # fmt: skip
+)
 
 _WIDTHS = (24, 50, 100, 200, 300, 640, 1000)
 _FILTERS = (6, 12, 20, 24, 48, 72)
