@@ -47,9 +47,9 @@ Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
 class Augment(Section):
     """Random changes to each training image, drawn afresh in every epoch."""
 
-    flip: bool = Field(False, description="Mirror half of the images left to right.")
-    shift: CountOrZero = Field(0, description="Move each image by up to this many pixels each way.")
-    cutout: CountOrZero = Field(0, description="Blank a square of this side in each image.")
+    flip: bool = Field(default=False, description="Mirror half of the images left to right.")
+    shift: CountOrZero = Field(default=0, description="Move each image by up to this many pixels.")
+    cutout: CountOrZero = Field(default=0, description="Blank a square of this side in each image.")
 
 
 class DataConfig(Section):
@@ -59,46 +59,55 @@ class DataConfig(Section):
         description="A table, an image folder, an .npz file, a list of those or of CIFAR .bin "
         "files, or {inputs, labels}."
     )
-    test: Source | None = Field(None, description="Data to score once training has ended.")
+    test: Source | None = Field(default=None, description="Data to score once training has ended.")
     validation: SourceOrShare = Field(
-        0.1,
+        default=0.1,
         description="The share of `train` to hold out, the same of each class; 0; or a source.",
     )
-    split_seed: Seed = Field(0, description="Chooses the held-out samples; `seed` does not.")
-    shuffle: bool = Field(True, description="Visit the samples in a new order in every epoch.")
-    normalize: Normalization | None = Field(
-        None, description="By default `scale` for images and `standardize` for other data."
+    split_seed: Seed = Field(
+        default=0, description="Chooses the held-out samples; `seed` does not."
     )
-    task: Task | None = Field(None, description="By default, inferred from the target.")
+    shuffle: bool = Field(
+        default=True, description="Visit the samples in a new order in every epoch."
+    )
+    normalize: Normalization | None = Field(
+        default=None, description="By default `scale` for images and `standardize` for other data."
+    )
+    task: Task | None = Field(default=None, description="By default, inferred from the target.")
 
     target: ColumnKey | None = Field(
-        None, description="Tables: the column to predict, by name or by position from 1."
+        default=None, description="Tables: the column to predict, by name or by position from 1."
     )
-    ignore: list[ColumnKey] = Field([], description="Tables: columns to leave out.")
+    ignore: list[ColumnKey] = Field(default=[], description="Tables: columns to leave out.")
     categorical: list[ColumnKey] = Field(
-        [], description="Tables: columns to read as categories, whatever they hold."
+        default=[], description="Tables: columns to read as categories, whatever they hold."
     )
     delimiter: str | None = Field(
-        None, min_length=1, max_length=1, description="Tables: the character between cells."
+        default=None, min_length=1, max_length=1, description="Tables: the character between cells."
     )
-    header: bool | None = Field(None, description="Tables: whether the first row names columns.")
-    decimal: Literal[".", ","] | None = Field(None, description="Tables: the decimal mark.")
+    header: bool | None = Field(
+        default=None, description="Tables: whether the first row names columns."
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="Tables: the decimal mark.")
     date_order: DateOrder | None = Field(
-        None, description="Tables: how to read a date such as 01/02/2024."
+        default=None, description="Tables: how to read a date such as 01/02/2024."
     )
-    encoding: str | None = Field(None, description="Tables: the text encoding, such as cp1252.")
-    sheet: str | None = Field(None, description="Workbooks: by default, the largest sheet.")
+    encoding: str | None = Field(
+        default=None, description="Tables: the text encoding, such as cp1252."
+    )
+    sheet: str | None = Field(default=None, description="Workbooks: by default, the largest sheet.")
 
     size: Annotated[list[Side], Field(min_length=2, max_length=2)] | None = Field(
-        None,
+        default=None,
         description="Image folders: [height, width] to resize and centre-crop to. By default the "
         "files' own if they agree and are small, else [64, 64].",
     )
     color: Color | None = Field(
-        None, description="Image folders: by default gray if every file is, else rgb."
+        default=None, description="Image folders: by default gray if every file is, else rgb."
     )
     channels: Literal["first", "last"] | None = Field(
-        None, description="Image arrays: where the channels are, if the shape does not tell."
+        default=None,
+        description="Image arrays: where the channels are, if the shape does not tell.",
     )
     augment: Augment = Field(default_factory=Augment, description="Random changes to images.")
 

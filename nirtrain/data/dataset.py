@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ class Dataset:
     columns: list[tuple[str, str]] = field(default_factory=list)
     """For a table whose encoding was just fitted: each column's name, and how it was read."""
 
-    @property
+    @cached_property
     def fingerprints(self) -> dict[str, str]:
         """For each split, a checksum of all that the engine reads of it."""
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
@@ -126,20 +127,22 @@ def labelled_arrays(
 
 
 def check_paths(config: DataConfig) -> None:
+    for key, path in source_paths(config):
+        if not path.exists():
+            command = fetch_command(path)
+            advice = f"download it with `{command}`" if command else "check the path"
+            raise SettingError(key, f"{path} does not exist; {advice}")
+
+
+def source_paths(config: DataConfig) -> Iterator[tuple[Key, Path]]:
+    """Every file and folder that the config names, with its key."""
     for split in "train", "validation", "test":
-        for key, path in _paths(getattr(config, split), ("data", split)):
-            if not path.exists():
-                command = fetch_command(path)
-                advice = f"download it with `{command}`" if command else "check the path"
-                raise SettingError(key, f"{path} does not exist; {advice}")
-
-
-def _paths(source: object, key: Key) -> Iterator[tuple[Key, Path]]:
-    if isinstance(source, Path):
-        yield key, source
-    elif isinstance(source, ArrayPair | list):
-        for name, path in source if isinstance(source, ArrayPair) else enumerate(source):
-            yield (*key, name), path
+        source = getattr(config, split)
+        if isinstance(source, Path):
+            yield ("data", split), source
+        elif isinstance(source, ArrayPair | list):
+            for name, path in source if isinstance(source, ArrayPair) else enumerate(source):
+                yield ("data", split, name), path
 
 
 def _other_sources(config: DataConfig) -> dict[Split, Source]:

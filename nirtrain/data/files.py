@@ -5,13 +5,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from isal import igzip, isal_zlib
 
 from nirtrain.errors import InputError
 
 CHUNK = 2**20
+_DAMAGE: Any = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
 
 
 @contextmanager
@@ -19,7 +20,7 @@ def reading(path: Path) -> Iterator[None]:
     """Report a file that cannot be opened or unpacked as bad input."""
     try:
         yield
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path}: the file is damaged or cut short ({error}); copy or download it again"
         ) from None
@@ -35,7 +36,7 @@ def is_gzip(path: Path) -> bool:
 
 @contextmanager
 def unpacked(path: Path) -> Iterator[BinaryIO]:
-    with reading(path), igzip.open(path) if is_gzip(path) else path.open("rb") as file:
+    with reading(path), cast(Any, igzip).open(path) if is_gzip(path) else path.open("rb") as file:
         yield cast(BinaryIO, file)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import Column, Frame
@@ -174,7 +174,7 @@ def _open(path: str, shape: Shape | None) -> Image.Image:
         raise InputError(
             f"{path}: the picture is past the limit of {MOST_PIXELS:,} pixels; shrink it"
         ) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(
             f"{path}: not a picture in a format that can be read; replace or remove it"
         ) from None

@@ -1,11 +1,12 @@
 """All that was learnt from the training data, stored with a run to prepare later data alike."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from nirtrain.config.data import DateOrder, Task
+from nirtrain.config.section import LARGEST_NUMBER, Count
 from nirtrain.data.samples import Problem
 
 DatePart = Literal["time", "month", "day", "weekday", "hour"]
@@ -47,7 +48,7 @@ class DateEncoding(Stored):
 
     type: Literal["date"] = "date"
     name: str
-    parts: dict[DatePart, Scaling]
+    parts: Annotated[dict[DatePart, Scaling], Field(min_length=1)]
     indicator: bool
     order: DateOrder | None
 
@@ -99,7 +100,7 @@ class Target(Stored):
 
 
 class Inputs(Stored):
-    shape: tuple[int, int, int]
+    shape: tuple[Count, Count, Count]
     offset: list[float]
     scale: list[float]
     """Per channel: the model sees `(inputs - offset) * scale`."""
@@ -118,6 +119,24 @@ class Inputs(Stored):
 
 
 class Preprocessing(Inputs, Target):
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        """It is read back from a file that may be damaged."""
+        channels = self.shape[2]
+        if not len(self.offset) == len(self.scale) == channels:
+            raise ValueError("offset and scale must have one value for each channel")
+        if max(map(abs, self.offset + self.scale)) > LARGEST_NUMBER:
+            raise ValueError("offset and scale must be finite in float32")
+        if self.table and self.shape != (1, 1, self.table.width):
+            raise ValueError("shape must match the table's features")
+        if self.table and not {column.name for column in self.table.columns} <= {*self.table.names}:
+            raise ValueError("the table's columns must be among its names")
+        if (self.classes is None) != (self.task == "regression"):
+            raise ValueError("there must be classes under classification, and only then")
+        if self.classes is not None and not 2 <= len(set(self.classes)) == len(self.classes):
+            raise ValueError("there must be two or more classes, all different")
+        return self
+
     def problem(self) -> Problem:
         return Problem(
             self.shape,

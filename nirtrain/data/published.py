@@ -8,6 +8,7 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Published:
     base_url: str
+    kilobytes: int
     downloads: dict[str, str]
     """Each file's checksum. That of a plain `.gz` covers the unpacked bytes, as mirrors repack."""
 
@@ -31,6 +32,7 @@ def _idx_files(*sums: str) -> dict[str, str]:
 PUBLISHED = {
     "mnist": Published(
         "https://ossci-datasets.s3.amazonaws.com/mnist/",
+        11_595,
         _idx_files(
             "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
             "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5",
@@ -40,6 +42,7 @@ PUBLISHED = {
     ),
     "fashion-mnist": Published(
         "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+        30_879,
         _idx_files(
             "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
             "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
@@ -49,6 +52,7 @@ PUBLISHED = {
     ),
     "cifar10": Published(
         "https://www.cs.toronto.edu/~kriz/",
+        170_053,
         {"cifar-10-binary.tar.gz": "md5:c32a1d4ab5d03f1284b67883e8d87530"},
         (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin"),
     ),

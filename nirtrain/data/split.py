@@ -30,4 +30,4 @@ def _quotas(counts: NDArray[np.int64], share: float) -> NDArray[np.int64]:
     quotas = np.floor(exact).astype(np.int64)
     spare = max(0, round(int(counts.sum()) * share) - int(quotas.sum()))
     quotas[np.argsort(quotas - exact, kind="stable")[:spare]] += 1
-    return np.minimum(np.maximum(quotas, 1), np.maximum(counts - 1, 0))
+    return np.asarray(np.minimum(np.maximum(quotas, 1), np.maximum(counts - 1, 0)))

@@ -59,7 +59,6 @@ def _usable(deviation: Any, mean: Any) -> NDArray[np.float64]:
 
 def fingerprint(*arrays: NDArray[Any]) -> str:
     """Checksums that tell whether data has changed; they read over 10 GB a second."""
-    return "".join(
-        f"{isal_zlib.crc32(array.data, isal_zlib.crc32(f'{array.shape}{array.dtype}'.encode())):08x}"
-        for array in arrays
-    )
+    layouts = [isal_zlib.crc32(f"{array.shape}{array.dtype}".encode()) for array in arrays]
+    sums = map(isal_zlib.crc32, [array.data for array in arrays], layouts)
+    return "".join(f"{checksum:08x}" for checksum in sums)

@@ -24,9 +24,8 @@ def labelled_rows(frame: Frame, column: Column, known: Target | None) -> NDArray
     gaps = frame.gap_words
     if known:
         gaps = GAPS - {fold(name) for name in known.classes or ()}
-    elif len(others) <= len(GAPS) and sum(others.values()) < len(column):
-        if all(fold(column.words[code]) in GAPS for code in others):
-            gaps = GAPS
+    elif sum(others.values()) < len(column) and all(fold(column.words[c]) in GAPS for c in others):
+        gaps = GAPS
     missing = [code for code in others if fold(column.words[code]) in gaps]
     rows = np.flatnonzero(~np.isin(column.codes, missing))
     if not len(rows):

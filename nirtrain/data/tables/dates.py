@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +46,7 @@ def looks_dated(column: Column, codes: dict[int, int]) -> bool:
 def read_dates(
     frame: Frame, column: Column, stated: DateOrder | None, forced: bool = False
 ) -> tuple[NDArray[np.float64], DateOrder | None]:
-    """Seconds since 1970 for each cell, or NaN; and the order of day and month, if that mattered."""
+    """Each cell in seconds since 1970, or NaN; and the order of day and month, if it mattered."""
     if not column.words:
         return np.full(len(column), np.nan), None
     day_first = _strptime(_SLASHED, "%d/%m/{y}")
@@ -80,7 +81,7 @@ def date_parts(seconds: NDArray[np.float64]) -> dict[DatePart, NDArray[np.float6
     days, clock = np.divmod(np.where(gaps, 0, seconds), DAY)
     dates = days.astype(np.int64).astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
-    parts: dict[DatePart, NDArray[np.float64]] = {
+    parts: dict[DatePart, NDArray[Any]] = {
         "time": seconds,
         "month": months.astype(np.int64) % 12 + 1.0,
         "day": (dates - months).astype(np.int64) + 1.0,

@@ -114,7 +114,7 @@ def _check_scale(frame: Frame, column: Column, encoding: NumberEncoding) -> None
 
 
 def _date(frame: Frame, column: Column, encoding: DateEncoding, order: DateOrder | None) -> Writer:
-    seconds, _ = read_dates(frame, column, order or encoding.order)
+    seconds, _ = read_dates(frame, column, encoding.order or order)
     unread = np.isnan(seconds)
     if unread.any():
         failed = ~np.isnan(column.numbers) | np.isin(column.codes, _other_than_gaps(column))

@@ -124,9 +124,10 @@ class Delimited:
             self.layout = find_layout(rows, str(path), expected)
             with self.copy.open("w", encoding="utf-8", newline="") as copy:
                 copy.writelines(head[self.layout.skip :])
+                size = 0
                 while chunk := file.read(CHUNK):
+                    check_expansion(path, size := size + len(chunk))
                     copy.write(chunk.replace("\0", "").removesuffix("\x1a"))
-                    check_expansion(path, copy.buffer.tell())
             self.newline = "\r\n" if file.newlines == "\r\n" else "\n"
         titles = self.layout.titles
         self.notes = [f"skipped {titles} line{'s' * (titles > 1)} above the table"] * bool(titles)
@@ -165,7 +166,7 @@ class Delimited:
             "FROM reject_errors GROUP BY 1 ORDER BY 1"
         ).fetchall()
         if sum(reject[3] for reject in rejects) >= MOST_REJECTS:
-            rejects.append(rejects[0][:2] + (self.delimiter.join("too many"), 0))
+            raise self._misfit(*rejects[0][:3])
         remarks = 0
         for position, kind, line, _ in rejects:
             line = (line or "").strip("\n")
@@ -197,7 +198,7 @@ class Delimited:
                 f"{where}: a quote is not closed, or the line is too long; write a quote inside a "
                 'cell twice, as in "5"" wide"'
             )
-        found = len(next(records(line.splitlines(True), self.delimiter)).cells)
+        found = max((len(row.cells) for row in records([line.strip()], self.delimiter)), default=1)
         return InputError(
             f"{where}: this row has {found} cell{'s' * (found > 1)}, but the table has "
             f"{len(self.layout.names)} columns; correct the row, putting quotes round any cell "

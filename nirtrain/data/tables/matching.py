@@ -1,6 +1,7 @@
 """Finding columns in a table: those that the config names, and those that a model reads."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -45,6 +46,14 @@ def configured_columns(
     return {configured_column(names, key, (setting, item), where) for item, key in keys}
 
 
+def option_column(table: Table, text: str, option: str) -> int:
+    """A column named on the command line, where digits are a position unless they are a name."""
+    key = int(text) if re.fullmatch("[1-9][0-9]{0,8}", text) and text not in table.names else text
+    if (index := find_column(table.names, key)) is None:
+        raise InputError(f"{option}: {table.path} {no_such_column(table.names, key)}")
+    return index
+
+
 def expectation(config: DataConfig, known: TableEncoding | None, forced: bool) -> Expectation:
     """The config's reading keys bind its training file; for other files they only break ties."""
     if known is None:
@@ -54,7 +63,9 @@ def expectation(config: DataConfig, known: TableEncoding | None, forced: bool) -
     return Expectation(names, config.header, forced, usually_named=known.named)
 
 
-def line_up(table: Table, names: Sequence[str], named: bool, target: str) -> dict[str, int]:
+def line_up(
+    table: Table, names: Sequence[str], named: bool, target: str, used: Sequence[str] = ()
+) -> dict[str, int]:
     """Where the table has each of the training file's columns: by name, else by position."""
     if named and table.named:
         exact = {name: index for index, name in enumerate(table.names)}
@@ -62,7 +73,7 @@ def line_up(table: Table, names: Sequence[str], named: bool, target: str) -> dic
         spare = [name if name not in found else "\0" for name in table.names]
         found |= {name: find_column(spare, name) for name, at in found.items() if at is None}
         return {name: index for name, index in found.items() if index is not None}
-    for layout in names, [name for name in names if name != target]:
+    for layout in names, [name for name in names if name != target], used:
         if len(layout) == len(table.names):
             return {name: index for index, name in enumerate(layout)}
     raise InputError(
@@ -74,10 +85,11 @@ def line_up(table: Table, names: Sequence[str], named: bool, target: str) -> dic
 def model_columns(table: Table, known: Preprocessing) -> tuple[list[int], set[int], int | None]:
     """Where the model's columns are, which of them are categories, and where the target is."""
     assert known.table
-    found = line_up(table, known.table.names, known.table.named, known.target)
-    _require(table, [column.name for column in known.table.columns], found)
+    used = [column.name for column in known.table.columns]
+    found = line_up(table, known.table.names, known.table.named, known.target, used)
+    _require(table, used, found)
     return (
-        [found[column.name] for column in known.table.columns],
+        [found[name] for name in used],
         {found[column.name] for column in known.table.columns if column.type != "number"},
         found.get(known.target),
     )
@@ -104,7 +116,7 @@ def read_labelled(
     target = -1
     for path in paths:
         with open_table(
-            path, config, expectation(config, known and known.table, training)
+            path, config, expectation(config, known.table if known else None, training)
         ) as table:
             if known:
                 frames.append(_for_model(table, config, known, training))

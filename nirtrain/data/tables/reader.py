@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nirtrain.config.data import DataConfig
+from nirtrain.config.data import DataConfig, DateOrder
 from nirtrain.data.cells import ALWAYS_GAPS, GAPS, Column, Frame, fold
 from nirtrain.data.limits import check_memory
 from nirtrain.data.tables.formats import Format, Parquet, open_format
@@ -136,6 +136,16 @@ class Table:
         )
         self._check_quotes(frame)
         return frame
+
+    def date_order(self, index: int) -> DateOrder | None:
+        """What a whole column shows, which a part of it may not."""
+        pattern = r"'^ *(\d\d?)[-/](\d\d?)[-/]'"
+        first, second = (
+            f"max(TRY_CAST(regexp_extract(w{index}, {pattern}, {part}) AS INT))" for part in (1, 2)
+        )
+        query = f"SELECT {first} > 12, {second} > 12 FROM cells"
+        day_first, month_first = self.database.execute(query).fetchall()[0]
+        return "day_first" if day_first else "month_first" if month_first else None
 
     def _words(self, index: int, rows: str) -> list[str]:
         self.database.execute(

@@ -68,7 +68,8 @@ def read_workbook(path: Path, stated: str | None, forced: bool) -> tuple[str, st
             book = CalamineWorkbook.from_filelike(file)
         if stated and forced and stated not in book.sheet_names:
             raise InputError(
-                f'{path}: data.sheet is "{stated}", but the sheets are {", ".join(book.sheet_names)}'
+                f'{path}: has no sheet "{stated}"; set data.sheet to one of '
+                + ", ".join(book.sheet_names)
             )
         names = [stated] if stated and stated in book.sheet_names else book.sheet_names
         sheets = [sheet for name in names if (sheet := book.get_sheet_by_name(name)).height]

@@ -1,0 +1,68 @@
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from nirtrain.display.streams import print_message
+
+
+def command(
+    path: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[PATH]",
+            help="A table, an array file, or a folder of pictures or of arrays.",
+            show_default=False,
+        ),
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="A table's column to predict: a name or a position."),
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        typer.Option(help="By default, inferred from the target."),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The labels for an IDX or .npy PATH.")
+    ] = None,
+    test: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Data to score once training has ended.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Set a data key, as in data.header=false."),
+    ] = None,
+    example: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Unpack a bundled example, such as tiny-mnist, instead."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The config; by default named after PATH.")
+    ] = None,
+) -> None:
+    """Write a config that suits your data, or unpack an example."""
+    from nirtrain.errors import InputError
+    from nirtrain.jobs.init_example import example_names, unpack_example
+
+    fetch = None
+    if example and not (path or target or task or labels or test or overrides):
+        out = out or Path(f"{example}.yaml")
+        fetch = unpack_example(example, out)
+    elif path and not example:
+        from nirtrain.display.summary import summary
+        from nirtrain.display.terminal import TerminalProgress, show_message
+        from nirtrain.jobs.init import Request, default_config_path, write_config
+
+        out = out or default_config_path(path)
+        request = Request(path, labels, test, target, task, overrides or ())
+        show_message(summary(write_config(request, out, TerminalProgress())))
+    else:
+        raise InputError(
+            "give either the PATH of your data, or --example with one of these: "
+            + ", ".join(example_names())
+        )
+    print_message(f"Wrote {out}")
+    train = f"nirtrain train {shlex.quote(str(out))}"
+    print_message(f"Next: {fetch} && {train}" if fetch else f"Next: {train}")

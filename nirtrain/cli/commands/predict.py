@@ -1,0 +1,65 @@
+import io
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nirtrain.cli.options import BackendOption, ThreadsOption
+from nirtrain.display.streams import print_message, write
+
+
+def command(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[RUN] PATH",
+            help="A run folder, by default the one last trained from this directory; then a "
+            "table, an array, a picture or a folder of pictures.",
+            show_default=False,
+        ),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the CSV here, not to the terminal.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Copy a table's column, such as an id; repeatable."),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add the confidence and a column per class.")
+    ] = False,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Settle how to read a table, as in data.header=false.",
+        ),
+    ] = None,
+    threads: ThreadsOption = None,
+    backend: BackendOption = "compiled",
+) -> None:
+    """Predict a class or a value for each row or picture, as CSV."""
+    *runs, path = paths
+    if len(runs) > 1:
+        raise typer.BadParameter("give one run and one PATH; for several pictures, their folder")
+    if not runs and (path / "run.json").is_file():
+        raise typer.BadParameter(f"{path} is a run; add the PATH of the data to predict on")
+
+    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.jobs.predict import check_destination, predict_csv
+    from nirtrain.jobs.predict_csv import deliver
+    from nirtrain.jobs.trained import load_model
+
+    progress = TerminalProgress()
+    model = load_model(runs[0] if runs else None, backend, threads, progress)
+    if out:
+        check_destination(model, path, out)
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    pieces = predict_csv(model, path, keep or (), probabilities, overrides or (), progress)
+    deliver(pieces, out, partial(write, sys.stdout))
+    if out:
+        print_message(f"Wrote {out}")

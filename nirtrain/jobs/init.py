@@ -1,0 +1,169 @@
+"""Writing a first config for a user's data."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from nirtrain.config.data import ArrayPair, DataConfig, Task
+from nirtrain.config.load import load_config
+from nirtrain.data.dataset import Dataset, load_dataset
+from nirtrain.data.discovery import discover
+from nirtrain.data.sources import kind_of, own_splits
+from nirtrain.errors import InputError
+from nirtrain.jobs.init_example import check_new, write_new
+from nirtrain.jobs.init_recipe import choose_recipe
+from nirtrain.progress import Progress
+
+USUAL_TARGETS = ("target", "label", "class", "y")
+FEW_SAMPLES = 5000
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    labels: Path | None = None
+    test: Path | None = None
+    target: str | None = None
+    task: Task | None = None
+    overrides: Sequence[str] = ()
+
+
+def default_config_path(path: Path) -> Path:
+    name = path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+    return Path(f"{name or 'config'}.yaml")
+
+
+def write_config(request: Request, out: Path, progress: Progress) -> Dataset:
+    """Read the data as training will, so that a fault in it shows now; then write `out`."""
+    check_new(out)
+    keys: dict[str, Any] = {**discover(request.path, request.labels), "task": request.task}
+    if request.test:
+        keys["test"] = discover(request.test, None)["train"]
+    data = _with_overrides(DataConfig(**keys), request.overrides)
+    if kind_of(request.path) == "table":
+        data = data.model_copy(update={"target": _choose_target(request, data, progress)})
+    elif request.target:
+        raise InputError(f"--target names a table's column, but {request.path} is not a table")
+    dataset = load_dataset(data, progress=progress)
+    if data.validation == 0.1 and len(dataset.train) < FEW_SAMPLES and not dataset.test:
+        # With so few samples, and none to test on, a tenth would give too rough a score.
+        data = data.model_copy(update={"validation": 0.2})
+        dataset = load_dataset(data, progress=progress)
+    write_new(out, _config_text(data, dataset, out).encode())
+    return dataset
+
+
+def _with_overrides(data: DataConfig, overrides: Sequence[str]) -> DataConfig:
+    for override in overrides:
+        if not override.startswith("data."):
+            raise InputError(f"--set {override}: init takes only data keys; edit the config after")
+    stand_in = {"epochs": 1, "data": data, "model": {"layers": ["dense"]}}
+    return load_config(stand_in, overrides).config.data if overrides else data
+
+
+def _choose_target(request: Request, data: DataConfig, progress: Progress) -> str | int:
+    from nirtrain.data.tables import matching
+    from nirtrain.data.tables.reader import open_table
+
+    wanted = request.target or (None if data.target is None else str(data.target))
+    hinted = data.model_copy(update={"target": wanted})
+    with open_table(request.path, data, matching.expectation(hinted, None, True)) as table:
+        if wanted:
+            index = matching.option_column(table, wanted, "--target")
+        else:
+            usual = (matching.find_column(table.names, name) for name in USUAL_TARGETS)
+            index = next((at for at in usual if at is not None), len(table.names) - 1)
+            progress.say(f'Taking "{table.names[index]}" as the target; --target picks another.')
+        return table.names[index] if table.named else index + 1
+
+
+def _config_text(data: DataConfig, dataset: Dataset, out: Path) -> str:
+    known, train = dataset.preprocessing, dataset.train
+    assert train.targets is not None
+    counts = np.bincount(train.targets[train.rows]).tolist() if known.classes else None
+    recipe = choose_recipe(known.shape, len(train), counts, _is_mirrored(dataset))
+
+    lines = [f"epochs: {recipe.epochs}", "data:"]
+    stated = {
+        key: value
+        for key, value in data
+        if value != DataConfig.model_fields[key].get_default(call_default_factory=True)
+    }
+    for key, value in stated.items():
+        if key != "task" and not isinstance(value, float):
+            lines += _entry(key, value, out.resolve().parent)
+    other = "regression" if known.classes else "classification"
+    numeric = all(re.fullmatch(r"-?[\d.]+", name) for name in known.classes or ())
+    remark = f"or {other}" if numeric and known.table else f"{len(known.classes or ())} classes"
+    lines.append(_remark(f"  task: {known.task}", remark if known.classes or known.table else ""))
+    if not dataset.test:
+        lines.append(_remark("  # test: PATH", "data to score once training ends"))
+    if isinstance(data.validation, float) and "validation" not in own_splits(data.train):
+        lines.append(_remark(f"  validation: {data.validation}", "the share held out"))
+    lines += [
+        _remark(f"  {line}", why)
+        for line, why in recipe.data
+        if line.partition(":")[0] not in stated
+    ]
+    lines += ["model:", "  layers:", *(f"    - {layer}" for layer in recipe.layers)]
+    lines.append(_remark("    - dense", "its size comes from the data"))
+    lines += [_remark(line, why) for line, why in recipe.training]
+    title = "# Written by `nirtrain init` to suit the data. `nirtrain plan` shows what it will do."
+    return "\n".join([title, *lines, ""])
+
+
+def _is_mirrored(dataset: Dataset) -> bool:
+    """Whether each class looks alike in a mirror, on average: photos do, and digits do not."""
+    train, known = dataset.train, dataset.preprocessing
+    if not known.is_image or not known.classes or train.targets is None:
+        return False
+    rows = train.rows[:: max(1, len(train) // 4000)]
+    asymmetry = contrast = 0.0
+    overall = train.inputs[rows].mean(axis=0, dtype=np.float64)
+    for label in np.unique(train.targets[rows]):
+        images = train.inputs[rows[train.targets[rows] == label]].astype(np.float32)
+        if len(images) < 2:
+            continue
+        difference = (images - images[:, :, ::-1]) / 2
+        # Less what sampling alone would give.
+        asymmetry += np.square(difference.mean(0)).sum() - difference.var(0, ddof=1).sum() / len(
+            images
+        )
+        contrast += np.square(images.mean(0) - overall).sum()
+    return asymmetry < 0.05 * contrast
+
+
+def _entry(key: str, value: Any, folder: Path) -> list[str]:
+    if isinstance(value, ArrayPair):
+        return [f"  {key}:", *(f"    {name}: {_path(path, folder)}" for name, path in value)]
+    if isinstance(value, list) and isinstance(value[0], Path):
+        return [f"  {key}:", *(f"    - {_path(path, folder)}" for path in value)]
+    return [f"  {key}: {_path(value, folder) if isinstance(value, Path) else _yaml(value)}"]
+
+
+def _path(path: Path, folder: Path) -> str:
+    """Relative where the data is near the config, so that the two can move together."""
+    path = path.parent.resolve() / path.name
+    near = path.is_relative_to(folder) or (
+        path.is_relative_to(folder.parent) and len(folder.parents) > 2
+    )
+    text = Path(os.path.relpath(path, folder) if near else path).as_posix()
+    return _yaml(f"./{text}" if text.startswith("~") else text)
+
+
+def _yaml(value: Any) -> str:
+    if isinstance(value, str) and not (value.isprintable() and re.match(r"[^\W\d]|[./]\D", value)):
+        return json.dumps(value, ensure_ascii=not value.isprintable())
+    plain = value.model_dump(exclude_defaults=True) if hasattr(value, "model_dump") else value
+    return yaml.safe_dump([plain], default_flow_style=True, allow_unicode=True, width=10**6)[1:-2]
+
+
+def _remark(line: str, remark: str) -> str:
+    return f"{line:<30}  # {remark}" if remark else line
