@@ -20,11 +20,11 @@ def main() -> NoReturn:
         status = run_command(sys.argv[1:])
     except BaseException:
         # Raised inside an import or a compiler, a stop can come out as any other error.
-        if not stopping.status:
+        if not stopping.received:
             raise
     stopping.too_late = True
     gc.freeze()
-    sys.exit(stopping.status or status)
+    sys.exit(STOP_STATUSES[stopping.received.name] if stopping.received else status)
 
 
 def run_command(arguments: Sequence[str]) -> int:
@@ -38,7 +38,7 @@ class _Stopping:
     """Makes each stop signal unwind the command, as Ctrl-C does."""
 
     def __init__(self) -> None:
-        self.status = 0
+        self.received: signal.Signals | None = None
         self.too_late = False
         sys.unraisablehook = self._swallowed
         for name in STOP_STATUSES:
@@ -48,12 +48,12 @@ class _Stopping:
 
     def _stop(self, number: int, _: object) -> None:
         if not self.too_late:
-            self.status = self.status or STOP_STATUSES[signal.Signals(number).name]
+            self.received = self.received or signal.Signals(number)
             raise KeyboardInterrupt
 
     def _swallowed(self, unraisable: Any) -> None:
         """Python drops an exception in a callback or a finalizer, so send the stop again."""
         if isinstance(unraisable.exc_value, KeyboardInterrupt):
-            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+            threading.Timer(0.01, signal.raise_signal, [self.received or signal.SIGINT]).start()
         else:
             sys.__unraisablehook__(unraisable)

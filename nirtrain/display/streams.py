@@ -3,15 +3,17 @@
 import errno
 import json
 import os
+import re
 import sys
 from typing import Any, TextIO
+
+# Also the marks that break a line or reverse its direction.
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     """Users' text with control characters spelt out, so that it cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def print_result(text: str) -> None:

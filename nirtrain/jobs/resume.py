@@ -28,6 +28,7 @@ def resume(
     threads: int | None = None,
     progress: Progress = SILENT,
     listeners: Sequence[Listener] = (),
+    remember: bool = True,
 ) -> Training | None:
     """Train on to `epochs` in all, by default the run's own. None if nothing was left to do."""
     folder = RunFolder.find(path, progress)
@@ -47,7 +48,8 @@ def resume(
             _restore(fit, checkpoint)
         if (then := record.versions.get("nirtrain")) != __version__:
             progress.say(f"nirtrain {then} began this run; {__version__} may round differently.")
-        latest.remember(folder.path)
+        if remember:
+            latest.remember(folder.path)
         writer.update(state="unfinished", epochs=total, backend=engine_backend.name)
         writer.rewind(checkpoint)
         training = Training(loaded, dataset, fit, writer)
@@ -64,7 +66,8 @@ def _stays_finished(writer: RunWriter, epochs: int | None, progress: Progress) -
         if done != record.finished_epochs:
             raise InputError(f"{folder.path}: its metrics have {done} epochs")
     except InputError:
-        if (checkpoint := folder.checkpoint(progress)) is None:
+        checkpoint = folder.checkpoint(progress)
+        if checkpoint is None or checkpoint.snapshot.state.epochs != record.finished_epochs:
             raise InputError(
                 f"{folder.path}: its results and its checkpoint are both damaged; "
                 f"train it again from {folder.path / CONFIG}"

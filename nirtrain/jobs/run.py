@@ -1,5 +1,6 @@
 """The Python API."""
 
+import logging
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -27,11 +28,9 @@ AnyPath = str | os.PathLike[str]
 
 
 class LoggedProgress(Progress):
-    """A library prints nothing of its own; its caller's logging set-up decides."""
+    """Notices go to the `nirtrain` logger, and there are no bars."""
 
     def say(self, message: str) -> None:
-        import logging
-
         logging.getLogger("nirtrain").warning(message)
 
 

@@ -1,10 +1,11 @@
 """run.json: what a run knows besides its config and its weights."""
 
+import hashlib
 import json
 import platform
 import sys
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
@@ -15,6 +16,7 @@ from nirtrain.errors import InputError
 from nirtrain.runs.files import read_limited
 
 FORMAT_VERSION = 1
+CHECKSUM_KEY = "preprocessing_sha256"
 MOST_RECORD_BYTES = 256 * 2**20
 
 
@@ -49,7 +51,9 @@ class RunRecord(BaseModel):
         return self
 
     def encode(self) -> bytes:
-        return json.dumps(self.model_dump(mode="json"), indent=1).encode() + b"\n"
+        fields = self.model_dump(mode="json")
+        fields[CHECKSUM_KEY] = _checksum(fields)
+        return json.dumps(fields, indent=1).encode() + b"\n"
 
 
 def current_versions() -> dict[str, str]:
@@ -71,9 +75,16 @@ def read_record(path: Path) -> RunRecord:
             f"{path}: the run has format {version}, and nirtrain {__version__} reads "
             f"formats up to {FORMAT_VERSION}; upgrade nirtrain"
         )
+    if fields.get(CHECKSUM_KEY) != _checksum(fields):
+        raise InputError(f"{path}: damaged (its checksum does not match); restore it from a copy")
     try:
         return RunRecord.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         problem = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
         raise InputError(f"{path}: damaged ({problem}); restore it from a copy") from None
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    """One wrong digit in the preprocessing would change every prediction, and break nothing."""
+    return hashlib.sha256(json.dumps(fields.get("preprocessing")).encode()).hexdigest()
