@@ -7,6 +7,8 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from nirtrain.jobs.signals import Stop
+
 STOP_STATUSES = {"SIGINT": 130, "SIGTERM": 143, "SIGHUP": 143}
 
 
@@ -49,7 +51,7 @@ class _Stopping:
     def _stop(self, number: int, _: object) -> None:
         if not self.too_late:
             self.received = self.received or signal.Signals(number)
-            raise KeyboardInterrupt
+            raise Stop
 
     def _swallowed(self, unraisable: Any) -> None:
         """Python drops an exception in a callback or a finalizer, so send the stop again."""

@@ -10,6 +10,10 @@ STOP_SIGNALS = [
 ]
 
 
+class Stop(KeyboardInterrupt):
+    """Once a plain KeyboardInterrupt has passed through `exec`, Python ends itself with SIGINT."""
+
+
 class StopSignals:
     """In this block a stop signal sets `received` and, unless `holding`, cuts the work short.
 
@@ -41,4 +45,4 @@ class StopSignals:
         self.received = self.received or number
         if not self.holding:
             self.holding = self.cut_short = True
-            raise KeyboardInterrupt
+            raise Stop

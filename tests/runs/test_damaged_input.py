@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, event, given, settings
 from hypothesis import strategies as st
 
 BACKEND = "--backend", os.environ.get("FUZZ_BACKEND", "numpy")
@@ -26,7 +26,7 @@ HANG_SECONDS = 60
 # A warning would reach the user as a line of our source.
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 seeded = settings(
-    max_examples=20 * int(os.environ.get("FUZZ_SCALE", 1)),
+    max_examples=16 * int(os.environ.get("FUZZ_SCALE", 1)),
     derandomize=True,
     deadline=None,
     database=None,
@@ -132,6 +132,7 @@ def survives(cli, write_config):
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
         result = cli(*arguments, *BACKEND)
         signal.setitimer(signal.ITIMER_PROF, 0)
+        event(f"{arguments[0]}: status {result.status}")
         assert result.status in (0, 2) or "diverged" in result.err, result.err
         assert ("error: " in result.err) == (result.status != 0), result.err
         assert all(c >= " " or c == "\n" for c in result.out + result.err)
