@@ -143,14 +143,16 @@ class Recorder(ABC):
     def conv(self, x: Tensor, weight: Matrix, bias: Matrix | None, window: Window) -> Tensor: ...
 
     @abstractmethod
-    def conv_input_gradient(
-        self, dy: Tensor, weight: Matrix, window: Window, shape: Shape
-    ) -> Tensor: ...
-
-    @abstractmethod
-    def conv_weight_gradient(
-        self, x: Tensor, dy: Tensor, window: Window, gradient: Matrix
-    ) -> None: ...
+    def conv_gradients(
+        self,
+        x: Tensor,
+        dy: Tensor,
+        weight: Matrix,
+        window: Window,
+        gradient: Matrix,
+        of_input: bool,
+    ) -> Tensor:
+        """Write the weight's gradient, and give that of `x` if `of_input`."""
 
     @abstractmethod
     def max_pool(self, x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
@@ -181,6 +183,7 @@ class Backend(ABC):
     """The defaults suit a back end that computes in this process's memory."""
 
     name: str
+    threads = 1
     dtype: np.dtype[Any] = np.dtype(np.float32)
 
     @abstractmethod

@@ -147,15 +147,17 @@ class NumpyPass(Recorder, Program):
         w, b = _view(weight), _view(bias) if bias else 0
         return self._tensor(shape, lambda: (_patches(x, window) @ w + b).reshape(shape))
 
-    def conv_input_gradient(self, dy: Array, weight: Matrix, window: Window, shape: Shape) -> Array:
-        taps = _view(weight).reshape(window.area, shape[2], -1)
+    def conv_gradients(
+        self, x: Array, dy: Array, weight: Matrix, window: Window, gradient: Matrix, of_input: bool
+    ) -> Array | None:
         rows = dy.reshape(-1, weight.columns)
+        self._gradient(gradient, lambda: _patches(x, window).T @ rows)
+        if not of_input:
+            return None
+        taps = _view(weight).reshape(window.area, x.shape[3], -1)
         return self._spread(
-            lambda tap: (rows @ taps[tap].T).reshape(*dy.shape[:3], -1), window, shape
+            lambda tap: (rows @ taps[tap].T).reshape(*dy.shape[:3], -1), window, x.shape[1:]
         )
-
-    def conv_weight_gradient(self, x: Array, dy: Array, window: Window, gradient: Matrix) -> None:
-        self._gradient(gradient, lambda: _patches(x, window).T @ dy.reshape(-1, gradient.columns))
 
     def max_pool(self, x: Array, window: Window) -> tuple[Array, Array]:
         taps = list(_taps(x, window))

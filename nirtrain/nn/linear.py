@@ -35,12 +35,11 @@ class Linear(Layer):
         x = ops.reshape(x, self.view)
 
         def backward(dy: Tensor) -> Tensor:
-            ops.conv_weight_gradient(x, dy, self.window, step.gradients[self.weight.name])
             if self.bias:
                 ops.column_sums(dy, step.gradients[self.bias.name])
-            if not self.place.follows_learning:
-                return None
-            return ops.reshape(ops.conv_input_gradient(dy, weight, self.window, self.view), shape)
+            gradient, of_input = step.gradients[self.weight.name], self.place.follows_learning
+            dx = ops.conv_gradients(x, dy, weight, self.window, gradient, of_input)
+            return ops.reshape(dx, shape) if of_input else None
 
         bias = step.values[self.bias.name] if self.bias else None
         return ops.conv(x, weight, bias, self.window), backward

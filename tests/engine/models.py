@@ -20,19 +20,30 @@ def residual(*layers):
     return {"type": "residual", "layers": list(layers)}
 
 
-def made_up(shape, count, classes):
+def made_up(shape, count, classes, dtype, centred):
     rng = np.random.default_rng(0)
-    inputs = rng.integers(0, 256, (count, *shape), np.uint8)
+    inputs = rng.integers(0, 256, (count, *shape), np.uint8).astype(dtype)
     if classes:
         targets = rng.integers(0, classes, count, np.int32)
     else:
         targets = rng.standard_normal(count, np.float32)
-    offset = rng.uniform(100, 150, shape[2]).astype(np.float32)
+    offset = rng.uniform(100, 150, shape[2]).astype(np.float32) * centred
     problem = Problem(shape, classes, offset, np.full(shape[2], 1 / 64, np.float32))
     return Samples(inputs, targets, np.arange(count)), problem
 
 
-def engine(backend, layers, shape, count=24, classes=5, threads=2, data=(), **settings):
+def engine(
+    backend,
+    layers,
+    shape,
+    count=24,
+    classes=5,
+    threads=2,
+    data=(),
+    dtype="uint8",
+    centred=True,
+    **settings,
+):
     """`backend` may also be "float64", the oracle. Gives the engine and its samples."""
     config = Config.model_validate(
         {
@@ -42,7 +53,7 @@ def engine(backend, layers, shape, count=24, classes=5, threads=2, data=(), **se
             **settings,
         }
     )
-    samples, problem = made_up(shape, count, classes)
+    samples, problem = made_up(shape, count, classes, dtype, centred)
     if backend == "float64":
         opened = open_backend("numpy", dtype="float64")
     else:
@@ -61,3 +72,16 @@ def distance(actual, expected):
     if isinstance(expected, dict):
         actual, expected = flat(actual), flat(expected)
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+def assert_matches_oracle(layers, shape, batch, backend="compiled", **options):
+    """On one step's gradient, and on outputs, losses and counts."""
+    results = []
+    for name in "float64", backend:
+        made, samples = engine(name, layers, shape, count=batch + 2, **options)
+        results.append((made.gradient(1, batch), made.infer(samples)))
+    (expected_gradient, expected), (gradient, actual) = results
+    assert distance(gradient, expected_gradient) < 1e-5
+    assert distance(actual.outputs, expected.outputs) < 1e-5
+    assert distance(actual.losses, expected.losses) < 1e-5
+    assert actual.correct == expected.correct

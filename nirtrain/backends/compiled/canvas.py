@@ -15,7 +15,7 @@ def padded(job: Job, x: View, window: Window) -> View:
     """All that the window covers. The border is never written, and so stays zero."""
     if not needs_padding(window, x.shape[1:]):
         return x
-    canvas = new_view(x.shape[0], (*window.reach, x.channels), x.pitch)
+    canvas = new_view(x.shape[0], (*window.reach, x.channels), x.pitch, keeps_zeros=True)
     corner, rows, floats = _inside(canvas, x, window)
     if rows > 0 and floats > 0:
         copy(job, x.ref, x.line, canvas.ref + corner, canvas.line, rows, floats)
@@ -24,7 +24,9 @@ def padded(job: Job, x: View, window: Window) -> View:
 
 def cropped(job: Job, canvas: View, window: Window, shape: Shape) -> View:
     """The reverse of `padded`."""
-    x = new_view(canvas.shape[0], shape)
+    height, width = window.reach
+    covered = height >= window.top + shape[0] and width >= window.left + shape[1]
+    x = new_view(canvas.shape[0], shape, keeps_zeros=not covered)
     corner, rows, floats = _inside(canvas, x, window)
     if rows > 0 and floats > 0:
         copy(job, canvas.ref + corner, canvas.line, x.ref, x.line, rows, floats)

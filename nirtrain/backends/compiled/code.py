@@ -101,12 +101,22 @@ class Code:
     def range(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Int]:
         """`for i in code.range(...)` runs once in Python, and emits a loop."""
         index = Variable(self.int(start))
-        for _ in self.as_long_as(lambda: index.value < stop):
+        for _ in self._as_long_as(lambda: index.value < stop):
             current = index.value
             yield current
             index.value = current + step
 
-    def as_long_as(self, condition: Any) -> Iterator[None]:
+    def until_zero(self, bits: Variable[Int]) -> Iterator[Int]:
+        for _ in self._as_long_as(lambda: bits.value != 0):
+            yield bits.value
+
+    def scratch(self, vectors: int) -> Floats:
+        """Room on the stack."""
+        with self._builder.goto_entry_block():
+            room = self._builder.alloca(FLOATS, vectors)
+        return Floats(self.int(0), self._builder.bitcast(room, Floats.element.as_pointer()))
+
+    def _as_long_as(self, condition: Any) -> Iterator[None]:
         builder = self._builder
         test, body, after = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)

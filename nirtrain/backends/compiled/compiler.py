@@ -77,7 +77,10 @@ def _unique_name(kernel: Kernel, variant: Variant) -> str:
     parts = [_backend_digest(), target.NAME, target.FEATURES, kernel.__module__]
     for key, value in variant:
         if callable(value):
-            value = (value.__qualname__, _digest(Path(sys.modules[value.__module__].__file__ or "")))
+            value = (
+                value.__qualname__,
+                _digest(Path(sys.modules[value.__module__].__file__ or "")),
+            )
         parts.append(f"{key}={value}")
     return f"{kernel.__name__}_{hashlib.sha256(repr(parts).encode()).hexdigest()[:16]}"
 

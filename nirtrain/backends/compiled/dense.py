@@ -61,7 +61,9 @@ def input_gradient(tape: Tape, dy: View, weight: Matrix) -> View:
         for panel in panels(weight):
             source = (panel.ref + first * panel.width).by(PANEL * panel.width)
             size = rows, min(PANEL, weight.columns - panel.column)
-            transpose(job, source, panel.width, turned + panel.column * width, width, size, (1, 0, 0))
+            transpose(
+                job, source, panel.width, turned + panel.column * width, width, size, (1, 0, 0)
+            )
         a = Rows(dy.ref.by(0), grid((tape.samples, dy.stride)))
         out = Rows((dx.ref + first).by(PANEL), grid((tape.samples, dx.stride)))
         product(job, a, filters, turned, width, out, width)

@@ -29,7 +29,8 @@ LATER = 7  # 1 unless these are the task's first items
 # A call is made when its moment has come.
 ALWAYS = 1
 ON_ENTRY = 2  # once for each thread that works on the job
-AT_END = 4  # after a task's last items
+AT_START = 4  # with a task's first items
+AT_END = 8  # with its last
 
 TASK_FIELDS = 6  # first call, end of calls, first item, end of items, grain, shard
 LINE = 16  # counters lie this many int64 apart, so that no two share a cache line
@@ -75,6 +76,7 @@ def replay(own: Any) -> None:
                         first += count
                         at = tasks[task]
                         moment = ALWAYS + ON_ENTRY * (entered != at) + AT_END * (first == end)
+                        moment += AT_START * (1 - variables[LATER])
                         entered = at
                         while at < tasks[task + 1]:
                             if calls[at + 1] & moment:

@@ -21,6 +21,7 @@ from nirtrain.backends.compiled.driver import (
     THREAD,
     CompiledProgram,
 )
+from nirtrain.backends.compiled.pool import Pool
 from nirtrain.backends.compiled.tape import Argument, Job, Offsets, Ref, Store, Tape, Times
 from nirtrain.backends.compiled.target import LANES, whole_vectors
 
@@ -57,6 +58,7 @@ class Linker:
             )
         )
         self._cuts = {job: cut for stage in tape.stages for job, cut in self._cut(stage).items()}
+        self._pools = {job: Pool(job) for job in self._cuts}
         self._grains = {job: self._grain(job) for job in self._cuts}
         self._room = {POSITION: sys.maxsize, REPEAT: sys.maxsize}
         self._keep_alive: list[Any] = [store.array for store in self._stores]
@@ -111,13 +113,15 @@ class Linker:
         return cuts
 
     def _grain(self, job: Job) -> int:
-        mine = [store for store in self._stores if job in store.jobs]
-        per_item = sum(store.size for store in mine if store.per == FIRST and not store.crossed)
-        per_item += sum(store.size for store in mine if store.per == FIRST and store.crossed) // 2
         longest = max(end - first for first, end in pairwise(self._cuts[job]))
-        grain = min(max(CACHED_FLOATS // max(per_item, 1), job.unit), job.largest_grain)
-        if not any(store.is_local for store in mine):
-            grain = job.largest_grain
+        pool, grain = self._pools[job], job.largest_grain
+        if pool.size:
+            per_item = pool.size + sum(
+                store.size
+                for store in self._stores
+                if job in store.jobs and store.per == FIRST and store not in pool.offsets
+            )
+            grain = min(max(CACHED_FLOATS // per_item, job.unit), grain)
         return longest if longest <= grain else max(grain // job.unit, 1) * job.unit
 
     def _layout(self, store: Store) -> tuple[int, int]:
@@ -131,9 +135,13 @@ class Linker:
 
     def _place(self) -> dict[Store, tuple[int, int]]:
         """Each store's address and, if every thread has its own, the bytes between them."""
-        places, own, common = {}, 0, 0
+        places: dict[Store, tuple[bool, int]] = {}
+        own, common = 0, 0
+        for job, pool in self._pools.items():
+            places |= {store: (True, at * self._grains[job]) for store, at in pool.offsets.items()}
+            own = max(own, pool.size * self._grains[job] + LANES)
         for store in self._stores:
-            if store.array is None:
+            if store.array is None and store not in places:
                 copies, floats = self._layout(store)
                 # The spare vector lets a kernel read a whole one at the end.
                 if store.is_local or store.per == THREAD:

@@ -37,6 +37,8 @@ class CompiledRecorder(WindowRecorder):
     def __init__(self, samples: int, accumulate: bool, link: Callable[[Tape], Program]) -> None:
         super().__init__(samples, accumulate)
         self._link = link
+        self._recipes: dict[View, tuple[Job, Formula, Sequence[View | float]]] = {}
+        self._remade: dict[tuple[Job, View], View] = {}
         self._pieces: list[Piece] = []
         """The jobs of the last stage, if that is the one that completes the gradient."""
 
@@ -63,7 +65,10 @@ class CompiledRecorder(WindowRecorder):
         job.cost += 50 + 8 * size / LANES
         if images.moves is None:
             return x
-        moved, moves = new_view(self.samples, shape, pitch), existing(images.moves).by(5, POSITION)
+        moved, moves = (
+            new_view(self.samples, shape, pitch, keeps_zeros=True),
+            existing(images.moves).by(5, POSITION),
+        )
         job.call(scalar.augment, ITEMS, moves, x.ref, moved.ref, x.stride, *shape, images.cutout)
         job.cost += 4 * size
         return moved
@@ -102,7 +107,7 @@ class CompiledRecorder(WindowRecorder):
         flattens = x.pixels > 1
         if x.pitch == x.channels if flattens else shape[2] % LANES == 0:
             return View(x.ref, (self.samples, *shape), whole_vectors(shape[2]))
-        y = new_view(self.samples, shape)
+        y = new_view(self.samples, shape, keeps_zeros=True)
         image = x if flattens else y
         x_line, y_line = (x.pitch, x.channels) if flattens else (y.channels, y.pitch)
         copy(self._tape.by_sample(), x.ref, x_line, y.ref, y_line, image.pixels, image.channels)
@@ -112,9 +117,19 @@ class CompiledRecorder(WindowRecorder):
         """With whole vectors in each pixel."""
         if x.pixels == 1 or x.pitch % LANES == 0:
             return x
-        y = new_view(self.samples, x.shape[1:])
+        y = new_view(self.samples, x.shape[1:], keeps_zeros=True)
         copy(self._tape.by_sample(), x.ref, x.pitch, y.ref, y.pitch, x.pixels, x.channels)
         return y
+
+    def _at_hand(self, x: View) -> View:
+        """An image that formulas made in an earlier job is made again, and not kept in memory."""
+        if x not in self._recipes:
+            return x
+        made_in, formula, operands = self._recipes[x]
+        job = self._tape.by_sample()
+        if made_in is not job and (job, x) not in self._remade:
+            self._remade[job, x] = self.map(formula, *operands, shape=x.shape[1:])
+        return self._remade.get((job, x), x)
 
     def map(self, formula: Formula, *operands: View | float, shape: Shape | None = None) -> Any:
         views, shape = self._broadcast(operands, shape)
@@ -132,6 +147,10 @@ class CompiledRecorder(WindowRecorder):
             pixels, channels = 1, pixels * channels
         outputs = [Operand(out.ref, out.stride, out.pitch) for out in outs]
         apply(job, formula, inputs, outputs, (samples, pixels, channels))
+        images = [view for view in views if view.pixels > 1]
+        if not results and outs[0].pixels > 1 and len(images) == 1:
+            if images[0] in self._recipes or len(images[0].ref.store.jobs) > 1:
+                self._recipes[outs[0]] = job, formula, operands
         return tuple(outs) if results else outs[0]
 
     def mean_pixels(self, formula: Formula, *operands: View | float) -> Any:
@@ -182,7 +201,7 @@ class CompiledRecorder(WindowRecorder):
         return y
 
     def argmax(self, x: View) -> tuple[View, View]:
-        job, (index, top) = self._tape.by_sample(), self._new_views((1, 1, 1), 2)
+        job, (index, top) = self._tape.by_sample(), (self._number_per_sample() for _ in range(2))
         job.call(scalar.argmax, ITEMS, x.ref, x.stride, x.channels, index.ref, top.ref, top.stride)
         job.cost += 6 * x.channels
         return index, top
@@ -239,14 +258,14 @@ class CompiledRecorder(WindowRecorder):
             self._tape.stage(*(piece.job for piece in pieces))
 
     def _number_per_sample(self) -> View:
-        return new_view(self.samples, (1, 1, 1))
+        return new_view(self.samples, (1, 1, 1), keeps_zeros=True)
 
     def _new_views(self, shape: Shape, count: int | None) -> list[View]:
         return [new_view(self.samples, shape) for _ in range(count or 1)]
 
     def _view(self, operand: View | float) -> View:
         if isinstance(operand, View):
-            return self._widened(operand)
+            return self._widened(self._at_hand(operand))
         return View(existing(np.array([operand], np.float32)), ONE_NUMBER, 1)
 
     def _broadcast(

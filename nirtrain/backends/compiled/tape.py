@@ -30,6 +30,9 @@ class Store:
     """One stretch in all, or one for each THREAD, SHARD or sample (FIRST)."""
 
     array: NDArray[Any] | None = None
+    keeps_zeros: bool = False
+    """Whether some of it is never written, and read as zeros. No other store can use its room."""
+
     jobs: "set[Job]" = field(default_factory=set)
     crossed: bool = False
     """Whether a call reads it across samples."""
@@ -78,8 +81,8 @@ def shared(floats: int) -> Ref:
     return Ref(Store(floats))
 
 
-def per_sample(floats: int) -> Ref:
-    return Ref(Store(floats, FIRST), step=floats, variable=FIRST)
+def per_sample(floats: int, keeps_zeros: bool = False) -> Ref:
+    return Ref(Store(floats, FIRST, keeps_zeros=keeps_zeros), step=floats, variable=FIRST)
 
 
 def per_thread(floats: int) -> Ref:
@@ -188,9 +191,6 @@ class Tape:
             self.stage(job)
             self._by_sample = job
         return self._by_sample
-
-    def is_current(self, job: Job) -> bool:
-        return job is self._by_sample
 
     def stage(self, *jobs: Job) -> None:
         """Add jobs that need everything before them, and nothing of one another."""

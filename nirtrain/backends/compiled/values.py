@@ -56,7 +56,8 @@ class Value:
 
     __lt__ = _comparison("<")
     __gt__ = _comparison(">")
-    __eq__ = _comparison("==")  # type: ignore[assignment]
+    __eq__ = _comparison("==")
+    __ne__ = _comparison("!=")
 
 
 class Mask(Value):

@@ -61,13 +61,19 @@ class View:
         return grid((window.size, self.line), (window.size, self.pitch))
 
 
-def new_view(samples: int, shape: Shape, pitch: int | None = None, staggered: bool = True) -> View:
+def new_view(
+    samples: int,
+    shape: Shape,
+    pitch: int | None = None,
+    staggered: bool = True,
+    keeps_zeros: bool = False,
+) -> View:
     height, width, channels = shape
     pitch = pitch or whole_vectors(channels)
     floats = whole_vectors(height * width * pitch)
     if staggered and height * width == 1 and floats % 128 == 0:
         floats += LANES  # or a column of samples would fall into a few sets of the cache
-    return View(per_sample(floats), (samples, *shape), pitch)
+    return View(per_sample(floats, keeps_zeros), (samples, *shape), pitch)
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ from abc import abstractmethod
 from dataclasses import replace
 
 from nirtrain.backends.base import Matrix, Recorder
-from nirtrain.backends.compiled import conv, dense
+from nirtrain.backends.compiled import conv, dense, sparse_conv
 from nirtrain.backends.compiled.canvas import cropped, needs_padding, padded
 from nirtrain.backends.compiled.gradients import Gradients
 from nirtrain.backends.compiled.kernels.moving import clear
 from nirtrain.backends.compiled.kernels.pooling import pool, unpool
+from nirtrain.backends.compiled.methods import Convolution
 from nirtrain.backends.compiled.tape import Job, Tape
 from nirtrain.backends.compiled.view import View, new_view, whole
 from nirtrain.backends.window import POINT, Shape, Window
@@ -24,37 +25,61 @@ class WindowRecorder(Recorder):
     @abstractmethod
     def _widened(self, x: View) -> View: ...
 
+    @abstractmethod
+    def _at_hand(self, x: View) -> View: ...
+
     def _canvas(self, x: View, window: Window) -> View:
         """A later job pads again, which costs less than keeping every sample's canvas."""
         key = self._tape.by_sample(), x, window
         if key not in self._canvases:
-            self._canvases[key] = padded(*key)
+            self._canvases[key] = padded(key[0], self._at_hand(x), window)
         return self._canvases[key]
+
+    def _blank_canvas(self, window: Window, shape: Shape) -> View:
+        size = (*window.reach, shape[2]) if needs_padding(window, shape) else shape
+        return new_view(self.samples, size)
+
+    def _cropped(self, canvas: View, window: Window, shape: Shape) -> View:
+        if not needs_padding(window, shape):
+            return canvas
+        return cropped(self._tape.by_sample(), canvas, window, shape)
 
     def conv(self, x: View, weight: Matrix, bias: Matrix | None, window: Window) -> View:
         if window == POINT and x.pixels == 1:
             return dense.forward(self._tape, x, weight, bias)
-        y = new_view(self.samples, (window.height, window.width, weight.columns))
-        conv.forward(self._tape.by_sample(), self._canvas(x, window), weight, bias, window, y)
+        job, shape = self._tape.by_sample(), (window.height, window.width, weight.columns)
+        if tiling := Convolution(x, weight.columns, window).tiling():
+            y = self._blank_canvas(tiling.outputs, shape)
+            tiling.forward(job, self._canvas(x, tiling.inputs), weight, bias, y)
+            return self._cropped(y, tiling.outputs, shape)
+        y = new_view(self.samples, shape)
+        conv.forward(job, self._canvas(x, window), weight, bias, window, y)
         return y
 
-    def conv_input_gradient(self, dy: View, weight: Matrix, window: Window, shape: Shape) -> View:
-        if window == POINT and shape[:2] == (1, 1):
-            return dense.input_gradient(self._tape, dy, weight)
-        job, has_border = self._tape.by_sample(), needs_padding(window, shape)
-        canvas = new_view(self.samples, (*window.reach, shape[2]) if has_border else shape)
-        clear(job, canvas.ref)
-        conv.input_gradient(job, dy, weight, window, canvas)
-        return cropped(job, canvas, window, shape) if has_border else canvas
-
-    def conv_weight_gradient(self, x: View, dy: View, window: Window, gradient: Matrix) -> None:
+    def conv_gradients(
+        self, x: View, dy: View, weight: Matrix, window: Window, gradient: Matrix, of_input: bool
+    ) -> View | None:
         if window == POINT and x.pixels == 1:
             dense.weight_gradient(self._gradients, x, dy, gradient)
-            return
-        job = self._tape.by_sample()
+            return dense.input_gradient(self._tape, dy, weight) if of_input else None
+        job, convolution = self._tape.by_sample(), Convolution(x, weight.columns, window)
         partial = job.partial_sums(len(whole(gradient)))
-        conv.weight_gradient(job, self._canvas(x, window), dy, window, partial)
         self._gradients.add_rows(partial, lambda: job.shards, gradient)
+        is_sparse = dy.mostly_zero and convolution.prefers_sparse()
+        tiling = None if is_sparse else convolution.tiling()
+        cover = tiling.inputs if tiling else window
+        canvas, dx = self._canvas(x, cover), None
+        if of_input:
+            dx = self._blank_canvas(cover, x.shape[1:])
+            clear(job, dx.ref)
+        if tiling:
+            tiling.gradients(job, canvas, padded(job, dy, tiling.outputs), partial, weight, dx)
+        else:
+            method = sparse_conv if is_sparse else conv
+            method.weight_gradient(job, canvas, dy, window, partial)
+            if dx:
+                method.input_gradient(job, dy, weight, window, dx)
+        return self._cropped(dx, cover, x.shape[1:]) if dx else None
 
     def max_pool(self, x: View, window: Window) -> tuple[View, View]:
         shape = window.height, window.width, x.channels
@@ -68,6 +93,7 @@ class WindowRecorder(Recorder):
         return y
 
     def pool_gradient(self, dy: View, choice: View | None, window: Window, shape: Shape) -> View:
-        dx = new_view(self.samples, shape)
+        covered = window.stride <= window.size and window.reach == shape[:2]
+        dx = new_view(self.samples, shape, keeps_zeros=not covered)
         unpool(self._tape.by_sample(), dx, dy, choice, window)
         return replace(dx, mostly_zero=choice is not None and window.stride > 1)

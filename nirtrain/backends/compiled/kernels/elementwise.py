@@ -49,7 +49,9 @@ def map_kernel(
             for (start, step, _), is_scalar in zip(inputs, scalars, strict=True)
         ]
         for pixel in code.range(0, pixels):
-            rows = [start + sample * step + pixel * pitch for start, step, pitch in inputs + outputs]
+            rows = [
+                start + sample * step + pixel * pitch for start, step, pitch in inputs + outputs
+            ]
             for channel in code.range(0, channels, LANES):
                 values = [x or row[channel] for x, row in zip(fixed, rows, strict=False)]
                 real = (channels - channel).first_lanes()

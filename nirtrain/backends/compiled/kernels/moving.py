@@ -86,9 +86,11 @@ def clear_kernel(code: Code, target: Floats, count: Int) -> None:
         target[i] = code.zeros
 
 
-def clear(job: Job, target: Ref) -> None:
-    job.call(clear_kernel, target, Times(target.step))
-    job.cost += 2 * target.step / LANES
+def clear(job: Job, target: Ref, moment: int = ALWAYS) -> None:
+    """Each item's floats or, at another moment, the thread's."""
+    count = Times(target.step) if moment == ALWAYS else target.step
+    job.call(clear_kernel, target, count, moment=moment)
+    job.cost += 2 * target.step / LANES * (moment == ALWAYS)
 
 
 def transpose_kernel(
@@ -115,7 +117,9 @@ def transpose_kernel(
                 half = LANES // 2
                 zips = [[j // 2 + j % 2 * LANES + base for j in range(LANES)] for base in (0, half)]
                 for _ in range(4):
-                    block = [block[i].shuffled(block[i + half], z) for i in range(half) for z in zips]
+                    block = [
+                        block[i].shuffled(block[i + half], z) for i in range(half) for z in zips
+                    ]
                 # Backwards, so that a row past the end is overwritten by the true last one.
                 for i in reversed(range(LANES)):
                     line = (column + i).at_most(columns - 1)

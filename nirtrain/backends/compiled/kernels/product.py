@@ -70,7 +70,7 @@ def product_kernel(
         for row, lane, total in outputs():
             row[lane] = total.value
 
-    tall = min(SUMS_IN_REGISTERS // vectors, MOST_ROWS)
+    tall = min(SUMS_IN_REGISTERS // vectors, MOST_ROWS if vectors == 1 else 8)
     short = min(max(8 // vectors, 2), tall // 2)
     for batch in code.range(0, 3 * batch_count, 3):
         for n in code.range(0, width, vectors * LANES):

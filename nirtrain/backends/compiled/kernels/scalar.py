@@ -56,7 +56,7 @@ def augment(given: Any) -> None:
             row_is_inside = 0 <= y - down < height
             row_is_cut = top <= y < top + cutout
             for x in range(width):
-                kept = row_is_inside & (0 <= x - right) & (x - right < width)
+                kept = row_is_inside & (x - right >= 0) & (x - right < width)
                 kept &= ~(row_is_cut & (left <= x) & (x < left + cutout))
                 column = width - 1 - (x - right) if flip else x - right
                 start = ((y - down) * width + column) * channels
