@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from nirtrain.config.lr import ConstantConfig, DropConfig, PlateauConfig
+from nirtrain.config.minibatch import AdaptiveConfig
 from nirtrain.config.root import Config
-from nirtrain.display.figures import duration, number, percent
+from nirtrain.display.figures import NOTHING, duration, number, percent
 from nirtrain.display.streams import print_result
 from nirtrain.display.terminal import show_heading
 
@@ -54,6 +55,8 @@ def training_table(
             columns.append(_column(f"{prefix}rmse", f"{split}_rmse", 9, number))
         else:
             columns.append(_column(f"{prefix}acc", f"{split}_accuracy", 7, percent))
+    if isinstance(config.minibatch.schedule, AdaptiveConfig):
+        columns.append(_column("noise", "noise_scale", 5, _noise_scale))
     return EpochTable([*columns, _column("time", "seconds", 5, duration)])
 
 
@@ -70,6 +73,10 @@ def _schedule_columns(config: Config, epochs: int, samples: int) -> list[Column]
 
 def _column(heading: str, key: str, width: int, text: Callable[[Any], str]) -> Column:
     return Column(heading, width, lambda line: text(line[key]))
+
+
+def _noise_scale(scale: float | None) -> str:
+    return NOTHING if scale is None else format(scale, ".0f" if scale < 99_999 else ".0e")
 
 
 def _rate(line: Line) -> str:

@@ -1,12 +1,12 @@
 """Minibatch schedules that choose the batch size: `replace_decay` and `adaptive`."""
 
-from math import exp, log
+from statistics import harmonic_mean
 
 from nirtrain.schedules.annealing import History
 from nirtrain.schedules.stages import whole_size
 
 # The batch size that `adaptive` aims at, as a share of the noise scale.
-NOISE_SCALE_SHARE = 0.25
+NOISE_SCALE_SHARE = 0.4
 SMOOTHED_EPOCHS = 3
 
 
@@ -34,5 +34,6 @@ def adaptive_size(history: History, epoch: int, start: int, largest: int) -> int
     scales = [line["noise_scale"] for line in recent if line.get("noise_scale")]
     if not scales:
         return last
-    smoothed = exp(sum(map(log, scales)) / len(scales))
+    # The uncertain part of a scale is its denominator, so that is what is averaged.
+    smoothed = harmonic_mean(scales)
     return max(last, whole_size(NOISE_SCALE_SHARE * smoothed, min(2 * last, largest)))

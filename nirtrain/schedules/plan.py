@@ -69,7 +69,7 @@ class Plan:
         self.epochs = epochs
         self._lr = lr
         self._minibatch = minibatch
-        self._samples = samples
+        self.samples = samples
         self._seed = seed
         self._annealing = Annealing(lr.schedule)
 
@@ -142,9 +142,13 @@ class Plan:
 
     def _cut(self, size: int) -> Integers:
         """The sizes of an epoch's batches."""
-        whole, rest = divmod(self._samples, size)
+        whole, rest = divmod(self.samples, size)
         if self._minibatch.drop_last or not rest:
             return np.full(whole, size, np.int64)
+        if self._grows:
+            # At the rate of a large batch, a step on a few samples can undo an epoch.
+            smaller, larger_ones = divmod(self.samples, whole + 1)
+            return np.repeat([smaller + 1, smaller], [larger_ones, whole + 1 - larger_ones])
         sizes = np.full(whole + 1, size, np.int64)
         sizes[-1] = rest
         return sizes

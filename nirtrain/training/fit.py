@@ -14,6 +14,7 @@ from nirtrain.schedules.plan import EpochPlan, Plan
 from nirtrain.training.engine import Engine, Outcome
 from nirtrain.training.inference import infer_pieces
 from nirtrain.training.metrics import ordered_sum, squares
+from nirtrain.training.noise import epoch_noise_scale
 from nirtrain.training.pace import Pace
 from nirtrain.training.state import EpochLine, EpochTotals, FitState, Snapshot, Weights
 
@@ -86,7 +87,10 @@ class Fit:
                 totals.seconds = time.perf_counter() - started
                 yield record
         line: EpochLine = plan.line() | self._scores("train", totals)
-        line |= self._scores("val", validated) | {"seconds": time.perf_counter() - started}
+        line |= self._scores("val", validated)
+        if plan.measures_noise:
+            line["noise_scale"] = epoch_noise_scale(self.engine, self.plan.samples)
+        line["seconds"] = time.perf_counter() - started
         state.record(line)
         if self._keeps_best and state.best_epoch == plan.epoch:
             self._best_weights = self.engine.weights()
@@ -99,7 +103,9 @@ class Fit:
             size, rates = int(plan.sizes[call.start]), plan.rates[call]
             started = time.perf_counter()
             outcome = self.engine.train(totals.samples, size, rates, state.steps)
-            self._pace.observe(size, len(rates), time.perf_counter() - started)
+            # Every rank must cut the epoch in the same places.
+            seconds = max(self.engine.ranks.gather(time.perf_counter() - started))
+            self._pace.observe(size, len(rates), seconds)
             self._add(totals, outcome)
             if not math.isfinite(totals.loss + totals.squared_error):
                 good = int(np.argmin(np.isfinite(outcome.losses))) // size
