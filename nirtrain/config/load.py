@@ -78,7 +78,10 @@ def load_config(
 
 def dump_config(config: Config) -> str:
     """YAML that loads to the same config, from any folder."""
-    values = config.model_dump(mode="json", exclude_none=True)
+    return dump_values(config.model_dump(mode="json", exclude_none=True))
+
+
+def dump_values(values: Mapping[str, Any]) -> str:
     return yaml.safe_dump(
         values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
     )

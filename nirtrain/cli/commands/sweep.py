@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nirtrain.cli.options import BackendOption, JsonOption, SetOption, ThreadsOption
+from nirtrain.display.streams import print_json, print_message
+
+
+def command(
+    configs: Annotated[
+        list[Path], typer.Argument(metavar="CONFIG...", help="YAML configs.", show_default=False)
+    ],
+    varied: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--vary", metavar="KEY=A,B,C", help="Values to try, read as a YAML list; repeatable."
+        ),
+    ] = None,
+    overrides: SetOption = None,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Runs of each setting, from the config's seed.")
+    ] = 1,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The sweep's folder; by default sweeps/<config name>."),
+    ] = None,
+    as_json: JsonOption = False,
+    threads: ThreadsOption = None,
+    backend: BackendOption = "compiled",
+) -> None:
+    """Train each config over a grid of settings, and rank the results."""
+    from nirtrain.jobs.sweep_grid import build_grid
+
+    grid = build_grid(configs, varied or [], overrides or [], seeds)
+    for note in dict.fromkeys(note for candidate in grid for note in candidate.loaded.notes):
+        print_message(note)
+
+    from nirtrain.display.sweep import show_ranking
+    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.jobs.sweep import sweep
+
+    folder = out or Path("sweeps", configs[0].stem)
+    ranking = sweep(grid, seeds, folder, backend, threads, TerminalProgress())
+    if as_json:
+        print_json({"folder": str(folder), **ranking.model_dump()})
+    else:
+        show_ranking(ranking, folder)
+    if ranking.rows[0].mean is None:
+        raise typer.Exit(1)

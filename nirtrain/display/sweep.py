@@ -1,0 +1,44 @@
+"""The results of `sweep`."""
+
+import shlex
+from pathlib import Path
+
+from rich.text import Text
+
+from nirtrain.display.figures import counted, number, percent
+from nirtrain.display.streams import print_message, print_result, printable
+from nirtrain.display.terminal import plain_table, show_result
+from nirtrain.jobs.sweep_ranking import Ranking
+
+
+def show_ranking(ranking: Ranking, folder: Path) -> None:
+    rows, first = ranking.rows, ranking.rows[0]
+    heading, text = (
+        ("val acc", percent) if ranking.metric == "val_accuracy" else ("val rmse", number)
+    )
+    named = len({row.config for row in rows}) > 1 or not first.settings
+    keys = ["config"] * named + [printable(key) for key in first.settings]
+    table = plain_table(left=("", *keys), right=(heading, "+/-", "run"))
+    for column in table.columns[1 : len(keys) + 1]:
+        column.no_wrap, column.overflow = False, "fold"
+    marked = sum(row.tied for row in rows) > 1
+    for row in rows:
+        cells = [printable(cell) for cell in [row.config] * named + list(row.settings.values())]
+        failed = [run for run in row.runs if run.score is None]
+        if failed:
+            figures = "diverged", f"{len(failed)} of {len(row.runs)}", failed[0].folder
+        else:
+            figures = text(row.mean), text(row.interval), row.runs[0].folder
+        table.add_row("*" if marked and row.tied else "", *cells, *figures)
+    show_result(table)
+
+    print_result("")
+    if first.mean is None:
+        show_result(Text(ranking.verdict))
+        return
+    basis = f"over {len(first.runs)} seeds"
+    if len(first.runs) == 1:
+        basis = f"for {counted(first.validation_samples, 'validation sample')}, with one seed"
+    show_result(Text(f"+/- is a 95% interval {basis}. {ranking.verdict}"))
+    print_message(f"Next: nirtrain eval {shlex.quote(str(folder / first.runs[0].folder))}")
+    print_message(f"  or: nirtrain report {shlex.quote(str(folder))}")

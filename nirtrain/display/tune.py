@@ -1,0 +1,36 @@
+"""The results of `tune`: the evidence on standard error, and YAML alone on standard output."""
+
+from rich.text import Text
+
+from nirtrain.config.load import dump_values
+from nirtrain.display.figures import number
+from nirtrain.display.streams import print_message, print_result
+from nirtrain.display.terminal import plain_table, show_message
+from nirtrain.jobs.tune import Tuning
+
+
+def show_tuning(tuning: Tuning) -> None:
+    curve = tuning.range_test
+    lowest = min(curve, key=lambda rung: rung.loss)
+    show_message(
+        Text(
+            f"In a range test at batch {tuning.probe_size}, the loss fell from "
+            f"{number(curve[0].loss)} to {number(lowest.loss)} at a rate of {lowest.rate:.2g}, and "
+            f"most of the way by {tuning.knee:.2g}. The gradient noise scale is about "
+            f"{tuning.noise_scale:,.0f}: a batch of that size wastes half of its samples."
+        )
+    )
+    print_message("")
+    table = plain_table(left=("",), right=("batch", "rate", "samples/s", "efficiency", "useful/s"))
+    for option in tuning.options:
+        table.add_row(
+            "*" if option is tuning.chosen else "",
+            str(option.batch_size),
+            f"{option.lr:g}",
+            f"{option.samples_per_second:,.0f}",
+            f"{option.sample_efficiency:.0%}",
+            f"{option.useful_speed:,.0f}",
+        )
+    show_message(table)
+    print_message("\nPut this in the config, in place of its lr and minibatch:\n")
+    print_result(dump_values(tuning.settings).rstrip())

@@ -1,0 +1,72 @@
+"""A sweep's grid: every config with every combination of values, checked before any training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+from pathlib import Path
+
+from nirtrain.config.load import LoadedConfig, load_config
+from nirtrain.config.overrides import split_key, split_values
+from nirtrain.config.tree import ConfigError, Place, Problem, shortened
+from nirtrain.errors import InputError
+
+MOST_TRIALS = 10_000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One point of the grid: a row of the ranking."""
+
+    name: str
+    settings: dict[str, str]
+    loaded: LoadedConfig
+
+    def seeded(self, seeds: int) -> list[LoadedConfig]:
+        """The config with its own seed, and with each of the following ones."""
+        config = self.loaded.config
+        return [
+            replace(self.loaded, config=config.model_copy(update={"seed": seed % 2**64}))
+            for seed in range(config.seed, config.seed + seeds)
+        ]
+
+
+def build_grid(
+    paths: Sequence[Path], varied: Sequence[str], overrides: Sequence[str], seeds: int
+) -> list[Candidate]:
+    axes = _read_axes(varied)
+    if (trials := len(paths) * prod(map(len, axes.values())) * seeds) > MOST_TRIALS:
+        raise InputError(f"that is {trials:,} trials, and the limit is {MOST_TRIALS:,}; vary less")
+    stems_differ = len({path.stem for path in paths}) == len(paths)
+    grid: list[Candidate] = []
+    problems: list[Problem] = []
+    for path, values in product(paths, product(*axes.values())):
+        settings = dict(zip(axes, values, strict=True))
+        changes = [f"{key}={value}" for key, value in settings.items()]
+        try:
+            loaded = load_config(path, overrides, varied=changes)
+        except ConfigError as error:
+            problems += error.problems
+        else:
+            grid.append(Candidate(path.stem if stems_differ else str(path), settings, loaded))
+    if problems:
+        raise ConfigError(problems)
+    return grid
+
+
+def _read_axes(varied: Sequence[str]) -> dict[str, list[str]]:
+    axes: dict[str, list[str]] = {}
+    for option in varied:
+        name, _, text = option.partition("=")
+        place, key = Place(f"--vary {shortened(option)}"), split_key(name)
+        if "" in key or not (values := split_values(text, place, key)):
+            problem = "write KEY=A,B,C, as in --vary lr.base=0.1,0.01"
+        elif key == ("seed",):
+            problem = "seeds are averaged, not ranked; use --seeds N"
+        elif any(split_key(earlier)[: len(key)] == key for earlier in axes):
+            problem = "would undo an earlier --vary; give each key once, and a section first"
+        else:
+            axes[name.strip()] = values
+            continue
+        raise ConfigError([Problem(place, (), problem)])
+    return axes

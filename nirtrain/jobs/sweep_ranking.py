@@ -1,0 +1,129 @@
+"""sweep.json: the grid's rows from best to worst, and which differences are only noise."""
+
+from dataclasses import dataclass
+from math import hypot, sqrt
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from nirtrain.errors import InputError
+from nirtrain.runs.files import read_limited, write_whole
+
+RANKING = "sweep.json"
+MOST_RANKING_BYTES = 64 * 2**20
+
+NORMAL_95 = 1.96
+STUDENT_95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
+
+Metric = Literal["val_accuracy", "val_rmse"]
+
+
+class SeedRun(BaseModel):
+    seed: int
+    folder: str
+    """Inside the sweep's folder."""
+    score: float | None
+    """None if it diverged."""
+
+
+class Row(BaseModel):
+    label: str
+    config: str
+    settings: dict[str, str]
+    validation_samples: int
+    runs: list[SeedRun]
+    mean: float | None = None
+    """None if any seed diverged: the mean of the survivors would flatter it."""
+    interval: float | None = None
+    """Half the width of the 95% interval."""
+    tied: bool = False
+    """Whether it is within noise of the first row."""
+
+
+class Ranking(BaseModel):
+    metric: Metric
+    verdict: str
+    rows: list[Row]
+
+    def save(self, folder: Path) -> None:
+        write_whole(folder / RANKING, self.model_dump_json(indent=1).encode() + b"\n")
+
+
+def read_ranking(folder: Path) -> Ranking:
+    try:
+        return Ranking.model_validate_json(read_limited(folder / RANKING, MOST_RANKING_BYTES))
+    except ValidationError:
+        raise InputError(
+            f"{folder / RANKING}: damaged; run the sweep again to rewrite it"
+        ) from None
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    row: Row
+    mean: float
+    error: float
+    freedom: int
+    """Degrees of freedom; 0 when `error` comes from the validation set's size."""
+
+
+def rank(rows: list[Row], metric: Metric) -> Ranking:
+    estimates = [estimate for row in rows if (estimate := _estimate(row, metric))]
+    estimates.sort(key=lambda estimate: estimate.mean, reverse=metric == "val_accuracy")
+    ranked = [
+        estimate.row.model_copy(
+            update={
+                "mean": estimate.mean,
+                "interval": critical_value(estimate.freedom) * estimate.error,
+                "tied": _within_noise(estimates[0], estimate, metric),
+            }
+        )
+        for estimate in estimates
+    ]
+    diverged = [row for row in rows if any(run.score is None for run in row.runs)]
+    return Ranking(metric=metric, verdict=_verdict(ranked), rows=ranked + diverged)
+
+
+def critical_value(freedom: int) -> float:
+    """Student's t for 95%, two-sided; beyond the table, by its series in 1 / freedom."""
+    if not freedom:
+        return NORMAL_95
+    series = NORMAL_95 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
+    return STUDENT_95.get(freedom, series)
+
+
+def _estimate(row: Row, metric: Metric) -> _Estimate | None:
+    scores = [run.score for run in row.runs if run.score is not None]
+    if len(scores) < len(row.runs):
+        return None
+    mean = fmean(scores)
+    if len(scores) > 1:
+        return _Estimate(row, mean, stdev(scores) / sqrt(len(scores)), len(scores) - 1)
+    # One seed has no spread, so the sampling error stands in; an RMSE's is for normal errors.
+    variance = mean * (1 - mean) if metric == "val_accuracy" else mean**2 / 2
+    return _Estimate(row, mean, sqrt(variance / row.validation_samples), 0)
+
+
+def _within_noise(first: _Estimate, other: _Estimate, metric: Metric) -> bool:
+    gap, error = abs(first.mean - other.mean), hypot(first.error, other.error)
+    # However well the seeds agree, a few samples more right could be chance (McNemar's test).
+    if metric == "val_accuracy" and gap * first.row.validation_samples <= NORMAL_95**2:
+        return True
+    freedom = 0
+    if first.freedom and error:  # Welch's test
+        shares = (first.error / error) ** 4 + (other.error / error) ** 4
+        freedom = max(1, round(first.freedom / shares))
+    return gap <= critical_value(freedom) * error
+
+
+def _verdict(ranked: list[Row]) -> str:
+    if not ranked:
+        return "Every setting diverged; try lower rates."
+    if len(ranked) == 1:
+        return "There is only one result, so nothing to compare it with."
+    if not (rivals := sum(row.tied for row in ranked) - 1):
+        return "The first row leads all others by more than noise."
+    others = "the other marked one" if rivals == 1 else f"the {rivals} other marked ones"
+    return f"The first row and {others} differ by no more than noise; more --seeds may part them."

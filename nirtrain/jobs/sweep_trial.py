@@ -1,0 +1,65 @@
+"""One trial of a sweep: an ordinary run, in a folder that is named after all that decides it.
+
+A trial leaves its result only in that folder, so any process may train any trial.
+"""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from nirtrain.backends.base import Backend
+from nirtrain.config.load import LoadedConfig
+from nirtrain.data.dataset import Dataset
+from nirtrain.jobs.resume import resume
+from nirtrain.jobs.train import train
+from nirtrain.runs.checkpoint import deciding_settings
+from nirtrain.runs.folder import RECORD, RunFolder
+from nirtrain.training.fit import DivergedError, Fit
+
+
+@dataclass(frozen=True)
+class Trial:
+    loaded: LoadedConfig
+    path: Path
+
+    @property
+    def has_begun(self) -> bool:
+        return (self.path / RECORD).exists()
+
+    @property
+    def has_ended(self) -> bool:
+        return self.has_begun and RunFolder(self.path).record().state != "unfinished"
+
+    def run(self, dataset: Dataset, backend: Backend, threads: int | None) -> None:
+        """Train it, or carry it on. A divergence is recorded in the folder."""
+        with suppress(DivergedError):
+            if self.has_begun:
+                resume(self.path, backend=backend.name, threads=threads, remember=False)
+            else:
+                train(self.loaded, backend, out=self.path, dataset=dataset, remember=False)
+
+    def score(self, metric: str) -> float | None:
+        """That of the epoch which the config keeps, or None if it diverged before the end."""
+        folder, config = RunFolder(self.path), self.loaded.config
+        # Somebody may have extended the run since.
+        history = folder.history()[: config.epochs]
+        if len(history) < config.epochs and folder.record().state == "diverged":
+            return None
+        best = min(history, key=lambda line: line["val_loss"])
+        return float((best if config.keep == "best" else history[-1])[metric])
+
+
+def starting_point(fit: Fit, loaded: LoadedConfig, fingerprints: dict[str, str]) -> list[str]:
+    """Checksums of what a run depends on besides its settings, which leave out paths."""
+    sums = [fingerprints["train"], fingerprints["validation"]]
+    if loaded.config.model.weights:
+        weights = fit.engine.weights()
+        sums += [hashlib.sha256(weights[name].tobytes()).hexdigest() for name in sorted(weights)]
+    return sums
+
+
+def name_trial(loaded: LoadedConfig, start: list[str], sweep_folder: Path) -> Trial:
+    identity = json.dumps([deciding_settings(loaded.config), start], sort_keys=True)
+    return Trial(loaded, sweep_folder / hashlib.sha256(identity.encode()).hexdigest()[:12])

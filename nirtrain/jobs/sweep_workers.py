@@ -1,0 +1,81 @@
+"""Trials side by side, a process each: small models scale better that way than over threads."""
+
+import multiprocessing
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+
+from nirtrain.backends import open_backend
+from nirtrain.data.dataset import Dataset
+from nirtrain.errors import NirtrainError, RunError
+from nirtrain.jobs.sweep_trial import Trial
+from nirtrain.progress import Advance
+
+
+def run_in_workers(
+    trials: Sequence[Trial],
+    dataset: Dataset,
+    backend: str,
+    workers: int,
+    threads: int,
+    advance: Advance,
+) -> None:
+    """`threads` is for each worker. On an error or a signal, all stop at a checkpoint."""
+    # Not `fork`: this process has already started threads.
+    context = multiprocessing.get_context("spawn")
+    waiting = iter(trials)
+    running: list[Connection] = []
+    processes, pipes = [], []
+
+    def hand_out(pipe: Connection) -> None:
+        if trial := next(waiting, None):
+            running.append(pipe)
+            pipe.send(trial)
+
+    try:
+        for _ in range(workers):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_work, args=(theirs, backend, threads))
+            process.start()
+            processes.append(process)
+            pipes.append(ours)
+            theirs.close()
+        for pipe in pipes:
+            pipe.send(dataset)
+            hand_out(pipe)
+        while running:
+            ready = wait(running)
+            for pipe in [pipe for pipe in running if pipe in ready]:
+                if error := pipe.recv():
+                    raise error
+                running.remove(pipe)
+                hand_out(pipe)
+                advance(1)
+    except (EOFError, ConnectionError):
+        raise RunError(
+            "a worker process died, perhaps for lack of memory; finished trials are kept, so run "
+            "the sweep again, with fewer --threads"
+        ) from None
+    finally:
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            process.join()
+
+
+def _work(pipe: Connection, backend_name: str, threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C with SIGTERM
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    backend = open_backend(backend_name, threads)
+    with suppress(EOFError, ConnectionError):  # the parent has gone
+        dataset = pipe.recv()
+        while True:
+            trial = pipe.recv()
+            try:
+                trial.run(dataset, backend, threads)
+            except (NirtrainError, OSError, MemoryError) as error:
+                pipe.send(error)
+            else:
+                pipe.send(None)
