@@ -1,0 +1,72 @@
+"""A TensorBoard event file that mirrors metrics.jsonl."""
+
+import io
+import time
+from collections.abc import Iterable
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from nirtrain.errors import InputError
+from nirtrain.extras import require_extra
+from nirtrain.jobs.train import Listener, Training
+from nirtrain.progress import Progress
+from nirtrain.runs.files import append_whole, write_whole, writing
+from nirtrain.training.state import EpochLine
+
+FOLDER = "tensorboard"
+NAME = "events.out.tfevents.{}.nirtrain"
+
+
+class EventLog(Listener):
+    """Each start writes the whole history anew, so a resume leaves no epoch out or in twice.
+
+    The library frames the records, but its own file writer is not used: that has a thread, a
+    two-minute delay, and the host's name in the file's.
+    """
+
+    def __init__(self) -> None:
+        require_extra("tensorboard", "writing TensorBoard events", "tensorboard")
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        self._event, self._record_writer = Event, RecordWriter
+
+    def started(self, training: Training) -> None:
+        folder, history = training.folder.path / FOLDER, training.history
+        elapsed = list(accumulate((line["seconds"] for line in history), initial=0.0))
+        began = time.time() - elapsed[-1]
+        events = [self._event(wall_time=began, file_version="brain.Event:2")]
+        events += map(self._scalars, history, (began + seconds for seconds in elapsed[1:]))
+        # A new name, since a running TensorBoard would read on from its old place in the file.
+        self._path = folder / NAME.format(f"{time.time():.6f}")
+        with writing(folder):
+            folder.mkdir(exist_ok=True)
+            for old in folder.glob(NAME.format("*")):
+                old.unlink()
+        write_whole(self._path, self._records(events))
+
+    def epoch_ended(self, line: EpochLine) -> None:
+        append_whole(self._path, self._records([self._scalars(line, time.time())]))
+
+    def _scalars(self, line: EpochLine, wall_time: float) -> Any:
+        event = self._event(wall_time=wall_time, step=line["epoch"])
+        for key, value in line.items():
+            if key != "epoch" and value is not None:
+                event.summary.value.add(tag=key, simple_value=value)
+        return event
+
+    def _records(self, events: Iterable[Any]) -> bytes:
+        buffer = io.BytesIO()
+        for event in events:
+            self._record_writer(buffer).write(event.SerializeToString())
+        return buffer.getvalue()
+
+
+def continued_logs(run: Path, progress: Progress) -> list[Listener]:
+    """A run that has an event file keeps it up, if it can."""
+    try:
+        return [EventLog()] if (run / FOLDER).is_dir() else []
+    except InputError as missing:
+        progress.say(f"Leaving {run / FOLDER} as it is: {missing}")
+        return []
