@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from nirtrain.jobs.signals import Stop
+from nirtrain.signals import Stop
 
 STOP_STATUSES = {"SIGINT": 130, "SIGTERM": 143, "SIGHUP": 143}
 

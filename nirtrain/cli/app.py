@@ -1,8 +1,12 @@
 """The commands as one application; errors become messages and exit statuses."""
 
+import os
 import pkgutil
+import time
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,26 +14,55 @@ import typer
 from nirtrain import __version__
 from nirtrain.cli import commands
 from nirtrain.display.streams import print_message, print_result
-from nirtrain.errors import NirtrainError
+from nirtrain.errors import InputError
+from nirtrain.failures import explained
+from nirtrain.jobs.launch import is_first_on_host, launched_ranks
+from nirtrain.ranks import INDEPENDENT, Ranks
+
+SHARED_COMMANDS = {"train", "resume", "eval", "sweep"}
+"""Under a launcher, the first rank runs any other command alone."""
 
 
 def run_app(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     try:
-        build_app(arguments[0] if arguments else None)(list(arguments), prog_name="nirtrain")
+        ranks = launched_ranks()
+    except InputError as error:
+        if is_first_on_host():
+            print_message(f"error: {error}")
+        else:
+            time.sleep(1)  # or the launcher might end the first before it has said why
+        return error.exit_status
+    if ranks.is_first:
+        return _run_on(ranks, arguments)
+    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
+        return _run_on(ranks, arguments)
+
+
+def _run_on(ranks: Ranks, arguments: Sequence[str]) -> int:
+    wanted = arguments[0] if arguments else None
+    try:
+        with ranks.together():
+            ranks.require_same({f"were given different commands; {INDEPENDENT}": list(arguments)})
+            if ranks.is_first or wanted in SHARED_COMMANDS:
+                _invoke(build_app(wanted), arguments)
     except SystemExit as stop:
         return int(stop.code or 0)
-    except NirtrainError as error:
-        print_message(f"error: {error}")
-        return error.exit_status
-    except MemoryError:
-        print_message("error: out of memory; try a smaller model, or set minibatch.micro")
-        return 1
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        print_message(f"error: {place}{error.strerror or error}")
-        return 1
+    except Exception as error:
+        if not (known := explained(error)):
+            raise
+        print_message(f"error: {known}")
+        return known.exit_status
     return 0
+
+
+def _invoke(app: typer.Typer, arguments: Sequence[str]) -> None:
+    """Typer ends even a success with SystemExit, which the other ranks would take for a stop."""
+    try:
+        app(list(arguments), prog_name="nirtrain")
+    except SystemExit as stop:
+        if stop.code:
+            raise
 
 
 def build_app(wanted: str | None) -> typer.Typer:

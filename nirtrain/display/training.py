@@ -28,6 +28,8 @@ class TrainingDisplay(Listener):
         )
         method = f"{training.fit.engine.loss.type}, {config.optimizer.type}"
         run = f"{training.folder.path}, {counted(epochs, 'epoch')} on {backend.name}"
+        if (ranks := training.fit.engine.ranks).size > 1:
+            run += f", {ranks.size} ranks of {counted(backend.threads, 'thread')}"
         if state.steps:
             run += f", resumed after step {state.steps:,}"
         model = f"{model_size(training.fit.engine.network)}; {method}"

@@ -1,22 +1,26 @@
 """Carrying a run on from its last checkpoint."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from nirtrain import __version__
 from nirtrain.backends import open_backend
+from nirtrain.config.load import LoadedConfig
 from nirtrain.config.root import MOST_EPOCHS, Config
 from nirtrain.errors import InputError, RunError
 from nirtrain.jobs.setup import new_fit, same_data
+from nirtrain.jobs.tensorboard import continued_logs
 from nirtrain.jobs.train import Listener, Training, carry_on
 from nirtrain.jobs.weights import check_fit
 from nirtrain.progress import SILENT, Progress
+from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs import latest
 from nirtrain.runs.checkpoint import Checkpoint
 from nirtrain.runs.folder import CHECKPOINT, CONFIG, MODEL, RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.runs.tensors import read_tensors
-from nirtrain.runs.writer import RunWriter, locked
+from nirtrain.runs.writer import Onlooker, RunWriter, locked
 from nirtrain.training.fit import Fit
 
 
@@ -29,32 +33,45 @@ def resume(
     progress: Progress = SILENT,
     listeners: Sequence[Listener] = (),
     remember: bool = True,
+    ranks: Ranks = ALONE,
 ) -> Training | None:
     """Train on to `epochs` in all, by default the run's own. None if nothing was left to do."""
-    folder = RunFolder.find(path, progress)
-    with locked(folder):
-        record, loaded = folder.record(), folder.config()
-        writer = RunWriter(folder, loaded.config, record)
-        if record.state == "diverged":
-            raise RunError(f"{folder.path}: resuming would end the same way: {record.failure}")
-        if record.state == "finished" and _stays_finished(writer, epochs, progress):
+    with ExitStack() as held:
+        if not (found := ranks.from_first(lambda: _open(path, epochs, held, progress))):
             return None
-        checkpoint = _last_checkpoint(writer, progress)
+        folder, record, loaded, checkpoint = found
+        writer = (RunWriter if ranks.is_first else Onlooker)(folder, loaded.config, record)
+        logs = continued_logs(folder.path, progress) if ranks.is_first else []
         total = _total_epochs(epochs, record, loaded.config, checkpoint)
         dataset = same_data(loaded, record, progress)
-        engine_backend = open_backend(backend or record.backend, threads, progress.say)
-        fit = new_fit(loaded, dataset, engine_backend, progress, from_start=checkpoint is None)
+        opened = open_backend(backend or record.backend, threads or ranks.threads, progress.say)
+        fit = new_fit(loaded, dataset, opened, progress, from_start=not checkpoint, ranks=ranks)
         if checkpoint:
             _restore(fit, checkpoint)
         if (then := record.versions.get("nirtrain")) != __version__:
             progress.say(f"nirtrain {then} began this run; {__version__} may round differently.")
-        if remember:
+        if remember and ranks.is_first:
             latest.remember(folder.path)
-        writer.update(state="unfinished", epochs=total, backend=engine_backend.name)
+        writer.update(state="unfinished", epochs=total, backend=opened.name)
         writer.rewind(checkpoint)
         training = Training(loaded, dataset, fit, writer)
-        carry_on(training, progress, listeners)
+        carry_on(training, progress, [*listeners, *logs])
     return training
+
+
+def _open(
+    path: Path | None, epochs: int | None, held: ExitStack, progress: Progress
+) -> tuple[RunFolder, RunRecord, LoadedConfig, Checkpoint | None] | None:
+    """Lock the run for as long as `held` lasts, and read it. None if nothing is left to do."""
+    folder = RunFolder.find(path, progress)
+    held.enter_context(locked(folder))
+    record, loaded = folder.record(), folder.config()
+    writer = RunWriter(folder, loaded.config, record)
+    if record.state == "diverged":
+        raise RunError(f"{folder.path}: resuming would end the same way: {record.failure}")
+    if record.state == "finished" and _stays_finished(writer, epochs, progress):
+        return None
+    return folder, record, loaded, _last_checkpoint(writer, progress)
 
 
 def _stays_finished(writer: RunWriter, epochs: int | None, progress: Progress) -> bool:

@@ -18,8 +18,11 @@ from nirtrain.errors import InputError
 from nirtrain.jobs import resume as resuming
 from nirtrain.jobs import train as training
 from nirtrain.jobs.evaluate import choose_samples, score, source_of
+from nirtrain.jobs.launch import launched_ranks
+from nirtrain.jobs.tensorboard import EventLog
 from nirtrain.jobs.trained import TrainedModel, load_model
-from nirtrain.progress import Progress
+from nirtrain.progress import SILENT, Progress
+from nirtrain.ranks import Ranks
 from nirtrain.runs.folder import RunFolder
 from nirtrain.training.metrics import Scores
 from nirtrain.training.state import EpochLine
@@ -85,12 +88,24 @@ class Run:
 
         return predict_values(self._model, data, probabilities)
 
+    def export(self, out: AnyPath | None = None) -> Path:
+        """Write the model as ONNX, by default into the run's folder, and give the file's path."""
+        from nirtrain.jobs.export import export
+
+        return export(self.folder, None if out is None else _path(out), LoggedProgress()).path
+
     def resume(self, epochs: int | None = None) -> "Run":
         """Finish the run, or extend it to `epochs` in all."""
         vars(self).pop("_model", None)
-        resuming.resume(
-            self.folder, epochs=epochs, threads=self._threads, progress=LoggedProgress()
-        )
+        ranks = launched_ranks()
+        with ranks.together():
+            resuming.resume(
+                self.folder,
+                epochs=epochs,
+                threads=self._threads,
+                progress=_progress(ranks),
+                ranks=ranks,
+            )
         return self
 
     @cached_property
@@ -103,17 +118,25 @@ def train(
     *,
     overrides: Sequence[str] = (),
     out: AnyPath | None = None,
+    tensorboard: bool = False,
     backend: str = "compiled",
     threads: int | None = None,
 ) -> Run:
-    """Train from a YAML file or a dict of the same keys. `overrides` are as for `--set`."""
-    loaded, progress = load_config(config, overrides), LoggedProgress()
-    for note in loaded.notes:
-        progress.say(note)
-    opened = open_backend(backend, threads, progress.say)
-    done = training.train(
-        loaded, opened, out=None if out is None else _path(out), progress=progress
-    )
+    """Train from a YAML file or a dict of the same keys. `overrides` are as for `--set`.
+
+    Under an MPI launcher every rank must call this, and they train one model.
+    """
+    ranks = launched_ranks()
+    with ranks.together():
+        loaded, progress = load_config(config, overrides), _progress(ranks)
+        for note in loaded.notes:
+            progress.say(note)
+        opened = open_backend(backend, threads or ranks.threads, progress.say)
+        folder = None if out is None else _path(out)
+        logs = [EventLog()] if tensorboard else []
+        done = training.train(
+            loaded, opened, out=folder, progress=progress, listeners=logs, ranks=ranks
+        )
     return Run(done.folder.path, backend, threads)
 
 
@@ -122,6 +145,10 @@ def load(folder: AnyPath, *, backend: str = "compiled", threads: int | None = No
     found = RunFolder.find(_path(folder))
     found.record()  # a newer format is refused now, not at first use
     return Run(found.path, backend, threads)
+
+
+def _progress(ranks: Ranks) -> Progress:
+    return LoggedProgress() if ranks.is_first else SILENT
 
 
 def _path(path: AnyPath) -> Path:

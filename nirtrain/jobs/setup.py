@@ -1,5 +1,10 @@
 """From a config to a loop that is ready to train."""
 
+import zlib
+
+import numpy as np
+
+from nirtrain import __version__
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.lr import PlateauConfig
@@ -8,6 +13,8 @@ from nirtrain.data.dataset import Dataset, load_dataset
 from nirtrain.errors import InputError, Key, SettingError
 from nirtrain.jobs.weights import start_from
 from nirtrain.progress import SILENT, Progress
+from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
+from nirtrain.runs.checkpoint import deciding_settings
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.schedules.plan import Plan
@@ -49,6 +56,7 @@ def new_fit(
     progress: Progress = SILENT,
     *,
     from_start: bool = True,
+    ranks: Ranks = ALONE,
 ) -> Fit:
     """Without `from_start` a checkpoint will supply the weights, so `model.weights` is not read."""
     config, preprocessing = loaded.config, dataset.preprocessing
@@ -57,7 +65,7 @@ def new_fit(
             raise SettingError(
                 key, "needs validation data, and none was held out; raise data.validation"
             )
-        engine = Engine(config, preprocessing.problem(), backend, dataset.train)
+        engine = Engine(config, preprocessing.problem(), backend, dataset.train, ranks=ranks)
         if from_start and config.model.weights:
             start_from(config.model.weights, engine, preprocessing.classes, progress)
         plan = Plan(
@@ -68,8 +76,25 @@ def new_fit(
             len(dataset.train),
             config.seed,
         )
+    if ranks.size > 1:
+        _require_copies(config, dataset, engine)
     target_unit = preprocessing.target_std if preprocessing.classes is None else None
     return Fit(engine, plan, config, dataset.validation, target_unit)
+
+
+def _require_copies(config: Config, dataset: Dataset, engine: Engine) -> None:
+    """Gradients from anything but copies of one model would add up to nonsense, and silently."""
+    weights = {name: zlib.crc32(array.tobytes()) for name, array in engine.weights().items()}
+    layout = engine.backend.pack(np.arange(2 * 257, dtype=np.float32).reshape(2, -1)).tobytes()
+    engine.ranks.require_same(
+        {
+            "have different versions of nirtrain; install the same one": __version__,
+            f"have different configs; {INDEPENDENT}": deciding_settings(config),
+            "read different data; give every host the same files": dataset.fingerprints,
+            "start from different weights; give every host the same files": weights,
+            "have CPUs of different vector widths; use hosts of one kind": layout,
+        }
+    )
 
 
 def _needs_validation(config: Config) -> Key | None:

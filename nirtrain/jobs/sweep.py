@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from nirtrain.backends import open_backend
@@ -12,9 +13,11 @@ from nirtrain.errors import InputError, SettingError
 from nirtrain.jobs.setup import load_data, new_fit
 from nirtrain.jobs.sweep_grid import Candidate
 from nirtrain.jobs.sweep_ranking import Metric, Ranking, Row, SeedRun, rank
+from nirtrain.jobs.sweep_ranks import run_on_ranks
 from nirtrain.jobs.sweep_trial import Trial, name_trial, starting_point
 from nirtrain.jobs.sweep_workers import run_in_workers
 from nirtrain.progress import SILENT, Advance, Progress
+from nirtrain.ranks import ALONE, Ranks
 
 # Starting workers takes about a second, and each holds a copy of the data.
 WORTH_WORKERS_SECONDS = 4.0
@@ -28,10 +31,11 @@ def sweep(
     backend: str = "compiled",
     threads: int | None = None,
     progress: Progress = SILENT,
+    ranks: Ranks = ALONE,
 ) -> Ranking:
     """Trials that `folder` already holds are not trained again."""
-    opened = open_backend(backend, threads, progress.say)
-    several_configs = len({candidate.name for candidate in grid}) > 1
+    opened = open_backend(backend, threads or ranks.threads, progress.say)
+    several = len({candidate.name for candidate in grid}) > 1
     rows: dict[tuple[Path, ...], Row] = {}
     metric: Metric | None = None
     for candidates in _by_data(grid):
@@ -39,23 +43,28 @@ def sweep(
         metric = _metric(candidates[0], dataset, metric)
         trials = _trials(candidates, seeds, dataset, folder)
         distinct = {trial.path: trial for seeded in trials for trial in seeded}
-        pending = [trial for trial in distinct.values() if not trial.has_ended]
+        ranks.require_same({"read different configs or data; give them the same": [*distinct]})
+        pending = [distinct[path] for path in ranks.from_first(partial(_unfinished, distinct))]
         if done := len(distinct) - len(pending):
             progress.say(f"Skipping {done:,} of {len(distinct):,} trials, finished in {folder}.")
         with progress.task("sweeping", len(pending), "trials") as advance:
             try:
-                _run(pending, dataset, opened, advance)
+                if ranks.size > 1:
+                    run_on_ranks(pending, dataset, opened, ranks, progress)
+                else:
+                    _run(pending, dataset, opened, advance)
             except (KeyboardInterrupt, SystemExit):
                 progress.say(f"Stopped and saved in {folder}; run the same command again to go on.")
                 raise
         for candidate, seeded in zip(candidates, trials, strict=True):
-            row = _row(candidate, several_configs, seeded, dataset, metric)
+            row = ranks.from_first(partial(_row, candidate, several, seeded, dataset, metric))
             first = rows.setdefault(tuple(trial.path for trial in seeded), row)
             if first is not row:
                 progress.say(f"{row.label} is the same as {first.label}, so it has no row.")
     assert metric
     ranking = rank(list(rows.values()), metric)
-    ranking.save(folder)
+    if ranks.is_first:
+        ranking.save(folder)
     return ranking
 
 
@@ -89,6 +98,10 @@ def _trials(
         start = starting_point(fit, candidate.loaded, fingerprints)
         trials.append([name_trial(loaded, start, folder) for loaded in candidate.seeded(seeds)])
     return trials
+
+
+def _unfinished(trials: dict[Path, Trial]) -> list[Path]:
+    return [path for path, trial in trials.items() if not trial.has_ended]
 
 
 def _run(trials: list[Trial], dataset: Dataset, backend: Backend, advance: Advance) -> None:

@@ -5,6 +5,7 @@ A trial leaves its result only in that folder, so any process may train any tria
 
 import hashlib
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.data.dataset import Dataset
 from nirtrain.jobs.resume import resume
-from nirtrain.jobs.train import train
+from nirtrain.jobs.train import Listener, train
 from nirtrain.runs.checkpoint import deciding_settings
 from nirtrain.runs.folder import RECORD, RunFolder
 from nirtrain.training.fit import DivergedError, Fit
@@ -32,13 +33,32 @@ class Trial:
     def has_ended(self) -> bool:
         return self.has_begun and RunFolder(self.path).record().state != "unfinished"
 
-    def run(self, dataset: Dataset, backend: Backend, threads: int | None) -> None:
+    def run(
+        self,
+        dataset: Dataset,
+        backend: Backend,
+        threads: int | None,
+        listeners: Sequence[Listener] = (),
+    ) -> None:
         """Train it, or carry it on. A divergence is recorded in the folder."""
         with suppress(DivergedError):
             if self.has_begun:
-                resume(self.path, backend=backend.name, threads=threads, remember=False)
+                resume(
+                    self.path,
+                    backend=backend.name,
+                    threads=threads,
+                    listeners=listeners,
+                    remember=False,
+                )
             else:
-                train(self.loaded, backend, out=self.path, dataset=dataset, remember=False)
+                train(
+                    self.loaded,
+                    backend,
+                    out=self.path,
+                    dataset=dataset,
+                    listeners=listeners,
+                    remember=False,
+                )
 
     def score(self, metric: str) -> float | None:
         """That of the epoch which the config keeps, or None if it diverged before the end."""

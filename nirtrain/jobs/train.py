@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,13 +13,14 @@ from nirtrain.config.load import LoadedConfig
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import RunError
 from nirtrain.jobs.setup import load_data, new_fit
-from nirtrain.jobs.signals import StopSignals
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
+from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs import latest
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.record import RunRecord, current_versions
-from nirtrain.runs.writer import RunWriter, check_vacant, create_run
+from nirtrain.runs.writer import Onlooker, RunWriter, check_vacant, create_run
+from nirtrain.signals import StopSignals
 from nirtrain.training.fit import Advanced, DivergedError, Fit
 from nirtrain.training.state import EpochLine
 
@@ -52,10 +54,13 @@ class Training:
 
 
 class Listener:
-    """Hears how a training goes."""
+    """Hears how a training goes, on the rank that writes it."""
 
     def started(self, training: Training) -> None:
         """The folder exists. After a resume, `training.history` has the earlier epochs."""
+
+    def advanced(self, training: Training) -> None:
+        """Another moment's work is done, and the run could be saved."""
 
     def epoch_ended(self, line: EpochLine) -> None:
         """The line is already in metrics.jsonl."""
@@ -70,19 +75,25 @@ def train(
     progress: Progress = SILENT,
     listeners: Sequence[Listener] = (),
     remember: bool = True,
+    ranks: Ranks = ALONE,
 ) -> Training:
     """`dataset` is the config's data, if it is loaded already.
 
     With `remember`, this becomes the run that commands use when none is named.
     """
-    if out is not None:
+    if out is not None and ranks.is_first:
         check_vacant(out)
     dataset = dataset or load_data(loaded, progress)
-    fit = new_fit(loaded, dataset, backend, progress)
+    fit = new_fit(loaded, dataset, backend, progress, ranks=ranks)
     loaded = replace(loaded, config=loaded.config.model_copy(update={"loss": fit.engine.loss}))
     record = _new_record(loaded.config.epochs, dataset, backend)
-    with create_run(out, loaded.name, loaded.config, record) as writer:
-        if remember:
+    with ExitStack() as held:
+        if ranks.is_first:
+            writer = held.enter_context(create_run(out, loaded.name, loaded.config, record))
+        folder = ranks.from_first(lambda: writer.folder)
+        if not ranks.is_first:
+            writer = Onlooker(folder, loaded.config, record)
+        elif remember:
             latest.remember(writer.folder.path)
         if loaded.config.model.weights:  # they may be gone by the time of a resume
             writer.save_checkpoint(fit.snapshot())
@@ -94,6 +105,7 @@ def train(
 def carry_on(training: Training, progress: Progress, listeners: Sequence[Listener]) -> None:
     """Train to the end or, on a signal, to a checkpoint."""
     fit, writer = training.fit, training.writer
+    listeners = listeners if fit.engine.ranks.is_first else ()
     advice = f"carry on with: {training.folder.command('resume')}"
     with StopSignals() as signals:
         try:
@@ -124,7 +136,7 @@ def _train_to_end(
 ) -> bool:
     fit, writer, epochs = training.fit, training.writer, training.record.epochs
     left = (epochs - fit.state.epochs) * len(training.dataset.train) - fit.state.current.samples
-    saved_at = time.monotonic()
+    saved_at, idle = time.monotonic(), _tell_of_idle_ranks(training, 0, progress)
     # The first call may compile for seconds, and until it returns there is nothing to lose.
     signals.holding = False
     try:
@@ -133,19 +145,45 @@ def _train_to_end(
                 signals.holding = True
                 if isinstance(event, Advanced):
                     advance(event.samples)
+                    for listener in listeners:
+                        listener.advanced(training)
                 else:
                     writer.add_epoch(event.line)
                     for listener in listeners:
                         listener.epoch_ended(event.line)
-                stopping = signals.received
-                if stopping or time.monotonic() - saved_at >= writer.config.checkpoint_seconds:
+                    idle = _tell_of_idle_ranks(training, idle, progress)
+                due = time.monotonic() - saved_at >= writer.config.checkpoint_seconds
+                # A signal to one rank is a signal to all, and the first rank's clock decides.
+                heard = fit.engine.ranks.gather((signals.received or 0, due))
+                stopping, due = max(number for number, _ in heard), heard[0][1]
+                if stopping or due:
                     writer.save_checkpoint(fit.snapshot())
                     saved_at = time.monotonic()
                 if stopping:
+                    # A rank that the signal ends would take the first with it, before it has saved.
+                    signals.received = fit.engine.ranks.gather(stopping)[0]
                     return False
     finally:
         signals.holding = True
     return True
+
+
+def _tell_of_idle_ranks(training: Training, told: int, progress: Progress) -> int:
+    """Gives how many ranks the coming epoch leaves idle, and says so unless that is `told`."""
+    fit, epoch = training.fit, training.fit.state.epochs + 1
+    ranks, group = fit.engine.ranks, fit.engine.network.group
+    if ranks.size == 1 or epoch > training.record.epochs or fit.out_of_patience:
+        return told
+    size = min(fit.plan.epoch(epoch, training.history).batch_size, len(training.dataset.train))
+    idle = ranks.idle(size, group)
+    if idle and idle != told:
+        cause = f", as each takes whole batch-norm groups of {group:,}" if group > 1 else ""
+        other = ", a smaller batch-norm `group`," if group > 1 else ""
+        progress.say(
+            f"From epoch {epoch}, batches of {size:,} leave {idle} of {ranks.size} ranks idle"
+            f"{cause}; use a larger minibatch{other} or fewer ranks."
+        )
+    return idle
 
 
 def _new_record(epochs: int, dataset: Dataset, backend: Backend) -> RunRecord:

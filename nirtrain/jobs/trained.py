@@ -13,7 +13,8 @@ from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
 from nirtrain.jobs.weights import check_fit
 from nirtrain.progress import SILENT, Progress
-from nirtrain.runs.folder import RunFolder
+from nirtrain.ranks import ALONE, Ranks
+from nirtrain.runs.folder import KeptWeights, RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.training.engine import Engine, Inference
 from nirtrain.training.inference import infer_pieces, joined
@@ -57,18 +58,26 @@ def load_model(
     backend: str = "compiled",
     threads: int | None = None,
     progress: Progress = SILENT,
+    ranks: Ranks = ALONE,
 ) -> TrainedModel:
     """The run at `path`, or the one last trained from here. It reads none of the run's data."""
-    folder = RunFolder.find(path, progress)
-    record, loaded = folder.record(), folder.config()
-    kept = folder.kept_weights(record, progress)
+    folder, record, loaded, kept = ranks.from_first(lambda: _read_run(path, progress))
     with loaded.locating():
         engine = Engine(
             loaded.config,
             record.preprocessing.problem(),
-            open_backend(backend, threads, progress.say),
+            open_backend(backend, threads or ranks.threads, progress.say),
             class_counts=record.class_counts,
+            ranks=ranks,
         )
     check_fit(kept.weights, engine.weights(), kept.path)
     engine.load_weights(kept.weights)
     return TrainedModel(folder, record, loaded, engine, kept.epoch)
+
+
+def _read_run(
+    path: Path | None, progress: Progress
+) -> tuple[RunFolder, RunRecord, LoadedConfig, KeptWeights]:
+    folder = RunFolder.find(path, progress)
+    record = folder.record()
+    return folder, record, folder.config(), folder.kept_weights(record, progress)

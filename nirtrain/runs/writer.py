@@ -60,7 +60,7 @@ class RunWriter:
     def finish(self, snapshot: Snapshot) -> None:
         self.save_checkpoint(snapshot)
         self.write_results(snapshot)
-        (self.folder.path / names.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)
+        self._drop_previous_checkpoint()
         epochs = snapshot.state.epochs
         self.update(state="finished", finished_epochs=epochs, kept_epoch=snapshot.kept_epoch)
 
@@ -68,6 +68,22 @@ class RunWriter:
         # Appended lines are not synced one by one: until now, the checkpoint was their record.
         self.write_history(snapshot.state.history)
         write_whole(self.folder.path / names.MODEL, encode_tensors(snapshot.kept_weights))
+
+    def _drop_previous_checkpoint(self) -> None:
+        (self.folder.path / names.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)
+
+
+class Onlooker(RunWriter):
+    """For every rank but the first: it keeps the record up to date, and touches no file."""
+
+    def update(self, **fields: Any) -> None:
+        self.record = self.record.model_copy(update=fields)
+
+    def _leave_to_the_first(self, *arguments: Any, **named: Any) -> None:
+        pass
+
+    add_epoch = write_history = save_checkpoint = _leave_to_the_first
+    rewind = write_results = _drop_previous_checkpoint = _leave_to_the_first
 
 
 def check_vacant(path: Path) -> None:

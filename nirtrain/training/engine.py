@@ -16,8 +16,10 @@ from nirtrain.nn.dropout import Dropout
 from nirtrain.nn.loss import balanced_weights, choose_loss
 from nirtrain.nn.network import Network
 from nirtrain.random import Stream, shuffle_partners
+from nirtrain.ranks import ALONE, Ranks
 from nirtrain.training.arena import Arrays
 from nirtrain.training.feed import Feed
+from nirtrain.training.parts import Parts, cover
 from nirtrain.training.passes import STEPS_AT_ONCE, Passes
 
 LARGEST_INFERENCE_PASS = 1024
@@ -43,7 +45,10 @@ class Inference(Outcome):
 
 
 class Engine:
-    """Without `train` it only infers, and takes balanced class weights from `class_counts`."""
+    """Without `train` it only infers, and takes balanced class weights from `class_counts`.
+
+    Each of `ranks` computes a share of the samples, and all hold the same weights and results.
+    """
 
     def __init__(
         self,
@@ -52,10 +57,12 @@ class Engine:
         backend: Backend,
         train: Samples | None = None,
         class_counts: Any = None,
+        ranks: Ranks = ALONE,
     ) -> None:
         self._config = config
         self._problem = problem
         self.backend = backend
+        self.ranks = ranks
         self.network = Network(config.model, problem.shape, problem.outputs)
         self.micro = self.network.micro(config.minibatch.micro)
         self.loss = choose_loss(config.loss, problem.classes)
@@ -73,8 +80,7 @@ class Engine:
         if train is not None:
             self._feed = Feed(train, problem, backend, config.data.augment)
             self._whole_step = lru_cache(2)(partial(passes.whole_step, self._feed))
-            self._accumulation = lru_cache(4)(partial(passes.accumulation, self._feed))
-            self._update = lru_cache(2)(passes.update)
+            self._parts = Parts(passes, self._feed, backend, ranks, self.micro, self.network.group)
 
     def weights(self) -> Arrays:
         return self._passes.arena.read(self._passes.values)
@@ -113,21 +119,21 @@ class Engine:
     ) -> Outcome:
         """Take a step for each rate, from `position` in the epoch's order."""
         self._check_span(position, batch_size * len(rates))
-        at_once = STEPS_AT_ONCE if batch_size <= self.micro else 1
-        for done in range(0, len(rates), at_once):
-            some, start = rates[done : done + at_once], position + done * batch_size
-            self._passes.set_rates(some, steps_done + done)
-            if batch_size <= self.micro:
-                self._whole_step(batch_size).run(start, len(some))
-            else:
-                self._accumulate(start, batch_size)
-                self._update(batch_size).run()
-        return self._outcome(self._feed, position, batch_size * len(rates))
+        if batch_size > self.micro or self.ranks.size > 1:
+            self._parts.train(position, batch_size, rates, steps_done)
+        else:
+            for done in range(0, len(rates), STEPS_AT_ONCE):
+                some = rates[done : done + STEPS_AT_ONCE]
+                self._passes.set_rates(some, steps_done + done)
+                self._whole_step(batch_size).run(position + done * batch_size, len(some))
+        share = self.ranks.share(batch_size, self.network.group)
+        correct, arrays = self._collect(self._feed, position, len(rates), batch_size, share)
+        return Outcome(arrays["losses"][:, 0], correct, _errors(arrays))
 
     def flat_gradient(self, position: int, count: int) -> NDArray[Any]:
         """The summed gradient of some training samples, in the back end's layout. No update."""
         self._check_span(position, count)
-        self._accumulate(position, count)
+        self._parts.sum_gradient(position, count)
         self.backend.write(self._feed.correct, 0)
         return self.backend.read(self._passes.gradient[self._passes.arena.learned])
 
@@ -145,34 +151,39 @@ class Engine:
         start, stop, _ = span.indices(len(samples))
         # A power of two, so that spans of one are made of whole passes.
         size = min(1 << self.network.samples_at_once().bit_length() - 1, LARGEST_INFERENCE_PASS)
-        _cover(programs, start, stop - start, size)
-        outcome = self._outcome(feed, start, stop - start)
-        predictions = self.backend.read(feed.predictions[span])[:, 0].astype(np.int32)
-        outputs = self.backend.read(feed.outputs[span])
-        return Inference(outcome.losses, outcome.correct, outcome.errors, outputs, predictions)
+        share = self.ranks.share(stop - start)
+        for count, offset, repeats in cover(len(share), size):
+            programs(count).run(start + share.start + offset, repeats)
+        more = "outputs", "predictions"
+        correct, arrays = self._collect(feed, start, 1, stop - start, share, *more)
+        losses, predictions = arrays["losses"][:, 0], arrays["predictions"][:, 0].astype(np.int32)
+        return Inference(losses, correct, _errors(arrays), arrays["outputs"], predictions)
 
     def _check_span(self, position: int, count: int) -> None:
         if position < 0 or position + count > len(self._feed.samples):
             raise IndexError(f"the epoch has no samples {position} to {position + count}")
 
-    def _accumulate(self, position: int, count: int) -> None:
-        self.backend.write(self._passes.gradient, 0)
-        _cover(self._accumulation, position, count, self.micro)
-
-    def _outcome(self, feed: Feed, position: int, count: int) -> Outcome:
-        read, span = self.backend.read, slice(position, position + count)
-        correct = int(read(feed.correct)[0])
+    def _collect(
+        self, feed: Feed, position: int, batches: int, size: int, share: range, *more: str
+    ) -> tuple[int, Arrays]:
+        """The count of right answers and the feed's arrays, joined from every rank's share."""
+        names = {"losses", *more, *(() if self._problem.classes else ("outputs", "targets"))}
+        own = {}
+        for name in names:
+            array = self.backend.read(getattr(feed, name)[position : position + batches * size])
+            columns = self._problem.outputs if name == "outputs" else 1
+            own[name] = array.reshape(batches, size, columns)[:, share.start : share.stop]
+        shares = self.ranks.gather((int(self.backend.read(feed.correct)[0]), own))
         self.backend.write(feed.correct, 0)
-        errors = None
-        if self._problem.classes is None:
-            errors = read(feed.outputs[span])[:, 0] - read(feed.targets[span])
-        return Outcome(read(feed.losses[span])[:, 0], correct, errors)
+        arrays = {name: _side_by_side([part[name] for _, part in shares]) for name in names}
+        return sum(correct for correct, _ in shares), arrays
 
 
-def _cover(programs: Callable[[int], Program], position: int, count: int, size: int) -> None:
-    """Run passes of `size` samples, and a shorter one for the rest."""
-    whole, rest = divmod(count, size)
-    if whole:
-        programs(size).run(position, whole)
-    if rest:
-        programs(rest).run(position + whole * size)
+def _side_by_side(shares: list[NDArray[Any]]) -> NDArray[Any]:
+    """From (batches, share, columns) for each rank, to a row for each sample."""
+    whole = shares[0] if len(shares) == 1 else np.concatenate(shares, axis=1)
+    return whole.reshape(-1, whole.shape[2])
+
+
+def _errors(arrays: Arrays) -> NDArray[Any] | None:
+    return (arrays["outputs"] - arrays["targets"])[:, 0] if "targets" in arrays else None

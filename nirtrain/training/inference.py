@@ -22,7 +22,7 @@ def piece_size(network: Network) -> int:
 
 
 def infer_pieces(engine: Engine, samples: Samples) -> Iterator[Inference]:
-    size = piece_size(engine.network)
+    size = piece_size(engine.network) * engine.ranks.size
     for start in range(0, len(samples), size):
         yield engine.infer(samples, slice(start, start + size))
 

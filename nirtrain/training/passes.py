@@ -60,8 +60,8 @@ class Passes:
         self._update(ops, samples)
         return ops.finish()
 
-    def accumulation(self, feed: Feed, samples: int) -> Program:
-        ops = self._backend.recorder(samples, accumulate=True)
+    def backward(self, feed: Feed, samples: int, accumulate: bool) -> Program:
+        ops = self._backend.recorder(samples, accumulate)
         self._pass(ops, feed, training=True)
         return ops.finish()
 

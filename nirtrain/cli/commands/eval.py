@@ -32,11 +32,12 @@ def command(
     from nirtrain.display.scores import show_scores
     from nirtrain.display.terminal import TerminalProgress
     from nirtrain.jobs.evaluate import Gate, choose_samples, score, source_of
+    from nirtrain.jobs.launch import launched_ranks
     from nirtrain.jobs.trained import load_model
 
     progress = TerminalProgress()
     gate, source = Gate(min_accuracy, max_rmse), source_of(data, labels)
-    model = load_model(run, backend, threads, progress)
+    model = load_model(run, backend, threads, progress, launched_ranks())
     split, samples = choose_samples(model, source, progress)
     gate.check_applies(model, split)
     scores = score(model, split, samples, progress)

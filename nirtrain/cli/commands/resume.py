@@ -19,12 +19,19 @@ def command(
     """Carry a run on from its last checkpoint, or extend it."""
     from nirtrain.display.terminal import TerminalProgress
     from nirtrain.display.training import TrainingDisplay
+    from nirtrain.jobs.launch import launched_ranks
     from nirtrain.jobs.resume import resume
 
     progress = TerminalProgress()
     display = TrainingDisplay(progress, as_json)
     training = resume(
-        run, epochs=epochs, backend=backend, threads=threads, progress=progress, listeners=[display]
+        run,
+        epochs=epochs,
+        backend=backend,
+        threads=threads,
+        progress=progress,
+        listeners=[display],
+        ranks=launched_ranks(),
     )
     if training:
         display.finished(training)

@@ -38,10 +38,11 @@ def command(
 
     from nirtrain.display.sweep import show_ranking
     from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.jobs.launch import launched_ranks
     from nirtrain.jobs.sweep import sweep
 
     folder = out or Path("sweeps", configs[0].stem)
-    ranking = sweep(grid, seeds, folder, backend, threads, TerminalProgress())
+    ranking = sweep(grid, seeds, folder, backend, threads, TerminalProgress(), launched_ranks())
     if as_json:
         print_json({"folder": str(folder), **ranking.model_dump()})
     else:

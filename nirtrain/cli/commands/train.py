@@ -21,6 +21,9 @@ def command(
         typer.Option(metavar="RUN", help="The run folder; by default runs/<config name>-<n>."),
     ] = None,
     as_json: JsonOption = False,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Also write TensorBoard events into the run.")
+    ] = False,
     threads: ThreadsOption = None,
     backend: BackendOption = "compiled",
 ) -> None:
@@ -30,9 +33,13 @@ def command(
     from nirtrain.backends import open_backend
     from nirtrain.display.terminal import TerminalProgress
     from nirtrain.display.training import TrainingDisplay
+    from nirtrain.jobs.launch import launched_ranks
+    from nirtrain.jobs.tensorboard import EventLog
     from nirtrain.jobs.train import train
 
-    progress = TerminalProgress()
+    progress, ranks = TerminalProgress(), launched_ranks()
     display = TrainingDisplay(progress, as_json)
-    opened = open_backend(backend, threads, progress.say)
-    display.finished(train(loaded, opened, out=out, progress=progress, listeners=[display]))
+    listeners = [display, EventLog()] if tensorboard else [display]
+    opened = open_backend(backend, threads or ranks.threads, progress.say)
+    training = train(loaded, opened, out=out, progress=progress, listeners=listeners, ranks=ranks)
+    display.finished(training)

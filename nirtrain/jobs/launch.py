@@ -1,0 +1,51 @@
+"""Whether a launcher started this process as one of several. If not, MPI is never imported."""
+
+import os
+from functools import cache
+
+from nirtrain.backends.threads import available_cores
+from nirtrain.errors import InputError
+from nirtrain.extras import require_extra
+from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
+
+# From Open MPI; MPICH and its relatives; and Slurm. A batch script has SLURM_NTASKS even when it
+# runs one process, but only srun sets SLURM_STEP_NUM_TASKS.
+SIZES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
+RANKS_ON_HOST = "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID", "PMI_RANK"
+
+
+def launched_ranks() -> Ranks:
+    size = _first_number(SIZES)
+    return _join(size) if size > 1 and os.environ.get("NIRTRAIN_MPI") != "0" else ALONE
+
+
+def is_first_on_host() -> bool:
+    """For when the ranks could not be joined."""
+    return _first_number(RANKS_ON_HOST) == 0
+
+
+@cache  # a process can start MPI only once
+def _join(size: int) -> Ranks:
+    require_extra("mpi", f"running as one of {size} ranks", "mpi4py")
+    from nirtrain.mpi import MpiRanks
+
+    try:
+        ranks = MpiRanks(available_cores())
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"MPI cannot start ({str(error).splitlines()[0]}); load the cluster's MPI module, "
+            "or run: pip install mpich"
+        ) from None
+    if ranks.size == 1:
+        raise InputError(
+            f"the launcher started {size} processes, but MPI does not connect them; use the "
+            f"mpiexec of the library that mpi4py loads, or srun's --mpi option; {INDEPENDENT}"
+        )
+    # For the matrix products of the numpy back end. It counts only before NumPy is imported.
+    os.environ.setdefault("OMP_NUM_THREADS", str(ranks.threads))
+    return ranks
+
+
+def _first_number(names: tuple[str, ...]) -> int:
+    values = (os.environ.get(name, "") for name in names)
+    return next((int(value) for value in values if value.isdecimal()), 0)
