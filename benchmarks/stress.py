@@ -125,6 +125,7 @@ def stress(folder: Path, kills: int, seed: int, backend: str, filters: int, per_
         if outcome(run) != expected:
             raise AssertionError(f"{run} differs from the unbroken run")
         tally.runs += 1
+        print(f"run {tally.runs} is the same; {tally.kills.total()} kills so far", file=sys.stderr)
     return tally
 
 
@@ -145,7 +146,7 @@ def main() -> None:
         if options.folder:
             options.folder.mkdir(parents=True)
         folder = (options.folder or Path(scratch)).absolute()
-        tally = stress(folder, options.kills, options.seed, options.backend, 32, per_run=10)
+        tally = stress(folder, options.kills, options.seed, options.backend, 16, per_run=12)
     print(f"{tally.kills.total()} kills ({dict(tally.kills)}) over {tally.runs} runs")
     print("every run has the unbroken run's model.safetensors and metrics")
     if stops := tally.seconds_to_stop:
