@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nirtrain.cli.options import RunArgument
+
+
+def command(
+    run: RunArgument = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default, model.onnx in the run folder.")
+    ] = None,
+) -> None:
+    """Write a run's model as ONNX, with its preprocessing."""
+    from nirtrain.display.export import show_export
+    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.jobs.export import export
+
+    show_export(export(run, out, TerminalProgress()))

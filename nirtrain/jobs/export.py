@@ -1,0 +1,104 @@
+"""A run as one ONNX file, from inputs as the data holds them to what `predict` gives."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nirtrain.config.loss import CrossEntropyConfig, LossConfig
+from nirtrain.data.preprocessing import Preprocessing
+from nirtrain.extras import require_extra
+from nirtrain.jobs.destination import Destination
+from nirtrain.jobs.weights import check_fit
+from nirtrain.nn.loss import choose_loss
+from nirtrain.nn.network import Network
+from nirtrain.nn.onnx_graph import Graph, Port
+from nirtrain.nn.onnx_layers import add_layer
+from nirtrain.progress import SILENT, Progress
+from nirtrain.runs.folder import RunFolder
+
+DEFAULT_NAME = "model.onnx"
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    inputs: list[Port]
+    outputs: list[Port]
+
+
+def export(run: Path | None, out: Path | None = None, progress: Progress = SILENT) -> Exported:
+    """Reads none of the run's data, and opens no back end."""
+    require_extra("export", "export", "onnx")
+    folder = RunFolder.find(run, progress)
+    record, loaded = folder.record(), folder.config()
+    known = record.preprocessing
+    problem = known.problem()
+    with loaded.locating():
+        network = Network(loaded.config.model, problem.shape, problem.outputs)
+        loss = choose_loss(loaded.config.loss, problem.classes)
+    kept = folder.kept_weights(record, progress)
+    shapes = {slot.name: np.broadcast_to(0.0, slot.saved_shape) for slot in network.slots}
+    check_fit(kept.weights, shapes, kept.path)
+
+    from nirtrain.jobs.export_file import SIGNATURE, encode_model
+
+    destination = Destination.checked(out or folder.path / DEFAULT_NAME, ".onnx", SIGNATURE)
+    graph = Graph()
+    x = _add_inputs(graph, known)
+    _add_output(graph, add_layer(graph, network.chain, x, kept.weights), known, loss)
+    destination.write(encode_model(graph, _metadata(known)))
+    return Exported(destination.path, graph.inputs, graph.outputs)
+
+
+def _add_inputs(graph: Graph, known: Preprocessing) -> str:
+    if known.table:
+        from nirtrain.jobs.export_table import add_table
+
+        return add_table(graph, known.table)
+    height, width, channels = known.shape
+    if not known.is_image:
+        return _normalized(
+            graph, graph.input("inputs", known.dtype, (channels,), "features"), known
+        )
+    if known.channels_first:
+        x = graph.input("inputs", known.dtype, (channels, height, width), "images, channels first")
+    elif channels == 1:
+        x = graph.unsqueeze(graph.input("inputs", known.dtype, (height, width), "gray images"), 1)
+    else:
+        x = graph.input("inputs", known.dtype, known.shape, "images, channels last")
+        x = graph.add("Transpose", x, perm=[0, 3, 1, 2])
+    return _normalized(graph, x, known)
+
+
+def _normalized(graph: Graph, x: str, known: Preprocessing) -> str:
+    problem, shape = known.problem(), (-1, 1, 1) if known.is_image else (-1,)
+    x = graph.cast(x, np.float32)
+    if problem.offset.any():
+        x = graph.add("Sub", x, graph.constant(problem.offset.reshape(shape), np.float32, "offset"))
+    return graph.add("Mul", x, graph.constant(problem.scale.reshape(shape), np.float32, "scale"))
+
+
+def _add_output(graph: Graph, y: str, known: Preprocessing, loss: LossConfig) -> None:
+    single, double = np.dtype(np.float32), np.dtype(np.float64)
+    if known.classes is None:
+        y = graph.cast(graph.add("Squeeze", y, graph.constant([1], np.int64)), double)
+        y = graph.add("Mul", y, graph.constant(known.target_std, double, "target_std"))
+        y = graph.add("Add", y, graph.constant(known.target_mean, double, "target_mean"))
+        port = Port("values", double, (), "in the target's units")
+    elif isinstance(loss, CrossEntropyConfig):
+        y = graph.add("Softmax", y, axis=1)
+        port = Port("probabilities", single, (len(known.classes),), "of the metadata's classes")
+    else:
+        port = Port("scores", single, (len(known.classes),), "of the metadata's classes")
+    graph.output(y, port)
+
+
+def _metadata(known: Preprocessing) -> dict[str, str]:
+    metadata = {"task": known.task, "target": known.target}
+    if known.classes:
+        metadata["classes"] = json.dumps(known.classes)
+    if known.table:
+        metadata["columns"] = json.dumps([c.model_dump(mode="json") for c in known.table.columns])
+    return metadata
