@@ -3,7 +3,6 @@
 import math
 import struct
 import tokenize
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -11,7 +10,7 @@ from typing import IO, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.data.files import CHUNK, first_bytes, is_gzip, reading, unpacked
+from nirtrain.data.files import CHUNK, first_bytes, is_gzip, open_zip, reading, unpacked
 from nirtrain.data.limits import check_expansion, check_memory
 from nirtrain.errors import InputError
 
@@ -54,18 +53,15 @@ def read_array(path: Path) -> NDArray[Any]:
 
 
 def archive_names(path: Path) -> list[str]:
-    with reading(path), zipfile.ZipFile(path) as archive:
+    with open_zip(path) as archive:
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
 
 def read_archived(path: Path, name: str) -> NDArray[Any]:
     """One array of an `.npz` file."""
     where = f"{path} ({name})"
-    try:
-        with reading(path), zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
-            return _unpack(file, _npy_header(file, where), path, where)
-    except (RuntimeError, OSError, ValueError) as error:
-        raise InputError(f"{where}: cannot be unpacked ({error}); save it with np.savez") from None
+    with open_zip(path) as archive, archive.open(f"{name}.npy") as file:
+        return _unpack(file, _npy_header(file, where), path, where)
 
 
 def read_cifar(path: Path) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:

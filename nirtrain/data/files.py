@@ -1,5 +1,6 @@
 """Opening a data file, gzipped or not, so that a failure names it."""
 
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -26,6 +27,29 @@ def reading(path: Path) -> Iterator[None]:
         ) from None
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
+
+
+@contextmanager
+def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with reading(path), zipfile.ZipFile(path) as archive:
+            yield archive
+    except (RuntimeError, OSError, ValueError, lzma.LZMAError) as error:
+        # How zipfile reports a password, an unknown method, or a damaged directory.
+        raise InputError(f"{path}: cannot be unpacked ({error}); save the file again") from None
+
+
+@contextmanager
+def suggesting_set() -> Iterator[None]:
+    """For commands that have no config in which to set the key that an error names."""
+    try:
+        yield
+    except InputError as error:
+        if "set data." not in str(error) and "under data." not in str(error):
+            raise
+        raise InputError(
+            f"{error}\nWith this command, write that as --set data.KEY=VALUE."
+        ) from None
 
 
 def is_gzip(path: Path) -> bool:

@@ -62,5 +62,7 @@ def split_folders(folder: Path) -> dict[Split, Path]:
         for name in names
         if name in by_name
     }
-    # A class called "train", beside "car" and "bus", holds pictures and no classes of its own.
+    # Beside "bus", a folder of pictures called "train" is a class; beside "test" alone it is not.
+    if len(found) == len(by_name) > 1 and "train" in found and not subfolders(found["train"]):
+        return {"train": found["train"]}
     return {split: path for split, path in found.items() if subfolders(path)}

@@ -15,10 +15,11 @@ from nirtrain.config.data import ArrayPair, DataConfig, Task
 from nirtrain.config.load import load_config
 from nirtrain.data.dataset import Dataset, load_dataset
 from nirtrain.data.discovery import discover
+from nirtrain.data.files import suggesting_set
 from nirtrain.data.sources import kind_of, own_splits
 from nirtrain.errors import InputError
 from nirtrain.jobs.init_example import check_new, write_new
-from nirtrain.jobs.init_recipe import choose_recipe
+from nirtrain.jobs.init_recipe import choose_recipe, survives_mirroring
 from nirtrain.progress import Progress
 
 USUAL_TARGETS = ("target", "label", "class", "y")
@@ -47,11 +48,12 @@ def write_config(request: Request, out: Path, progress: Progress) -> Dataset:
     if request.test:
         keys["test"] = discover(request.test, None)["train"]
     data = _with_overrides(DataConfig(**keys), request.overrides)
-    if kind_of(request.path) == "table":
-        data = data.model_copy(update={"target": _choose_target(request, data, progress)})
-    elif request.target:
-        raise InputError(f"--target names a table's column, but {request.path} is not a table")
-    dataset = load_dataset(data, progress=progress)
+    with suggesting_set():
+        if kind_of(request.path) == "table":
+            data = data.model_copy(update={"target": _choose_target(request, data, progress)})
+        elif request.target:
+            raise InputError(f"--target names a table's column, but {request.path} is not a table")
+        dataset = load_dataset(data, progress=progress)
     if data.validation == 0.1 and len(dataset.train) < FEW_SAMPLES and not dataset.test:
         # With so few samples, and none to test on, a tenth would give too rough a score.
         data = data.model_copy(update={"validation": 0.2})
@@ -88,7 +90,7 @@ def _config_text(data: DataConfig, dataset: Dataset, out: Path) -> str:
     known, train = dataset.preprocessing, dataset.train
     assert train.targets is not None
     counts = np.bincount(train.targets[train.rows]).tolist() if known.classes else None
-    recipe = choose_recipe(known.shape, len(train), counts, _is_mirrored(dataset))
+    recipe = choose_recipe(known.shape, len(train), counts, survives_mirroring(train, known))
 
     lines = [f"epochs: {recipe.epochs}", "data:"]
     stated = {
@@ -117,27 +119,6 @@ def _config_text(data: DataConfig, dataset: Dataset, out: Path) -> str:
     lines += [_remark(line, why) for line, why in recipe.training]
     title = "# Written by `nirtrain init` to suit the data. `nirtrain plan` shows what it will do."
     return "\n".join([title, *lines, ""])
-
-
-def _is_mirrored(dataset: Dataset) -> bool:
-    """Whether each class looks alike in a mirror, on average: photos do, and digits do not."""
-    train, known = dataset.train, dataset.preprocessing
-    if not known.is_image or not known.classes or train.targets is None:
-        return False
-    rows = train.rows[:: max(1, len(train) // 4000)]
-    asymmetry = contrast = 0.0
-    overall = train.inputs[rows].mean(axis=0, dtype=np.float64)
-    for label in np.unique(train.targets[rows]):
-        images = train.inputs[rows[train.targets[rows] == label]].astype(np.float32)
-        if len(images) < 2:
-            continue
-        difference = (images - images[:, :, ::-1]) / 2
-        # Less what sampling alone would give.
-        asymmetry += np.square(difference.mean(0)).sum() - difference.var(0, ddof=1).sum() / len(
-            images
-        )
-        contrast += np.square(images.mean(0) - overall).sum()
-    return asymmetry < 0.05 * contrast
 
 
 def _entry(key: str, value: Any, folder: Path) -> list[str]:

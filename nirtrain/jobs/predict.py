@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nirtrain.config.load import load_config
 from nirtrain.config.loss import CrossEntropyConfig
 from nirtrain.data.dataset import source_paths
+from nirtrain.data.files import suggesting_set
 from nirtrain.data.unlabelled import Piece, Unlabelled
 from nirtrain.errors import InputError
 from nirtrain.jobs.predict_csv import Field, csv_text, number_field, text_field
@@ -55,7 +56,7 @@ def predict_csv(
         unstated = config.data.model_copy(update=dict.fromkeys(READING_KEYS))
         config = load_config(config.model_copy(update={"data": unstated}), overrides).config
     reader = Unlabelled(known, config.data, progress, keep, forced=bool(overrides))
-    try:
+    with suggesting_set():
         for index, piece in enumerate(reader.from_path(path)):
             best, outputs = _infer(model, piece)
             fields: list[Field] = [
@@ -71,10 +72,6 @@ def predict_csv(
                 for column in piece.columns
             ]
             yield csv_text(given, fields, with_header=index == 0)
-    except InputError as error:
-        if "set data." not in str(error):
-            raise
-        raise InputError(f"{error}\nFor predict, write that as --set data.KEY=VALUE.") from None
 
 
 def check_destination(model: TrainedModel, path: Path, out: Path) -> None:

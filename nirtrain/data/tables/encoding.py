@@ -1,6 +1,7 @@
 """From a table's columns to the model's features."""
 
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,13 +45,17 @@ def encode_table(
 
     # A block at a time, so that turning columns into rows happens in cache.
     features = np.empty((rows, width), np.float32)
-    step = max(1024, BLOCK_VALUES // width) + 16
-    for start in range(0, rows, step):
+    step = max(1000, BLOCK_VALUES // width)
+
+    def fill(start: int) -> None:
         run = slice(start, start + step)
         block = np.empty((width, len(features[run])), np.float32)
         for write, first, end in zip(writers, [0, *ends], ends, strict=False):
             write(block[first:end], run)
         features[run] = block.T
+
+    with ThreadPoolExecutor(4 if rows > 100_000 else 1) as pool:
+        list(pool.map(fill, range(0, rows, step)))
     return features.reshape(rows, 1, 1, width)
 
 

@@ -127,7 +127,7 @@ class Delimited:
                 size = 0
                 while chunk := file.read(CHUNK):
                     check_expansion(path, size := size + len(chunk))
-                    copy.write(chunk.replace("\0", "").removesuffix("\x1a"))
+                    copy.write(_clean(chunk))
             self.newline = "\r\n" if file.newlines == "\r\n" else "\n"
         titles = self.layout.titles
         self.notes = [f"skipped {titles} line{'s' * (titles > 1)} above the table"] * bool(titles)
@@ -151,7 +151,7 @@ class Delimited:
                 )
             if line.count("\0") * 3 > len(line) > 3:
                 raise text.undecodable(self.path)
-            lines.append(line.replace("\0", "").lstrip("\ufeff").removesuffix("\x1a"))
+            lines.append(_clean(line).lstrip("\ufeff"))
             size += len(line)
             if len(lines) >= (HEAD_LINES if size < CHUNK // 4 else 40):
                 break
@@ -208,7 +208,7 @@ class Delimited:
     def locate(self, row: int) -> str:
         width = len(self.layout.names)
         with self.open_text() as file:
-            lines = (line.replace("\0", "") for line in islice(file, self.layout.skip, None))
+            lines = map(_clean, islice(file, self.layout.skip, None))
             kept = (r for r in records(lines, self.delimiter) if r.extent <= width <= len(r.cells))
             found = next(islice(kept, row, None), None)
         return (
@@ -216,6 +216,11 @@ class Delimited:
             if found
             else f"{self.path}, row {row + 1}"
         )
+
+
+def _clean(text: str) -> str:
+    """Without the NUL padding and the end-of-file mark of old exporters."""
+    return (text.replace("\0", "") if "\0" in text else text).removesuffix("\x1a")
 
 
 def _chunks(file: io.BufferedReader, size: int) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from nirtrain.data.tables.notation import choose_notations
 from nirtrain.data.tables.sql import Connection, SqlError, connect, floats, literal
 from nirtrain.errors import InputError
 
+FETCHED_CELLS = 2**21
 TOTALS = {"total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt", "totale"}
 
 
@@ -110,7 +112,12 @@ class Table:
         words = {i: self._words(i, rows) for i, n in zip(indices, has_words, strict=True) if n}
         fields = [f"n{i}" for i in set(indices) if self._numeric[i]]
         fields += [f"coalesce(enum_code(w{i}::words{i})::INTEGER, -1) AS w{i}" for i in words]
-        arrays = self.database.execute(f"SELECT {', '.join(fields)} {rows}").fetchnumpy()
+        # A few columns at a time, so that DuckDB reuses the memory of its copy of each result.
+        step = max(1, FETCHED_CELLS // (stop - start))
+        arrays: dict[str, Any] = {}
+        for first in range(0, len(fields), step):
+            query = f"SELECT {', '.join(fields[first : first + step])} {rows}"
+            arrays |= self.database.sql(query).fetchnumpy()
 
         columns = []
         for i in indices:

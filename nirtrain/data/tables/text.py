@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from nirtrain.data.files import CHUNK, reading, unpacked
+from nirtrain.data.files import CHUNK, open_zip, reading, unpacked
 from nirtrain.data.limits import MOST_SHEET_CELLS, check_expansion
 from nirtrain.errors import InputError
 
@@ -72,7 +72,9 @@ def read_workbook(path: Path, stated: str | None, forced: bool) -> tuple[str, st
                 + ", ".join(book.sheet_names)
             )
         names = [stated] if stated and stated in book.sheet_names else book.sheet_names
-        sheets = [sheet for name in names if (sheet := book.get_sheet_by_name(name)).height]
+        merges = path.suffix.lower() != ".ods"
+        loaded = (book.get_sheet_by_name(name, load_merged_cells=merges) for name in names)
+        sheets = [sheet for sheet in loaded if sheet.height]
     except CalamineError as error:
         raise InputError(
             f"{path}: cannot be read as a workbook ({error}); if it is an archive, unpack it"
@@ -80,10 +82,16 @@ def read_workbook(path: Path, stated: str | None, forced: bool) -> tuple[str, st
     if not sheets:
         return "", None
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+    rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+        # A cell merged down a column holds its value for each of those rows.
+        if first >= top and 0 <= column - left < sheet.width:
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
     # Blank lines above keep line numbers equal to the sheet's row numbers.
     text = io.StringIO()
-    text.write("\n" * (sheet.start or (0, 0))[0])
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in sheet.to_python())
+    text.write("\n" * top)
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return text.getvalue(), sheet.name if len(sheets) > 1 else None
 
 
@@ -95,7 +103,7 @@ def _cell(value: object) -> object:
 def _check_workbook_size(path: Path) -> None:
     if not zipfile.is_zipfile(path):
         return
-    with reading(path), zipfile.ZipFile(path) as archive:
+    with open_zip(path) as archive:
         check_expansion(path, sum(member.file_size for member in archive.infolist()))
         for name in archive.namelist():
             if not name.startswith("xl/worksheets/sheet"):

@@ -1,0 +1,193 @@
+import gzip
+import io
+import struct
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+
+from nirtrain.config.data import ArrayPair, DataConfig
+from nirtrain.data.dataset import labelled_arrays, load_dataset
+from nirtrain.data.split import hold_out
+from nirtrain.errors import InputError
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 5), np.uint8)
+DIGITS = np.arange(30) % 3
+
+
+def idx(array, code=0x08, shape=None):
+    shape = shape or array.shape
+    return struct.pack(f">4B{len(shape)}I", 0, 0, code, len(shape), *shape) + array.tobytes()
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+@pytest.fixture
+def pair(write):
+    def write_pair(inputs=PIXELS, labels=DIGITS):
+        x, y = (part if isinstance(part, bytes) else npy(part) for part in (inputs, labels))
+        return ArrayPair(inputs=write(x, "inputs"), labels=write(y, "labels"))
+
+    return write_pair
+
+
+@pytest.mark.parametrize(
+    "content",
+    [idx(PIXELS), gzip.compress(idx(PIXELS)), npy(PIXELS), npy(np.asfortranarray(PIXELS))],
+    ids=["idx", "gzip", "npy", "fortran"],
+)
+def test_each_container_gives_the_same_bytes(load, pair, content):
+    inputs = load(pair(content)).train.inputs
+    assert inputs.dtype == np.uint8 and inputs.flags.c_contiguous
+    assert np.array_equal(inputs, PIXELS[..., None])
+
+
+def test_big_endian_idx(load, pair):
+    inputs = load(pair(idx(PIXELS.astype(">f4"), 0x0D))).train.inputs
+    assert inputs.dtype == np.float32 and np.array_equal(inputs[..., 0], PIXELS)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_a_plain_file_is_never_copied(load, pair, dtype):
+    source = pair(np.ones((8000, 64, 64), dtype), np.arange(8000) % 2)
+    tracemalloc.start()
+    dataset = load(source, normalize="standardize")
+    assert dataset.fingerprints
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < dataset.train.inputs.nbytes / 4
+    assert dataset.validation.inputs is dataset.train.inputs
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_standardizing_uses_the_training_rows_alone(load, pair, dtype):
+    images = np.stack([PIXELS, PIXELS // 2, np.full_like(PIXELS, 7)], -1).astype(dtype)
+    dataset = load(pair(images), normalize="standardize")
+    seen = images[dataset.train.rows].astype(float).reshape(-1, 3)
+    assert dataset.preprocessing.offset == pytest.approx(seen.mean(0), rel=1e-12)
+    assert dataset.preprocessing.scale == pytest.approx([*1 / seen.std(0)[:2], 1], rel=1e-12)
+
+
+@pytest.mark.parametrize(("dtype", "top"), [("u1", 255), ("u2", 65535), ("i8", 255), ("f4", 1)])
+def test_scale(load, pair, dtype, top):
+    assert load(pair(PIXELS.astype(dtype))).preprocessing.scale == [1 / top]
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (DIGITS * 5 + 2, ["2", "7", "12"]),
+        (DIGITS[:, None] + 1, ["1", "2", "3"]),
+        (DIGITS.astype("f4"), ["0", "1", "2"]),
+        (np.eye(3)[DIGITS], ["0", "1", "2"]),
+        (np.array(["A", "B", "a"])[DIGITS], ["A", "B", "a"]),
+    ],
+)
+def test_classes_keep_their_own_names(load, pair, labels, classes):
+    dataset = load(pair(labels=labels))
+    assert dataset.preprocessing.classes == classes
+    assert np.array_equal(dataset.train.targets, DIGITS)
+
+
+def test_fractional_labels_are_a_standardized_regression(load, pair):
+    dataset = load(pair(labels=500_000 + np.arange(30) / 4))
+    targets, known = dataset.train.targets, dataset.preprocessing
+    assert targets[dataset.train.rows].std() == pytest.approx(1)
+    assert float(targets[3]) * known.target_std + known.target_mean == pytest.approx(
+        500_000.75, abs=1e-3
+    )
+
+
+def test_channels_first(load, refusal, pair):
+    images = np.random.default_rng(0).integers(0, 256, (30, 3, 8, 8), np.uint8)
+    assert np.array_equal(load(pair(images)).train.inputs, images.transpose(0, 2, 3, 1))
+    doubtful = pair(np.zeros((30, 1, 20, 8), np.uint8))
+    assert "data.channels" in refusal(doubtful)
+    assert load(doubtful, channels="last").preprocessing.shape == (1, 20, 8)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "labels", "expected"),
+    [
+        (idx(PIXELS)[:-1], DIGITS, "inputs: the file is cut short"),
+        (gzip.compress(idx(PIXELS))[:-20], DIGITS, "inputs: the file is damaged or cut short"),
+        (gzip.compress(idx(PIXELS) + bytes(10**6)), DIGITS, "inputs: the file is longer"),
+        (idx(PIXELS, shape=(2**31, 2**10, 2**10)), DIGITS, "inputs: the file is cut short"),
+        (gzip.compress(idx(PIXELS, shape=(2**31, 2**10, 4))), DIGITS, "past the limit"),
+        (DIGITS, PIXELS, "swap inputs and labels"),
+        (PIXELS[:29], DIGITS, "holds 29 samples, but"),
+        (np.where(DIGITS == 2, np.nan, 1)[:, None], DIGITS, "the sample at index 2 holds nan"),
+        (PIXELS.astype(object), DIGITS, "inputs: holds Python objects"),
+        (PIXELS[:0], DIGITS[:0], "no usable samples"),
+        (PIXELS, DIGITS * 0, "at least two classes"),
+        (b"a,b\n1,2\n", DIGITS, "inputs: not an IDX or .npy file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_arrays(refusal, pair, inputs, labels, expected):
+    assert expected in refusal(pair(inputs, labels))
+
+
+def test_a_keras_archive_brings_its_test_split(load, tmp_path):
+    path = tmp_path / "keras.npz"
+    np.savez_compressed(path, x_train=PIXELS, y_train=DIGITS, x_test=PIXELS[:4], y_test=DIGITS[:4])
+    dataset = load(path)
+    assert [len(dataset.train), len(dataset.validation), len(dataset.test)] == [27, 3, 4]
+
+
+def test_an_archive_member_that_claims_terabytes(refusal, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "bomb.npz", "w") as archive:
+        archive.writestr(
+            "x.npy", npy(PIXELS).replace(b"(30, 6, 5), }" + b" " * 9, b"(30000000000, 6, 5), }")
+        )
+        archive.writestr("y.npy", npy(DIGITS))
+    assert "past the limit" in refusal(path)
+
+
+def test_cifar_batches(load, refusal, write):
+    planes = np.random.default_rng(0).integers(0, 256, (6, 3, 32, 32), np.uint8)
+    records = [bytes([index % 2 * 9]) + plane.tobytes() for index, plane in enumerate(planes)]
+    dataset = load([write(b"".join(records[:4]), "a.bin"), write(b"".join(records[4:]), "b.bin")])
+    assert np.array_equal(dataset.train.inputs, planes.transpose(0, 2, 3, 1))
+    assert dataset.preprocessing.classes == ["0", "9"]
+    assert "whole number of CIFAR records" in refusal(write(records[0][:-1], "cut.bin"))
+
+
+def test_the_split_is_stratified_and_exact():
+    strata = np.repeat(np.arange(4, dtype=np.int32), [605, 392, 2, 1])
+    train, held = hold_out(strata, 0.1, seed=0)
+    assert np.bincount(strata[held], minlength=4).tolist() == [61, 39, 1, 0]
+    assert np.array_equal(np.sort(np.concatenate([train, held])), np.arange(1000))
+    assert not np.array_equal(held, hold_out(strata, 0.1, seed=1)[1])
+
+
+def test_fingerprints_follow_the_content(load, pair):
+    first = load(pair()).fingerprints
+    assert load(pair(gzip.compress(idx(PIXELS)))).fingerprints == first
+    changed = PIXELS.copy()
+    changed[17, 2, 2] ^= 1
+    assert load(pair(changed)).fingerprints["train"] != first["train"]
+
+
+@pytest.mark.parametrize("inputs", [PIXELS / 255, PIXELS.astype("u2") * 257, PIXELS - 128.0])
+def test_input_on_another_scale_is_refused(pair, inputs):
+    config = DataConfig(train=pair())
+    known = load_dataset(config).preprocessing
+    assert len(labelled_arrays(PIXELS.astype(float), DIGITS, config, known)) == 30
+    with pytest.raises(InputError, match="the training data ran from 0 to 255"):
+        labelled_arrays(inputs, DIGITS, config, known)
+
+
+def test_a_missing_published_file_names_its_fetch(refusal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / "data/fashion-mnist/train-images-idx3-ubyte.gz"
+    assert "`nirtrain fetch fashion-mnist`" in refusal(ArrayPair(inputs=path, labels=path))
+
+
+def test_augmentation_needs_images(refusal, pair):
+    assert "only to images" in refusal(pair(PIXELS.reshape(30, -1)), augment={"flip": True})
+    assert "data.augment.shift" in refusal(pair(), augment={"shift": 5})

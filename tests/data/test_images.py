@@ -1,0 +1,105 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+RED = Image.new("RGB", (8, 8), "red")
+
+
+def saved(image, format="PNG", **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+@pytest.fixture
+def folder(write, tmp_path):
+    def write_folder(files):
+        for name, content in files.items():
+            write(content if isinstance(content, bytes) else saved(content), f"pictures/{name}")
+        return tmp_path / "pictures"
+
+    return write_folder
+
+
+def test_litter_is_neither_class_nor_sample(load, folder):
+    litter = ".DS_Store", "a/._1.jpg", "a/Thumbs.db", "README.md", "a/.ipynb_checkpoints/1.png"
+    litter += "__MACOSX/a/1.png", "docs/notes.txt"
+    dataset = load(folder({"a/1.PNG": RED, "b/deep/2.png": RED} | dict.fromkeys(litter, b"x")))
+    assert dataset.preprocessing.classes == ["a", "b"] and len(dataset.train.inputs) == 2
+
+
+def test_split_folders_are_not_classes(load, folder):
+    counts = {"Train": 3, "val": 2, "test": 1}
+    names = [f"{s}/{c}/{i}.png" for s, n in counts.items() for c in "ab" for i in range(n)]
+    dataset = load(folder(dict.fromkeys(names, RED)))
+    assert dataset.preprocessing.classes == ["a", "b"]
+    assert [len(dataset.train), len(dataset.validation), len(dataset.test)] == [6, 4, 2]
+
+
+def test_a_class_may_be_called_train(load, folder):
+    assert load(folder({"bus/1.png": RED, "train/1.png": RED})).preprocessing.classes == [
+        "bus",
+        "train",
+    ]
+
+
+def test_splits_without_classes_are_refused(refusal, folder):
+    assert "no class folders" in refusal(folder({"test/1.png": RED, "train/1.png": RED}))
+
+
+@pytest.mark.parametrize(
+    ("other", "keys", "shape"),
+    [
+        (Image.new("L", (8, 6)), {}, (6, 8, 1)),
+        (Image.new("RGB", (8, 6)), {}, (6, 8, 3)),
+        (Image.new("L", (9, 6)), {}, (64, 64, 3)),
+        (Image.new("RGB", (9, 6)), {"size": [4, 5], "color": "gray"}, (4, 5, 1)),
+    ],
+)
+def test_size_and_colour(load, folder, other, keys, shape):
+    root = folder({"a/1.png": Image.new("L", (8, 6)), "b/1.png": other})
+    assert load(root, **keys).train.inputs.shape == (2, *shape)
+
+
+@pytest.mark.parametrize(
+    ("content", "seen"),
+    [
+        (saved(RED.convert("P")), (255, 0, 0)),
+        (saved(Image.new("RGBA", (8, 8), (0, 0, 0, 0))), (255, 255, 255)),
+        (saved(Image.new("P", (8, 8)), transparency=0), (255, 255, 255)),
+        (saved(RED.convert("CMYK"), "JPEG"), (255, 0, 0)),
+        (saved(Image.new("I;16", (8, 8), 257 * 100)), (100, 100, 100)),
+        (saved(Image.new("1", (8, 8), 1)), (255, 255, 255)),
+    ],
+    ids=["palette", "RGBA", "clear palette", "CMYK", "16-bit", "1-bit"],
+)
+def test_colours_are_as_a_person_sees_them(load, folder, content, seen):
+    inputs = load(folder({"a/1.png": content, "b/1.png": RED})).train.inputs
+    assert inputs[0, 4, 4].tolist() == pytest.approx(seen, abs=2)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "TIFF"])
+def test_a_photo_is_turned_upright_and_centre_cropped(load, folder, format):
+    upright = np.zeros((900, 600, 3), np.uint8)
+    upright[:140] = 255  # Cropped away.
+    upright[450:, 300:, 0] = 255
+    (exif := Image.Exif())[0x0112] = 6
+    content = saved(Image.fromarray(np.rot90(upright)), format, exif=exif)
+    picture = load(folder({"a/1.JPG": content, "b/1.png": RED})).train.inputs[0]
+    assert np.array_equal(picture[2::59, 2::59, 0] > 128, [[False, False], [False, True]])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("2.HEIC", b"....ftypheic", "convert it to JPEG"),
+        ("2.jpg", b"<html>", "not a picture"),
+        ("2.jpg", saved(Image.effect_noise((64, 64), 50), "JPEG")[:900], "broken"),
+        ("2.pgm", b"P5 99999 99999 255 ", "past the limit"),
+    ],
+    ids=["HEIC", "not a picture", "cut short", "huge"],
+)
+def test_a_bad_picture_is_named(refusal, folder, name, content, expected):
+    message = refusal(folder({"a/1.png": RED, f"b/{name}": content}))
+    assert name in message and expected in message

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from nirtrain.config.load import load_config
+from nirtrain.data.dataset import source_paths
+from nirtrain.jobs.init_example import example_names
+
+
+def test_three_commands_from_a_table_to_predictions(cli, write, penguins):
+    write(penguins, "penguins.csv")
+    cli("init", "penguins.csv", "--target", "species", status=0)
+    lines = cli("train", "penguins.yaml", "--backend=numpy", "--json", status=0).lines
+    assert lines[-1]["val_accuracy"] >= 0.97
+    assert cli("predict", "penguins.csv", "--backend=numpy").out.startswith("species\nAdelie\n")
+    assert "exists" in cli("init", "penguins.csv", status=2).err
+
+
+@pytest.mark.parametrize("name", ["no", "007", "2020", "a: b, #c", "1e3", "größe"])
+def test_any_column_name_survives_the_config(cli, write, name):
+    rows = "".join(f"{'ab'[i % 2]},{i * 7 % 5}.5\n" for i in range(20))
+    path = write(f'"{name}",x\n{rows}', "my data/#1 [new].csv")
+    cli("init", path, "--target", name, "--out", "configs/first.yaml", status=0)
+    data = load_config("configs/first.yaml").config.data
+    assert data.target == name and data.train.samefile(path)
+
+
+@pytest.mark.parametrize(("every", "weight"), [(9, "balanced"), (4, None)])
+def test_classes_are_weighted_when_accuracy_would_mislead(cli, write, every, weight):
+    write("".join(f"{i * 7 % 31},{'ab'[i % every == 0]}\n" for i in range(180)))
+    assert '"column 2" as the target' in cli("init", "table.csv", status=0).err
+    config = load_config("table.yaml").config
+    assert config.data.target == 2 and (config.loss and config.loss.class_weight) == weight
+
+
+def test_a_reading_key_goes_into_the_config(cli, write):
+    write("x;y\n1,500;1\n2,250;2\n3,125;1\n")
+    assert "--set data.KEY" in cli("init", "table.csv", status=2).err
+    cli("init", "table.csv", "--set", "data.decimal=,", "--task=regression", status=0)
+    data = load_config("table.yaml").config.data
+    assert (data.decimal, data.task) == (",", "regression")
+
+
+def test_array_files_are_paired_by_name(cli, repository, tmp_path):
+    cli("init", repository / "data/fixtures/tiny-mnist", status=0)
+    data = load_config("tiny-mnist.yaml").config.data
+    assert data.test.labels.name == "t10k-labels-idx1-ubyte.gz" and not data.augment.flip
+    np.save(tmp_path / "X_train.npy", np.random.default_rng(0).random((20, 3)))
+    assert "--labels" in cli("init", "X_train.npy", status=2).err
+    np.save(tmp_path / "y_train.npy", np.arange(20) % 2)
+    cli("init", "X_train.npy", status=0)
+    cli("plan", "X_train.yaml", status=0)
+
+
+@pytest.mark.parametrize("size", [(3, 3), (8, 120), (33, 17), (300, 200)])
+def test_any_size_of_picture_gets_a_model_that_fits(cli, tmp_path, size):
+    for colour in "red", "blue":
+        (tmp_path / "shots" / colour).mkdir(parents=True)
+        for index in range(3):
+            Image.new("RGB", size, colour).save(tmp_path / "shots" / colour / f"{index}.png")
+    cli("init", "shots", status=0)
+    cli("plan", "shots.yaml", status=0)
+
+
+@pytest.mark.parametrize("name", example_names())
+def test_an_example_brings_its_data_or_says_how_to_fetch_it(cli, name):
+    said = cli("init", "--example", name, status=0).err
+    present = all(
+        path.exists() for _, path in source_paths(load_config(f"{name}.yaml").config.data)
+    )
+    assert present != ("nirtrain fetch" in said)
+
+
+def test_an_example_overwrites_nothing(cli, write):
+    mine = write("mine", "data/fixtures/penguins.csv")
+    assert "exists" in cli("init", "--example", "penguins", status=2).err
+    assert mine.read_text() == "mine"
+    assert "tiny-mnist" in cli("init", "--example", "../x", status=2).err

@@ -1,0 +1,178 @@
+"""What each kind of column, and of target, becomes."""
+
+import csv
+import datetime
+import io
+
+import numpy as np
+import pytest
+
+ROWS = 120
+LABELS = ["no", "yes"] * (ROWS // 2)
+NUMBERS = [(i * 37 % 101) / 4 + 0.25 for i in range(ROWS)]
+
+
+def table(**columns):
+    csv.writer(file := io.StringIO()).writerows([columns, *zip(*columns.values(), strict=True)])
+    return file.getvalue()
+
+
+@pytest.fixture
+def read(load, write):
+    """The unscaled features of one column, and what the summary says of it."""
+
+    def read_column(cells, name="cells", **keys):
+        text = table(first=NUMBERS, **{name: cells}, y=LABELS)
+        dataset = load(write(text), target="y", normalize="none", validation=0, **keys)
+        return dataset.train.inputs[:, 0, 0, 1:], dict(dataset.columns)[name]
+
+    return read_column
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("$1,234.50", 1234.5),
+        ("(12.5)", -12.5),
+        ("12.5-", -12.5),
+        ("\u22123.5", -3.5),
+        ("12.5%", 0.125),
+        ("1'234.5", 1234.5),
+        ("12,34,567.5", 1234567.5),
+        ("-1.5E-2", -0.015),
+        ("\uff11\uff12.5", 12.5),
+    ],
+)
+def test_ways_to_write_a_number(read, cell, value):
+    features, _ = read([cell, *NUMBERS[1:]])
+    assert features.shape[1] == 1 and features[0, 0] == np.float32(value)
+
+
+def test_gaps_get_the_training_median_and_an_indicator(load, write):
+    cells = ["", "NA", "n/a", "NaN", "?", *NUMBERS[5:]]
+    dataset = load(write(table(x=cells, y=LABELS)), target="y", normalize="none", validation=0.5)
+    features = dataset.train.inputs[:, 0, 0]
+    median = np.median([NUMBERS[row] for row in dataset.train.rows if row >= 5])
+    assert features[:6].tolist() == [[median, 1]] * 5 + [[NUMBERS[5], 0]]
+    assert dict(dataset.columns)["x"].endswith("5 missing")
+
+
+def test_a_large_offset_loses_no_detail(load, write):
+    dataset = load(write(table(x=[1.7e9 + x for x in NUMBERS], y=LABELS)), target="y", validation=0)
+    expected = (NUMBERS - np.mean(NUMBERS)) / np.std(NUMBERS)
+    assert dataset.train.inputs.ravel() == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_common_word_among_numbers_is_a_gap(read):
+    features, said = read(["unknown"] * 20 + NUMBERS[20:])
+    assert features[:, 1].sum() == 20 and "counting unknown" in said
+
+
+def test_categories(read):
+    features, said = read(["lone", "odd", "", "", "Red ", *["red", "blue", "red"] * 38, "blue"])
+    blank, blue, red, rare = np.eye(4).tolist()
+    assert features[:7].tolist() == [rare, rare, blank, blank, red, red, blue]
+    assert said == "category, 4 values, 2 rare; 2 blank"
+
+
+def test_numbers_can_be_categories(read):
+    codes = [i % 3 * 10 for i in range(ROWS)]
+    assert read(codes)[0].shape[1] == 1
+    assert read(codes, categorical=["cells"])[0].shape[1] == 3
+    assert read(codes, name="shop_id")[0].shape[1] == 3
+    assert read(["0", "1", "2", "3+"] * 30)[0].shape[1] == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("ticket", [f"{'PC ' * (i % 4 == 0)}{1000 + i * 37}" for i in range(ROWS)], "an id"),
+        ("ticket", [f"{'A' * (i % 40 == 0)}{1000 + i * 37}" for i in range(ROWS)], "an id"),
+        ("PassengerId", [i * 37 % 1009 for i in range(ROWS)], "an id"),
+        ("remark", [f"called about order {i}" for i in range(ROWS)], "free text"),
+        ("Unnamed: 0", [i * 37 % 1009 for i in range(ROWS)], "numbers the rows"),
+        ("n", range(ROWS), "numbers the rows"),
+        ("site", ["north"] * ROWS, "constant"),
+        ("version", [2] * ROWS, "constant"),
+        ("spare", [""] * ROWS, "empty"),
+    ],
+)
+def test_columns_that_are_left_out(read, name, cells, reason):
+    features, said = read(cells, name)
+    assert features.shape[1] == 0 and said.startswith("left out") and reason in said
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%y %I:%M %p",
+        "%d.%m.%Y %H:%M",
+        "%d %b %Y %H:%M",
+    ],
+)
+def test_dates_become_numbers(read, style):
+    start = datetime.datetime(2024, 2, 29, 13, 30, tzinfo=datetime.UTC)
+    features, _ = read([f"{start + datetime.timedelta(hours=31 * i):{style}}" for i in range(ROWS)])
+    assert features[0].tolist() == [np.float32(start.timestamp()), 2, 29, 3, 13.5]
+
+
+def test_an_impossible_date(refusal, write):
+    cells = ["2023-02-29", *(f"2023-03-{i % 28 + 1:02}" for i in range(1, ROWS))]
+    assert ':2: "2023-02-29" in column "x" is not a date' in refusal(
+        write(table(x=cells, y=LABELS)), target="y"
+    )
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "rows", "note"),
+    [
+        (["Yes", "Yes", "yes ", "yes.", "No", "No"], ["No", "Yes"], 120, '"yes." as "Yes"'),
+        (["1", "1", "1.0", "10", "2", "2"], ["1", "2", "10"], 120, '"1.0" as "1"'),
+        (["None", "NA", "null", "007", "on", "on"], ["007", "NA", "None", "null", "on"], 120, ""),
+        (["a", "b", "", "?", "a", "b"], ["a", "b"], 80, 'left out 40 rows with no "y"'),
+        (["0", "1", "NA", "1", "0", "1"], ["0", "1"], 100, "left out 20 rows"),
+        ([*"abcdeABCDE", *"ab"], [*"ABCDEabcde"], 120, ""),
+    ],
+)
+def test_classes(load, write, labels, classes, rows, note):
+    dataset = load(write(table(x=NUMBERS, y=labels * (ROWS // len(labels)))), target="y")
+    assert dataset.preprocessing.classes == classes and len(dataset.train.inputs) == rows
+    assert note in " ".join(dataset.notes) and bool(note) == bool(dataset.notes)
+
+
+def test_na_is_no_class_where_numbers_use_it(load, write):
+    dataset = load(write(table(x=["NA", *NUMBERS[1:]], y=["a", "b", "NA"] * 40)), target="y")
+    assert dataset.preprocessing.classes == ["a", "b"]
+
+
+def test_the_task_is_inferred(load, write):
+    def task(labels, **keys):
+        return load(write(table(x=NUMBERS, y=labels)), target="y", **keys).preprocessing.task
+
+    assert task([i % 20 for i in range(ROWS)]) == "classification"
+    assert task([i % 21 for i in range(ROWS)]) == task([0.5, 1.5] * 60) == "regression"
+    assert task([3, 4] * 60, task="regression") == "regression"
+
+
+def test_bad_targets(refusal, write):
+    path = write(table(x=NUMBERS, y=["high", *NUMBERS[1:]], z=[f"n{i}" for i in range(ROWS)]))
+    assert ':2: "high" in column "y" is not a finite number' in refusal(path, target="y")
+    assert "too many for classes" in refusal(path, target="z")
+    assert "name the column to predict, one of x, y, z" in refusal(path)
+    assert "data.ignore.0" in refusal(path, target="x", ignore=["w"])
+
+
+def test_test_data_is_matched_by_name(load, refusal, write):
+    train = write(table(x=NUMBERS, y=LABELS))
+    test = load(train, target="y", test=write("Y,X\nyes.,NA\n", "test.csv"), normalize="none")
+    median = test.preprocessing.table.columns[0].scaling.median
+    assert test.test.inputs.ravel().tolist() == [median] and test.test.targets.tolist() == [1]
+    for text, expected in {
+        "x\n1\n": "nirtrain predict",
+        "x,y\n1,maybe\n": ':2: "maybe" in column "y" is not a class',
+        "w,y\n1,no\n": 'no column "x"',
+        "x,y\n" + "9000,no\n" * 5: "another scale",
+    }.items():
+        assert expected in refusal(train, target="y", test=write(text, "test.csv"))

@@ -1,0 +1,203 @@
+"""However a table is saved, it gives the same features, or an error that names the cause."""
+
+import csv
+import gzip
+import io
+import re
+
+import duckdb
+import numpy as np
+import pytest
+
+from nirtrain.config.data import DataConfig
+from nirtrain.data.dataset import load_dataset
+
+
+def semicolons(text):
+    return text.replace(",", ";")
+
+
+def after_line(text, number, extra):
+    lines = text.splitlines(keepends=True)
+    return "".join([*lines[:number], extra, *lines[number:]])
+
+
+def quoted(text):
+    csv.writer(file := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(
+        csv.reader(text.splitlines())
+    )
+    return file.getvalue()
+
+
+def headless(text):
+    return text.partition("\n")[2]
+
+
+def accented(text):
+    return text.replace("Dream", "Dréam")
+
+
+def numbered(text, name):
+    header, *rows = text.splitlines()
+    return "\n".join([name + header, *(f"{i},{row}" for i, row in enumerate(rows, 1))])
+
+
+SAVINGS = {
+    "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
+    "spaces": lambda text: text.replace(",", " , "),
+    "quotes": quoted,
+    "no header": headless,
+    "decimal commas": lambda text: semicolons(text).replace(".", ","),
+    "decimal commas, no header": lambda text: headless(semicolons(text).replace(".", ",")),
+    "thousands": lambda text: re.sub(r",(\d)(\d{3}),", r',"\1,\2",', text),
+    "units": lambda text: re.sub(r",(\d{4}),", r",\1 g,", text),
+    "title": lambda text: "Penguins of Palmer, 2009\n\n" + text,
+    "padded title": lambda text: "Report,,,,,,,\n,,,,,,,\n" + text,
+    "title, no header": lambda text: "|1x3 Cross validator\n" + headless(text),
+    "sep line": lambda text: "sep=;\n" + semicolons(text),
+    "blank rows": lambda text: after_line(text, 5, "\n   \n,,,,,,,\n") + "\n\n",
+    "comment and footnote": lambda text: (
+        after_line(text, 9, "# checked\n") + "\nSource: a survey\n"
+    ),
+    "totals": lambda text: text + "Total,,15021,5865,68713,1437000,,\n",
+    "trailing separators": lambda text: text.replace("\n", ",,\n"),
+    "saved index": lambda text: numbered(text, ","),
+    "R row names": lambda text: numbered(text, ""),
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 100).replace("2009\n", "2009\r"),
+    "blank gaps": lambda text: text.replace("NA", ""),
+    "question marks": lambda text: text.replace("NA", "?"),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: accented(text).encode("utf-16"),
+    "Windows-1252": lambda text: accented(text).encode("cp1252"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.fixture(scope="module")
+def clean(repository):
+    return load_dataset(DataConfig(train=repository / "data/fixtures/penguins.csv", target=1))
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_same_features(load, write, penguins, clean, saving):
+    target = 1 if "no header" in saving else "species"
+    dataset = load(write(SAVINGS[saving](penguins)), target=target)
+    assert dataset.fingerprints == clean.fingerprints
+    if saving in ("UTF-16", "Windows-1252"):
+        assert "Dréam" in dataset.preprocessing.table.columns[0].values
+
+
+def test_a_path_is_a_name_not_a_pattern(load, write, penguins, clean):
+    write("x,y\n1,2\n", "year=1/a1.parquet")
+    text = write(penguins, "year=1/a[1].csv")
+    parquet = text.with_suffix(".parquet")
+    duckdb.read_csv(str(write(penguins)), na_values="NA").write_parquet(str(parquet))
+    for path in text, parquet:
+        assert load(path, target="species").fingerprints == clean.fingerprints
+
+
+def test_a_workbook_with_a_cover_sheet(load, refusal, tmp_path, penguins, clean):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["About this file"])
+    sheet = book.create_sheet("Birds")
+    sheet.append([])
+    for row in csv.reader(penguins.splitlines()):
+        sheet.append([float(cell) if cell[0].isdigit() else cell for cell in row])
+    sheet.merge_cells("A3:A100")
+    book.save(path := tmp_path / "book.xlsx")
+    dataset = load(path, target="species")
+    assert dataset.fingerprints == clean.fingerprints and '"Birds"' in dataset.notes[0]
+    sheet["C9"] = "long"
+    book.save(path)
+    assert 'book.xlsx:9: "long" in column "bill_length_mm"' in refusal(path, target="species")
+    sheet["XFD1000000"] = 1
+    book.save(path)
+    assert "past the limit" in refusal(path, target="species")
+
+
+def test_a_list_of_files_is_matched_by_name(load, refusal, write, penguins, clean):
+    header, *rows = penguins.splitlines()
+    first = write("\n".join([header, *rows[:200]]), "a.csv")
+    turned = "\n".join(",".join(line.split(",")[::-1]) for line in [header.upper(), *rows[200:]])
+    assert load([first, write(turned, "b.csv")], target=1).fingerprints == clean.fingerprints
+    spoilt = write(turned.replace("\n2008,", "\nlate,", 1), "b.csv")
+    assert 'b.csv:2: "late"' in refusal([first, spoilt], target=1)
+
+
+def test_no_row_is_lost_to_a_hash_or_a_question_mark(load, write):
+    rows = [
+        "?,#red,a",
+        *(f"{i * 7 % 11},{'#red' if i % 2 else 'blue'},{'ab'[i % 2]}" for i in range(20)),
+    ]
+    text = "\n".join(",".join(row.split(",")[i] for i in (1, 0, 2)) for row in rows)
+    assert len(load(write(text), target=3).train.inputs) == 21
+
+
+@pytest.mark.parametrize(
+    ("extra", "expected"),
+    [
+        ("Adelie,Dream,39.1\n", ":323: this row has 3 cells, but the table has 8 columns"),
+        ("\nAdelie,Dream,39,1,18.7,181,3750,male,2007\n", ":324: this row has 9 cells"),
+        ('Adelie,"Dream,39.1,18.7,181,3750,male,2007\n', ":323: a quote is not closed"),
+        (
+            "\nAdelie,Dream,tall,18.7,181,3750,male,2007\n",
+            ':324: "tall" in column "bill_length_mm"',
+        ),
+        (
+            "Adelie,Dream,inf,18.7,181,3750,male,2007\n",
+            ':323: "inf" in column "bill_length_mm" is inf',
+        ),
+        (
+            'Adelie,"Dream,1,1,1,1,male,2007\nAdelie,Dream",1,1,1,1,male,2007\n',
+            "runs on into the rows",
+        ),
+    ],
+)
+def test_a_bad_row_is_named_by_its_line(refusal, write, penguins, extra, expected):
+    text = "A title\n" + after_line(penguins, 321, extra)
+    assert expected in refusal(write(text), target="species")
+
+
+def test_a_file_cut_short(refusal, write, penguins):
+    assert ":346: this row has 1 cell," in refusal(write(penguins + "Chinst"), target="species")
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "value", "first"),
+    [
+        ("x;y\n1,500;a\n2,250;b\n", "decimal", ",", 1.5),
+        ("x;y\n1.500;a\n2.250;b\n", "decimal", ",", 1500),
+        ("x,y\n01/02/1970,a\n03/04/1970,b\n", "date_order", "day_first", 31 * 86400),
+        ("x,y\n01/02/1970,a\n03/04/1970,b\n", "date_order", "month_first", 86400),
+        ("2020,y\n5,1\n8,2\n", "header", True, 5),
+        ("x:y\n5:a\n8:b\n", "delimiter", ":", 5),
+        ("x,y\n5,Пале Ветаби\n8,b\n".encode("cp1251") + b"9,\x81\n", "encoding", "cp1251", 5),
+    ],
+)
+def test_two_readings_name_the_key_that_settles_them(load, refusal, write, text, key, value, first):
+    assert f"data.{key}" in refusal(write(text), target=2)
+    dataset = load(write(text), target=2, normalize="none", **{key: value})
+    assert dataset.train.inputs[0, 0, 0, 0] == first
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"", "the file is empty"),
+        (b"x,y\n", "no rows"),
+        (b'[{"x": 1}]', "holds JSON"),
+        (np.random.default_rng(0).bytes(3000), "not text"),
+        (b"PAR1 and no more", "cannot be read as a table"),
+        (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
+        (b"x" * 2_100_000, "past the limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_files_that_are_not_tables(refusal, write, content, expected):
+    assert expected in refusal(write(content), target="y")
+
+
+def test_a_gzip_bomb(refusal, write):
+    bomb = gzip.compress(b"1,2\n" * 2**20) * 1000
+    assert "past the limit" in refusal(write(bomb, "bomb.csv.gz"), target=2)
