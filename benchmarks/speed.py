@@ -92,16 +92,13 @@ def summarize(
 ) -> dict[str, str]:
     row = {task.capitalize(): workload.name}
     row |= {name: thousands(result[name].rate) if name in result else "-" for name in names}
-    if (ratio := lead(result)) is not None:
-        row["Ratio"] = f"{ratio:.2f}x"
+    row["Ratio"] = f"{ratio:.2f}x" if (ratio := lead(result)) else "-"
     limit = flops / workload.flops(task)
     row["Limit"] = thousands(limit)
-    if OURS in result:
-        row["Share of limit"] = f"{result[OURS].rate / limit:.0%}"
+    row["Share of limit"] = f"{result[OURS].rate / limit:.0%}" if OURS in result else "-"
     if task == "train":  # A peer's process has trained too by the time it evaluates.
         for title, name in ("Memory", OURS), ("Best peer's", best_peer(result)):
-            if name in result:
-                row[title] = megabytes(result[name].peak_bytes)
+            row[title] = megabytes(result[name].peak_bytes) if name in result else "-"
     return row
 
 

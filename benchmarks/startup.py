@@ -39,7 +39,7 @@ def short_commands(folder: Path, rounds: int) -> None:
 
 def first_runs(folder: Path) -> None:
     def train(cache: str, *options: str) -> Finished:
-        settings = dict.fromkeys(("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(folder / cache))
+        settings = {"NUMBA_CACHE_DIR": str(folder / cache)}
         return run(*TINY, *options, folder=folder, settings=settings)
 
     def report(title: str, first: Finished, again: Finished) -> None:
