@@ -29,4 +29,8 @@ def open_backend(
                 "reinstall Numba, or use --backend numpy"
             ) from error
         return CompiledBackend(threads, notify)
-    raise InputError(f'there is no back end "{name}"; use compiled or numpy')
+    if name == "cuda":
+        from nirtrain.backends.cuda.backend import CudaBackend
+
+        return CudaBackend(notify)
+    raise InputError(f'there is no back end "{name}"; use compiled, numpy or cuda')

@@ -225,7 +225,7 @@ def _patches(x: Array, window: Window) -> Array:
     """A row for each place of the window."""
     padded, inside = _canvas(x.shape, window, x.dtype)
     inside[...] = x
-    views = sliding_window_view(padded, (window.size, window.size), (1, 2))  # type: ignore[call-overload]
+    views = sliding_window_view(padded, (window.size, window.size), (1, 2))
     views = views[:, :: window.stride, :: window.stride][:, : window.height, : window.width]
     patches: Array = views.transpose(0, 1, 2, 4, 5, 3).reshape(-1, window.area * x.shape[3])
     return patches

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from nirtrain.backends.compiled import sparse_conv, winograd
+from nirtrain.backends.compiled import sparse_conv, sparse_dense, winograd
 from nirtrain.errors import SettingError
-from tests.engine.models import assert_matches_oracle, conv, dense, distance, engine, residual
+from tests.engine.models import assert_matches_oracle, conv, dense, distance, engine, flat, residual
 
 SAME = {"padding": "same"}
 BATCH_NORM = {"type": "batch_norm", "group": 4}
@@ -60,13 +60,14 @@ def test_awkward_shapes(body, head, shape, batch, threads):
         ([dense(128), "tanh", dense(256), "tanh"], (1, 1, 40), 1300),
         ([dense(30), BATCH_NORM, "gelu"], (1, 1, 7), 9),
         ([conv(16, 3), dense(300)], (6, 6, 2), 1),
+        ([conv(16, 3), BATCH_NORM, "tanh", dense(20), "tanh"], (6, 6, 2), 301),
     ],
 )
 def test_dense_layers_however_they_are_shared_out(layers, shape, batch):
     assert_matches_oracle([*layers, "dense"], shape, batch)
 
 
-@pytest.mark.parametrize(("kernel", "filters"), [(3, 70), (4, 32), (5, 48), (7, 32)])
+@pytest.mark.parametrize(("kernel", "filters"), [(2, 64), (3, 70), (4, 32), (5, 48), (7, 32)])
 def test_winograd(kernel, filters, monkeypatch):
     calls = spy(monkeypatch, winograd.Tiling, "gradients")
     layers = [conv(70, 1), "tanh", conv(filters, kernel, **SAME), "tanh", "avg_pool", "dense"]
@@ -81,6 +82,23 @@ def test_sparse_gradients(channels, kernel, stride, monkeypatch):
     layers = [conv(channels, 7), "relu", "max_pool", second, "relu", "max_pool", "dense"]
     assert_matches_oracle(layers, (26, 24, 3), 5)
     assert calls
+
+
+@pytest.mark.parametrize(
+    ("units", "batch", "micro"), [(64, 9, None), (370, 150, None), (370, 300, 140)]
+)
+def test_skipping_zero_inputs_changes_no_bit(units, batch, micro, monkeypatch):
+    calls = spy(monkeypatch, sparse_dense, "sparse_rows")
+    weights = []
+    for densest in 0.3, 0:
+        monkeypatch.setattr(sparse_dense, "DENSEST", densest)
+        layers, options = [dense(units), "tanh", "dense"], {"minibatch": {"micro": micro}}
+        made, samples = engine("compiled", layers, (1, 1, 333), 2 * batch, centred=False, **options)
+        samples.inputs[samples.inputs > 40] = 0
+        made.train(0, batch, np.full(2, 0.01), 0)
+        weights.append(flat(made.weights()).tobytes())
+    assert calls
+    assert weights[0] == weights[1]
 
 
 def spy(monkeypatch, owner, name):

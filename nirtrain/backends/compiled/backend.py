@@ -11,7 +11,8 @@ from nirtrain.backends.base import Backend, Program, Recorder
 from nirtrain.backends.compiled import target, view
 from nirtrain.backends.compiled.compiler import compile_kernel
 from nirtrain.backends.compiled.kernels.scalar import shuffle
-from nirtrain.backends.compiled.linker import Linker, aligned_zeros
+from nirtrain.backends.compiled.linker import Linker
+from nirtrain.backends.compiled.memory import aligned_zeros
 from nirtrain.backends.compiled.recorder import CompiledRecorder
 from nirtrain.backends.compiled.tape import Tape
 from nirtrain.backends.threads import available_cores

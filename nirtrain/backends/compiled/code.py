@@ -34,7 +34,11 @@ class Pointer:
 
     def __add__(self, elements: Int | int) -> Self:
         offset = self._address.like(elements).raw
-        return type(self)(self._address, self.builder.gep(self.raw, [offset], inbounds=True))
+        return type(self)(self._address, self.builder.gep(self.raw, [offset]))
+
+    def prefetch(self, level: int = 1) -> None:
+        hints = I32(0), I32(4 - level), I32(1)  # for reading, into which cache, data
+        intrinsic_call(self.builder, "llvm.prefetch.p0", ir.VoidType(), self.raw, *hints)
 
 
 class Table(Pointer):
@@ -44,6 +48,18 @@ class Table(Pointer):
 
     def __getitem__(self, index: Int | int) -> Int:
         return Int(self.builder, self.builder.sext(self.builder.load((self + index).raw), I64))
+
+
+class Longs(Pointer):
+    """Points at int64 values."""
+
+    element = I64
+
+    def __getitem__(self, index: Int | int) -> Int:
+        return Int(self.builder, self.builder.load((self + index).raw))
+
+    def __setitem__(self, index: Int | int, value: Int) -> None:
+        self.builder.store(value.raw, (self + index).raw)
 
 
 class Floats(Pointer):
@@ -110,7 +126,7 @@ class Code:
         for _ in self._as_long_as(lambda: bits.value != 0):
             yield bits.value
 
-    def scratch(self, vectors: int) -> Floats:
+    def scratch(self, vectors: Any) -> Floats:
         """Room on the stack."""
         with self._builder.goto_entry_block():
             room = self._builder.alloca(FLOATS, vectors)
@@ -159,8 +175,3 @@ class Code:
             raw = intrinsic_call(builder, name, vector, pointer, I32(1), mask.raw, vector(None))
         convert = {"f": builder.fptrunc, "i": builder.sitofp, "u": builder.uitofp}[kind.kind]
         return Vector(builder, convert(raw, FLOATS))
-
-    def prefetch(self, address: Int) -> None:
-        pointer = self._builder.inttoptr(address.raw, I32.as_pointer())
-        hints = I32(0), I32(2), I32(1)  # for reading, to be kept a while, data
-        intrinsic_call(self._builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *hints)

@@ -15,14 +15,12 @@ from types import FunctionType
 from typing import Any
 
 from numba import types
-from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
 from nirtrain.backends.compiled import target
-from nirtrain.backends.compiled.code import Code
+from nirtrain.backends.compiled.cache import load_or_compile
+from nirtrain.backends.compiled.code import Code, Longs
 from nirtrain.backends.compiled.values import I64, Int
-
-ARGUMENTS = types.CPointer(types.int64)
 
 Kernel = Callable[..., None]
 Variant = tuple[tuple[str, Any], ...]
@@ -43,33 +41,8 @@ def compile_kernel(kernel: Kernel, variant: Variant, on_compile: Callable[[], No
         # Each variant needs a symbol and a cache file of its own.
         function = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
         function.__qualname__ = name
-        _compiled[kernel, variant] = _load_or_compile(function, on_compile)
+        _compiled[kernel, variant] = load_or_compile(function, on_compile)
     return _compiled[kernel, variant]
-
-
-class _Announced(CFunc):  # type: ignore[misc]
-    on_compile: Callable[[], None]
-
-    def _compile_uncached(self) -> Any:
-        self.on_compile()
-        return super()._compile_uncached()
-
-
-def _load_or_compile(function: Kernel, on_compile: Callable[[], None]) -> Any:
-    for cached in True, False:
-        options = {"error_model": "numpy", "_nrt": False}
-        compiled = _Announced(function, ([ARGUMENTS], types.void), {}, options)
-        compiled.on_compile = on_compile
-        try:
-            if cached:
-                compiled.enable_caching()
-            compiled.compile()
-            break
-        except Exception:
-            # A cache that is unwritable, full or damaged costs time, and nothing else.
-            if not cached:
-                raise
-    return compiled
 
 
 def _unique_name(kernel: Kernel, variant: Variant) -> str:
@@ -108,19 +81,13 @@ def _emit_definition(typer: Any, name: Any, arguments: Any) -> Any:
     kernel, variant = _emitters[name.literal_value]
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def argument(index: int) -> Int:
-            return Int(builder, builder.load(builder.gep(values[1], [I64(index)])))
-
+        rest = Rest(Int(builder, builder.ptrtoint(values[1], I64)))
         converted: list[Any] = []
         for parameter in list(inspect.signature(kernel).parameters.values())[1:]:
-            if parameter.kind is parameter.KEYWORD_ONLY:
-                break
-            if parameter.annotation is Rest:
-                converted.append(Rest(argument, len(converted)))
-            elif parameter.annotation is Int:
-                converted.append(argument(len(converted)))
-            else:
-                converted.append(parameter.annotation(argument(len(converted))))
+            if parameter.kind is not parameter.KEYWORD_ONLY:
+                kind = parameter.annotation
+                given = rest if kind is Rest else rest.take()
+                converted.append(given if isinstance(given, kind) else kind(given))
         kernel(Code(builder), *converted, **dict(variant))
         return context.get_dummy_value()
 
@@ -133,10 +100,10 @@ _emit: Any = intrinsic(prefer_literal=True)(_emit_definition)
 class Rest:
     """The arguments after a kernel's fixed ones, whose number depends on the variant."""
 
-    def __init__(self, argument: Callable[[int], Int], start: int) -> None:
-        self._argument = argument
-        self._next = start
+    def __init__(self, address: Int) -> None:
+        self.address = address
 
     def take(self) -> Int:
-        self._next += 1
-        return self._argument(self._next - 1)
+        argument = Longs(self.address)[0]
+        self.address += 8
+        return argument

@@ -100,12 +100,12 @@ def replay(own: Any) -> None:
                     call(yield_cpu, 0)
 
 
-def _yield_address() -> int | None:
+def _yield_address() -> int:
     if sys.platform == "win32":
         function = ctypes.windll.kernel32.SwitchToThread
     else:
         function = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(function, ctypes.c_void_p).value
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 YIELD_CPU = _yield_address()

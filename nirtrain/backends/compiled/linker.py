@@ -1,6 +1,7 @@
 """Turns a tape into the driver's tables: cuts jobs into tasks, places memory, checks bounds."""
 
 import ctypes
+import math
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,6 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nirtrain.backends.compiled import driver
 from nirtrain.backends.compiled.compiler import compile_kernel
@@ -21,7 +21,9 @@ from nirtrain.backends.compiled.driver import (
     THREAD,
     CompiledProgram,
 )
+from nirtrain.backends.compiled.memory import aligned_zeros
 from nirtrain.backends.compiled.pool import Pool
+from nirtrain.backends.compiled.prefetch import streams, with_prefetching
 from nirtrain.backends.compiled.tape import Argument, Job, Offsets, Ref, Store, Tape, Times
 from nirtrain.backends.compiled.target import LANES, whole_vectors
 
@@ -29,17 +31,13 @@ SMALLEST_TASK = 4_000
 """Less work than this takes longer to hand to another core than to do."""
 
 USUAL_TASK = 400_000
-CACHED_FLOATS = 100_000
+CACHED_FLOATS = 200_000
 """What a grain of samples may take up, to stay in a core's second-level cache."""
 
+UNCACHED_FLOATS = 1_000_000
+"""A program with more than this has to wait for memory."""
+
 Term = tuple[int, int, int]
-
-
-def aligned_zeros(count: int, dtype: Any = np.float32) -> NDArray[Any]:
-    size = count * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    skip = -raw.ctypes.data % 64
-    return raw[skip : skip + size].view(dtype)
 
 
 class Linker:
@@ -63,12 +61,14 @@ class Linker:
         self._room = {POSITION: sys.maxsize, REPEAT: sys.maxsize}
         self._keep_alive: list[Any] = [store.array for store in self._stores]
         self._addresses = self._place()
+        floats = sum(math.prod(self._layout(store)) for store in self._stores)
+        self._is_large = floats > UNCACHED_FLOATS
 
     def program(self, workers: ThreadPoolExecutor) -> CompiledProgram:
         calls: list[int] = []
         queues: list[list[list[int]]] = [[] for _ in range(self._threads)]
         limits = [[0] * self._threads]
-        for stage in self._tape.stages:
+        for stage in filter(None, self._tape.stages):
             tasks, costs = [], []
             for job in stage:
                 span = len(calls), len(calls := calls + self._encode(job))
@@ -102,7 +102,7 @@ class Linker:
         """The items at which each job's tasks begin and end."""
         total = sum(job.cost * job.items for job in stage) + 1
         sharers = self._sharers(total)
-        each = min(max(int(total / sharers / USUAL_TASK), 1), 8) if sharers > 1 else 1
+        each = min(max(int(total / sharers / USUAL_TASK), 1), 12) if sharers > 1 else 1
         cuts = {}
         for job in stage:
             unit = 1 if job.partial_floats else min(job.unit, max(job.items // (4 * sharers), 1))
@@ -119,10 +119,15 @@ class Linker:
             per_item = pool.size + sum(
                 store.size
                 for store in self._stores
-                if job in store.jobs and store.per == FIRST and store not in pool.offsets
+                if job in store.jobs
+                and store.per == FIRST
+                and store not in pool.offsets
+                and store not in job.crosses
             )
-            grain = min(max(CACHED_FLOATS // per_item, job.unit), grain)
-        return longest if longest <= grain else max(grain // job.unit, 1) * job.unit
+            grain = min(max(CACHED_FLOATS // per_item, 1), grain)
+        if longest <= grain:
+            return longest
+        return grain // job.unit * job.unit or grain
 
     def _layout(self, store: Store) -> tuple[int, int]:
         """How many copies of a store there are, and the floats in each."""
@@ -159,15 +164,17 @@ class Linker:
         return addresses
 
     def _encode(self, job: Job) -> list[int]:
-        words = []
         for call in job.calls:
+            for argument in call.arguments:
+                if isinstance(argument, Ref):
+                    self._check(argument, job.items, call.kernel.__name__)
+        words, grain = [], self._grains[job]
+        for call in with_prefetching(job, grain, streams(job, grain) if self._is_large else []):
             if len(call.arguments) > driver.MOST_ARGUMENTS:
                 raise ValueError(f"{call.kernel.__name__} has too many arguments")
             address = compile_kernel(call.kernel, call.variant, self._on_compile).address
             words += [address, call.moment, len(call.arguments)]
             for argument in call.arguments:
-                if isinstance(argument, Ref):
-                    self._check(argument, job.items, call.kernel.__name__)
                 words += self._term(argument, job)
         return words
 
@@ -181,8 +188,9 @@ class Linker:
                 raise ValueError("an offset outgrows 32 bits")
             self._keep_alive.append(offsets.astype(np.int32))
             return self._keep_alive[-1].ctypes.data, 0, NOTHING
-        if not isinstance(argument, Ref):
+        if isinstance(argument, int):
             return argument, 0, NOTHING
+        assert isinstance(argument, Ref)
         array = argument.store.array
         itemsize = 4 if array is None else array.itemsize
         start, between_threads = self._addresses[argument.store]

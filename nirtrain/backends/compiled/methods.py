@@ -40,7 +40,7 @@ class Convolution:
         tilings = [
             Tiling(window, side)
             for side in POINTS
-            if 2 <= side - window.size + 1 <= 4
+            if 2 <= side - window.size + 1 <= 6
             and side**2 * x.pitch * whole_vectors(self.filters) <= MOST_WINOGRAD_FLOATS
         ]
         best = min(tilings, key=self._tiled_cost, default=None)

@@ -1,12 +1,14 @@
 """Records everything but convolutions and pools."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.backends.base import Formula, Images, Matrix, Program, result_count
+from nirtrain.backends.compiled import dense
 from nirtrain.backends.compiled.driver import POSITION, REPEAT
 from nirtrain.backends.compiled.gradients import VECTORS_AT_ONCE, Piece
 from nirtrain.backends.compiled.kernels import scalar
@@ -17,8 +19,18 @@ from nirtrain.backends.compiled.kernels.elementwise import (
     uniform_kernel,
 )
 from nirtrain.backends.compiled.kernels.moving import copy, gather_kernel
-from nirtrain.backends.compiled.linker import aligned_zeros
-from nirtrain.backends.compiled.tape import ITEMS, Job, Ref, Tape, Times, existing, shared
+from nirtrain.backends.compiled.memory import aligned_zeros
+from nirtrain.backends.compiled.tape import (
+    AFTER_FIRST_GRAIN,
+    ITEMS,
+    Job,
+    Ref,
+    Tape,
+    Times,
+    existing,
+    runs,
+    shared,
+)
 from nirtrain.backends.compiled.target import LANES, whole_vectors
 from nirtrain.backends.compiled.view import View, new_view, whole
 from nirtrain.backends.compiled.windows import WindowRecorder
@@ -43,7 +55,7 @@ class CompiledRecorder(WindowRecorder):
         """The jobs of the last stage, if that is the one that completes the gradient."""
 
     def finish(self) -> Program:
-        self._complete_gradient()
+        self._complete_gradient(keep=True)
         return self._link(self._tape)
 
     def gather(self, images: Images) -> View:
@@ -63,6 +75,8 @@ class CompiledRecorder(WindowRecorder):
             itemsize=images.inputs.itemsize,
         )
         job.cost += 50 + 8 * size / LANES
+        some = images.inputs[:: len(images.inputs) // 32 + 1]
+        x = replace(x, density=float(np.mean(some != images.offset)))
         if images.moves is None:
             return x
         moved, moves = (
@@ -71,7 +85,7 @@ class CompiledRecorder(WindowRecorder):
         )
         job.call(scalar.augment, ITEMS, moves, x.ref, moved.ref, x.stride, *shape, images.cutout)
         job.cost += 4 * size
-        return moved
+        return replace(moved, density=x.density)
 
     def take(self, values: Array) -> View:
         y = self._number_per_sample()
@@ -106,7 +120,7 @@ class CompiledRecorder(WindowRecorder):
             return x
         flattens = x.pixels > 1
         if x.pitch == x.channels if flattens else shape[2] % LANES == 0:
-            return View(x.ref, (self.samples, *shape), whole_vectors(shape[2]))
+            return View(x.ref, (self.samples, *shape), whole_vectors(shape[2]), x.density)
         y = new_view(self.samples, shape, keeps_zeros=True)
         image = x if flattens else y
         x_line, y_line = (x.pitch, x.channels) if flattens else (y.channels, y.pitch)
@@ -141,16 +155,17 @@ class CompiledRecorder(WindowRecorder):
         else:
             job, samples = Job(1), 1
             outs = [View(shared(pitch), (1, *shape), pitch) for _ in range(results or 1)]
-            self._tape.stage(job)
+            is_ready = all(view.ref.store.array is not None for view in views)
+            (self._tape.before_all if is_ready else self._tape.stage)(job)
         inputs = [_operand(view, channels) for view in views]
         if channels == pitch and all(x.is_scalar or x.pixel_step for x in inputs):
             pixels, channels = 1, pixels * channels
         outputs = [Operand(out.ref, out.stride, out.pitch) for out in outs]
         apply(job, formula, inputs, outputs, (samples, pixels, channels))
         images = [view for view in views if view.pixels > 1]
-        if not results and outs[0].pixels > 1 and len(images) == 1:
-            if images[0] in self._recipes or len(images[0].ref.store.jobs) > 1:
-                self._recipes[outs[0]] = job, formula, operands
+        kept = [x for x in images if x in self._recipes or len(x.ref.store.jobs) > 1]
+        if not results and len(kept) == len(images) == 1:
+            self._recipes[outs[0]] = job, formula, operands
         return tuple(outs) if results else outs[0]
 
     def mean_pixels(self, formula: Formula, *operands: View | float) -> Any:
@@ -173,10 +188,7 @@ class CompiledRecorder(WindowRecorder):
 
     def mean_groups(self, group: int, *tensors: View) -> list[View]:
         jobs, means = [], [new_view(self.samples, x.shape[1:]) for x in tensors]
-        full, rest = divmod(self.samples, group)
-        for first, count, size in (0, full, group), (full * group, 1, rest):
-            if not count * size:
-                continue
+        for first, count, size in runs(self.samples, group):
             jobs.append(job := Job(count))
             for x, mean in zip(tensors, means, strict=True):
                 source, target = (
@@ -211,25 +223,31 @@ class CompiledRecorder(WindowRecorder):
         self._tape.by_sample().call(scalar.count_equal, ITEMS, *operands, existing(counter))
 
     def column_sums(self, x: View, gradient: Matrix) -> None:
+        x = x.pooled or x
         if x.pixels > 1:
             [x] = self._sum_pixels(identity, [x], x.shape[1:], None, 1)
-        self._gradients.add_rows(x.ref, lambda: self.samples, gradient)
+        if dense.sums_as_it_goes(gradient, self.samples):
+            source, target = Operand(x.ref, pixel_step=x.stride), Operand(self._partial(gradient))
+            job, sizes = self._tape.by_sample(), (1, ITEMS, x.channels)
+            sum_pixels(job, identity, [source], [target], sizes, resume=AFTER_FIRST_GRAIN)
+        else:
+            self._gradients.add_rows(x.ref, lambda: self.samples, gradient)
 
     def squared_norm(self, values: Array) -> View:
-        self._complete_gradient()
+        self._complete_gradient(keep=True)
         self._pieces = []
-        runs, rest = divmod(len(values) // LANES, VECTORS_AT_ONCE)
-        sums, jobs = shared((runs + 1) * LANES), []
-        for first, count, size in (0, runs, VECTORS_AT_ONCE), (runs, 1, rest):
-            if count * size:
-                jobs.append(job := Job(count))
-                start = existing(values) + first * VECTORS_AT_ONCE * LANES
-                source = Operand(start.by(size * LANES), size * LANES, LANES)
-                target = Operand((sums + first * LANES).by(LANES), LANES)
-                sum_pixels(job, square, [source], [target], (ITEMS, size, LANES))
+        parts = -(-len(values) // (LANES * VECTORS_AT_ONCE))
+        sums, jobs = shared(parts * LANES), []
+        for first, count, size in runs(len(values) // LANES, VECTORS_AT_ONCE):
+            jobs.append(job := Job(count))
+            source = Operand(
+                (existing(values) + first * LANES).by(size * LANES), size * LANES, LANES
+            )
+            target = Operand((sums + first // VECTORS_AT_ONCE * LANES).by(LANES), LANES)
+            sum_pixels(job, square, [source], [target], (ITEMS, size, LANES))
         self._tape.stage(*jobs)
         job, lanes, total = Job(1), shared(LANES), shared(LANES)
-        sum_pixels(job, identity, [Operand(sums, 0, LANES)], [Operand(lanes)], (1, runs + 1, LANES))
+        sum_pixels(job, identity, [Operand(sums, 0, LANES)], [Operand(lanes)], (1, parts, LANES))
         job.call(scalar.sum_channels, 1, lanes, 0, LANES, total, 0)
         self._tape.stage(job)
         return View(total, ONE_NUMBER, LANES)
@@ -238,24 +256,23 @@ class CompiledRecorder(WindowRecorder):
         self, rule: Formula, gradient: Array, state: Sequence[Array], *numbers: View | float
     ) -> None:
         """Where it can, each piece of the gradient is used by its own job, while still in cache."""
-        self._complete_gradient()
+        self._complete_gradient(keep=False)
         pieces = [piece for piece in self._pieces if np.may_share_memory(piece.memory, gradient)]
         if not pieces:
-            pieces = [Piece(Job(len(gradient) // LANES), gradient)]
+            pieces = [Piece(Job(len(gradient) // LANES), gradient, existing(gradient).by(LANES))]
             self._tape.stage(pieces[0].job)
         scalars = [Operand(self._view(number).ref, is_scalar=True) for number in numbers]
         for piece in pieces:
             start = (piece.memory.ctypes.data - gradient.ctypes.data) // 4
-            arrays = [
-                Operand(existing(memory[start : start + len(piece.memory)]).by(piece.width))
-                for memory in (gradient, *state)
-            ]
-            apply(piece.job, rule, arrays + scalars, arrays[1:], (1, 1, Times(piece.width)))
+            span, width = slice(start, start + len(piece.memory)), piece.out.step
+            arrays = [Operand(existing(memory[span]).by(width)) for memory in state]
+            inputs = [Operand(piece.out), *arrays, *scalars]
+            apply(piece.job, rule, inputs, arrays, (1, 1, Times(width)))
 
-    def _complete_gradient(self) -> None:
-        if pieces := list(self._gradients.take()):
+    def _complete_gradient(self, keep: bool) -> None:
+        if pieces := self._gradients.take(keep):
             self._pieces = pieces
-            self._tape.stage(*(piece.job for piece in pieces))
+            self._tape.stage(*dict.fromkeys(piece.job for piece in pieces))
 
     def _number_per_sample(self) -> View:
         return new_view(self.samples, (1, 1, 1), keeps_zeros=True)

@@ -6,7 +6,7 @@ from nirtrain.backends.compiled.driver import AT_END, AT_START
 from nirtrain.backends.compiled.kernels.moving import clear, transpose
 from nirtrain.backends.compiled.kernels.sparse import Patches, sparse_product
 from nirtrain.backends.compiled.tape import Job, Ref, grid, per_sample, per_thread
-from nirtrain.backends.compiled.target import whole_vectors
+from nirtrain.backends.compiled.target import LANES, whole_vectors
 from nirtrain.backends.compiled.view import View, column_spans
 from nirtrain.backends.window import Window
 
@@ -22,7 +22,8 @@ def input_gradient(job: Job, dy: View, weight: Matrix, window: Window, canvas: V
 
 def weight_gradient(job: Job, canvas: View, dy: View, window: Window, partial: Ref) -> None:
     """For each filter, add up the patches at the places where it has a gradient."""
-    size, filters, places = window.size, dy.channels, whole_vectors(dy.pixels)
+    size, filters, places = window.size, dy.channels, whole_vectors(dy.pixels) | LANES
+    # An odd number of vectors in a row spreads a column over the sets of the cache.
     by_place = per_sample(filters * places)
     transpose(job, dy.ref, dy.pitch, by_place, places, (dy.pixels, filters))
     run = whole_vectors(size * canvas.pitch)

@@ -15,6 +15,7 @@ from nirtrain.backends.compiled.compiler import Kernel, Variant
 from nirtrain.backends.compiled.driver import ALWAYS, COUNT, FIRST, LATER, NOTHING, SHARD, THREAD
 
 MOST_SHARDS = 32
+SMALLEST_SHARD = 40_000
 WORK_PER_PARTIAL_FLOAT = 24
 """A shard has to do this much work for each float of the partial sums that it adds."""
 
@@ -127,7 +128,20 @@ def grid(*axes: tuple[int, int], step: int | None = None) -> Offsets:
     return Offsets(offsets, step)
 
 
-Argument = int | Times | Ref | Offsets
+def runs(total: int, size: int) -> list[tuple[int, int, int]]:
+    """Cut `total` things into runs of `size`, and a shorter one: (first thing, runs, size)."""
+    full, rest = divmod(total, size)
+    return [cut for cut in ((0, full, size), (full * size, 1, rest)) if cut[1] * cut[2]]
+
+
+@dataclass(frozen=True)
+class Turns:
+    """A product's last argument: how often its inner loop turns for each item. See `prefetch`."""
+
+    per_item: float
+
+
+Argument = int | Times | Ref | Offsets | Turns
 
 
 @dataclass(frozen=True)
@@ -150,6 +164,7 @@ class Job:
 
     partial_floats: int = 0
     calls: list[Call] = field(default_factory=list)
+    crosses: set[Store] = field(default_factory=set)
 
     def call(
         self, kernel: Kernel, *arguments: Argument, moment: int = ALWAYS, **variant: Any
@@ -159,6 +174,8 @@ class Job:
             if isinstance(argument, Ref):
                 argument.store.jobs.add(self)
                 argument.store.crossed |= argument.crosses
+                if argument.crosses:
+                    self.crosses.add(argument.store)
 
     def partial_sums(self, floats: int) -> Ref:
         """Room for each shard's own sum over its items."""
@@ -172,6 +189,7 @@ class Job:
         Read it only once the job has all its calls.
         """
         affordable = self.cost * self.items / (WORK_PER_PARTIAL_FLOAT * self.partial_floats)
+        affordable = min(affordable, self.cost * self.items / SMALLEST_SHARD)
         shards = 2
         while 2 * shards <= min(affordable, MOST_SHARDS):
             shards *= 2
@@ -181,7 +199,7 @@ class Job:
 class Tape:
     def __init__(self, samples: int) -> None:
         self.samples = samples
-        self.stages: list[list[Job]] = []
+        self.stages: list[list[Job]] = [[]]
         self._by_sample: Job | None = None
 
     def by_sample(self) -> Job:
@@ -191,6 +209,10 @@ class Tape:
             self.stage(job)
             self._by_sample = job
         return self._by_sample
+
+    def before_all(self, job: Job) -> None:
+        """Add a job that needs nothing of the others."""
+        self.stages[0].append(job)
 
     def stage(self, *jobs: Job) -> None:
         """Add jobs that need everything before them, and nothing of one another."""

@@ -24,7 +24,11 @@ class View:
     ref: Ref
     shape: tuple[int, int, int, int]
     pitch: int
-    mostly_zero: bool = False
+    density: float = 1
+    """A guess at the share of values that are not zero."""
+
+    pooled: "View | None" = None
+    """For the gradient behind a pool: the smaller one that it came from, which has the same sums."""
 
     @property
     def stride(self) -> int:

@@ -10,7 +10,7 @@ from nirtrain.backends.compiled.gradients import Gradients
 from nirtrain.backends.compiled.kernels.moving import clear
 from nirtrain.backends.compiled.kernels.pooling import pool, unpool
 from nirtrain.backends.compiled.methods import Convolution
-from nirtrain.backends.compiled.tape import Job, Tape
+from nirtrain.backends.compiled.tape import Job, Ref, Tape
 from nirtrain.backends.compiled.view import View, new_view, whole
 from nirtrain.backends.window import POINT, Shape, Window
 
@@ -34,6 +34,13 @@ class WindowRecorder(Recorder):
         if key not in self._canvases:
             self._canvases[key] = padded(key[0], self._at_hand(x), window)
         return self._canvases[key]
+
+    def _partial(self, gradient: Matrix) -> Ref:
+        """Where each shard of the samples sums its share of a gradient."""
+        job = self._tape.by_sample()
+        partial = job.partial_sums(len(whole(gradient)))
+        self._gradients.add_rows(partial, lambda: job.shards, gradient)
+        return partial
 
     def _blank_canvas(self, window: Window, shape: Shape) -> View:
         size = (*window.reach, shape[2]) if needs_padding(window, shape) else shape
@@ -60,12 +67,14 @@ class WindowRecorder(Recorder):
         self, x: View, dy: View, weight: Matrix, window: Window, gradient: Matrix, of_input: bool
     ) -> View | None:
         if window == POINT and x.pixels == 1:
-            dense.weight_gradient(self._gradients, x, dy, gradient)
+            if dense.sums_as_it_goes(gradient, self.samples):
+                conv.weight_gradient(self._tape.by_sample(), x, dy, window, self._partial(gradient))
+            else:
+                dense.weight_gradient(self._gradients, x, dy, gradient)
             return dense.input_gradient(self._tape, dy, weight) if of_input else None
         job, convolution = self._tape.by_sample(), Convolution(x, weight.columns, window)
-        partial = job.partial_sums(len(whole(gradient)))
-        self._gradients.add_rows(partial, lambda: job.shards, gradient)
-        is_sparse = dy.mostly_zero and convolution.prefers_sparse()
+        partial = self._partial(gradient)
+        is_sparse = dy.density <= 0.25 and convolution.prefers_sparse()
         tiling = None if is_sparse else convolution.tiling()
         cover = tiling.inputs if tiling else window
         canvas, dx = self._canvas(x, cover), None
@@ -96,4 +105,4 @@ class WindowRecorder(Recorder):
         covered = window.stride <= window.size and window.reach == shape[:2]
         dx = new_view(self.samples, shape, keeps_zeros=not covered)
         unpool(self._tape.by_sample(), dx, dy, choice, window)
-        return replace(dx, mostly_zero=choice is not None and window.stride > 1)
+        return replace(dx, density=1 / window.stride**2 if choice else 1, pooled=dy)

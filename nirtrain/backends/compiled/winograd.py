@@ -34,10 +34,12 @@ from nirtrain.backends.window import Window
 
 POINTS = {
     6: (Fraction(5, 8), Fraction(3, 2)),
+    7: (Fraction(1, 2), Fraction(1), Fraction(2)),
     8: (Fraction(1, 2), Fraction(1), Fraction(2)),
 }
-"""By the tile's side: these, their negatives, zero and infinity."""
+"""By the tile's side: these, their negatives, infinity and, if the side is even, zero."""
 
+ZERO = Fraction(0)
 TILES_AT_ONCE = 16
 
 
@@ -51,23 +53,31 @@ class Transforms:
 @cache
 def transforms(side: int, size: int) -> Transforms:
     """By Toom and Cook's construction, in exact arithmetic."""
-    points = [Fraction(0), *(sign * point for point in POINTS[side] for sign in (1, -1))]
+    points = [sign * point for point in POINTS[side] for sign in (1, -1)]
+    points += [ZERO] * (side % 2 == 0)
 
     def with_roots(roots: list[Fraction]) -> list[Fraction]:
         terms = [Fraction(1)]
         for root in roots:
-            terms = [low - root * high for low, high in zip([0, *terms], [*terms, 0], strict=True)]
-        return terms + [Fraction(0)] * (side - len(terms))
+            pairs = zip([ZERO, *terms], [*terms, ZERO], strict=True)
+            terms = [low - root * high for low, high in pairs]
+        return terms + [ZERO] * (side - len(terms))
 
     def powers(count: int, scales: list[Fraction]) -> list[list[Fraction]]:
         rows = [[p**i / s for i in range(count)] for p, s in zip(points, scales, strict=True)]
         return [*rows, [Fraction(i == count - 1) for i in range(count)]]
 
     others = [[q for q in points if q != p] for p in points]
-    scales = [math.prod(p - q for q in rest) for p, rest in zip(points, others, strict=True)]
+    scales = [
+        Fraction(math.prod(p - q for q in rest)) for p, rest in zip(points, others, strict=True)
+    ]
+    signs = [1 if scale > 0 else -1 for scale in (*scales, 1)]  # so that rows mirror each other
     matrices = (
-        [with_roots(roots) for roots in (*others, points)],
-        powers(size, [Fraction(scale) for scale in scales]),
+        [
+            [sign * term for term in with_roots(roots)]
+            for sign, roots in zip(signs, (*others, points), strict=True)
+        ],
+        powers(size, [abs(scale) for scale in scales]),
         powers(side - size + 1, [Fraction(1)] * len(points)),
     )
     return Transforms(*(tuple(tuple(map(float, row)) for row in rows) for rows in matrices))

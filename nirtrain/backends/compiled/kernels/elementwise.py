@@ -12,6 +12,9 @@ from nirtrain.backends.compiled.target import LANES, whole_vectors
 from nirtrain.backends.compiled.values import WORDS, Int, Vector, Words
 from nirtrain.backends.special import as_float, chance
 
+Sizes = tuple[Times | int, Times | int, Times | int]
+"""Samples, pixels and channels."""
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -103,7 +106,6 @@ def _call(
     formula: Formula,
     inputs: Sequence[Operand],
     outputs: Sequence[Operand],
-    **timing: int,
 ) -> None:
     pixels, channels = (size.factor if isinstance(size, Times) else size for size in sizes[1:3])
     arguments: list[Ref | int] = []
@@ -112,8 +114,7 @@ def _call(
         ref = operand.ref.spanning(1 if operand.is_scalar else extent)
         arguments += ref, operand.sample_step, operand.pixel_step
     scalars = tuple(operand.is_scalar for operand in inputs)
-    variant = {"formula": formula, "scalars": scalars, "results": len(outputs)}
-    job.call(kernel, *sizes, *arguments, **variant, **timing)
+    job.call(kernel, *sizes, *arguments, formula=formula, scalars=scalars, results=len(outputs))
     job.cost += pixels * whole_vectors(channels) / LANES * 2 * (len(inputs) + len(outputs))
 
 
@@ -122,9 +123,9 @@ def apply(
     formula: Formula,
     inputs: Sequence[Operand],
     outputs: Sequence[Operand],
-    sizes: tuple[Times | int, int, Times | int],
+    sizes: Sizes,
 ) -> None:
-    """`sizes` are samples, pixels and channels. Outputs get zeros beyond the last channel."""
+    """Outputs get zeros beyond the last channel."""
     _call(job, map_kernel, sizes, formula, inputs, outputs)
 
 
@@ -133,9 +134,9 @@ def sum_pixels(
     formula: Formula,
     inputs: Sequence[Operand],
     outputs: Sequence[Operand],
-    sizes: tuple[Times | int, int, Times | int],
+    sizes: Sizes,
     divisor: int = 1,
-    resume: bool = False,
+    resume: Times | int = 0,
 ) -> None:
     _call(job, sum_kernel, (*sizes, divisor, resume), formula, inputs, outputs)
 

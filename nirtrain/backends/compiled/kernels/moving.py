@@ -1,6 +1,6 @@
 """Kernels that only move numbers: gather, copy, clear and transpose."""
 
-from nirtrain.backends.compiled.code import Code, Floats, Table
+from nirtrain.backends.compiled.code import Code, Floats, Longs
 from nirtrain.backends.compiled.driver import ALWAYS
 from nirtrain.backends.compiled.tape import ITEMS, Job, Ref, Times
 from nirtrain.backends.compiled.target import LANES, whole_vectors
@@ -14,7 +14,7 @@ def gather_kernel(
     code: Code,
     samples: Int,
     inputs: Int,
-    order: Table,
+    order: Longs,
     last_position: Int,
     position: Int,
     size: Int,
@@ -27,8 +27,7 @@ def gather_kernel(
     itemsize: int,
 ) -> None:
     def row_at(sample: Int) -> Int:
-        low, high = order[2 * sample] & 0xFFFFFFFF, order[2 * sample + 1]
-        address: Int = inputs + (low + (high << 32)) * size * itemsize
+        address: Int = inputs + order[sample] * size * itemsize
         return address
 
     full = size & -LANES
@@ -36,9 +35,9 @@ def gather_kernel(
         row, target = row_at(sample), out + sample * step
         coming = row_at((sample + LOOK_AHEAD).at_most(last_position - position))
         for i in code.range(0, full, LANES):
-            code.prefetch(coming + i * itemsize)
+            Floats(coming + i * itemsize).prefetch()
             target[i] = (code.read(row + i * itemsize, dtype) - offset[i]) * scale[i]
-        code.prefetch(coming + size * itemsize - 1)
+        Floats(coming + size * itemsize - 1).prefetch()
         with code.when(full < size):
             tail = code.read(row + full * itemsize, dtype, (size - full).first_lanes())
             target[full] = (tail - offset[full]) * scale[full]
@@ -132,7 +131,7 @@ def transpose(
     source_line: int,
     target: Ref,
     target_line: int,
-    size: tuple[int, int],
+    size: tuple[int, int | Times],
     batches: tuple[int, int, int] | None = None,
     moment: int = ALWAYS,
 ) -> None:
@@ -140,7 +139,7 @@ def transpose(
 
     `batches` is a count and the steps of source and target; by default there is one for each item.
     """
-    rows, columns = size
+    rows, columns = size[0], 1 if isinstance(size[1], Times) else size[1]
     count, source_step, target_step = batches or (1, 0, 0)
     source_extent = (count - 1) * source_step + (rows - 1) * source_line + whole_vectors(columns)
     target_extent = (count - 1) * target_step + (columns - 1) * target_line + whole_vectors(rows)
@@ -152,4 +151,4 @@ def transpose(
         moment=moment,
     )
     if moment == ALWAYS:
-        job.cost += 6 * count * whole_vectors(rows) * whole_vectors(columns) / LANES
+        job.cost += 6 * count * whole_vectors(rows) * columns / LANES

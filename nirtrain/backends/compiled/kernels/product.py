@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nirtrain.backends.compiled.code import Code, Floats, Table, Variable
-from nirtrain.backends.compiled.tape import Job, Offsets, Ref, Times, existing, table
+from nirtrain.backends.compiled.code import Code, Floats, Longs, Table, Variable
+from nirtrain.backends.compiled.compiler import Rest
+from nirtrain.backends.compiled.tape import Job, Offsets, Ref, Times, Turns, existing, table
 from nirtrain.backends.compiled.target import LANES, SUMS_IN_REGISTERS
 from nirtrain.backends.compiled.values import Int
 from nirtrain.backends.compiled.view import PANEL
@@ -21,6 +22,10 @@ DEEPEST = 1024
 """Longer sums go in pieces, so that a piece of `b` stays in the second-level cache."""
 
 ZEROS = np.zeros(PANEL, np.float32)
+
+
+def _tile_height(vectors: int) -> int:
+    return min(SUMS_IN_REGISTERS // vectors, MOST_ROWS if vectors == 1 else 8)
 
 
 def product_kernel(
@@ -39,12 +44,16 @@ def product_kernel(
     resume: Int,
     batches: Table,
     batch_count: Int,
+    stream_count: Int,
+    rest: Rest,
     *,
     vectors: int,
 ) -> None:
-    def tile(a: Floats, b: Floats, out: Floats, start: Floats, first: Int, height: int) -> None:
-        # Rows past the end repeat the last one, and store the same values again.
-        indices = [(first + i).at_most(row_count - 1) for i in range(height)]
+    tall = _tile_height(vectors)
+    prefetches = tall < MOST_ROWS  # or no register is left for it
+    streams, stream = Longs(rest.address), Variable(code.int(0))
+
+    def tile(a: Floats, b: Floats, out: Floats, start: Floats, indices: list[Int]) -> None:
         lanes = range(0, vectors * LANES, LANES)
         sums = [[Variable(start[lane]) for lane in lanes] for _ in indices]
 
@@ -60,7 +69,13 @@ def product_kernel(
             for row, lane, total in outputs():
                 total.value = row[lane]
         sources = [a + rows[index] for index in indices]
+        cursor, step = streams[stream.value], streams[stream.value + 1]
+        if prefetches:
+            streams[stream.value] = cursor + depth * step
+            stream.value = (stream.value + 2 < 2 * stream_count).choose(stream.value + 2, 0)
         for k in code.range(0, depth):
+            if prefetches:
+                Floats(cursor + k * step).prefetch(level=2)
             column, b_row = columns[k], b + k * b_step
             factors = [b_row[lane] for lane in lanes]
             for source, totals in zip(sources, sums, strict=True):
@@ -70,18 +85,18 @@ def product_kernel(
         for row, lane, total in outputs():
             row[lane] = total.value
 
-    tall = min(SUMS_IN_REGISTERS // vectors, MOST_ROWS if vectors == 1 else 8)
     short = min(max(8 // vectors, 2), tall // 2)
     for batch in code.range(0, 3 * batch_count, 3):
         for n in code.range(0, width, vectors * LANES):
             a, b = all_a + batches[batch], all_b + batches[batch + 1] + n
             operands = a, b, all_out + batches[batch + 2] + n, all_start + n
             done = Variable(code.int(0))
-            for first in code.range(0, row_count - (tall - 1) // short * short, tall):
-                tile(*operands, first, tall)
+            for first in code.range(0, row_count - tall + 1, tall):
+                tile(*operands, [first + i for i in range(tall)])
                 done.value = first + tall
             for first in code.range(done.value, row_count, short):
-                tile(*operands, first, short)
+                # Rows past the end repeat the last one, and store the same values again.
+                tile(*operands, [(first + i).at_most(row_count - 1) for i in range(short)])
 
 
 @dataclass(frozen=True)
@@ -112,6 +127,8 @@ def product(
     a_shift, b_shift, out_shift = shifts.max(0)
     depth = len(columns.each)
     pieces = 1 if columns.step is not None else -(-depth // DEEPEST)
+    vectors = width // LANES if SUMS_IN_REGISTERS > MOST_ROWS else 1
+    tiles = len(shifts) * width / (vectors * LANES) * len(a.offsets.each) / _tile_height(vectors)
     for piece in range(pieces):
         first, end = depth * piece // pieces, depth * (piece + 1) // pieces
         some = Offsets(columns.each[first:end], columns.step)
@@ -131,6 +148,7 @@ def product(
             1 if piece else resume,
             table(shifts),
             len(shifts),
-            vectors=width // LANES if SUMS_IN_REGISTERS > MOST_ROWS else 1,
+            Turns(tiles * (end - first)),
+            vectors=vectors,
         )
     job.cost += len(shifts) * len(a.offsets.each) * (depth + 4) * width / LANES

@@ -6,9 +6,18 @@ added to the patch of `out` at out_rows[m]. A patch is some lines of some vector
 
 from dataclasses import dataclass
 
-from nirtrain.backends.compiled.code import Code, Floats, Table, Variable
+from nirtrain.backends.compiled.code import Code, Floats, Longs, Table, Variable
 from nirtrain.backends.compiled.driver import FIRST
-from nirtrain.backends.compiled.tape import ITEMS, Job, Offsets, Ref
+from nirtrain.backends.compiled.tape import (
+    ITEMS,
+    Job,
+    Offsets,
+    Ref,
+    grid,
+    per_sample,
+    per_thread,
+    runs,
+)
 from nirtrain.backends.compiled.target import LANES, SUMS_IN_REGISTERS, whole_vectors
 from nirtrain.backends.compiled.values import Int
 
@@ -16,6 +25,9 @@ WORD = 64
 """The nonzero k are found this many at a time, as the bits of an integer."""
 
 MOST_VECTORS = 20
+CACHED_BLOCK = 8192
+"""Floats that stay in the first-level cache."""
+
 NONZERO_COST = 0.3
 """For each vector of a patch and each k, zero or not."""
 
@@ -36,25 +48,35 @@ def sparse_kernel(
     out_step: Int,
     out_line: Int,
     out_rows: Table,
+    masks: Longs,
     *,
     lines: int,
     vectors: int,
 ) -> None:
     patch = [(line, LANES * vector) for line in range(lines) for vector in range(vectors)]
+    words = (depth + WORD - 1) >> 6
     for sample in code.range(0, samples):
-        b = all_b + sample * b_step
+        b, out = all_b + sample * b_step, all_out + sample * out_step
+        # With the bits found first, the loop over them gets going sooner after each surprise.
         for row in code.range(0, row_count):
-            a, out = all_a + sample * a_step + row * a_line, all_out + sample * out_step
+            a = all_a + sample * a_step + row * a_line
+            for word in code.range(0, words):
+                bits = Variable(code.int(0))
+                for k in range(0, WORD, LANES):
+                    is_real = word * WORD + k < depth
+                    found = a[is_real.choose(word * WORD + k, 0)].nonzero_bits() << k
+                    bits.value |= is_real.choose(found, 0)
+                masks[row * words + word] = bits.value
+        for row in code.range(0, row_count):
+            a = all_a + sample * a_step + row * a_line
             targets = [out + out_rows[row] + line * out_line for line in range(lines)]
             for first in range(0, len(patch), SUMS_IN_REGISTERS):
                 piece = patch[first : first + SUMS_IN_REGISTERS]
                 sums = [Variable(targets[line][lane]) for line, lane in piece]
-                for word in code.range(0, depth, WORD):
-                    bits = Variable(code.int(0))
-                    for k in code.range(0, (depth - word).at_most(WORD), LANES):
-                        bits.value |= a[word + k].nonzero_bits() << k
+                for word in code.range(0, words):
+                    bits = Variable(masks[row * words + word])
                     for remaining in code.until_zero(bits):
-                        k = word + code.lowest_bit(remaining)
+                        k = word * WORD + code.lowest_bit(remaining)
                         bits.value = remaining & (remaining - 1)
                         x, source = a.spread(k), b + b_rows[k]
                         for (line, lane), total in zip(piece, sums, strict=True):
@@ -92,6 +114,7 @@ def sparse_product(
                 *(ITEMS, rows, depth),
                 *(a.spanning((rows - 1) * a_line + whole_vectors(depth)), a.step, a_line),
                 *arguments,
+                per_thread(2 * rows * -(-depth // WORD)),
                 lines=shape[0],
                 vectors=shape[1],
             )
@@ -101,3 +124,40 @@ def sparse_product(
 def _even_share(count: int, most: int) -> int:
     pieces = -(-count // most)
     return -(-count // pieces)
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Rows of a matrix, `step` apart, each in pieces that are `line` apart."""
+
+    ref: Ref
+    step: int
+    line: int
+
+
+def sparse_rows(
+    job: Job, a: Ref, depth: int, density: float, b: Strip, out: Strip, size: tuple[int, int]
+) -> None:
+    """Add a @ b to `out`, with a row for each item, going by blocks of `b` that stay in cache."""
+    lines, width = size
+    block = max(CACHED_BLOCK // (lines * width) // LANES, 1) * LANES
+    for first, blocks, rows in runs(depth, block):
+        b_extent = (blocks * rows - 1) * b.step + (lines - 1) * b.line + width
+        job.call(
+            sparse_kernel,
+            *(
+                blocks,
+                ITEMS,
+                rows,
+                (a + first).spanning(whole_vectors(blocks * rows)),
+                block,
+                a.step,
+            ),
+            *((b.ref + first * b.step).spanning(b_extent), block * b.step, b.line),
+            grid((rows, b.step)),
+            *(out.ref.spanning((lines - 1) * out.line + width), 0, out.line, grid(step=out.step)),
+            per_sample(whole_vectors(2 * -(-rows // WORD))),
+            lines=lines,
+            vectors=width // LANES,
+        )
+    job.cost += depth * lines * width / LANES * (density + 0.3)

@@ -30,7 +30,7 @@ def _mirrored(row: Row) -> Row:
 
 def _pairs(rows: Sequence[Row]) -> list[int]:
     """The rows that the next one mirrors, as it does for the points p and -p."""
-    return [i for i in range(1, len(rows) - 1, 2) if rows[i + 1] == _mirrored(rows[i])]
+    return [i for i in range(0, len(rows) - 1, 2) if rows[i + 1] == _mirrored(rows[i])]
 
 
 def _multiply(matrix: Rectangle, values: Sequence[Vector]) -> list[Vector]:
