@@ -33,7 +33,7 @@ class Gradients:
         self._waiting: list[tuple[Job, NDArray[Any], Record | None]] = []
 
     def add(self, job: Job, memory: NDArray[Any], record: Record | None = None) -> None:
-        """`record` will be told where the job is to write. Without it, the job writes to `memory`."""
+        """`record` will be told where the job is to write; without it, that is `memory`."""
         self._waiting.append((job, memory, record))
 
     def add_rows(self, rows: Ref, count: Callable[[], int], gradient: Matrix) -> None:

@@ -28,7 +28,7 @@ class View:
     """A guess at the share of values that are not zero."""
 
     pooled: "View | None" = None
-    """For the gradient behind a pool: the smaller one that it came from, which has the same sums."""
+    """For the gradient behind a pool: the smaller one that it came from, with the same sums."""
 
     @property
     def stride(self) -> int:
