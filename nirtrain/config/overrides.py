@@ -30,8 +30,9 @@ def split_values(text: str, place: Place, key: Key) -> list[str]:
     """The items of the YAML list `[text]`, each as it was typed."""
     listed = f"[{text}]"
     parse(listed, place, key)  # refuses what is malformed or past the limits
-    items = yaml.compose(listed, LOADER).value
-    return [listed[item.start_mark.index : item.end_mark.index] for item in items]
+    root = yaml.compose(listed, LOADER)
+    assert root
+    return [listed[item.start_mark.index : item.end_mark.index] for item in root.value]
 
 
 def apply(root: Node, option: str, override: str, expected: Expected, notes: list[str]) -> Node:

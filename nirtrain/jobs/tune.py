@@ -16,7 +16,7 @@ from nirtrain.jobs.tune_probes import Rung, Walk
 from nirtrain.progress import SILENT, Progress
 from nirtrain.schedules.stages import scaling_power
 
-SIZES = [2**power for power in range(3, 13)]
+SIZES = [2**power for power in range(4, 13)]
 PROBE_SIZE = 128
 RANGE_TESTS = 2
 FEWEST_STEPS_PER_EPOCH = 8
@@ -129,7 +129,7 @@ def _mean_curve(tests: list[list[Rung]]) -> list[Rung]:
 
 def _worth_timing(sizes: list[int], noise_scale: float) -> list[int]:
     """A few sizes up to the noise scale: much smaller ones are only slower."""
-    return [size for size in sizes if size <= noise_scale][-5:] or sizes[:1]
+    return [size for size in sizes if size <= noise_scale][-4:] or sizes[:1]
 
 
 def _settings(config: Config, chosen: SizeOption) -> dict[str, Any]:

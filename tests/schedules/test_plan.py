@@ -172,3 +172,40 @@ def test_an_extended_run_holds_the_annealing_while_the_size_goes_on():
         assert epoch.batch_size == 32 * growth
         assert (epoch.lr, epoch.lr_end) == pytest.approx((last * growth,) * 2)
     assert plan(2, {"schedule": {"type": "drop", "after_epochs": [3]}}).epoch(5).lr == 0.1
+
+
+def test_replace_decay_grows_to_a_tenth_of_the_set_and_then_decays():
+    drops = {"schedule": {"type": "drop", "after_epochs": [1, 2, 3], "factor": 5}}
+    grown = plan(4, drops, samples=10_000, schedule="replace_decay")
+    assert sizes(grown) == [32, 160, 800, 1000]
+    assert rates(grown) == [0.1, 0.1, 0.1, 0.025]
+    assert (grown.epoch(9).batch_size, grown.epoch(9).lr) == (1000, pytest.approx(0.025))
+
+
+def test_replace_decay_reads_the_midpoint_and_holds_it():
+    lr = {"schedule": {"type": "exp", "target_factor": 16}}
+    grown = plan(2, lr, schedule="replace_decay", max=128)
+    assert sizes(grown) == [64, 128]
+    assert grown.epoch(2).rates == pytest.approx([0.05] * 8)
+
+
+def test_replace_decay_leaves_a_rising_rate_alone():
+    grown = plan(2, {"schedule": {"type": "one_cycle", "peak": 0.5}}, schedule="replace_decay")
+    assert sizes(grown) == [32, 64]
+    assert rates(grown) == [0.052, 0.1]
+
+
+def test_growing_schedules_cut_near_equal_batches():
+    assert plan(samples=67, schedule="adaptive").epoch(1).sizes.tolist() == [23, 22, 22]
+    assert plan(samples=67, schedule="adaptive", drop_last=True).epoch(1).sizes.tolist() == [32, 32]
+
+
+def test_adaptive_never_shrinks_at_most_doubles_and_stops_at_max():
+    adaptive, history = plan(samples=10_000, schedule="adaptive", max=300), []
+    for scale in 1e4, 1e4, 1e4, 10, None, 1e4, 1e4, 1e4, 1e4:
+        epoch = adaptive.epoch(len(history) + 1, history)
+        assert epoch.measures_noise
+        assert epoch.lr == pytest.approx(0.1 * epoch.batch_size / 32)
+        history.append({"batch_size": epoch.batch_size, "noise_scale": scale})
+    assert [line["batch_size"] for line in history] == [32, 64, 128] + [256] * 4 + [300] * 2
+    assert adaptive.epoch(2, [{"batch_size": 32, "noise_scale": 100}]).batch_size == 40

@@ -1,0 +1,77 @@
+"""Schedules that grow the batch, each beside what it replaces. A round is a seed."""
+
+import argparse
+from statistics import fmean, median, stdev
+from typing import Any
+
+from benchmarks.reporting import print_header, print_row
+from benchmarks.schedules_problems import OPTIMIZERS, Problem, problem_options
+
+Settings = dict[str, Any]
+
+
+def replace_decay(optimizer: str) -> tuple[Settings, Settings]:
+    drops = {"type": "drop", "after_epochs": [3, 6, 8], "factor": 5}
+    lr = {"base": {"sgd": 0.03, "adam": 0.003}[optimizer], "schedule": drops}
+    usual = {"epochs": 10, "lr": lr, "minibatch": 64}
+    return usual, usual | {"minibatch": {"size": 64, "schedule": "replace_decay"}}
+
+
+def adaptive(optimizer: str) -> tuple[Settings, Settings]:
+    usual = {"epochs": 12, "lr": {"sgd": 0.01, "adam": 0.001}[optimizer], "minibatch": 32}
+    return usual, usual | {"minibatch": {"size": 32, "schedule": "adaptive"}}
+
+
+def last_batch(optimizer: str) -> tuple[Settings, Settings]:
+    """54,000 samples make 42 steps either way, with a last batch of 1,274 or of 3."""
+    usual = {"epochs": 5, "lr": {"sgd": 0.1, "adam": 0.004}[optimizer], "minibatch": 1286}
+    return usual, usual | {"minibatch": 1317}
+
+
+def measuring(optimizer: str) -> tuple[Settings, Settings]:
+    """The cost of the noise scale: `adaptive` that may not grow, beside a fixed size."""
+    usual = {"epochs": 3, "lr": {"sgd": 0.01, "adam": 0.001}[optimizer], "minibatch": 128}
+    return usual, usual | {"minibatch": {"size": 128, "max": 128, "schedule": "adaptive"}}
+
+
+FASHION = ["fashion-mlp", "fashion-cnn"]
+COMPARISONS = {
+    "replace-decay": (replace_decay, FASHION),
+    "adaptive": (adaptive, [*FASHION, "adult"]),
+    "last-batch": (last_batch, ["fashion-mlp"]),
+    "measuring": (measuring, [*FASHION, "adult"]),
+}
+
+
+def compare(name: str, options: argparse.Namespace) -> None:
+    pair, problems = COMPARISONS[name]
+    print_header("Problem", "Optimizer", "Baseline", name, "Difference", "Updates", "Time")
+    for problem_name in options.problems or problems:
+        problem = Problem(problem_name, options)
+        for optimizer in options.optimizers:
+            both = [settings | {"optimizer": OPTIMIZERS[optimizer]} for settings in pair(optimizer)]
+            problem.train(**both[0] | {"epochs": 1})  # Fills the kernel cache.
+            rounds = [
+                [problem.train(**s, seed=seed) for s in both] for seed in range(options.rounds)
+            ]
+            gains = [new.accuracy - old.accuracy for old, new in rounds]
+            error = stdev(gains) / len(gains) ** 0.5 if len(gains) > 1 else float("nan")
+            print_row(
+                problem_name,
+                optimizer,
+                *(f"{fmean(r.accuracy for r in side):.2f}%" for side in zip(*rounds, strict=True)),
+                f"{fmean(gains):+.2f} ± {error:.2f}",
+                f"{fmean(new.steps / old.steps for old, new in rounds):.0%}",
+                f"{median(new.seconds / old.seconds for old, new in rounds):.1%}",
+            )
+
+
+def main() -> None:
+    parser = problem_options(__doc__, rounds=5)
+    parser.add_argument("comparison", choices=COMPARISONS)
+    options = parser.parse_args()
+    compare(options.comparison, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""The noise-scale estimate, against the exact value from every sample's own gradient."""
+
+import json
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nirtrain.backends import open_backend
+from nirtrain.config.load import load_config
+from nirtrain.jobs.setup import load_data, new_fit
+from nirtrain.runs.writer import RunWriter
+from nirtrain.training import noise
+
+SAMPLES = 900
+
+
+@pytest.fixture(scope="module")
+def engine(repository):
+    layers = "model.layers=[{type: dense, units: 8}, relu, dense]"
+    loaded = load_config(repository / "configs/tiny-mnist.yaml", [layers])
+    fit = new_fit(loaded, load_data(loaded), open_backend("numpy", dtype="float64"))
+    list(fit.until(2))
+    assert fit.plan.samples == SAMPLES
+    return fit.engine
+
+
+@pytest.fixture(scope="module")
+def exact(engine):
+    each = [engine.gradient(position, 1).values() for position in range(SAMPLES)]
+    gradients = np.array([np.concatenate([part.ravel() for part in parts]) for parts in each])
+    signal = np.square(gradients.mean(axis=0)).sum()
+    return noise.GradientMoments(signal, gradients.var(axis=0, ddof=1).sum())
+
+
+def test_estimates_average_to_the_exact_value(engine, exact):
+    total, draws = noise.GradientMoments(), 200
+    for epoch in range(draws):
+        engine.begin_epoch(10 + epoch)
+        total += noise.measure(engine, SAMPLES, 256)
+    assert total.signal / draws == pytest.approx(exact.signal, rel=0.1)
+    assert total.noise / draws == pytest.approx(exact.noise, rel=0.05)
+    assert total.scale(SAMPLES) == pytest.approx(exact.noise / exact.signal, rel=0.1)
+
+
+def test_the_whole_set_gives_the_exact_signal(engine, exact):
+    assert noise.measure(engine, SAMPLES, SAMPLES).signal == pytest.approx(exact.signal)
+
+
+def test_scales_that_cannot_be_resolved(engine):
+    assert noise.GradientMoments(-0.1, 5).scale(700) == 700
+    assert noise.GradientMoments(1, 0).scale(700) is None
+    assert noise.epoch_noise_scale(engine, 1) is None
+
+
+def test_measuring_leaves_the_training_alone(cli, write_config):
+    layers = [{"type": "dense", "units": 8}, "batch_norm", "dropout", "dense"]
+    for schedule in "constant", "adaptive":
+        minibatch = {"size": 12, "max": 12, "schedule": schedule}
+        config = write_config(model={"layers": layers}, minibatch=minibatch)
+        table = cli("train", config, "--backend", "numpy", "--out", schedule, status=0).out
+        assert ("noise" in table) == (schedule == "adaptive")
+    models = {Path(name, "model.safetensors").read_bytes() for name in ("constant", "adaptive")}
+    assert len(models) == 1
+
+
+def test_an_adaptive_run_grows_and_resumes_exactly(cli, write_config, monkeypatch):
+    minibatch = {"size": 2, "max": 36, "schedule": "adaptive"}
+    config = write_config(epochs=5, lr=0.003, minibatch=minibatch)
+    assert "only known at run time" in cli("plan", config, status=0).err
+    cli("train", config, "--backend", "numpy", "--out", "whole", status=0)
+
+    def stop_after_the_second(writer, line):
+        if line["epoch"] == 2:
+            signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RunWriter, "add_epoch", stop_after_the_second)
+        cli("train", config, "--backend", "numpy", "--out", "broken", status=130)
+    cli("resume", "broken", status=0)
+
+    def outcome(name):
+        lines = Path(name, "metrics.jsonl").read_text().splitlines()
+        history = [json.loads(line) | {"seconds": 0} for line in lines]
+        return history, Path(name, "model.safetensors").read_bytes()
+
+    history, _ = whole = outcome("whole")
+    assert outcome("broken") == whole
+    assert history[-1]["batch_size"] > history[1]["batch_size"]
+    assert all(line["noise_scale"] > 0 for line in history)

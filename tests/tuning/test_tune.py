@@ -1,0 +1,57 @@
+"""`tune`: its reading of the evidence, and that its advice can be pasted and trains well."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from nirtrain.errors import RunError
+from nirtrain.jobs.tune import SizeOption, choose, find_knee
+from nirtrain.jobs.tune_probes import Rung
+
+
+def curve(*losses):
+    return [Rung(10.0 ** (index - 6), loss) for index, loss in enumerate(losses)]
+
+
+def test_the_knee_is_where_nine_tenths_of_the_fall_is_done():
+    assert find_knee(curve(2, 2, 2, 1.2, 1, 1.01, 3)) == pytest.approx(10**-2.5)
+    for hopeless in curve(), curve(2, 2), curve(2, 2, 2, 1.99, 2.5):
+        with pytest.raises(RunError, match="did not fall"):
+            find_knee(hopeless)
+
+
+def test_the_choice_weighs_speed_against_wasted_samples():
+    def chosen(noise_scale, speeds):
+        sizes = 16, 32, 64, 128
+        pairs = zip(sizes, speeds, strict=True)
+        options = [
+            SizeOption(size, 1, speed, 1 / (1 + size / noise_scale)) for size, speed in pairs
+        ]
+        return choose(options, noise_scale).batch_size
+
+    assert chosen(1000, [1, 2, 4, 8]) == 128
+    assert chosen(1000, [1, 2, 4, 4.1]) == 64
+    assert chosen(70, [1, 2, 4, 8]) == 32
+    assert chosen(5, [1, 2, 4, 8]) == 16
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_the_advice_rescues_a_bad_config(cli, repository, optimizer):
+    config = repository / "configs/tiny-mnist-step.yaml"
+    options = config, "--backend", "numpy", "--set", f"optimizer={optimizer}", "--set", "lr=1e-6"
+    advice = yaml.safe_load(cli("tune", *options, status=0).out)
+    assert not Path("runs").exists()
+    assert list(advice) == ["lr", "minibatch"]
+    assert advice["minibatch"]["schedule"] == {"type": "step", "every": 3, "factor": 2, "ramp": 2}
+    pasted = [f"--set={key}={json.dumps(value)}" for key, value in advice.items()]
+    assert cli("train", *options, *pasted, "--json", status=0).lines[-1]["val_accuracy"] > 0.8
+
+
+def test_a_tiny_regression_with_a_size_limit(cli, write_config):
+    config = write_config({"task": "regression"}, minibatch={"size": 2, "max": 4})
+    (advice,) = cli("tune", config, "--backend", "numpy", "--json", status=0).lines
+    assert advice["settings"] == {"lr": {"base": advice["lr"]}, "minibatch": {"size": 4, "max": 4}}
+    assert 1e-4 < advice["lr"] < 1
+    assert advice["noise_scale"] > 0
