@@ -13,15 +13,18 @@ def config_path(name: str) -> Path:
     return ROOT / "configs" / f"{name}.yaml"
 
 
-def train_recipe(name: str, data: Path, *overrides: str) -> tuple[Finished, float]:
+def train_recipe(
+    name: str, data: Path, *overrides: str, backend: str = "compiled"
+) -> tuple[Finished, float]:
     """The `nirtrain train` process, and its run's test accuracy."""
     for section, split in ("train", "train"), ("test", "t10k"):
         inputs, labels = idx_paths(data / "mnist", split)
         overrides += f"data.{section}.inputs={inputs}", f"data.{section}.labels={labels}"
     options = [word for override in overrides for word in ("--set", override)]
+    machine = "--backend", backend
     with tempfile.TemporaryDirectory() as scratch:
-        done = run(*NIRTRAIN, "train", config_path(name), *options, folder=Path(scratch))
-        (scores,) = run(*NIRTRAIN, "eval", "--json", folder=Path(scratch)).records
+        done = run(*NIRTRAIN, "train", config_path(name), *options, *machine, folder=Path(scratch))
+        (scores,) = run(*NIRTRAIN, "eval", "--json", *machine, folder=Path(scratch)).records
     return done, scores["accuracy"]
 
 
