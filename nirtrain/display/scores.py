@@ -46,7 +46,7 @@ def _with_error(scores: Scores, key: str) -> str:
     return text(scores[key]) + ("" if error is None else f" +/- {text(error)}")
 
 
-def _totals(scores: Scores) -> Table:
+def totals(scores: Scores) -> dict[str, str]:
     if scores["task"] == "regression":
         rows = {
             "RMSE": _with_error(scores, "rmse"),
@@ -62,9 +62,13 @@ def _totals(scores: Scores) -> Table:
         }
         if scores["auc"] is not None:
             rows["AUC"] = number(scores["auc"])
+    return rows | {"Loss": _with_error(scores, "loss")}
+
+
+def _totals(scores: Scores) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold")
-    for row in (*rows.items(), ("Loss", _with_error(scores, "loss"))):
+    for row in totals(scores).items():
         grid.add_row(*row)
     return grid
 
@@ -91,14 +95,20 @@ def _matrix(scores: Scores) -> Table | None:
     return None
 
 
-def _mistakes(scores: Scores) -> Table:
+def commonest_mistakes(scores: Scores) -> list[tuple[str, str, int]]:
+    """The true class, the predicted one, and how many samples."""
     cells = [
         (-count, true, predicted)
         for true, row in enumerate(scores["confusion"])
         for predicted, count in enumerate(row)
         if count and true != predicted
     ]
+    names, shown = scores["classes"], sorted(cells)[:MISTAKES_SHOWN]
+    return [(names[true], names[predicted], -negated) for negated, true, predicted in shown]
+
+
+def _mistakes(scores: Scores) -> Table:
     table = plain_table(left=("true", "predicted"), right=("samples",))
-    for negated, *pair in sorted(cells)[:MISTAKES_SHOWN]:
-        table.add_row(*(short_name(scores["classes"][at]) for at in pair), f"{-negated:,}")
+    for true, predicted, count in commonest_mistakes(scores):
+        table.add_row(short_name(true), short_name(predicted), f"{count:,}")
     return table

@@ -17,6 +17,7 @@ from nirtrain.jobs.setup import same_data
 from nirtrain.jobs.train import Training
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
+from nirtrain.training.engine import Inference
 from nirtrain.training.metrics import Scores, classification_scores, loss_scores, regression_scores
 
 
@@ -54,9 +55,14 @@ def choose_samples(
 
 def score(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Scores:
     """All that `eval --json` prints."""
+    return score_inference(model, split, samples, model.infer(samples, progress))
+
+
+def score_inference(
+    model: TrainedModel, split: str, samples: Samples, inference: Inference
+) -> Scores:
     assert samples.targets is not None
     targets, preprocessing = samples.targets[samples.rows], model.preprocessing
-    inference = model.infer(samples, progress)
     if not np.isfinite(inference.losses).all():
         raise InputError(
             f"the loss overflows on sample {np.argmin(np.isfinite(inference.losses)) + 1:,} of "
