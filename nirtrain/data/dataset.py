@@ -57,11 +57,13 @@ def load_dataset(
     progress: Progress = SILENT,
     *,
     new_target: bool = False,
+    keep_frames: bool = False,
 ) -> Dataset:
     """Read and split the data, fitting the preprocessing unless it is given.
 
     With `new_target`, the given preprocessing serves the inputs, but the task and the classes
-    come from this data: a trained model is starting on another problem.
+    come from this data: a trained model is starting on another problem. The samples have
+    their `frame` only with `keep_frames`, as a table's cells take more memory than its features.
     """
     check_paths(config)
     sources = _other_sources(config)
@@ -94,11 +96,14 @@ def load_dataset(
         **{name: getattr(target, name) for name in Target.model_fields},
     )
 
-    train = Samples(_features(read, config, fitted), encoded, rows)
+    train = Samples(_features(read, config, fitted), encoded, rows, read.frame)
     others = {
         split: _prepare(read_source(source, split, config, fitted, progress), config, fitted, notes)
         for split, source in sources.items()
     }
+    if not keep_frames:
+        train = replace(train, frame=None)
+        others = {split: replace(samples, frame=None) for split, samples in others.items()}
     if share and not len(held):
         notes.append("no validation data: there are too few samples to hold any out")
     validation = replace(train, rows=held) if len(held) else others.get("validation")
@@ -207,4 +212,4 @@ def _features(read: Labelled, config: DataConfig, known: Preprocessing) -> NDArr
 def _prepare(read: Labelled, config: DataConfig, known: Preprocessing, notes: list[str]) -> Samples:
     read = _with_targets(read, known, notes)
     encoded = targets.encode_targets(read.frame, read.labels, known, notes)
-    return Samples(_features(read, config, known), encoded, np.arange(len(encoded)))
+    return Samples(_features(read, config, known), encoded, np.arange(len(encoded)), read.frame)

@@ -58,7 +58,7 @@ def read_class_folders(
                 codes += [names.setdefault(name, len(names))] * len(found)
     if not paths:
         raise _no_classes(roots[0])
-    with progress.task("Reading pictures", len(paths), "pictures") as advance:
+    with progress.task("reading", len(paths), "pictures") as advance:
         inputs = (
             read_for_model(paths, known, advance) if known else _read_new(paths, config, advance)
         )
@@ -89,10 +89,11 @@ def read_for_model(paths: Sequence[str], known: Inputs, advance: Advance) -> NDA
             f"{known.low:g} to {known.high:g}, which a picture cannot be turned into; give an array"
         )
     pixels = _read(paths, known.shape, advance)
-    if known.dtype != "uint8" and not 1 < known.high <= 255:
-        top = 65535 if known.dtype == "uint16" and known.high > 32767 else known.high
-        return pixels / np.float32(255 / top)
-    return pixels
+    if (16 if known.dtype == "uint8" else 127) < known.high <= 255:
+        return pixels
+    # White was another number in the training arrays, such as 1.
+    white = 65535 if known.dtype == "uint16" and known.high > 32767 else known.high
+    return pixels.astype(np.float32) * white / 255
 
 
 def _read_new(paths: Sequence[str], config: DataConfig, advance: Advance) -> NDArray[np.uint8]:

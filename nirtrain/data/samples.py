@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.data.cells import Frame
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -20,6 +22,9 @@ class Samples:
 
     rows: NDArray[np.int64]
     """The rows that belong to this split, in file order."""
+
+    frame: Frame | None = None
+    """For each row of `inputs`: its cells, and where it came from."""
 
     def __len__(self) -> int:
         return len(self.rows)

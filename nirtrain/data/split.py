@@ -11,10 +11,11 @@ def hold_out(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Training and validation rows, in file order, with `share` of each stratum held out.
 
-    A stratum of two or more samples is in both; a lone sample goes to training.
+    Unless that rounds to no sample at all, a stratum of two or more is in both; a lone sample
+    goes to training.
     """
     held = np.zeros(len(strata), bool)
-    if share:
+    if round(share * len(strata)):
         # The draws are distinct, so any sorting algorithm gives this order.
         order = np.argsort(Stream(seed).child("split").bits(len(strata)))
         order = order[np.argsort(strata[order].astype(np.uint16), kind="stable")]

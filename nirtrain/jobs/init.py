@@ -56,7 +56,8 @@ def write_config(request: Request, out: Path, progress: Progress) -> Dataset:
         dataset = load_dataset(data, progress=progress)
     if data.validation == 0.1 and len(dataset.train) < FEW_SAMPLES and not dataset.test:
         # With so few samples, and none to test on, a tenth would give too rough a score.
-        data = data.model_copy(update={"validation": 0.2})
+        share = 0.2 if len(dataset.train) >= 20 else 0.0
+        data = data.model_copy(update={"validation": share})
         dataset = load_dataset(data, progress=progress)
     write_new(out, _config_text(data, dataset, out).encode())
     return dataset

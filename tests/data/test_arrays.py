@@ -165,6 +165,10 @@ def test_the_split_is_stratified_and_exact():
     assert not np.array_equal(held, hold_out(strata, 0.1, seed=1)[1])
 
 
+def test_a_truth_table_is_too_small_to_split():
+    assert len(hold_out(np.array([0, 1, 1, 0], np.int32), 0.1, seed=0)[0]) == 4
+
+
 def test_fingerprints_follow_the_content(load, pair):
     first = load(pair()).fingerprints
     assert load(pair(gzip.compress(idx(PIXELS)))).fingerprints == first

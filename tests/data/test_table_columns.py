@@ -118,6 +118,10 @@ def test_dates_become_numbers(read, style):
     assert features[0].tolist() == [np.float32(start.timestamp()), 2, 29, 3, 13.5]
 
 
+def test_versions_are_not_dates(read):
+    assert read([f"1.{i % 3 + 1}.1{i % 2}" for i in range(ROWS)])[1] == "category, 6 values"
+
+
 def test_an_impossible_date(refusal, write):
     cells = ["2023-02-29", *(f"2023-03-{i % 28 + 1:02}" for i in range(1, ROWS))]
     assert ':2: "2023-02-29" in column "x" is not a date' in refusal(

@@ -70,6 +70,7 @@ SAVINGS = {
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: accented(text).encode("utf-16"),
     "Windows-1252": lambda text: accented(text).encode("cp1252"),
+    "lists in cells": lambda text: text.replace("Dream", "Dream|a|b|c|d|e|f|g;h;i;j;k;l;m;n;o;p"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 
@@ -157,6 +158,10 @@ def test_no_row_is_lost_to_a_hash_or_a_question_mark(load, write):
 def test_a_bad_row_is_named_by_its_line(refusal, write, penguins, extra, expected):
     text = "A title\n" + after_line(penguins, 321, extra)
     assert expected in refusal(write(text), target="species")
+
+
+def test_a_short_header_is_not_shifted_onto_other_columns(refusal, write):
+    assert ":2: this row has 4 cells" in refusal(write("t,x,y\n" + "a, b,1,2\n" * 5), target="y")
 
 
 def test_a_file_cut_short(refusal, write, penguins):

@@ -14,7 +14,11 @@ from nirtrain.data.tables.sql import connect, evaluate, literal
 
 DAY = 86_400
 
-_LOOKS_DATED = re.compile(r"\d[-/.]\d+[-/.]\d|\d{4}-\d\d|\d:\d\d|\d[- ][A-Za-z]{3}|[A-Za-z]{3} \d")
+_LOOKS_DATED = re.compile(
+    r"^\s*(?:\d{4}[-/.]\d\d?[-/.]\d|\d{4}-\d\d\s*$"  # 2024-01-31, 2024-01
+    r"|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d\b|\d\d[-.]\d\d[-.]\d\d(?![.\d])"  # 31/1/24
+    r"|\d\d?:\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d|[A-Za-z]{3,9} \d\d?,? \d\d)"  # 9:30, 31 Jan 24
+)
 _TIMES = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _NAMED = ("%d %b {y}", "%d %B {y}", "%d-%b-{y}", "%b %d, {y}", "%B %d, {y}", "%b %d {y}")
 _SLASHED = r"regexp_replace(word, '^(\d+)[-.](\d+)[-.]', '\1/\2/')"

@@ -190,7 +190,7 @@ class _Fitter:
         failed = np.isnan(seconds) & (
             np.isin(column.codes, list(words)) | ~np.isnan(column.numbers)
         )
-        if failed.sum() > len(column) / 2 or failed.all():
+        if failed.sum() > (len(column) / 2 if len(words) > 20 else STRAY_SHARE * len(column)):
             return None
         if failed.any():
             raise self.frame.reject(

@@ -111,6 +111,7 @@ class Delimited:
     ) -> None:
         self.path = path
         self.open_text = open_text
+        self._lines: list[int] = []
         self.copy = scratch / "rows.csv"
         with open_text() as file:
             head = self._head(file)
@@ -206,16 +207,14 @@ class Delimited:
         )
 
     def locate(self, row: int) -> str:
-        width = len(self.layout.names)
-        with self.open_text() as file:
-            lines = map(_clean, islice(file, self.layout.skip, None))
-            kept = (r for r in records(lines, self.delimiter) if r.extent <= width <= len(r.cells))
-            found = next(islice(kept, row, None), None)
-        return (
-            f"{self.path}:{self.layout.skip + found.line}"
-            if found
-            else f"{self.path}, row {row + 1}"
-        )
+        width, skip = len(self.layout.names), self.layout.skip
+        if row >= len(self._lines):
+            with self.open_text() as file:
+                rows = records(map(_clean, islice(file, skip, None)), self.delimiter)
+                lines = (skip + r.line for r in rows if r.extent <= width <= len(r.cells))
+                self._lines = list(islice(lines, row + 1))
+        known = row < len(self._lines)
+        return f"{self.path}:{self._lines[row]}" if known else f"{self.path}, row {row + 1}"
 
 
 def _clean(text: str) -> str:

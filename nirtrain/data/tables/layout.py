@@ -1,6 +1,7 @@
 """Where a table lies in a text file: the delimiter, any title above it, and the header."""
 
 import csv
+import glob
 import re
 import unicodedata
 from collections import Counter
@@ -78,17 +79,20 @@ def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
 def sniff_delimiter(database: Connection, head: Sequence[str], scratch: Path) -> str:
     if stated := re.fullmatch(r'"?sep=(.)"?\n', head[0]):
         return stated[1]
-    # A title misleads the sniffer, so it sees the lower lines; so do decimal commas.
-    lines = [line for line in head if line.strip()]
-    lines = lines[min(len(lines) // 2, 40) :][:60]
-    if all(re.search("[;\t]", line) and not re.search(r"\D,|,\D", line) for line in lines):
-        lines = [line.replace(",", ".") for line in lines]
-    scratch.write_text(
-        "".join(line[:4000].rstrip("\n") + "\n" for line in lines[:1] * 2 + lines), "utf-8"
-    )
-    options = "all_varchar = true, ignore_errors = true, comment = '', quote = '\"'"
+    # Decimal commas would pass for delimiters, so the sniffer sees them as points.
+    lines = [
+        line.replace(",", ".")
+        if re.search("[;\t]", line) and not re.search(r"\D,|,\D", line)
+        else line
+        for line in head[:100]
+    ]
+    if len(lines[-1]) > 2000:
+        lines = [line[:2000].rstrip("\n") + "\n" for line in lines[:20]]
+    scratch.write_text("".join(lines), "utf-8")
+    # Padding keeps a title or a ragged row from deciding the matter.
+    options = "all_varchar = true, null_padding = true, ignore_errors = true, comment = ''"
     try:
-        query = f"SELECT Delimiter FROM sniff_csv({literal(str(scratch))}, {options})"
+        query = f"SELECT Delimiter FROM sniff_csv({literal(glob.escape(str(scratch)))}, {options})"
         return str(database.execute(query).fetchall()[0][0])
     except SqlError:
         return ","
@@ -115,9 +119,10 @@ def find_layout(rows: list[Record], where: str, expected: Expectation) -> Layout
 
     def header_at(start: int) -> list[str] | None:
         cells = rows[start].cells
-        # R writes no name above its column of row names.
-        cells = ["", *cells] if len(cells) == width - 1 else cells
         body = [row.cells for row in rows[start + 1 :] if len(row.cells) >= width]
+        # R writes no name above its column of row names.
+        if len(cells) == width - 1 and len({row[0] for row in body}) == len(body):
+            cells = ["", *cells]
         return cells if _is_header(cells, body, f"{where}:{rows[start].line}", expected) else None
 
     # Sparse rows are a title only above a header; otherwise they are data.

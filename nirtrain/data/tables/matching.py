@@ -28,6 +28,11 @@ def find_column(names: Sequence[str], key: str | int) -> int | None:
 def no_such_column(names: Sequence[str], key: str | int) -> str:
     if isinstance(key, int):
         return f"has no column {key}, only {len(names)}"
+    if names[-1] == f"column {len(names)}" and names[0] == "column 1":
+        return (
+            f'has no column "{key}": it reads as {len(names)} columns with no names; give a '
+            "position from 1, or set data.header or data.delimiter"
+        )
     if close := difflib.get_close_matches(key, names, n=1):
         return f'has no column "{key}"; did you mean "{close[0]}"?'
     return f'has no column "{key}"; its columns are {_listed(names)}'
