@@ -41,16 +41,27 @@ def choose_samples(
         return "given", load_labelled(source, config, preprocessing, progress)
     try:
         with model.loaded.locating():
-            check_paths(config)
-            if config.test or "test" in own_splits(config.train):
-                return "test", load_labelled(config.test or config.train, config, preprocessing)
+            if (test := _test_samples(model, progress)) is not None:
+                return "test", test
         # Changed data would split otherwise, and put training samples among the held-out ones.
-        dataset = same_data(model.loaded, model.record, progress)
+        dataset = same_data(model.loaded, model.record, progress, keep_frames=True)
     except InputError as error:
         raise InputError(f"{error}\nTo score other data, name it with --data.") from None
     if dataset.validation is not None:
         return "validation", dataset.validation
     return "training", dataset.train
+
+
+def _test_samples(model: TrainedModel, progress: Progress) -> Samples | None:
+    """Test data of its own is read without the training files, which may be gone."""
+    config = model.config.data
+    try:
+        if not config.test and "test" not in own_splits(config.train):
+            return None
+        return load_labelled(config.test or config.train, config, model.preprocessing, progress)
+    except InputError:
+        check_paths(config)  # its message for a missing file has the key, and how to fetch it
+        raise
 
 
 def score(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Scores:

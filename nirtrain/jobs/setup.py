@@ -35,10 +35,14 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
         return load_dataset(config.data, preprocessing, progress, new_target=True)
 
 
-def same_data(loaded: LoadedConfig, record: RunRecord, progress: Progress) -> Dataset:
+def same_data(
+    loaded: LoadedConfig, record: RunRecord, progress: Progress, keep_frames: bool = False
+) -> Dataset:
     """The run's data, if the training and validation samples are what they were."""
     with loaded.locating():
-        dataset = load_dataset(loaded.config.data, record.preprocessing, progress)
+        dataset = load_dataset(
+            loaded.config.data, record.preprocessing, progress, keep_frames=keep_frames
+        )
         for split in "train", "validation":
             if dataset.fingerprints.get(split) != record.fingerprints.get(split):
                 raise SettingError(

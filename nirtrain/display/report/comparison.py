@@ -1,0 +1,102 @@
+"""The page of several runs, or of a sweep."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from nirtrain.display.figures import NOTHING, counted, duration, number, percent
+from nirtrain.display.report.curves import MOST_DRAWN, color_of, compared_charts
+from nirtrain.display.report.page import render
+from nirtrain.jobs.report import Entry, RunFacts, Subject, differing_settings
+from nirtrain.jobs.sweep_ranking import Ranking, Row
+
+SCORES = {
+    "val_accuracy": ("validation accuracy", percent),
+    "val_rmse": ("validation RMSE", number),
+    "val_loss": ("validation loss", number),
+}
+
+
+@dataclass(frozen=True)
+class TableRow:
+    name: str
+    color: str | None
+    figures: dict[str, str]
+    settings: dict[str, str]
+
+
+def comparison_page(subject: Subject) -> bytes:
+    entries, ranking = subject.entries, subject.ranking
+    firsts = [entry.runs[0] for entry in entries if entry.runs]
+    differing = differing_settings([run.config for run in firsts])
+    settings = iter(zip(*differing.values(), strict=True))
+    figures = _ranked(entries, ranking) if ranking else _measured(firsts)
+    rows = []
+    for position, entry in enumerate(entries):
+        values = next(settings, ()) if entry.runs else [None] * len(differing)
+        shown = dict(zip(differing, map(_setting, values), strict=True))
+        rows.append(TableRow(entry.name, color_of(position), figures[position], shown))
+
+    notes = []
+    if len({run.record.fingerprints.get("validation") for run in firsts} - {None}) > 1:
+        notes.append("These runs differ in their validation data, or in how it was encoded.")
+    if len(entries) > MOST_DRAWN:
+        notes.append(f"The charts show the first {MOST_DRAWN} rows.")
+    runs = counted(sum(len(entry.runs) for entry in entries), "run")
+    return render(
+        "comparison.html",
+        title=subject.folder.resolve().name if subject.folder else f"{runs} compared",
+        facts=[f"A sweep of {counted(len(entries), 'setting')}", runs] if ranking else [runs],
+        notes=notes,
+        ranking=ranking,
+        rows=rows,
+        charts=compared_charts(entries),
+    )
+
+
+def _measured(runs: list[RunFacts]) -> list[dict[str, str]]:
+    lines = [run.kept_line for run in runs]
+    keys = [key for key in SCORES if any(line.get(key) is not None for line in lines)]
+    return [
+        {"state": run.record.state, "at epoch": str(line.get("epoch", NOTHING))}
+        | {SCORES[key][0]: SCORES[key][1](line.get(key)) for key in keys}
+        | _effort([run])
+        for run, line in zip(runs, lines, strict=True)
+    ]
+
+
+def _ranked(entries: list[Entry], ranking: Ranking) -> list[dict[str, str]]:
+    heading, text = SCORES[ranking.metric]
+    named = len({row.config for row in ranking.rows}) > 1
+    marked = sum(row.tied for row in ranking.rows) > 1
+
+    def score(row: Row) -> dict[str, str]:
+        if failed := sum(run.score is None for run in row.runs):
+            return {heading: f"{failed} of {len(row.runs)} diverged", "+/-": NOTHING}
+        return {heading: "* " * (marked and row.tied) + text(row.mean), "+/-": text(row.interval)}
+
+    return [
+        ({"config": row.config} if named else {})
+        | score(row)
+        | _effort(entry.runs)
+        | {"run": row.runs[0].folder}
+        for row, entry in zip(ranking.rows, entries, strict=True)
+    ]
+
+
+def _effort(runs: list[RunFacts]) -> dict[str, str]:
+    """The mean over the runs."""
+    if not (lines := [line for run in runs for line in run.history]):
+        return {"updates": NOTHING, "time": NOTHING}
+    steps, seconds = (sum(line[key] for line in lines) / len(runs) for key in ("steps", "seconds"))
+    return {"updates": f"{steps:,.0f}", "time": duration(seconds)}
+
+
+def _setting(value: Any) -> str:
+    """As in flow-style YAML, a section led by its type."""
+    if isinstance(value, dict):
+        rest = ", ".join(f"{key}: {_setting(v)}" for key, v in value.items() if key != "type")
+        return f"{value.get('type', '')} {{{rest}}}".removesuffix(" {}").strip()
+    if isinstance(value, list):
+        return f"[{', '.join(map(_setting, value))}]"
+    return NOTHING if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,47 @@
+"""Filling a template."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from nirtrain import __version__
+from nirtrain.display import figures
+from nirtrain.display.streams import printable
+
+SIGNATURE = b"<!DOCTYPE html>"
+
+
+def render(template: str, **values: Any) -> bytes:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        finalize=_without_controls,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": figures.percent,
+        "number": figures.number,
+        "duration": figures.duration,
+        "counted": figures.counted,
+        "dimensions": figures.dimensions,
+        "short": figures.short_name,
+        "count": "{:,}".format,
+        "last_part": _last_part,
+    }
+    page = environment.get_template(template).render(version=__version__, **values)
+    # A file's name need not be valid text.
+    return page.encode(errors="backslashreplace")
+
+
+def _without_controls(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _last_part(place: str) -> str:
+    """`index 5` of an array, `cat.jpg` or `table.csv:12`."""
+    return re.split(r"[/\\]|, (?=index \d+$)", place)[-1]

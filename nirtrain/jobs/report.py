@@ -1,0 +1,157 @@
+"""The facts that a report shows: of one run, of several, or of a sweep."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from nirtrain.config.load import LoadedConfig
+from nirtrain.config.root import Config
+from nirtrain.errors import InputError
+from nirtrain.jobs.sweep_ranking import RANKING, Ranking, read_ranking
+from nirtrain.progress import SILENT, Progress
+from nirtrain.runs.folder import METRICS, RECORD, RunFolder
+from nirtrain.runs.record import RunRecord
+from nirtrain.training.state import EpochLine
+
+DEFAULT_NAME = "report.html"
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """Each file is read when it is first needed: a sweep shows little of most of its runs."""
+
+    folder: RunFolder
+
+    @cached_property
+    def record(self) -> RunRecord:
+        return self.folder.record()
+
+    @cached_property
+    def loaded(self) -> LoadedConfig:
+        return self.folder.config()
+
+    @property
+    def config(self) -> Config:
+        return self.loaded.config
+
+    @cached_property
+    def history(self) -> list[EpochLine]:
+        history = self.folder.history()
+        for line in history:
+            if not _is_whole(line):
+                raise InputError(
+                    f"{self.folder.path / METRICS}:{line['epoch']}: damaged; restore it from a copy"
+                )
+        return history
+
+    def check(self) -> None:
+        """Raise now for any damaged file."""
+        _ = self.record, self.loaded, self.history
+
+    @property
+    def kept_line(self) -> EpochLine:
+        """The epoch whose weights are kept or, until the run has finished, the latest."""
+        kept = self.record.kept_epoch if self.record.state == "finished" else None
+        lines = self.history[:kept]
+        return lines[-1] if lines else {}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of a comparison: a run, or a sweep's runs that differ only in their seed."""
+
+    name: str
+    runs: list[RunFacts]
+
+
+@dataclass(frozen=True)
+class Subject:
+    entries: list[Entry]
+    folder: Path | None
+    """The one folder that was named, if it was one."""
+
+    ranking: Ranking | None = None
+    """A sweep's; its rows go with `entries`."""
+
+    @property
+    def only_run(self) -> RunFacts | None:
+        return self.entries[0].runs[0] if len(self.entries) == 1 and not self.ranking else None
+
+    @property
+    def default_out(self) -> Path:
+        return (self.folder or Path()) / DEFAULT_NAME
+
+
+def find_subject(paths: Sequence[Path], progress: Progress = SILENT) -> Subject:
+    """Each path is a run, a sweep or a folder of runs. With none, the run last trained."""
+    paths = paths or [RunFolder.find(None, progress).path]
+    folder = paths[0] if len(paths) == 1 else None
+    if folder and (folder / RANKING).exists():
+        ranking = read_ranking(folder)
+        return Subject(_sweep_entries(folder, ranking, progress), folder, ranking)
+    found = {run.path.resolve(): run for path in paths for run in _runs_at(path, progress)}
+    names = _distinct_names(list(found))
+    runs = [[RunFacts(run)] for run in found.values()]
+    return Subject(list(map(Entry, names, runs)), folder)
+
+
+def differing_settings(configs: Sequence[Config]) -> dict[str, list[Any]]:
+    """For each key, as `--set` spells it, whose value is not the same in all: every value."""
+    return dict(_differences("", [c.model_dump(mode="json", exclude_none=True) for c in configs]))
+
+
+def _is_whole(line: EpochLine) -> bool:
+    figures = all(v is None or (type(v) in (int, float) and abs(v) < 1e300) for v in line.values())
+    return figures and None not in (line.get("steps"), line.get("seconds"))
+
+
+def _differences(key: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+    if all(value == values[0] for value in values):
+        return
+    if all(isinstance(value, list) for value in values) and _same_kinds(values):
+        values = [dict(enumerate(value)) for value in values]
+    if not all(isinstance(value, dict) for value in values):
+        yield key, values
+        return
+    for part in dict.fromkeys(part for value in values for part in value):
+        yield from _differences(f"{key}.{part}".lstrip("."), [v.get(part) for v in values])
+
+
+def _same_kinds(lists: list[list[Any]]) -> bool:
+    """Layers are compared by position only if they line up; else each list is one value."""
+    kinds = [[item.get("type") for item in items if isinstance(item, dict)] for items in lists]
+    return bool(kinds[0]) and all(found == kinds[0] for found in kinds)
+
+
+def _runs_at(path: Path, progress: Progress) -> list[RunFolder]:
+    if (path / RANKING).exists():
+        entries = _sweep_entries(path, read_ranking(path), progress)
+        return [run.folder for entry in entries for run in entry.runs]
+    inside = [] if (path / RECORD).exists() else [file.parent for file in path.glob(f"*/{RECORD}")]
+    # Shorter names first, so that run-2 comes before run-10.
+    inside.sort(key=lambda run: (run.name.rstrip("0123456789"), len(run.name), run.name))
+    return [RunFolder.find(run) for run in inside or [path]]
+
+
+def _sweep_entries(folder: Path, ranking: Ranking, progress: Progress) -> list[Entry]:
+    entries, gone = [], 0
+    for row in ranking.rows:
+        paths = [folder / run.folder for run in row.runs if (folder / run.folder / RECORD).exists()]
+        gone += len(row.runs) - len(paths)
+        entries.append(Entry(row.label, [RunFacts(RunFolder(path)) for path in paths]))
+    if not any(entry.runs for entry in entries):
+        raise InputError(f"{folder}: none of the runs in {RANKING} is there; run the sweep again")
+    if gone:
+        progress.say(f"{folder} no longer holds {gone:,} of its runs, so they have no curves.")
+    return entries
+
+
+def _distinct_names(paths: list[Path]) -> list[str]:
+    """The folders' own names or, if some share one, their paths from a common parent."""
+    if len({path.name for path in paths}) == len(paths):
+        return [path.name for path in paths]
+    parent = os.path.commonpath(paths)
+    return [str(path.relative_to(parent)) for path in paths]

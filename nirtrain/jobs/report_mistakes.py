@@ -1,0 +1,95 @@
+"""A run's scores, with the samples that it gets most wrong."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.config.data import Source
+from nirtrain.config.loss import CrossEntropyConfig
+from nirtrain.data.preprocessing import Preprocessing
+from nirtrain.data.samples import Samples
+from nirtrain.jobs.evaluate import choose_samples, score_inference
+from nirtrain.jobs.trained import TrainedModel
+from nirtrain.progress import SILENT, Progress
+from nirtrain.training.metrics import Scores
+
+MISTAKES_SHOWN = 24
+CELLS_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Mistake:
+    place: str
+    """The sample's file, with its line or index."""
+
+    true: str | float
+    predicted: str | float
+    confidence: float | None
+    """The probability of the predicted class, where the model gives one."""
+
+    image: NDArray[Any] | None
+    cells: dict[str, str]
+    """Of a sample that is no image, the first of those that the model reads."""
+
+
+@dataclass(frozen=True)
+class Examined:
+    scores: Scores
+    mistakes: list[Mistake]
+    """The worst first."""
+
+    true: NDArray[Any]
+    predicted: NDArray[Any]
+    """For every sample: a class index, or a value in the target's units."""
+
+
+def examine(model: TrainedModel, source: Source | None, progress: Progress = SILENT) -> Examined:
+    """On the data that `eval` would score."""
+    split, samples = choose_samples(model, source, progress)
+    assert samples.targets is not None and samples.frame is not None
+    known, inference = model.preprocessing, model.infer(samples, progress)
+    scores = score_inference(model, split, samples, inference)
+    true, outputs = samples.targets[samples.rows], inference.outputs
+    predicted: NDArray[Any] = inference.predictions
+    if known.classes:
+        wrong = np.flatnonzero(true != predicted)
+        worst = wrong[np.argsort(outputs[wrong, true[wrong]], kind="stable")]
+    else:
+        true, predicted = (
+            values.astype(np.float64) * known.target_std + known.target_mean
+            for values in (true, outputs[:, 0])
+        )
+        worst = np.argsort(-np.abs(predicted - true), kind="stable")
+    has_probabilities = isinstance(model.engine.loss, CrossEntropyConfig)
+
+    def answer(value: Any) -> str | float:
+        return known.classes[value] if known.classes else float(value)
+
+    worst = worst[:MISTAKES_SHOWN]
+    rows = samples.rows[worst].tolist()
+    # The last first, so that a text file is scanned for its line numbers only once.
+    places = {row: samples.frame.locate(row) for row in sorted(rows, reverse=True)}
+    mistakes = []
+    for at, row in zip(worst, rows, strict=True):
+        mistakes.append(
+            Mistake(
+                places[row],
+                answer(true[at]),
+                answer(predicted[at]),
+                float(outputs[at].max()) if has_probabilities else None,
+                np.array(samples.inputs[row]) if known.is_image else None,
+                {} if known.is_image else _cells(samples, row, known),
+            )
+        )
+    return Examined(scores, mistakes, true, predicted)
+
+
+def _cells(samples: Samples, row: int, known: Preprocessing) -> dict[str, str]:
+    if not (known.table and samples.frame):
+        values = samples.inputs[row].ravel()[:CELLS_SHOWN]
+        return {f"x[{at}]": f"{value:.6g}" for at, value in enumerate(values)}
+    cells = (column.take(np.array([row])).spelt() for column in samples.frame.columns)
+    read = zip(known.table.columns[:CELLS_SHOWN], cells, strict=False)
+    return {encoding.name: cell.words[cell.codes[0]].strip() for encoding, cell in read}
