@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.stress import stress_config
 from nirtrain.backends import open_backend
 from nirtrain.config.load import load_config
-from nirtrain.jobs.train import Listener, Training, train
+from nirtrain.jobs.train import Listener, Training, checkpoint_gap, train
 from nirtrain.training.state import EpochLine
 
 
@@ -38,10 +38,11 @@ def report_cost(training: Training) -> None:
         training.writer.save_checkpoint(training.fit.snapshot())
         times.append(time.perf_counter() - started)
     seconds = statistics.median(times)
+    gap = checkpoint_gap(training.loaded.config.checkpoint_seconds, seconds)
     print(
         f"{training.fit.engine.network.parameter_count:,} parameters after "
         f"{len(training.history):,} epochs: {seconds * 1000:.1f} ms a checkpoint, "
-        f"{seconds / training.loaded.config.checkpoint_seconds:.2%} of the default interval"
+        f"by default every {gap:.0f} s: {seconds / gap:.2%}"
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
+from nirtrain.config.root import Config
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import RunError
 from nirtrain.jobs.setup import load_data, new_fit
@@ -131,12 +132,19 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
             progress.say(f"Stopped; {advice}")
 
 
+def checkpoint_gap(asked: float, last_cost: float) -> float:
+    """Seconds until the next save. Only an interval below the default may cost over 1%."""
+    default: float = Config.model_fields["checkpoint_seconds"].default
+    return asked if asked < default else max(asked, 100 * last_cost)
+
+
 def _train_to_end(
     training: Training, signals: StopSignals, progress: Progress, listeners: Sequence[Listener]
 ) -> bool:
     fit, writer, epochs = training.fit, training.writer, training.record.epochs
     left = (epochs - fit.state.epochs) * len(training.dataset.train) - fit.state.current.samples
-    saved_at, idle = time.monotonic(), _tell_of_idle_ranks(training, 0, progress)
+    save_at = time.monotonic() + writer.config.checkpoint_seconds
+    idle = _tell_of_idle_ranks(training, 0, progress)
     # The first call may compile for seconds, and until it returns there is nothing to lose.
     signals.holding = False
     try:
@@ -152,13 +160,15 @@ def _train_to_end(
                     for listener in listeners:
                         listener.epoch_ended(event.line)
                     idle = _tell_of_idle_ranks(training, idle, progress)
-                due = time.monotonic() - saved_at >= writer.config.checkpoint_seconds
+                due = time.monotonic() >= save_at
                 # A signal to one rank is a signal to all, and the first rank's clock decides.
                 heard = fit.engine.ranks.gather((signals.received or 0, due))
                 stopping, due = max(number for number, _ in heard), heard[0][1]
                 if stopping or due:
+                    started = time.monotonic()
                     writer.save_checkpoint(fit.snapshot())
-                    saved_at = time.monotonic()
+                    now = time.monotonic()
+                    save_at = now + checkpoint_gap(writer.config.checkpoint_seconds, now - started)
                 if stopping:
                     # A rank that the signal ends would take the first with it, before it has saved.
                     signals.received = fit.engine.ranks.gather(stopping)[0]

@@ -52,8 +52,10 @@ def test_a_moved_run_stands_alone(cli, write_config):
     expected = cli("eval", "--json", *NUMPY).lines[0]["loss"]
     shutil.move("run", "moved")
     arrays = dict(np.load("test.npz"))
-    for path in config, Path("train.npz"), Path("test.npz"):
+    for path in config, Path("train.npz"):
         path.unlink()
+    assert cli("eval", "moved", "--json", *NUMPY).lines[0]["loss"] == expected
+    Path("test.npz").unlink()
     for name, array in arrays.items():
         np.save(name, array)
     assert "--data" in cli("eval", "moved", *NUMPY, status=2).err

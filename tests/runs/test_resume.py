@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks.stress import outcome
+from nirtrain.jobs.train import checkpoint_gap
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.writer import locked
 from nirtrain.training import pace
@@ -114,6 +115,11 @@ def test_neither_cuts_nor_checkpoints_change_the_bytes(cli, write_config, unbrok
     monkeypatch.setattr(pace, "CALL_SECONDS", 100)
     cli("train", write_config(**STATEFUL, checkpoint_seconds=0), "--out", "run", *NUMPY, status=0)
     assert outcome(Path("run")) == unbroken
+
+
+@pytest.mark.parametrize(("asked", "cost", "gap"), [(30, 0.01, 30), (30, 2, 200), (5, 2, 5)])
+def test_slow_saves_are_spaced_out_unless_frequent_ones_were_asked_for(asked, cost, gap):
+    assert checkpoint_gap(asked, cost) == gap
 
 
 def flip_byte(path, share):
