@@ -1,0 +1,96 @@
+"""How a pass finds its samples, whether the data set is on the GPU or is streamed to it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.backends.base import Images
+from nirtrain.backends.cuda.driver import Driver
+from nirtrain.backends.cuda.memory import DeviceArray
+from nirtrain.backends.cuda.tape import Body, Emit
+from nirtrain.backends.cuda.tensors import Kernel, Node
+
+STAGE_BYTES = 1 << 25
+
+
+class Cursor:
+    """The position and the repeat. They are on the GPU, so every launch of a graph is the same."""
+
+    def __init__(self, driver: Driver, samples: int) -> None:
+        self._memory = DeviceArray.empty(driver, (2,), np.int64)
+        self._samples = samples
+
+    def set(self, position: int) -> None:
+        self._memory.write(np.array([position, 0]))
+
+    def position(self, code: Kernel) -> Any:
+        return code.pointer(self._memory)[0]
+
+    def repeat(self, code: Kernel) -> Any:
+        return code.pointer(self._memory)[1]
+
+    def advance(self, code: Kernel, emit: Emit) -> None:
+        code.start(1, 1)
+        cursor = code.pointer(self._memory)
+        cursor[0] += code.integer(self._samples)
+        cursor[1] += 1
+
+
+class Stage:
+    """Room on the GPU for the samples of a few passes, out of a data set that stays on the host."""
+
+    def __init__(self, driver: Driver, images: Images, samples: int) -> None:
+        self._inputs: NDArray[Any] = images.inputs
+        self._order: DeviceArray = images.order
+        self._samples = samples
+        self.passes = max(STAGE_BYTES // (samples * self._inputs[0].nbytes), 1)
+        shape = self.passes * samples, *self._inputs.shape[1:]
+        self.memory = DeviceArray.empty(driver, shape, self._inputs.dtype)
+
+    def fills(self, position: int, repeats: int) -> Iterator[int]:
+        """Fill it again and again, and each time give the number of passes that it holds.
+
+        The host picks out the next rows while the GPU works; the copy then waits its turn.
+        """
+        order = self._order[position : position + repeats * self._samples].read()
+        for first in range(0, len(order), len(self.memory)):
+            rows = order[first : first + len(self.memory)]
+            self.memory[: len(rows)].write(self._inputs[rows])
+            yield len(rows) // self._samples
+
+
+def gather(
+    images: Images, x: Node, offset: Node, scale: Node, cursor: Cursor, stage: Stage | None
+) -> Body:
+    samples, height, width, channels = x.shape
+
+    def body(code: Kernel, emit: Emit) -> None:
+        for index in code.each(x.size):
+            at = x.element(index)
+            position = cursor.position(code) + at.sample
+            if stage is None:
+                inputs, row = images.inputs, code.pointer(images.order)[position]
+            else:
+                turn = cursor.repeat(code) % code.integer(stage.passes)
+                inputs, row = stage.memory, turn * code.integer(samples) + at.sample
+            image = code.pointer(inputs) + row * (x.pixels * channels)
+
+            def normalized(pixel: Any, at: Any = at, image: Any = image) -> Any:
+                raw = (image + (pixel * channels + at.channel)).converted()
+                return (raw - code.value(offset, at)) * code.value(scale, at)
+
+            if images.moves is None:
+                emit(index, [normalized(at.pixel)])
+                continue
+            moves = code.pointer(images.moves) + position * 5
+            flip, down, right, top, left = (moves[i] for i in range(5))
+            y, z, value = at.pixel // width, at.pixel % width, code.variables([0.0])
+            is_cut = (y - top < images.cutout) & (z - left < images.cutout)
+            y, z = y - down, z - right
+            with code.when((y < height) & (z < width) & ~is_cut):
+                value.set([normalized(y * width + (flip > 0).choose(width - 1 - z, z))])
+            emit(index, value.get())
+
+    return body

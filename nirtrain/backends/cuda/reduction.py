@@ -1,0 +1,112 @@
+"""Sums and maxima, in an order that follows from the shapes alone. Nothing is atomic."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nirtrain.backends.cuda.tape import Emit, Tape
+from nirtrain.backends.cuda.tensors import Kernel, Node
+from nirtrain.backends.cuda.values import Float, Int
+
+FULL_GRID = 128
+"""Blocks that keep a large GPU busy. A constant, since the order of sums depends on it."""
+
+THREADS = 512
+
+Term = Callable[[Kernel, Int, Int], Sequence[Float]]
+"""From an output's flat index and a term's number, that term for each of the outputs."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    start: Sequence[float]
+    combine: Callable[[Sequence[Float], Sequence[Float]], list[Any]]
+
+
+def sums(count: int) -> Fold:
+    return Fold([0.0] * count, lambda a, b: [x + y for x, y in zip(a, b, strict=True)])
+
+
+def _first_largest(a: Sequence[Float], b: Sequence[Float]) -> list[Any]:
+    (place, best), (other_place, other) = a, b
+    is_nan = ~(other == other)
+    wins = (other > best) | ((other == best) & (other_place < place)) | is_nan
+    return [wins.choose(other_place, place), wins.choose(other, best)]
+
+
+FIRST_LARGEST = Fold([0.0, -float("inf")], _first_largest)
+"""Of (place, value) pairs. A NaN beats any number, so that a divergence reaches the loss."""
+
+
+def power_of_two(at_least: float) -> int:
+    return 1 << max(int(-(-at_least // 1)) - 1, 0).bit_length()
+
+
+def reduce(
+    tape: Tape,
+    outputs: Sequence[Node],
+    terms: int,
+    term: Term,
+    fold: Fold | None = None,
+    side_by_side: int = 16,
+) -> None:
+    """Fold `terms` terms into each element of the outputs, which have one size; by default, add.
+
+    A block is `across` outputs by `along` threads, which take turns at the terms and then meet in
+    a tree. It has at least `side_by_side` outputs, for when neighbours read neighbouring memory.
+    """
+    fold = fold or sums(len(outputs))
+    count = outputs[0].size
+    along = min(power_of_two(terms / 4), THREADS // min(side_by_side, power_of_two(count)))
+    across = min(max(256 // along, side_by_side), power_of_two(count))
+    blocks, turns = -(-count // across), -(-terms // along)
+    layers = min(turns // 16, -(-2 * FULL_GRID // blocks)) if blocks < FULL_GRID else 1
+    layers = max(layers, 1)
+
+    def body(code: Kernel, emit: Emit) -> None:
+        thread, block, layer = code.start(across * along, blocks, layers)
+        output, lane = block * across + thread % across, thread // across
+        size, totals = code.integer(count), code.variables(fold.start)
+        with code.when(output < size):
+            first, stride = layer * along + lane, code.integer(layers * along)
+            for j in code.loop(first, code.integer(terms), stride, unroll=4 if turns > 8 else 1):
+                totals.set(fold.combine(totals.get(), term(code, output, j)))
+        if along > 1:
+            width = len(outputs)
+            mine = code.shared(across * along * width) + thread * width
+            half = along // 2
+            while half:
+                with code.when(lane - half < half):
+                    mine.store_run(totals.get())
+                code.barrier()
+                with code.when(lane < half):
+                    theirs = (mine + half * across * width).load_run(width)
+                    totals.set(fold.combine(totals.get(), theirs))
+                half //= 2
+        with code.when((lane == 0) & (output < size)):
+            emit(layer * size + output, totals.get())
+
+    in_layers(tape, "reduce", body, outputs, layers, fold)
+
+
+def in_layers(
+    tape: Tape,
+    name: str,
+    body: Callable[[Kernel, Emit], None],
+    outputs: Sequence[Node],
+    layers: int,
+    fold: Fold | None = None,
+) -> None:
+    """Record a kernel whose grid's layers each emit a part of the outputs, one after another."""
+    if layers == 1:
+        tape.step(name, body, *outputs)
+        return
+    count = outputs[0].size
+    parts = [Node((layers, 1, 1, count)) for _ in outputs]
+    tape.step(name, body, *parts)
+
+    def part(code: Kernel, output: Int, layer: Int) -> list[Float]:
+        index = layer * code.integer(count) + output
+        return [code.buffer(node)[index] for node in parts]
+
+    reduce(tape, outputs, layers, part, fold)

@@ -1,0 +1,122 @@
+"""The values of a pass. Most are never stored: each kernel that reads one computes it in place."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nirtrain.backends.cuda.code import Code, Pointer
+from nirtrain.backends.cuda.driver import Driver
+from nirtrain.backends.cuda.memory import DeviceArray
+
+
+class Element(NamedTuple):
+    """A place in a tensor. Each part is an `Int` or a Python integer."""
+
+    sample: Any
+    pixel: Any
+    channel: Any
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    shape: tuple[int, ...]
+    compute: "Callable[[Scope, Element], Any] | None" = None
+    """None for what a kernel of its own produces, and for what is in memory from the start."""
+
+    operands: tuple["Node", ...] = ()
+    is_elementwise: bool = True
+    """Whether `compute` reads operands of its own size only at its own flat index."""
+
+    reshapes: "Node | None" = None
+    is_kept: bool = False
+    """Stored although it could be computed, since a reader needs it in memory."""
+
+    memory: DeviceArray | None = None
+    adds: bool = False
+    """Whether a write adds to what is in `memory`."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def pixels(self) -> int:
+        return self.shape[1] * self.shape[2]
+
+    @property
+    def channels(self) -> int:
+        return self.shape[3]
+
+    @property
+    def is_stored(self) -> bool:
+        return self.compute is None or self.is_kept
+
+    @property
+    def cost(self) -> int:
+        """How many formulas of this size a reader would have to compute."""
+        if self.is_stored:
+            return 0
+        return 1 + sum(x.cost for x in self.operands if x.size == self.size)
+
+    def kept(self) -> "Node":
+        """The node in whose memory this one's values will lie."""
+        if self.reshapes:
+            return self.reshapes.kept()
+        self.is_kept = True
+        return self
+
+    def element(self, index: Any) -> Element:
+        place = index // self.channels
+        return Element(place // self.pixels, place % self.pixels, index % self.channels)
+
+    def index(self, at: Element) -> Any:
+        return (at.sample * self.pixels + at.pixel) * self.channels + at.channel
+
+    def sources(self) -> dict["Node", bool]:
+        """The stored nodes that `compute` reads, and whether only at this node's flat index."""
+        found: dict[Node, bool] = {}
+        for operand in self.operands:
+            in_step = self.is_elementwise and operand.size == self.size
+            inner = {operand: True} if operand.is_stored else operand.sources()
+            for source, inner_in_step in inner.items():
+                found[source] = found.get(source, True) and in_step and inner_in_step
+        return found
+
+
+class Kernel(Code):
+    """Code that can read nodes. A node gets its memory when the first kernel asks for it."""
+
+    def __init__(self, name: str, driver: Driver) -> None:
+        super().__init__(name)
+        self._driver = driver
+
+    def buffer(self, node: Node) -> Pointer:
+        if node.memory is None:
+            node.memory = DeviceArray.empty(self._driver, (node.size,))
+        return self.pointer(node.memory)
+
+    def value(self, node: Node, at: Element) -> Any:
+        return Scope(self, {}).value(node, at)
+
+
+class Scope:
+    """Straight-line code, in which no element is computed twice. `known` is in registers."""
+
+    def __init__(self, code: Kernel, known: Mapping[Node, Any]) -> None:
+        self.code = code
+        self._known = known
+        self._seen: dict[tuple[object, ...], Any] = {}
+
+    def value(self, node: Node, at: Element) -> Any:
+        if node in self._known:
+            return self._known[node]
+        lengths = node.shape[0], node.pixels, node.channels
+        at = Element(*(part if length > 1 else 0 for part, length in zip(at, lengths, strict=True)))
+        key = node, *(part if isinstance(part, int) else part.raw for part in at)
+        if key not in self._seen:
+            if node.compute is None or node.is_kept:
+                self._seen[key] = self.code.buffer(node)[node.index(at)]
+            else:
+                self._seen[key] = node.compute(self, at)
+        return self._seen[key]
