@@ -112,11 +112,11 @@ def scatter_chart(title: str, true: Values, predicted: Values) -> Chart:
 
 
 def matrix_chart(title: str, counts: NDArray[np.int64]) -> Chart:
-    """For more classes than a table can show: a pixel for each cell, classes numbered from 1."""
-    chart, edge = Chart(title), len(counts) + 0.5
+    """For more classes than a table can show: a pixel for each cell, classes numbered from 0."""
+    chart, edge = Chart(title), len(counts) - 0.5
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     with _drawing(chart, height=3.4) as axes:
-        axes.imshow(np.sqrt(shares), "Blues", interpolation="none", extent=(0.5, edge, edge, 0.5))
+        axes.imshow(np.sqrt(shares), "Blues", interpolation="none", extent=(-0.5, edge, edge, -0.5))
         _ticks(axes.xaxis, whole=True)
         _ticks(axes.yaxis, whole=True)
         axes.set(xlabel="predicted class", ylabel="true class")
