@@ -46,7 +46,7 @@ class _Failure:
 class MpiRanks(Ranks):
     def __init__(self, cores: int) -> None:
         """`cores` is how many this process could use if it were alone."""
-        mpi4py.rc.finalize = False
+        mpi4py.rc(finalize=False, thread_level="serialized")
         if "mpi4py.MPI" not in sys.modules:
             atexit.register(self._finalize)
         self._parted_in_step = False

@@ -16,7 +16,11 @@ RANKS_ON_HOST = "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"
 
 def launched_ranks() -> Ranks:
     size = _first_number(SIZES)
-    return _join(size) if size > 1 and os.environ.get("NIRTRAIN_MPI") != "0" else ALONE
+    # The shell of `srun --pty bash` is one task of several, but the others run nothing.
+    typed_at_a_shell = "SLURM_PTY_PORT" in os.environ and os.isatty(0)
+    if size < 2 or typed_at_a_shell or os.environ.get("NIRTRAIN_MPI") == "0":
+        return ALONE
+    return _join(size)
 
 
 def is_first_on_host() -> bool:

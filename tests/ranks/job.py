@@ -65,6 +65,11 @@ def with_wider_vectors():
     )
 
 
+def with_memory_elsewhere():
+    """As on a GPU, the gradient is not taken for a NumPy array."""
+    return mock.patch("nirtrain.training.parts.np", mock.Mock(ndarray=type(None)))
+
+
 # The rank that meets each fault, and the fault. `set_rates` is called once in every step.
 FAULTS = {
     "memory": (1, lambda: at_call(Passes, "set_rates", 5, raising(MemoryError()))),
@@ -75,6 +80,7 @@ FAULTS = {
     "kill": (1, lambda: at_call(Passes, "set_rates", 70, sending(signal.SIGKILL))),
     "weights": (2, from_another_seed),
     "vectors": (1, with_wider_vectors),
+    "elsewhere": (1, with_memory_elsewhere),
 }
 
 

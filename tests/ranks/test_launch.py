@@ -40,12 +40,14 @@ def without_mpi(monkeypatch):
         {},
         {"PMI_SIZE": "1"},
         {"SLURM_NTASKS": "4", "SLURM_PROCID": "0"},
+        {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1"},
         {"PMI_SIZE": "4", "NIRTRAIN_MPI": "0"},
     ],
 )
 def test_a_process_on_its_own_never_imports_mpi(
     cli, write_config, monkeypatch, without_mpi, variables
 ):
+    monkeypatch.setattr(os, "isatty", lambda descriptor: descriptor == 0)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert len(cli("train", write_config(), "--json", "--backend", "numpy", status=0).lines) == 3

@@ -35,6 +35,7 @@ ON_THREE = {
     "smooth": (f"{SMOOTH} --out smooth-3", None),
     "again": (f"{SMOOTH} --out smooth-3-again", None),
     "table": (f"{TABLE} --out table-3", None),
+    "elsewhere": (f"{TABLE} --out elsewhere", "elsewhere"),
     "eval": ("eval smooth-1 --json", None),
     "sweep": (f"{SWEEP} --out sweep-3", None),
     "sweep again": (f"{SWEEP} --out sweep-3", None),
@@ -97,6 +98,10 @@ def test_the_same_number_of_ranks_gives_the_same_bytes(folder, three):
 def test_regression_clipping_micro_batches_and_the_noise_scale_agree(folder, three):
     assert_agree(folder / "table-3", folder / "table-1")
     assert RunFolder(folder / "table-3").history()[0]["noise_scale"] > 0
+
+
+def test_a_gradient_can_be_summed_through_a_copy(folder, three):
+    assert model_bytes(folder / "elsewhere") == model_bytes(folder / "table-3")
 
 
 def test_idle_ranks_are_reported_once(three):
