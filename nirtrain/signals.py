@@ -1,6 +1,7 @@
 """Holding back a request to stop until the work so far is saved."""
 
 import signal
+import sys
 import threading
 from types import FrameType
 from typing import Any, Self
@@ -26,6 +27,7 @@ class StopSignals:
         self.holding = True
         self.cut_short = False
         self._previous: dict[int, Any] = {}
+        self._unraisable_hook = sys.unraisablehook
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -35,6 +37,8 @@ class StopSignals:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if self.cut_short:
+            sys.unraisablehook = self._unraisable_hook
         for number, handler in self._previous.items():
             signal.signal(number, handler)
         if self.received and error_type is None:
@@ -45,4 +49,6 @@ class StopSignals:
         self.received = self.received or number
         if not self.holding:
             self.holding = self.cut_short = True
+            # Objects that this leaves half built would complain as they are freed.
+            sys.unraisablehook = lambda unraisable: None
             raise Stop

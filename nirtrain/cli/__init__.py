@@ -57,5 +57,5 @@ class _Stopping:
         """Python drops an exception in a callback or a finalizer, so send the stop again."""
         if isinstance(unraisable.exc_value, KeyboardInterrupt):
             threading.Timer(0.01, signal.raise_signal, [self.received or signal.SIGINT]).start()
-        else:
+        elif not self.received:  # a stop leaves objects half built, which complain when freed
             sys.__unraisablehook__(unraisable)
