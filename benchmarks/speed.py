@@ -131,25 +131,29 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    rows: dict[str, list[dict[str, str]]] = {task: [] for task in options.tasks}
-    leads: dict[str, list[float]] = {task: [] for task in options.tasks}
+    results: dict[str, list[Result]] = {task: [] for task in options.tasks}
+    flops = 0.0
     with processes.on_cores(options.threads):
-        flops = peak_flops(8 if options.avx2 else widest_lanes())
         for workload in options.workloads:
             net = f"{describe(workload.traced)}; {workload.batch}; {workload.optimizer}"
             print(f"{workload.name}: {workload.data}; {net}", file=sys.stderr)
+            # The best of the whole run: a limit taken in a slow spell would flatter every share.
+            flops = max(flops, peak_flops(8 if options.avx2 else widest_lanes()))
             with warmed_up(workload, options) as tasks:
                 for task in () if options.prepare else tasks:
-                    result = race(tasks[task], options.rounds)
-                    rows[task].append(summarize(workload, task, options.contenders, result, flops))
-                    leads[task] += filter(None, [lead(result)])
-                    print("  ", *rows[task][-1].values(), task, file=sys.stderr)
+                    results[task].append(race(tasks[task], options.rounds))
+                    row = summarize(workload, task, options.contenders, results[task][-1], flops)
+                    print("  ", *row.values(), task, file=sys.stderr)
     if options.prepare:
         return
     print(f"Samples per second. Threads: {options.threads}. Limit: {flops / 1e9:.0f} GFLOP/s.")
-    for task, ratios in leads.items():
-        print_table(rows[task][0], (row.values() for row in rows[task]))
-        if ratios:
+    for task, taken in results.items():
+        rows = [
+            summarize(workload, task, options.contenders, result, flops)
+            for workload, result in zip(options.workloads, taken, strict=True)
+        ]
+        print_table(rows[0], (row.values() for row in rows))
+        if ratios := [ratio for result in taken if (ratio := lead(result))]:
             mean = statistics.geometric_mean(ratios)
             print(f"\nGeometric mean {mean:.2f}x the best peer; lowest {min(ratios):.2f}x.")
 
