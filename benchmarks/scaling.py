@@ -15,9 +15,9 @@ MEMORY_CAP = 600_000_000
 
 
 def prepare(workload: Workload, data: Path, folder: Path) -> tuple[object, ...]:
-    """Write the data and the config; gives the command that trains on them for an epoch."""
+    """Write the data and the config; gives a command whose second epoch is free of start-up."""
     folder.mkdir()
-    config = workload.config(*write_arrays(workload, data, folder), epochs=1)
+    config = workload.config(*write_arrays(workload, data, folder), epochs=2)
     return *NIRTRAIN, "train", write_config(config, folder / "workload.yaml"), "--json"
 
 
@@ -29,7 +29,7 @@ def many_samples(data: Path, folder: Path, rounds: int) -> None:
     def epoch_seconds(name: str) -> float:
         done = run("prlimit", f"--data={MEMORY_CAP}", *commands[name], folder=folder)
         walls[name] = min(done.seconds, walls.get(name, done.seconds))
-        return float(done.records[0]["seconds"])
+        return float(done.records[1]["seconds"])
 
     epochs = medians({name: partial(epoch_seconds, name) for name in sizes}, rounds)
     title = f"mlp-small, memory capped at {megabytes(MEMORY_CAP)}"
@@ -46,7 +46,7 @@ def huge_batch(data: Path, folder: Path) -> None:
     for batch in 128, 60_000:
         workload = replace(named("cnn-keras"), samples=60_000, batch=batch)
         done = run(*prepare(workload, data, folder / f"batch-{batch}"), folder=folder)
-        seconds = done.records[0]["seconds"]
+        seconds = done.records[1]["seconds"]
         print_row(f"Batch of {batch:,}", megabytes(done.peak_bytes), f"{seconds:.2f}")
 
 
