@@ -119,13 +119,14 @@ class Engine:
     ) -> Outcome:
         """Take a step for each rate, from `position` in the epoch's order."""
         self._check_span(position, batch_size * len(rates))
+        numbers = self._passes.step_numbers(rates, steps_done)
         if batch_size > self.micro or self.ranks.size > 1:
-            self._parts.train(position, batch_size, rates, steps_done)
+            self._parts.train(position, batch_size, numbers)
         else:
             for done in range(0, len(rates), STEPS_AT_ONCE):
-                some = rates[done : done + STEPS_AT_ONCE]
-                self._passes.set_rates(some, steps_done + done)
-                self._whole_step(batch_size).run(position + done * batch_size, len(some))
+                some = numbers[:, done : done + STEPS_AT_ONCE]
+                self._passes.set_steps(some)
+                self._whole_step(batch_size).run(position + done * batch_size, some.shape[1])
         share = self.ranks.share(batch_size, self.network.group)
         correct, arrays = self._collect(self._feed, position, len(rates), batch_size, share)
         return Outcome(arrays["losses"][:, 0], correct, _errors(arrays))

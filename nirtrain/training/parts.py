@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,13 +28,12 @@ class Parts:
         self._backward = lru_cache(4)(partial(passes.backward, feed))
         self._update = lru_cache(2)(passes.update)
 
-    def train(
-        self, position: int, batch_size: int, rates: NDArray[np.float64], steps_done: int
-    ) -> None:
+    def train(self, position: int, batch_size: int, numbers: NDArray[Any]) -> None:
+        """Take a step for each column of `Passes.step_numbers`."""
         own_gradient, update = self._own_gradient(batch_size), self._update(batch_size)
-        with self._summing(len(rates)) as add_up:
-            for step in range(len(rates)):
-                self._passes.set_rates(rates[step : step + 1], steps_done + step)
+        with self._summing(numbers.shape[1]) as add_up:
+            for step in range(numbers.shape[1]):
+                self._passes.set_steps(numbers[:, step : step + 1])
                 own_gradient(position + step * batch_size)
                 add_up()
                 update.run()

@@ -1,5 +1,7 @@
 """A model's state, and the recording of the programs that work on it."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,12 +44,15 @@ class Passes:
         columns = len(self._optimizer.per_step(np.ones(1), np.ones(1, np.int64)))
         self._per_step = backend.zeros((columns, STEPS_AT_ONCE))
 
-    def set_rates(self, rates: NDArray[np.float64], steps_done: int) -> None:
-        """For the repeats of the next program that updates; `STEPS_AT_ONCE` at most."""
+    def step_numbers(self, rates: NDArray[np.float64], steps_done: int) -> NDArray[Any]:
+        """What the optimizer needs to know about each step, as a column."""
         steps = np.arange(steps_done + 1, steps_done + 1 + len(rates))
         with np.errstate(over="ignore"):  # an infinite rate is a divergence like any other
-            numbers = np.array(self._optimizer.per_step(rates, steps), self._backend.dtype)
-        self._backend.write(self._per_step[:, : len(rates)], numbers)
+            return np.array(self._optimizer.per_step(rates, steps), self._backend.dtype)
+
+    def set_steps(self, numbers: NDArray[Any]) -> None:
+        """For the repeats of the next program that updates; `STEPS_AT_ONCE` at most."""
+        self._backend.write(self._per_step[:, : numbers.shape[1]], numbers)
 
     def inference(self, feed: Feed, samples: int) -> Program:
         ops = self._backend.recorder(samples)

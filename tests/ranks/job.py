@@ -70,14 +70,14 @@ def with_memory_elsewhere():
     return mock.patch("nirtrain.training.parts.np", mock.Mock(ndarray=type(None)))
 
 
-# The rank that meets each fault, and the fault. `set_rates` is called once in every step.
+# The rank that meets each fault, and the fault. `set_steps` is called once in every step.
 FAULTS = {
-    "memory": (1, lambda: at_call(Passes, "set_rates", 5, raising(MemoryError()))),
+    "memory": (1, lambda: at_call(Passes, "set_steps", 5, raising(MemoryError()))),
     "bug": (2, lambda: at_call(Engine, "begin_epoch", 2, raising(ZeroDivisionError("a bug")))),
     "disk": (0, lambda: at_call(RunWriter, "add_epoch", 1, raising(OSError(28, "Disk full")))),
-    "interrupt": (1, lambda: at_call(Passes, "set_rates", 30, sending(signal.SIGINT))),
+    "interrupt": (1, lambda: at_call(Passes, "set_steps", 30, sending(signal.SIGINT))),
     "early interrupt": (2, lambda: at_call(Engine, "load_weights", 1, sending(signal.SIGINT))),
-    "kill": (1, lambda: at_call(Passes, "set_rates", 70, sending(signal.SIGKILL))),
+    "kill": (1, lambda: at_call(Passes, "set_steps", 70, sending(signal.SIGKILL))),
     "weights": (2, from_another_seed),
     "vectors": (1, with_wider_vectors),
     "elsewhere": (1, with_memory_elsewhere),
