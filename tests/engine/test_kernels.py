@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ import pytest
 from nirtrain.backends import open_backend, special
 from nirtrain.backends.base import Matrix
 from nirtrain.backends.compiled import compiler
+from nirtrain.backends.compiled.driver import CompiledProgram
 from nirtrain.backends.window import Window
 from nirtrain.nn import activation
+from tests.engine.models import dense, engine
 
 SHUFFLE = """
 import numpy as np
@@ -64,6 +67,21 @@ def test_a_kernel_that_would_overrun_its_buffer_is_never_run():
     program.run(1, 2)
     with pytest.raises(IndexError, match="overrun"):
         program.run(2, 2)
+
+
+def test_workers_finish_a_run_that_its_caller_leaves(monkeypatch):
+    made, samples = engine("compiled", [dense(300), "tanh", "dense"], (1, 1, 200), threads=2)
+    work = CompiledProgram._work
+
+    def interrupted(program, row, counters):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        work(program, row, counters)
+
+    monkeypatch.setattr(CompiledProgram, "_work", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        made.infer(samples)
+    made.backend._workers.submit(int).result(timeout=60)
 
 
 def exp(x):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from nirtrain.backends.base import Program
@@ -35,66 +36,64 @@ AT_END = 8  # with its last
 TASK_FIELDS = 6  # first call, end of calls, first item, end of items, grain, shard
 LINE = 16  # counters lie this many int64 apart, so that no two share a cache line
 HEADER, VARIABLES, MOST_ARGUMENTS = 16, 8, 104
-SPINS_BEFORE_YIELDING = 200
+PATIENCE = 200
+"""Turns of waiting before a thread starts to give way to others on its core."""
+
+
+@register_jitable(_nrt=False)  # type: ignore[untyped-decorator]
+def run_task(calls: Any, task: Any, room: int, position: int, is_new_job: bool) -> None:
+    """`room` is the address of this thread's variables, and after them of a call's arguments."""
+    variables, arguments = longs(room), longs(room + 8 * VARIABLES)
+    first, end, grain = task[2], task[3], task[4]
+    variables[SHARD], variables[LATER] = task[5], 0
+    moment = ALWAYS + AT_START + ON_ENTRY * is_new_job
+    while first < end:
+        count = grain if first + grain < end else end - first
+        variables[FIRST], variables[COUNT], variables[POSITION] = first, count, position + first
+        first += count
+        moment += AT_END * (first == end)
+        at = task[0]
+        while at < task[1]:
+            if calls[at + 1] & moment:
+                for i in range(calls[at + 2]):
+                    term = at + 3 + 3 * i
+                    arguments[i] = calls[term] + calls[term + 1] * variables[calls[term + 2]]
+                call(calls[at], room + 8 * VARIABLES)
+            at += 3 + 3 * calls[at + 2]
+        variables[LATER], moment = 1, ALWAYS
 
 
 def replay(own: Any) -> None:
-    """`own` is this thread's header, then room for its variables and for a call's arguments."""
-    calls, tasks, limits = longs(own[0]), longs(own[1]), longs(own[2])
+    """`own` is this thread's header. `counters` has the tasks done, then each queue's taken."""
+    calls, tasks, limits = longs(own[0]), own[1], longs(own[2])
     stages, threads, samples, yield_cpu = own[3], own[4], own[5], own[6]
-    counters, position, repeats, thread, own_address = own[7], own[8], own[9], own[10], own[11]
-    variables = longs(own_address + 8 * HEADER)
-    arguments_address = own_address + 8 * (HEADER + VARIABLES)
-    arguments = longs(arguments_address)
-    variables[THREAD] = thread
+    counters, position, repeats, thread, room = own[7], own[8], own[9], own[10], own[11]
+    longs(room)[THREAD] = thread
     due = 0
     for repeat in range(repeats):
-        variables[REPEAT] = repeat
+        longs(room)[REPEAT] = repeat
         for stage in range(stages):
-            entered, finished, due_before = -1, 0, due
+            job, spins, due_before = -1, 0, due
             for owner in range(threads):
                 due += limits[(stage + 1) * threads + owner] - limits[stage * threads + owner]
-            # A lone task is the caller's: passing it round would only move its data.
-            for turn in range(threads if due - due_before > 1 else 1):
-                owner = thread + turn if thread + turn < threads else thread + turn - threads
-                counter = counters + 8 * LINE * (1 + owner)
-                queue = limits[owner]
-                earlier = repeat * (limits[stages * threads + owner] - queue) - queue
-                while True:
-                    taken = atomic_load(counter)
-                    if taken - earlier >= limits[(stage + 1) * threads + owner]:
-                        break
-                    if not claim(counter, taken):
-                        continue
-                    task = (taken - earlier) * TASK_FIELDS
-                    first, end, grain = tasks[task + 2], tasks[task + 3], tasks[task + 4]
-                    variables[SHARD], variables[LATER] = tasks[task + 5], 0
-                    while first < end:
-                        count = grain if first + grain < end else end - first
-                        variables[FIRST], variables[COUNT] = first, count
-                        variables[POSITION] = position + repeat * samples + first
-                        first += count
-                        at = tasks[task]
-                        moment = ALWAYS + ON_ENTRY * (entered != at) + AT_END * (first == end)
-                        moment += AT_START * (1 - variables[LATER])
-                        entered = at
-                        while at < tasks[task + 1]:
-                            if calls[at + 1] & moment:
-                                for i in range(calls[at + 2]):
-                                    term = at + 3 + 3 * i
-                                    variable = variables[calls[term + 2]]
-                                    arguments[i] = calls[term] + calls[term + 1] * variable
-                                call(calls[at], arguments_address)
-                            at += 3 + 3 * calls[at + 2]
-                        variables[LATER] = 1
-                    finished += 1
-                if finished:
-                    atomic_add(counters, finished)
-                    finished = 0
-            spins = 0
             while atomic_load(counters) < due:
+                # A lone task is left to its owner for a while, as its data is in that core's cache.
+                is_eager = spins == 0 and due - due_before > 1
+                for turn in range(threads if is_eager or spins == PATIENCE else int(spins == 0)):
+                    owner = (thread + turn) % threads
+                    counter, queue = counters + 8 * LINE * (1 + owner), limits[owner]
+                    earlier = repeat * (limits[stages * threads + owner] - queue) - queue
+                    finished, taken = 0, atomic_load(counter)
+                    while taken - earlier < limits[(stage + 1) * threads + owner]:
+                        if claim(counter, taken):
+                            task = longs(tasks + 8 * TASK_FIELDS * (taken - earlier))
+                            run_task(calls, task, room, position + repeat * samples, task[0] != job)
+                            job, finished = task[0], finished + 1
+                        taken = atomic_load(counter)
+                    if finished:
+                        atomic_add(counters, finished)
                 spins += 1
-                if spins < SPINS_BEFORE_YIELDING:
+                if spins <= PATIENCE:
                     pause()
                 else:
                     call(yield_cpu, 0)
@@ -145,7 +144,7 @@ class CompiledProgram(Program):
         rows[:, :10] = *tables, *sizes, YIELD_CPU, counters.ctypes.data, position, repeats
         for thread in reversed(range(threads)):
             row = rows[thread]
-            row[10:12] = thread, row.ctypes.data
+            row[10:12] = thread, row[HEADER:].ctypes.data
             if thread:
                 self.workers.submit(self._work, row, counters)
             else:
@@ -153,4 +152,4 @@ class CompiledProgram(Program):
 
     def _work(self, row: NDArray[np.int64], counters: NDArray[np.int64]) -> None:
         """Holds on to `counters`, since a worker may wake after the run is over."""
-        self.driver(int(row[11]))
+        self.driver(row.ctypes.data)

@@ -71,9 +71,10 @@ class Linker:
         for stage in filter(None, self._tape.stages):
             tasks, costs = [], []
             for job in stage:
-                span = len(calls), len(calls := calls + self._encode(job))
+                start = len(calls)
+                calls += self._encode(job)
                 for shard, (first, end) in enumerate(pairwise(self._cuts[job])):
-                    tasks.append([*span, first, end, self._grains[job], shard])
+                    tasks.append([start, len(calls), first, end, self._grains[job], shard])
                     costs.append(job.cost * (end - first) + 1)
             total = sum(costs)
             sharers = min(self._sharers(total), len(tasks))

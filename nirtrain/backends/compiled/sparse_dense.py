@@ -3,7 +3,6 @@
 Leaving out a zero term changes no bit of a sum, so a look at the data may decide on this method.
 """
 
-
 import numpy as np
 
 from nirtrain.backends.base import Matrix

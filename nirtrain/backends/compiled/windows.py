@@ -1,32 +1,23 @@
 """Records convolutions and pools, choosing each one's method by its shapes alone."""
 
-from abc import abstractmethod
 from dataclasses import replace
 
-from nirtrain.backends.base import Matrix, Recorder
+from nirtrain.backends.base import Matrix
 from nirtrain.backends.compiled import conv, dense, sparse_conv
 from nirtrain.backends.compiled.canvas import cropped, needs_padding, padded
-from nirtrain.backends.compiled.gradients import Gradients
+from nirtrain.backends.compiled.formulas import FormulaRecorder
 from nirtrain.backends.compiled.kernels.moving import clear
 from nirtrain.backends.compiled.kernels.pooling import pool, unpool
 from nirtrain.backends.compiled.methods import Convolution
-from nirtrain.backends.compiled.tape import Job, Ref, Tape
-from nirtrain.backends.compiled.view import View, new_view, whole
+from nirtrain.backends.compiled.tape import Job
+from nirtrain.backends.compiled.view import View, new_view
 from nirtrain.backends.window import POINT, Shape, Window
 
 
-class WindowRecorder(Recorder):
+class WindowRecorder(FormulaRecorder):
     def __init__(self, samples: int, accumulate: bool) -> None:
         super().__init__(samples, accumulate)
-        self._tape = Tape(samples)
-        self._gradients = Gradients(accumulate)
         self._canvases: dict[tuple[Job, View, Window], View] = {}
-
-    @abstractmethod
-    def _widened(self, x: View) -> View: ...
-
-    @abstractmethod
-    def _at_hand(self, x: View) -> View: ...
 
     def _canvas(self, x: View, window: Window) -> View:
         """A later job pads again, which costs less than keeping every sample's canvas."""
@@ -34,13 +25,6 @@ class WindowRecorder(Recorder):
         if key not in self._canvases:
             self._canvases[key] = padded(key[0], self._at_hand(x), window)
         return self._canvases[key]
-
-    def _partial(self, gradient: Matrix) -> Ref:
-        """Where each shard of the samples sums its share of a gradient."""
-        job = self._tape.by_sample()
-        partial = job.partial_sums(len(whole(gradient)))
-        self._gradients.add_rows(partial, lambda: job.shards, gradient)
-        return partial
 
     def _blank_canvas(self, window: Window, shape: Shape) -> View:
         size = (*window.reach, shape[2]) if needs_padding(window, shape) else shape

@@ -71,7 +71,7 @@ def transforms(side: int, size: int) -> Transforms:
     scales = [
         Fraction(math.prod(p - q for q in rest)) for p, rest in zip(points, others, strict=True)
     ]
-    signs = [1 if scale > 0 else -1 for scale in (*scales, 1)]  # so that rows mirror each other
+    signs = [scale / abs(scale) for scale in scales] + [Fraction(1)]  # so that rows mirror
     matrices = (
         [
             [sign * term for term in with_roots(roots)]

@@ -1,0 +1,122 @@
+"""Records how numbers enter and leave a pass."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.backends.base import Images, Matrix, Recorder
+from nirtrain.backends.compiled.driver import POSITION, REPEAT
+from nirtrain.backends.compiled.kernels import scalar
+from nirtrain.backends.compiled.kernels.elementwise import (
+    uniform_kernel,
+)
+from nirtrain.backends.compiled.kernels.moving import copy, gather_kernel
+from nirtrain.backends.compiled.memory import aligned_zeros
+from nirtrain.backends.compiled.tape import (
+    ITEMS,
+    Ref,
+    Tape,
+    Times,
+    existing,
+)
+from nirtrain.backends.compiled.target import LANES, whole_vectors
+from nirtrain.backends.compiled.view import View, new_view, whole
+from nirtrain.backends.window import Shape
+
+Array = NDArray[Any]
+ONE_NUMBER = (1, 1, 1, 1)
+
+
+class SourceRecorder(Recorder):
+    def __init__(self, samples: int, accumulate: bool) -> None:
+        super().__init__(samples, accumulate)
+        self._tape = Tape(samples)
+
+    def gather(self, images: Images) -> View:
+        _, height, width, channels = images.inputs.shape
+        shape, size = (height, width, channels), height * width * channels
+        pitch = channels if height * width > 1 else None
+        job, x = self._tape.by_sample(), new_view(self.samples, shape, pitch)
+        offset, scale = (
+            _in_vectors(np.tile(values, (1, height * width)))
+            for values in (images.offset, images.scale)
+        )
+        job.call(
+            gather_kernel,
+            *(ITEMS, existing(images.inputs), existing(images.order).by(1, POSITION)),
+            *(len(images.order) - 1, Times(1, POSITION), size, offset, scale, x.ref, x.stride),
+            dtype=images.inputs.dtype.name,
+            itemsize=images.inputs.itemsize,
+        )
+        job.cost += 50 + 8 * size / LANES
+        some = images.inputs[:: len(images.inputs) // 32 + 1]
+        x = replace(x, density=float(np.mean(some != images.offset)))
+        if images.moves is None:
+            return x
+        moved, moves = (
+            new_view(self.samples, shape, pitch, keeps_zeros=True),
+            existing(images.moves).by(5, POSITION),
+        )
+        job.call(scalar.augment, ITEMS, moves, x.ref, moved.ref, x.stride, *shape, images.cutout)
+        job.cost += 4 * size
+        return replace(moved, density=x.density)
+
+    def take(self, values: Array) -> View:
+        y = self._number_per_sample()
+        copy(self._tape.by_sample(), existing(values).by(1, POSITION), 0, y.ref, 0, 1, 1)
+        return y
+
+    def put(self, x: View, values: Array) -> None:
+        target = existing(values).by(x.channels, POSITION)
+        copy(self._tape.by_sample(), x.ref, 0, target, 0, 1, x.channels)
+
+    def per_repeat(self, values: Array) -> View:
+        return View(existing(values).by(1, REPEAT), ONE_NUMBER, 1)
+
+    def constant(self, values: Array) -> View:
+        rows, channels = values.shape
+        pitch = whole_vectors(channels)
+        return View(_in_vectors(values).by(pitch * (rows > 1)), (rows, 1, 1, channels), pitch)
+
+    def vector(self, row: Matrix) -> View:
+        return View(existing(whole(row)), (1, 1, 1, row.columns), whole_vectors(row.columns))
+
+    def uniform(self, keys: Array, salt: int, shape: Shape) -> View:
+        job, y = self._tape.by_sample(), new_view(self.samples, shape)
+        sizes, by_position = (ITEMS, y.pixels, y.channels), existing(keys).by(1, POSITION)
+        job.call(uniform_kernel, *sizes, by_position, salt, y.ref, y.stride, y.pitch)
+        job.cost += 10 * y.stride / LANES
+        return y
+
+    def reshape(self, x: View, shape: Shape) -> View:
+        """Between an image and the same values in one pixel."""
+        if shape == x.shape[1:]:
+            return x
+        flattens = x.pixels > 1
+        if x.pitch == x.channels if flattens else shape[2] % LANES == 0:
+            return View(x.ref, (self.samples, *shape), whole_vectors(shape[2]), x.density)
+        y = new_view(self.samples, shape, keeps_zeros=True)
+        image = x if flattens else y
+        x_line, y_line = (x.pitch, x.channels) if flattens else (y.channels, y.pitch)
+        copy(self._tape.by_sample(), x.ref, x_line, y.ref, y_line, image.pixels, image.channels)
+        return y
+
+    def _widened(self, x: View) -> View:
+        """With whole vectors in each pixel."""
+        if x.pixels == 1 or x.pitch % LANES == 0:
+            return x
+        y = new_view(self.samples, x.shape[1:], keeps_zeros=True)
+        copy(self._tape.by_sample(), x.ref, x.pitch, y.ref, y.pitch, x.pixels, x.channels)
+        return y
+
+    def _number_per_sample(self) -> View:
+        return new_view(self.samples, (1, 1, 1), keeps_zeros=True)
+
+
+def _in_vectors(rows: Array) -> Ref:
+    """A copy with zeros after each row, up to a whole number of vectors."""
+    memory = aligned_zeros(len(rows) * whole_vectors(rows.shape[1]))
+    memory.reshape(len(rows), -1)[:, : rows.shape[1]] = rows
+    return existing(memory)
