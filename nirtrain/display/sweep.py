@@ -26,7 +26,8 @@ def show_ranking(ranking: Ranking, folder: Path) -> None:
         cells = [printable(cell) for cell in [row.config] * named + list(row.settings.values())]
         failed = [run for run in row.runs if run.score is None]
         if failed:
-            figures = "diverged", f"{len(failed)} of {len(row.runs)}", failed[0].folder
+            how_many = f"{len(failed)} of {len(row.runs)}" if len(row.runs) > 1 else ""
+            figures = "diverged", how_many, failed[0].folder
         else:
             figures = text(row.mean), text(row.interval), row.runs[0].folder
         table.add_row("*" if marked and row.tied else "", *cells, *figures)
