@@ -69,7 +69,7 @@ def predicting(folder: Path) -> None:
     run(*NIRTRAIN, "init", write_table(folder / "small.csv", 10_000), folder=folder)
     run(*NIRTRAIN, "train", "small.yaml", folder=folder)
     print_header("`predict`, rows", "Seconds", "Peak memory")
-    for rows in 10_000, 1_000_000, 3_000_000:
+    for rows in 10_000, 1_000_000, 2_000_000:
         path = write_table(folder / "new.csv", rows)
         done = run(*NIRTRAIN, "predict", path, "--out", "predictions.csv", folder=folder)
         print_row(f"{rows:,}", f"{done.seconds:.2f}", megabytes(done.peak_bytes))

@@ -1,5 +1,6 @@
 """Predicting with a run's model."""
 
+import gc
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -72,6 +73,8 @@ def predict_csv(
                 for column in piece.columns
             ]
             yield csv_text(given, fields, with_header=index == 0)
+            if index % 2:
+                gc.collect()  # An earlier piece's recorded pass holds its features in a cycle.
 
 
 def check_destination(model: TrainedModel, path: Path, out: Path) -> None:

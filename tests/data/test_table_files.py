@@ -89,6 +89,12 @@ def test_same_features(load, write, penguins, clean, saving):
         assert "Dréam" in dataset.preprocessing.table.columns[0].values
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_symbols_among_digits_keep_their_encoding(load, write, encoding):
+    text = "price,y\n" + "€12,±\n€7,É\n" * 100
+    assert load(write(text.encode(encoding)), target="y").preprocessing.classes == ["±", "É"]
+
+
 def test_a_path_is_a_name_not_a_pattern(load, write, penguins, clean):
     write("x,y\n1,2\n", "year=1/a1.parquet")
     text = write(penguins, "year=1/a[1].csv")

@@ -53,6 +53,7 @@ class Table:
         }
         self.notations = choose_notations(self.sample, str(path), file.delimiter, decimal, forced)
         self.rows = 0
+        self._has_totals = False
         self._numeric: dict[int, bool] = {}
 
     def limit_memory(self) -> None:
@@ -96,7 +97,7 @@ class Table:
         if fold(word).rstrip(":") in TOTALS and self.rows > 2:
             alike = f"SELECT w0 FROM cells WHERE w0 = {literal(word)} LIMIT 2"
             if len(self.database.execute(alike).fetchall()) == 1:
-                self.rows -= 1
+                self.rows, self._has_totals = self.rows - 1, True
                 self.file.notes.append(f'left out the last row, "{word.strip()}"')
 
     @property
@@ -106,7 +107,8 @@ class Table:
     def frame(self, indices: Sequence[int], start: int = 0, count: int | None = None) -> Frame:
         stop = min(self.rows, start + (count or self.rows))
         check_memory(self.path, 16 * (stop - start) * len(indices), "train on part of the rows")
-        rows = f"FROM cells WHERE rowid >= {start} AND rowid < {stop}"
+        is_all = stop - start == self.rows and not self._has_totals
+        rows = "FROM cells WHERE " + ("true" if is_all else f"rowid >= {start} AND rowid < {stop}")
         counts = ", ".join(f"count(w{i})" for i in indices)
         has_words = self.database.execute(f"SELECT {counts} {rows}").fetchall()[0]
         words = {i: self._words(i, rows) for i, n in zip(indices, has_words, strict=True) if n}

@@ -12,31 +12,31 @@ from nirtrain.data.files import CHUNK, open_zip, reading, unpacked
 from nirtrain.data.limits import MOST_SHEET_CELLS, check_expansion
 from nirtrain.errors import InputError
 
-# In order of preference: bytes that are valid UTF-8 are hardly ever meant as anything else.
-ENCODINGS = ("utf_8", "utf_32", "utf_16")
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def find_encoding(path: Path, stated: str | None, forced: bool) -> str:
     if stated and forced:
         return stated
-    with unpacked(path) as file:
-        while (sample := file.read(CHUNK)).isascii():
-            check_expansion(path, file.tell())
-            if len(sample) < CHUNK:
-                return "utf_8"
     from charset_normalizer import from_bytes
 
-    # Cut back to a character's end.
-    end = len(sample)
-    if end == CHUNK:
-        end = next((at for at in range(end, 0, -4) if sample[at - 1] < 128), end)
-    allowed = [*ENCODINGS, stated or "cp1252"]
-    matches = from_bytes(sample[:end], cp_isolation=allowed, threshold=1)
-    found = [match.encoding for match in matches]
-    if not found:
+    allowed = ["utf_8", "utf_16", "utf_32", stated or "cp1252"]
+    # The library judges text as prose, which "€5,€7" is not: take the first encoding that decodes.
+    matches = from_bytes(_telling_bytes(path), cp_isolation=allowed, threshold=100)
+    if not matches:
         raise undecodable(path)
-    return next((name for name in ENCODINGS if name in found), found[0])
+    return min((match.encoding for match in matches), key=lambda name: not name.startswith("utf"))
+
+
+def _telling_bytes(path: Path) -> bytes:
+    """The file may be gigabytes, and its first accent anywhere: the first part that has one."""
+    with unpacked(path) as file:
+        while (part := file.read(CHUNK)) and part.isascii():
+            check_expansion(path, file.tell())
+        # On to a character's end.
+        while part[-1:] >= b"\x80" and len(part) < 2 * CHUNK and (more := file.read(1024)):
+            part += more
+    return part
 
 
 def undecodable(path: Path) -> InputError:
