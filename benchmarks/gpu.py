@@ -40,10 +40,10 @@ def sanitizer(options: argparse.Namespace) -> bool:
     if program is None:
         print("compute-sanitizer, from the CUDA toolkit, is not on the PATH")
         return False
+    # The back end checks each driver call itself, and the bindings probe for newer functions.
+    watched = program, "--error-exitcode=1", "--report-api-errors=no", "--launch-timeout=0"
     small = *PYTEST, "-k", "not full_size and not large"
-    clean = [
-        passes(program, "--tool", tool, "--error-exitcode", "1", *small) for tool in SANITIZERS
-    ]
+    clean = [passes(*watched, f"--tool={tool}", *small) for tool in SANITIZERS]
     return all(clean)
 
 
@@ -78,7 +78,7 @@ def speed(options: argparse.Namespace) -> bool:
     theirs = "float32" if options.no_tf32 else "TF32 where the card has it"
     print(f"Samples per second on {torch.cuda.get_device_name()}.")
     print(f"nirtrain: float32. PyTorch {torch.__version__}: {theirs}.")
-    print_header("Workload", "nirtrain", *(f"PyTorch, {peer} | Ratio" for peer in TARGETS))
+    print_header("Workload", "nirtrain", *(f"PyTorch, {peer} (ratio)" for peer in TARGETS))
     ratios: dict[str, list[float]] = {peer: [] for peer in TARGETS}
     for workload in SEVEN:
         workload = replace(workload, samples=SAMPLES // workload.batch * workload.batch)
@@ -90,7 +90,7 @@ def speed(options: argparse.Namespace) -> bool:
             rates = medians(timers, options.rounds)
         for peer in TARGETS:
             ratios[peer].append(rates["nirtrain"] / rates[peer])
-        cells = (f"{thousands(rates[peer])} | {ratios[peer][-1]:.2f}x" for peer in TARGETS)
+        cells = (f"{thousands(rates[peer])} ({ratios[peer][-1]:.2f}x)" for peer in TARGETS)
         print_row(workload.name, thousands(rates["nirtrain"]), *cells)
     means = {peer: statistics.geometric_mean(ratios[peer]) for peer in TARGETS}
     print()

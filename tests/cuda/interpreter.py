@@ -80,6 +80,12 @@ def _high_half(a, b):
     return (_wider(a) * b >> 8 * a.itemsize).astype(a.dtype)
 
 
+def _bit_field(a, start, bits):
+    """Sign-extended, if `a` is signed."""
+    spare = 8 * a.itemsize - bits.astype(a.dtype)
+    return a >> start.astype(a.dtype) << spare >> spare
+
+
 def _fma(a, b, c):
     return (_wider(a) * b + c).astype(a.dtype)
 
@@ -102,7 +108,7 @@ _ARITHMETIC = {
     "selp": lambda a, b, condition: np.where(condition, a, b),
     "shl": lambda a, by: a << by.astype(a.dtype),
     "shr": lambda a, by: a >> by.astype(a.dtype),
-    "bfe": lambda a, start, bits: a >> start & (1 << bits.astype(a.dtype)) - 1,
+    "bfe": _bit_field,
     "setp.eq": operator.eq,
     "setp.ne": lambda a, b: (a < b) | (a > b),
     **{f"setp.{name}": getattr(operator, name) for name in ("lt", "le", "gt", "ge")},

@@ -18,6 +18,7 @@ def pool(kind, size, stride):
 MODELS = {
     "padded": [conv(4, 2, padding=2), "leaky_relu", pool("max", 3, 2), conv(3, 2), "sigmoid"],
     "strided": [conv(5, 1), pool("avg", 2, 1), conv(8, 3, stride=2, **SAME), "gelu"],
+    "far_strided": [conv(4, 4, stride=3, padding=0), "relu"],
     "residual": [
         *(conv(4, 1, bias=False), pool("max", 2, 3)),
         *(residual(conv(8, 3, stride=2, **SAME), BATCH_NORM), "tanh", "global_avg_pool"),

@@ -154,9 +154,6 @@ class CudaRecorder(Recorder):
 
             return self._tape.lazy(Node(x.shape, compute, (total,), is_elementwise=False))
 
-        # Pairs share a kernel: that is how many a thread moves through shared memory at once.
-        if len(tensors) > 2 or len({x.shape for x in tensors}) > 1:
-            return [mean for x in tensors for mean in self.mean_groups(group, x)]
         totals = [Node((-(-self.samples // group), 1, 1, x.channels)) for x in tensors]
 
         def term(code: Kernel, output: Int, member: Int) -> list[Any]:

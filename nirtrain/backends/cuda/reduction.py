@@ -1,5 +1,6 @@
 """Sums and maxima, in an order that follows from the shapes alone. Nothing is atomic."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +40,7 @@ FIRST_LARGEST = Fold([0.0, -float("inf")], _first_largest)
 
 
 def power_of_two(at_least: float) -> int:
-    return 1 << max(int(-(-at_least // 1)) - 1, 0).bit_length()
+    return 1 << max(math.ceil(at_least) - 1, 0).bit_length()
 
 
 def reduce(
@@ -72,15 +73,16 @@ def reduce(
             for j in code.loop(first, code.integer(terms), stride, unroll=4 if turns > 8 else 1):
                 totals.set(fold.combine(totals.get(), term(code, output, j)))
         if along > 1:
-            width = len(outputs)
-            mine = code.shared(across * along * width) + thread * width
+            slots = range(0, across * along * len(outputs), across * along)
+            mine = code.shared(slots.stop) + thread
             half = along // 2
             while half:
                 with code.when(lane - half < half):
-                    mine.store_run(totals.get())
+                    for slot, total in zip(slots, totals.get(), strict=True):
+                        mine[slot] = total
                 code.barrier()
                 with code.when(lane < half):
-                    theirs = (mine + half * across * width).load_run(width)
+                    theirs = [mine[slot + half * across] for slot in slots]
                     totals.set(fold.combine(totals.get(), theirs))
                 half //= 2
         with code.when((lane == 0) & (output < size)):
