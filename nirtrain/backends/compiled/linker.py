@@ -1,4 +1,4 @@
-"""Turns a tape into the driver's tables: cuts jobs into tasks, places memory, checks bounds."""
+"""Turns a tape into the driver's tables: queues tasks, places memory, checks bounds."""
 
 import ctypes
 import math
@@ -26,11 +26,8 @@ from nirtrain.backends.compiled.pool import Pool
 from nirtrain.backends.compiled.prefetch import streams, with_prefetching
 from nirtrain.backends.compiled.tape import Argument, Job, Offsets, Ref, Store, Tape, Times
 from nirtrain.backends.compiled.target import LANES, whole_vectors
+from nirtrain.backends.compiled.tasks import count_sharers, cut
 
-SMALLEST_TASK = 4_000
-"""Less work than this takes longer to hand to another core than to do."""
-
-USUAL_TASK = 400_000
 CACHED_FLOATS = 200_000
 """What a grain of samples may take up, to stay in a core's second-level cache."""
 
@@ -55,7 +52,9 @@ class Linker:
                 if isinstance(argument, Ref)
             )
         )
-        self._cuts = {job: cut for stage in tape.stages for job, cut in self._cut(stage).items()}
+        self._cuts = {
+            job: ends for stage in tape.stages for job, ends in cut(stage, threads).items()
+        }
         self._pools = {job: Pool(job) for job in self._cuts}
         self._grains = {job: self._grain(job) for job in self._cuts}
         self._room = {POSITION: sys.maxsize, REPEAT: sys.maxsize}
@@ -77,7 +76,7 @@ class Linker:
                     tasks.append([start, len(calls), first, end, self._grains[job], shard])
                     costs.append(job.cost * (end - first) + 1)
             total = sum(costs)
-            sharers = min(self._sharers(total), len(tasks))
+            sharers = min(count_sharers(total, self._threads), len(tasks))
             for task, cost, reached in zip(tasks, costs, accumulate(costs), strict=True):
                 queues[int((reached - cost / 2) / total * sharers)].append(task)
             limits.append([len(queue) for queue in queues])
@@ -95,23 +94,6 @@ class Linker:
             workers=workers,
             keep_alive=self._keep_alive,
         )
-
-    def _sharers(self, cost: float) -> int:
-        return max(min(self._threads, int(cost / SMALLEST_TASK)), 1)
-
-    def _cut(self, stage: list[Job]) -> dict[Job, list[int]]:
-        """The items at which each job's tasks begin and end."""
-        total = sum(job.cost * job.items for job in stage) + 1
-        sharers = self._sharers(total)
-        each = min(max(int(total / sharers / USUAL_TASK), 1), 12) if sharers > 1 else 1
-        cuts = {}
-        for job in stage:
-            unit = 1 if job.partial_floats else min(job.unit, max(job.items // (4 * sharers), 1))
-            units = -(-job.items // unit)
-            wanted = round(job.cost * job.items / total * sharers * each)
-            tasks = job.shards if job.partial_floats else min(max(wanted, 1), units)
-            cuts[job] = [min(units * i // tasks * unit, job.items) for i in range(tasks + 1)]
-        return cuts
 
     def _grain(self, job: Job) -> int:
         longest = max(end - first for first, end in pairwise(self._cuts[job]))
