@@ -118,7 +118,7 @@ def _config_text(data: DataConfig, dataset: Dataset, out: Path) -> str:
     lines += ["model:", "  layers:", *(f"    - {layer}" for layer in recipe.layers)]
     lines.append(_remark("    - dense", "its size comes from the data"))
     lines += [_remark(line, why) for line, why in recipe.training]
-    title = "# Written by `nirtrain init` to suit the data. `nirtrain plan` shows what it will do."
+    title = "# Written by `nirtrain init`. `nirtrain plan` shows what it will do."
     return "\n".join([title, *lines, ""])
 
 

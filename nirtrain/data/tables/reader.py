@@ -15,7 +15,7 @@ from nirtrain.data.limits import check_memory
 from nirtrain.data.tables.formats import Format, Parquet, open_format
 from nirtrain.data.tables.layout import Expectation
 from nirtrain.data.tables.notation import choose_notations
-from nirtrain.data.tables.sql import Connection, SqlError, connect, floats, literal
+from nirtrain.data.tables.sql import Connection, SqlError, as_float, connect, literal
 from nirtrain.errors import InputError
 
 FETCHED_CELLS = 2**21
@@ -112,7 +112,7 @@ class Table:
         counts = ", ".join(f"count(w{i})" for i in indices)
         has_words = self.database.execute(f"SELECT {counts} {rows}").fetchall()[0]
         words = {i: self._words(i, rows) for i, n in zip(indices, has_words, strict=True) if n}
-        fields = [f"n{i}" for i in set(indices) if self._numeric[i]]
+        fields = [as_float(f"n{i}", f"n{i}") for i in set(indices) if self._numeric[i]]
         fields += [f"coalesce(enum_code(w{i}::words{i})::INTEGER, -1) AS w{i}" for i in words]
         # A few columns at a time, so that DuckDB reuses the memory of its copy of each result.
         step = max(1, FETCHED_CELLS // (stop - start))
@@ -125,13 +125,13 @@ class Table:
         for i in indices:
             name, notation = self.names[i], self.notations[i]
             if i not in words:
-                column = Column.of_numbers(name, floats(arrays[f"n{i}"]))
+                column = Column.of_numbers(name, arrays[f"n{i}"])
             else:
                 column = Column.of_words(name, np.asarray(arrays[f"w{i}"]), words[i])
                 if (values := notation.read(self.database, words[i])) is not None:
                     column = replace(column, numbers=np.append(values, np.nan)[column.codes])
                 if self._numeric[i]:
-                    numbers = np.where(column.codes < 0, floats(arrays[f"n{i}"]), column.numbers)
+                    numbers = np.where(column.codes < 0, arrays[f"n{i}"], column.numbers)
                     column = replace(column, numbers=numbers)
             columns.append(replace(column, unit=notation.unit))
         locate = self.file.locate

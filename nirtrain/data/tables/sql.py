@@ -23,9 +23,9 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''").replace("\0", "") + "'"
 
 
-def floats(values: Any) -> NDArray[np.float64]:
-    """A fetched column, with NaN for NULL."""
-    return np.ma.filled(values, np.nan)
+def as_float(sql: str, name: str) -> str:
+    """With NaN for NULL, which would otherwise come as a masked array."""
+    return f"coalesce(({sql})::DOUBLE, 'nan') AS {name}"
 
 
 def evaluate(
@@ -33,6 +33,6 @@ def evaluate(
 ) -> list[NDArray[np.float64]]:
     """For each expression in `word`, its value for every word."""
     joined = literal("\x1f".join(word.replace("\x1f", " ") for word in words))
-    values = ", ".join(f"({sql})::DOUBLE AS value{i}" for i, sql in enumerate(expressions))
+    values = ", ".join(as_float(sql, f"value{i}") for i, sql in enumerate(expressions))
     query = f"SELECT {values} FROM (SELECT trim(unnest(string_split({joined}, chr(31)))) AS word)"
-    return [floats(column) for column in database.execute(query).fetchnumpy().values()]
+    return [np.asarray(column) for column in database.execute(query).fetchnumpy().values()]

@@ -18,11 +18,13 @@ WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 def find_encoding(path: Path, stated: str | None, forced: bool) -> str:
     if stated and forced:
         return stated
+    if not (sample := _telling_bytes(path)):
+        return "ascii"
     from charset_normalizer import from_bytes
 
     allowed = ["utf_8", "utf_16", "utf_32", stated or "cp1252"]
     # The library judges text as prose, which "€5,€7" is not: take the first encoding that decodes.
-    matches = from_bytes(_telling_bytes(path), cp_isolation=allowed, threshold=100)
+    matches = from_bytes(sample, cp_isolation=allowed, threshold=100)
     if not matches:
         raise undecodable(path)
     return min((match.encoding for match in matches), key=lambda name: not name.startswith("utf"))
