@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 
 from nirtrain.backends import open_backend
 from nirtrain.data.dataset import Dataset
@@ -38,7 +39,7 @@ def run_in_workers(
         for _ in range(workers):
             ours, theirs = context.Pipe()
             process = context.Process(target=_work, args=(theirs, backend, threads))
-            process.start()
+            _start_deaf_to_ctrl_c(process)
             processes.append(process)
             pipes.append(ours)
             theirs.close()
@@ -65,8 +66,17 @@ def run_in_workers(
             process.join()
 
 
+def _start_deaf_to_ctrl_c(process: BaseProcess) -> None:
+    """This process answers Ctrl-C with SIGTERM. A child inherits that a signal is ignored, so it
+    prints no traceback even while it is still importing."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        process.start()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
 def _work(pipe: Connection, backend_name: str, threads: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C with SIGTERM
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     backend = open_backend(backend_name, threads)
     with suppress(EOFError, ConnectionError):  # the parent has gone
