@@ -33,7 +33,7 @@ def record_step(workload: Workload) -> Tape:
     inputs = np.ones((count, *workload.shape), np.uint8)
     samples = Samples(inputs, np.zeros(count, np.int32), np.arange(count))
     problem = Problem(workload.shape, workload.classes, 0 * channels, channels)
-    backend = TapeKeeper(1, print)
+    backend = TapeKeeper(1, lambda message: None)
     Engine(config, problem, backend, samples).train(0, count, np.zeros(1), 0)
     return backend.tape
 
