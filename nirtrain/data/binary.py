@@ -48,8 +48,8 @@ def read_array(path: Path) -> NDArray[Any]:
             return _unpack(file, header, path, path)
         offset = file.tell()
     _check_length(path, header, path.stat().st_size - offset)
-    # Copy-on-write, because compiled code treats a read-only array as another type.
-    return np.asarray(np.memmap(path, header.dtype, "c", offset, header.shape, header.order))
+    # Read-only, since a writable map counts as memory, and one larger than memory is refused.
+    return np.asarray(np.memmap(path, header.dtype, "r", offset, header.shape, header.order))
 
 
 def archive_names(path: Path) -> list[str]:

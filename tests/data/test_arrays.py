@@ -61,6 +61,7 @@ def test_a_plain_file_is_never_copied(load, pair, dtype):
     tracemalloc.stop()
     assert peak < dataset.train.inputs.nbytes / 4
     assert dataset.validation.inputs is dataset.train.inputs
+    assert not dataset.train.inputs.flags.writeable
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])

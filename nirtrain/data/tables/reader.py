@@ -107,11 +107,15 @@ class Table:
     def frame(self, indices: Sequence[int], start: int = 0, count: int | None = None) -> Frame:
         stop = min(self.rows, start + (count or self.rows))
         check_memory(self.path, 16 * (stop - start) * len(indices), "train on part of the rows")
-        is_all = stop - start == self.rows and not self._has_totals
-        rows = "FROM cells WHERE " + ("true" if is_all else f"rowid >= {start} AND rowid < {stop}")
+        rows = "FROM cells"
+        if start or stop < self.rows or self._has_totals:
+            # Set apart, as a filter on `rowid` would slow each of the queries below.
+            part = f"{rows} WHERE rowid >= {start} AND rowid < {stop}"
+            self.database.execute(f"CREATE OR REPLACE TABLE part AS {part}")
+            rows = "FROM part"
         counts = ", ".join(f"count(w{i})" for i in indices)
         has_words = self.database.execute(f"SELECT {counts} {rows}").fetchall()[0]
-        words = {i: self._words(i, rows) for i, n in zip(indices, has_words, strict=True) if n}
+        words = self._words({i for i, n in zip(indices, has_words, strict=True) if n}, rows)
         fields = [as_float(f"n{i}", f"n{i}") for i in set(indices) if self._numeric[i]]
         fields += [f"coalesce(enum_code(w{i}::words{i})::INTEGER, -1) AS w{i}" for i in words]
         # A few columns at a time, so that DuckDB reuses the memory of its copy of each result.
@@ -156,16 +160,20 @@ class Table:
         day_first, month_first = self.database.execute(query).fetchall()[0]
         return "day_first" if day_first else "month_first" if month_first else None
 
-    def _words(self, index: int, rows: str) -> list[str]:
-        self.database.execute(
-            f"CREATE OR REPLACE TYPE words{index} AS ENUM "
-            f"(SELECT DISTINCT w{index} {rows} AND w{index} IS NOT NULL)"
+    def _words(self, indices: Collection[int], rows: str) -> dict[int, list[str]]:
+        """The distinct words of each column, which also become the type that codes them."""
+        if not indices:
+            return {}
+        types = "".join(
+            f"CREATE OR REPLACE TYPE words{i} AS ENUM "
+            f"(SELECT DISTINCT w{i} {rows} WHERE w{i} IS NOT NULL);"
+            for i in indices
         )
-        query = f"SELECT unnest(enum_range(NULL::words{index})) AS word"
-        words: list[str] = self.database.execute(query).fetchnumpy()["word"].tolist()
-        if self.file.newline != "\n":
-            return [word.replace("\n", self.file.newline) for word in words]
-        return words
+        ranges = ", ".join(f"enum_range(NULL::words{i})" for i in indices)
+        found = self.database.execute(f"{types} SELECT {ranges}").fetchall()[0]
+        if (newline := self.file.newline) != "\n":
+            found = tuple([word.replace("\n", newline) for word in words] for words in found)
+        return dict(zip(indices, found, strict=True))
 
     def _check_quotes(self, frame: Frame) -> None:
         """Two stray quotes make one cell of all the rows between them."""
