@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.arrays import write_arrays
-from benchmarks.reporting import command_line, medians, print_header, print_row
+from benchmarks.reporting import command_line, print_header, print_row
 from benchmarks.workloads import Workload, named
 from nirtrain.backends import open_backend
 from nirtrain.config.load import load_config
@@ -21,7 +21,7 @@ from nirtrain.training.arena import Arena
 from nirtrain.training.engine import Engine
 
 HOSTS = (2, 4, 8, 16, 32, 64)
-SHARES = tuple(2**power for power in range(1, 10))
+SHARES = tuple(2**power for power in range(1, 9))
 BATCHES = {
     "128": (128,),
     "1,024": (1024,),
@@ -35,14 +35,13 @@ SPAN = 0.05
 
 @dataclass(frozen=True)
 class Step:
-    seconds: dict[int, float]
-    """For each of `SHARES`: the gradient of that many samples, and the update."""
+    fixed: float
+    """Seconds that a step takes whatever its size: mostly the update, which every host repeats."""
+    per_sample: float
     bytes: int
 
     def compute(self, share: int) -> float:
-        if share > SHARES[-1]:
-            return self.seconds[SHARES[-1]] * share / SHARES[-1]
-        return self.seconds[share]
+        return self.fixed + self.per_sample * share
 
 
 def all_reduce(hosts: int, size: int, latency: float, bandwidth: float) -> float:
@@ -75,10 +74,11 @@ def measure(workload: Workload, options: argparse.Namespace, folder: Path) -> St
     loaded = load_config(workload.config(*write_arrays(workload, options.data, folder), epochs=1))
     engine = new_fit(loaded, load_data(loaded), open_backend("compiled", options.threads)).engine
     engine.begin_epoch(1)
-    timers = {str(share): step_timer(engine, share, workload.samples) for share in SHARES}
-    seconds = dict(zip(SHARES, medians(timers, options.rounds).values(), strict=True))
+    timers = [step_timer(engine, share, workload.samples) for share in SHARES]
+    seconds = np.min([[timer() for timer in timers] for _ in range(options.rounds)], axis=0)
+    per_sample, fixed = np.polyfit(SHARES, seconds, 1, w=1 / seconds)  # by relative error
     floats = Arena(engine.network.slots, engine.backend).size
-    return Step(seconds, floats * engine.backend.dtype.itemsize)
+    return Step(fixed, per_sample, floats * engine.backend.dtype.itemsize)
 
 
 def main() -> None:
@@ -95,12 +95,11 @@ def main() -> None:
     )
     options = parser.parse_args()
     steps = {}
-    shown = SHARES[::2]
-    print_header("Measured", "Bytes per step", *(f"{share} samples" for share in shown))
+    print_header("Measured", "Bytes per step", "Time per step", "And per sample")
     for workload in options.workloads:
         with tempfile.TemporaryDirectory() as scratch:
             step = steps[workload.name] = measure(workload, options, Path(scratch))
-        times = (f"{step.seconds[share] * 1000:.2f} ms" for share in shown)
+        times = (f"{seconds * 1e6:.0f} µs" for seconds in (step.fixed, step.per_sample))
         print_row(workload.name, f"{step.bytes:,}", *times)
     for network in options.networks:
         gigabits, microseconds = map(float, network.split(","))
