@@ -7,12 +7,15 @@ made. A rank that fails answers the next one with FAILED, and all leave the `tog
 
 import atexit
 import os
+import pickle
 import sys
 import time
 import traceback
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import mpi4py
@@ -57,7 +60,9 @@ class MpiRanks(Ranks):
         # A copy, so that a script's own messages cannot mix with these. pkl5 has no 2 GB limit.
         self._world = pkl5.Intracomm(MPI.COMM_WORLD.Dup())
         self.rank, self.size = self._world.rank, self._world.size
-        self.threads = max(cores // self._sharers(), 1)
+        sharers = self._sharers()
+        self.threads = max(cores // sharers, 1)
+        self._crowded = any(self._world.allgather(sharers > cores))
         self._answer, self._answers = bytearray(1), bytearray(self.size)
         self._roll_call: Any = None
         self._dealt = self._ticket = 0
@@ -81,8 +86,15 @@ class MpiRanks(Ranks):
             raise
 
     def gather(self, value: T) -> list[T]:
+        # mpi4py's `allgather` would do, but it cannot be waited for with `_wait`.
+        own, sizes = pickle.dumps(value), array("q", [0] * self.size)
+        own_size = array("q", [len(own)])
         with self._all_ready():
-            return self._world.allgather(value)
+            _wait(self._world.Iallgather(own_size, sizes))
+            joined = memoryview(bytearray(sum(sizes)))
+            _wait(self._world.Iallgatherv(own, (joined, sizes.tolist())))
+        bounds = pairwise(accumulate(sizes, initial=0))
+        return [pickle.loads(joined[start:stop]) for start, stop in bounds]
 
     def from_first(self, compute: Callable[[], T]) -> T:
         value = compute() if self.is_first else None
@@ -91,11 +103,14 @@ class MpiRanks(Ranks):
         return shared
 
     @contextmanager
-    def summing(self, array: Any, times: int) -> Iterator[Callable[[], None]]:
+    def summing(self, values: Any, times: int) -> Iterator[Callable[[], None]]:
         def add_up() -> None:
             nonlocal times
             times -= 1
-            self._world.Allreduce(self._mpi.IN_PLACE, array)
+            if self._crowded:
+                _wait(self._world.Iallreduce(self._mpi.IN_PLACE, values))
+            else:  # libraries tune the blocking form for their networks
+                self._world.Allreduce(self._mpi.IN_PLACE, values)
 
         # One roll call serves for many steps, because a rank that fails goes on adding. The others
         # hear of it at the next roll call, before they can save anything.
@@ -145,11 +160,7 @@ class MpiRanks(Ranks):
         self._roll_call = self._world.Iallgather(self._answer, self._answers)
 
     def _await_answers(self) -> None:
-        """MPI's own wait would burn a core, perhaps one that the awaited rank needs."""
-        started = time.monotonic()
-        while not self._roll_call.Test():
-            waited = time.monotonic() - started
-            time.sleep(0 if waited < SPIN_SECONDS else min(waited / 20, LONGEST_SLEEP))
+        _wait(self._roll_call)
         self._read_answers()
 
     def _read_answers(self) -> None:
@@ -183,6 +194,14 @@ class MpiRanks(Ranks):
             with suppress(KeyboardInterrupt):
                 if not self._mpi.Is_finalized():
                     self._mpi.Finalize()
+
+
+def _wait(request: Any) -> None:
+    """MPI's own wait would burn a core, perhaps one that the awaited rank needs."""
+    started = time.monotonic()
+    while not request.Test():
+        waited = time.monotonic() - started
+        time.sleep(0 if waited < SPIN_SECONDS else min(waited / 20, LONGEST_SLEEP))
 
 
 def _as_exception(failure: _Failure) -> BaseException:

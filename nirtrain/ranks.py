@@ -58,8 +58,8 @@ class Ranks:
         return compute()
 
     @contextmanager
-    def summing(self, array: Any, times: int) -> Iterator[Callable[[], None]]:
-        """Gives a function that sums `array` over the ranks, in place: call it `times` times."""
+    def summing(self, values: Any, times: int) -> Iterator[Callable[[], None]]:
+        """Gives a function that sums `values` over the ranks, in place: call it `times` times."""
         yield lambda: None
 
     def deal(self, items: Sequence[T]) -> Iterator[T]:
