@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from nirtrain.version import __version__
+
 if TYPE_CHECKING:
     from nirtrain.jobs.run import Run, load, train
 
-__version__ = "0.1.0"
-__all__ = ["Run", "load", "train"]
+__all__ = ["Run", "__version__", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:

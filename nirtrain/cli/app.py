@@ -11,13 +11,13 @@ from typing import Annotated
 
 import typer
 
-from nirtrain import __version__
 from nirtrain.cli import commands
 from nirtrain.display.streams import print_message, print_result
 from nirtrain.errors import InputError
 from nirtrain.failures import explained
 from nirtrain.jobs.launch import is_first_on_host, launched_ranks
 from nirtrain.ranks import INDEPENDENT, Ranks
+from nirtrain.version import __version__
 
 SHARED_COMMANDS = {"train", "resume", "eval", "sweep"}
 """Under a launcher, the first rank runs any other command alone."""

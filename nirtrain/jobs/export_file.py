@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 
-from nirtrain import __version__
 from nirtrain.nn.onnx_graph import IR_VERSION, OPSETS, Graph, Node, Port
+from nirtrain.version import __version__
 
 SIGNATURE = ModelProto(ir_version=IR_VERSION, producer_name="nirtrain").SerializeToString()
 """How every file of ours begins."""

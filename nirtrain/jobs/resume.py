@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from nirtrain import __version__
 from nirtrain.backends import open_backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.root import MOST_EPOCHS, Config
@@ -22,6 +21,7 @@ from nirtrain.runs.record import RunRecord
 from nirtrain.runs.tensors import read_tensors
 from nirtrain.runs.writer import Onlooker, RunWriter, locked
 from nirtrain.training.fit import Fit
+from nirtrain.version import __version__
 
 
 def resume(

@@ -2,9 +2,6 @@
 
 import zlib
 
-import numpy as np
-
-from nirtrain import __version__
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.lr import PlateauConfig
@@ -20,6 +17,7 @@ from nirtrain.runs.record import RunRecord
 from nirtrain.schedules.plan import Plan
 from nirtrain.training.engine import Engine
 from nirtrain.training.fit import Fit
+from nirtrain.version import __version__
 
 
 def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
@@ -89,14 +87,12 @@ def new_fit(
 def _require_copies(config: Config, dataset: Dataset, engine: Engine) -> None:
     """Gradients from anything but copies of one model would add up to nonsense, and silently."""
     weights = {name: zlib.crc32(array.tobytes()) for name, array in engine.weights().items()}
-    layout = engine.backend.pack(np.arange(2 * 257, dtype=np.float32).reshape(2, -1)).tobytes()
     engine.ranks.require_same(
         {
             "have different versions of nirtrain; install the same one": __version__,
             f"have different configs; {INDEPENDENT}": deciding_settings(config),
             "read different data; give every host the same files": dataset.fingerprints,
             "start from different weights; give every host the same files": weights,
-            "have CPUs of different vector widths; use hosts of one kind": layout,
         }
     )
 

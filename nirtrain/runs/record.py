@@ -9,11 +9,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
-from nirtrain import __version__
 from nirtrain.config.root import MOST_EPOCHS
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.errors import InputError
 from nirtrain.runs.files import read_limited
+from nirtrain.version import __version__
 
 FORMAT_VERSION = 1
 CHECKSUM_KEY = "preprocessing_sha256"

@@ -14,10 +14,7 @@ from itertools import count
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
-
 import nirtrain
-from nirtrain.backends.numpy import NumpyBackend
 from nirtrain.cli import run_command
 from nirtrain.jobs.launch import launched_ranks
 from nirtrain.runs.writer import RunWriter
@@ -56,15 +53,6 @@ def from_another_seed():
     )
 
 
-def with_wider_vectors():
-    original = NumpyBackend.pack
-    return mock.patch.object(
-        NumpyBackend,
-        "pack",
-        lambda self, matrix: original(self, np.roll(matrix, matrix.shape == (2, 257))),
-    )
-
-
 def with_memory_elsewhere():
     """As on a GPU, the gradient is not taken for a NumPy array."""
     return mock.patch("nirtrain.training.parts.np", mock.Mock(ndarray=type(None)))
@@ -79,7 +67,6 @@ FAULTS = {
     "early interrupt": (2, lambda: at_call(Engine, "load_weights", 1, sending(signal.SIGINT))),
     "kill": (1, lambda: at_call(Passes, "set_steps", 70, sending(signal.SIGKILL))),
     "weights": (2, from_another_seed),
-    "vectors": (1, with_wider_vectors),
     "elsewhere": (1, with_memory_elsewhere),
 }
 

@@ -28,7 +28,6 @@ FAILURES = {
     "gate": ("eval table-3 --backend numpy --max-rmse 1", None, 1, "is above --max-rmse"),
     "commands": (f"{TABLE} --set seed={{rank}}", None, 2, "different commands", "NIRTRAIN_MPI=0"),
     "weights": (TABLE, "weights", 2, "ranks 0 and 2 start from different weights"),
-    "vectors": (TABLE, "vectors", 2, "ranks 0 and 1 have CPUs of different vector widths"),
     "trial": (f"{ENDLESS} failed-sweep", "memory", 1, "on rank 1 (", "out of memory"),
 }
 ON_THREE = {

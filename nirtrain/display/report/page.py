@@ -7,9 +7,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from nirtrain import __version__
 from nirtrain.display import figures
 from nirtrain.display.streams import printable
+from nirtrain.version import __version__
 
 SIGNATURE = b"<!DOCTYPE html>"
 
