@@ -73,7 +73,7 @@ def predict_csv(
                 for column in piece.columns
             ]
             yield csv_text(given, fields, with_header=index == 0)
-            if index % 2:
+            if index % 3 == 2:
                 gc.collect()  # An earlier piece's recorded pass holds its features in a cycle.
 
 

@@ -108,11 +108,8 @@ class Table:
         stop = min(self.rows, start + (count or self.rows))
         check_memory(self.path, 16 * (stop - start) * len(indices), "train on part of the rows")
         rows = "FROM cells"
-        if start or stop < self.rows or self._has_totals:
-            # Set apart, as a filter on `rowid` would slow each of the queries below.
-            part = f"{rows} WHERE rowid >= {start} AND rowid < {stop}"
-            self.database.execute(f"CREATE OR REPLACE TABLE part AS {part}")
-            rows = "FROM part"
+        if start or stop < self.rows or self._has_totals:  # The filter triples a fetch's time.
+            rows = f"FROM ({rows} WHERE rowid >= {start} AND rowid < {stop})"
         counts = ", ".join(f"count(w{i})" for i in indices)
         has_words = self.database.execute(f"SELECT {counts} {rows}").fetchall()[0]
         words = self._words({i for i, n in zip(indices, has_words, strict=True) if n}, rows)
