@@ -5,6 +5,7 @@ import zlib
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.lr import PlateauConfig
+from nirtrain.config.model import ActivationConfig
 from nirtrain.config.root import Config
 from nirtrain.data.dataset import Dataset, load_dataset
 from nirtrain.errors import InputError, Key, SettingError
@@ -68,6 +69,8 @@ def new_fit(
                 key, "needs validation data, and none was held out; raise data.validation"
             )
         engine = Engine(config, preprocessing.problem(), backend, dataset.train, ranks=ranks)
+        if preprocessing.classes is None:
+            _require_unbounded_output(config)
         if from_start and config.model.weights:
             start_from(config.model.weights, engine, preprocessing.classes, progress)
         plan = Plan(
@@ -95,6 +98,17 @@ def _require_copies(config: Config, dataset: Dataset, engine: Engine) -> None:
             "start from different weights; give every host the same files": weights,
         }
     )
+
+
+def _require_unbounded_output(config: Config) -> None:
+    """A last `relu` suits prices elsewhere; here it would never predict one below the mean."""
+    *earlier, last = config.model.layers
+    if isinstance(last, ActivationConfig):
+        raise SettingError(
+            ("model", "layers", len(earlier)),
+            f"a regression's target is standardized to a mean of 0, so a last {last.type} would "
+            "put many of its values out of reach; remove this layer",
+        )
 
 
 def _needs_validation(config: Config) -> Key | None:
