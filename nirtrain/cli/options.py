@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from nirtrain.display.streams import print_message
+from nirtrain.jobs.launch import MOST_THREADS
 
 if TYPE_CHECKING:
     from nirtrain.config.load import LoadedConfig
@@ -33,7 +34,11 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as J
 ThreadsOption = Annotated[
     int | None,
     typer.Option(
-        "--threads", metavar="N", min=1, max=1024, help="Threads; by default, one for each core."
+        "--threads",
+        metavar="N",
+        min=1,
+        max=MOST_THREADS,
+        help="Threads; by default, one for each core.",
     ),
 ]
 BackendOption = Annotated[BackendName, typer.Option("--backend", help="The engine to compute on.")]

@@ -8,6 +8,8 @@ from nirtrain.errors import InputError
 from nirtrain.extras import require_extra
 from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
 
+MOST_THREADS = 1024
+
 # From Open MPI; MPICH and its relatives; and Slurm. A batch script has SLURM_NTASKS even when it
 # runs one process, but only srun sets SLURM_STEP_NUM_TASKS.
 SIZES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"

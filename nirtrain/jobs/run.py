@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from nirtrain.errors import InputError
 from nirtrain.jobs import resume as resuming
 from nirtrain.jobs import train as training
 from nirtrain.jobs.evaluate import choose_samples, score, source_of
-from nirtrain.jobs.launch import launched_ranks
+from nirtrain.jobs.launch import MOST_THREADS, launched_ranks
 from nirtrain.jobs.tensorboard import EventLog
 from nirtrain.jobs.trained import TrainedModel, load_model
 from nirtrain.progress import SILENT, Progress
@@ -116,7 +117,7 @@ class Run:
 def train(
     config: ConfigSource,
     *,
-    overrides: Sequence[str] = (),
+    overrides: str | Sequence[str] = (),
     out: AnyPath | None = None,
     tensorboard: bool = False,
     backend: str = "compiled",
@@ -126,6 +127,8 @@ def train(
 
     Under an MPI launcher every rank must call this, and they train one model.
     """
+    _check_threads(threads)
+    overrides = [overrides] if isinstance(overrides, str) else overrides
     ranks = launched_ranks()
     with ranks.together():
         loaded, progress = load_config(config, overrides), _progress(ranks)
@@ -142,9 +145,18 @@ def train(
 
 def load(folder: AnyPath, *, backend: str = "compiled", threads: int | None = None) -> Run:
     """Open a run folder."""
+    _check_threads(threads)
     found = RunFolder.find(_path(folder))
     found.record()  # a newer format is refused now, not at first use
     return Run(found.path, backend, threads)
+
+
+def _check_threads(threads: int | None) -> None:
+    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
+        raise InputError(
+            f"threads is a whole number from 1 to {MOST_THREADS}, or None for every core, "
+            f"not {threads!r}"
+        )
 
 
 def _progress(ranks: Ranks) -> Progress:

@@ -42,6 +42,10 @@ class RunFolder:
             path = latest_run()
             progress.say(f"Using {path}, the run last trained from this directory.")
         if not (path / RECORD).exists():
+            if inside := sorted(path.glob(f"*/{RECORD}")):
+                raise InputError(f"{path}: holds runs; name one, such as {inside[-1].parent}")
+            if path.is_file() and (path.parent / RECORD).exists():
+                raise InputError(f"{path}: is a file; name the run's folder, {path.parent}")
             problem = f"not a run folder: it has no {RECORD}" if path.exists() else "no such run"
             raise InputError(f"{path}: {problem}; `nirtrain train CONFIG` makes one")
         return cls(path)

@@ -117,7 +117,7 @@ def test_the_python_api_agrees_with_the_commands(cli, write_config, capsys):
     cli("train", write_config(), "--out", "command", *NUMPY, status=0)
     expected = cli("eval", "--json", *NUMPY).lines[0]
     config = nirtrain.load("command").config.model_dump(mode="json", exclude_none=True)
-    run = nirtrain.train(config, overrides=["epochs=2"], backend="numpy")
+    run = nirtrain.train(config, overrides="epochs=2", backend="numpy")
     assert run.evaluate()["epoch"] == 2
     assert run.resume(epochs=3).evaluate() == expected | {"run": str(run.folder)}
     assert [line["epoch"] for line in run.history] == [1, 2, 3]
@@ -128,6 +128,26 @@ def test_the_python_api_agrees_with_the_commands(cli, write_config, capsys):
     assert capsys.readouterr() == ("", "")
     with pytest.raises(InputError, match="two arrays"):
         run.evaluate(x)
+
+
+@pytest.mark.parametrize("threads", [-1, 0, 1.5, 5000])
+def test_the_python_api_refuses_odd_thread_counts(cli, write_config, threads):
+    for function in nirtrain.train, nirtrain.load:
+        with pytest.raises(InputError, match="threads is a whole number"):
+            function(write_config(), threads=threads)
+
+
+def test_a_path_beside_a_run_points_to_the_run(cli, write_config):
+    cli("train", write_config(epochs=1), *NUMPY, status=0)
+    assert "such as runs/small-1" in cli("eval", "runs", status=2).err
+    assert "folder, runs/small-1" in cli("eval", "runs/small-1/model.safetensors", status=2).err
+
+
+@pytest.mark.parametrize("last", ["relu", "sigmoid", "tanh", "gelu"])
+def test_a_regression_cannot_end_in_a_bounded_activation(cli, write_config, last):
+    np.savez("values.npz", x=np.eye(30), y=np.arange(30) * 1000.5)
+    config = write_config({"train": "values.npz", "test": None}, model={"layers": ["dense", last]})
+    assert "model.layers.1: a regression's target" in cli("train", config, *NUMPY, status=2).err
 
 
 def test_a_missing_extra_gets_an_install_hint():
