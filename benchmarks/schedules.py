@@ -22,6 +22,12 @@ def adaptive(optimizer: str) -> tuple[Settings, Settings]:
     return usual, usual | {"minibatch": {"size": 32, "schedule": "adaptive"}}
 
 
+def adaptive_cosine(optimizer: str) -> tuple[Settings, Settings]:
+    lr = {"base": {"sgd": 0.02, "adam": 0.002}[optimizer], "schedule": "cosine"}
+    usual, grown = adaptive(optimizer)
+    return usual | {"lr": lr}, grown | {"lr": lr}
+
+
 def last_batch(optimizer: str) -> tuple[Settings, Settings]:
     """54,000 samples make 42 steps either way, with a last batch of 1,274 or of 3."""
     usual = {"epochs": 5, "lr": {"sgd": 0.1, "adam": 0.004}[optimizer], "minibatch": 1286}
@@ -38,6 +44,7 @@ FASHION = ["fashion-mlp", "fashion-cnn"]
 COMPARISONS = {
     "replace-decay": (replace_decay, FASHION),
     "adaptive": (adaptive, [*FASHION, "adult"]),
+    "adaptive-cosine": (adaptive_cosine, [*FASHION, "adult"]),
     "last-batch": (last_batch, ["fashion-mlp"]),
     "measuring": (measuring, [*FASHION, "adult"]),
 }
