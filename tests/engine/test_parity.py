@@ -153,6 +153,12 @@ def test_steps(optimizer, micro):
     assert distance(weights[1], weights[0]) < 1e-5
 
 
+@pytest.mark.parametrize("shape", [(5, 4, 1), (9, 37, 1), (8, 16, 2), (6, 11, 3), (4, 4, 19)])
+def test_augmentation(shape):
+    augment = {"augment": {"flip": True, "shift": 3, "cutout": 3}}
+    assert_matches_oracle(["dense"], shape, 60, data=augment)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "float32", "float64"])
 def test_inputs_of_any_type(dtype):
     assert_matches_oracle(["dense"], (3, 7, 1), 6, dtype=dtype)

@@ -21,7 +21,6 @@ def _pointer_to(element: Any) -> Any:
 
 
 floats = _pointer_to(types.float32)
-ints = _pointer_to(types.int32)
 longs = _pointer_to(types.int64)
 
 

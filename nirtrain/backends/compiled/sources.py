@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nirtrain.backends.base import Images, Matrix, Recorder
 from nirtrain.backends.compiled.driver import POSITION, REPEAT
-from nirtrain.backends.compiled.kernels import scalar
+from nirtrain.backends.compiled.kernels.augment import augment
 from nirtrain.backends.compiled.kernels.elementwise import (
     uniform_kernel,
 )
@@ -59,8 +59,7 @@ class SourceRecorder(Recorder):
             new_view(self.samples, shape, pitch, keeps_zeros=True),
             existing(images.moves).by(5, POSITION),
         )
-        job.call(scalar.augment, ITEMS, moves, x.ref, moved.ref, x.stride, *shape, images.cutout)
-        job.cost += 4 * size
+        augment(job, x, moves, images.cutout, moved)
         return replace(moved, density=x.density)
 
     def take(self, values: Array) -> View:
