@@ -19,8 +19,9 @@ from nirtrain.jobs.sweep_workers import run_in_workers
 from nirtrain.progress import SILENT, Advance, Progress
 from nirtrain.ranks import ALONE, Ranks
 
-# Starting workers takes about a second, and each holds a copy of the data.
-WORTH_WORKERS_SECONDS = 4.0
+# Starting workers takes over a second, and a second worker gains little over a second thread.
+WORTH_WORKERS_SECONDS = 20.0
+MOST_IDLE_SHARE = 0.1
 MOST_COPIED_BYTES = 2**31
 
 
@@ -114,7 +115,8 @@ def _run(trials: list[Trial], dataset: Dataset, backend: Backend, advance: Advan
         left = len(trials) - done
         workers = min(threads, left, MOST_COPIED_BYTES // size)
         expected = (time.monotonic() - started) / done * left if done else 0
-        if workers > 1 and expected > WORTH_WORKERS_SECONDS:
+        pays = workers > 1 and expected * (workers - 1) > WORTH_WORKERS_SECONDS
+        if pays and -left % workers <= MOST_IDLE_SHARE * left:  # idle places in the last round
             each = threads // workers
             run_in_workers(trials[done:], dataset, backend.name, workers, each, advance)
             return

@@ -83,7 +83,7 @@ def test_an_interrupted_sweep_carries_on(sweep, monkeypatch):
 
 
 def test_workers_give_the_same_runs(sweep, monkeypatch):
-    grid = "--set", "optimizer=sgd", "--vary", "lr=0.1,0.2,1e30,0.3", "--json"
+    grid = "--set", "optimizer=sgd", "--vary", "lr=0.1,0.2,0.3,1e30,0.4", "--json"
     (alone,) = sweep(*grid, "--out", "alone").lines
     handed, run_in_workers = [], sweeping.run_in_workers
     monkeypatch.setattr(
@@ -92,7 +92,7 @@ def test_workers_give_the_same_runs(sweep, monkeypatch):
     monkeypatch.setattr(sweeping, "WORTH_WORKERS_SECONDS", 0)
     monkeypatch.setattr(NumpyBackend, "threads", 2)
     assert sweep(*grid).lines[0]["rows"] == alone["rows"]
-    assert len(handed) == 3
+    assert len(handed) == 4
     assert models() == models(Path("alone"))
 
 
