@@ -50,7 +50,9 @@ def read_class_folders(
     for root in roots:
         folder = _split_folder(root, split)
         if loose := pictures(folder, deep=False):
-            notes.append(f"{folder.name}: left out {len(loose):,} pictures in no class folder")
+            notes.append(f"{folder.name}: left out {_counted(loose)} in no class folder")
+        if split == "train" and folder != root:
+            notes += _unused_folders(root)
         for class_folder in subfolders(folder):
             if found := pictures(class_folder):
                 name = os.fsencode(class_folder.name).decode(errors="replace")
@@ -66,6 +68,21 @@ def read_class_folders(
     return Frame(str(roots[0]), [labels], paths.__getitem__, notes=notes), labels, inputs
 
 
+def _unused_folders(root: Path) -> list[str]:
+    """A note for each folder of pictures beside the splits, such as an unlabelled `test/`."""
+    used = {root / path.relative_to(root).parts[0] for path in split_folders(root).values()}
+    return [
+        f"{root.name}: left out {_counted(found)} in {folder.name}/, which is not a split with "
+        "class folders"
+        for folder in subfolders(root)
+        if folder not in used and (found := pictures(folder))
+    ]
+
+
+def _counted(paths: Sequence[str]) -> str:
+    return f"{len(paths):,} picture{'s' * (len(paths) > 1)}"
+
+
 def _split_folder(root: Path, split: Split) -> Path:
     if not root.is_dir():
         raise _no_classes(root)
@@ -77,7 +94,8 @@ def _split_folder(root: Path, split: Split) -> Path:
 def _no_classes(root: Path) -> InputError:
     return InputError(
         f"{root}: found no class folders with pictures; give a folder laid out like cat/1.jpg, "
-        "dog/2.jpg, or use `nirtrain predict` for pictures that have no labels"
+        "dog/2.jpg. `nirtrain init` finds the array files in a folder, and `nirtrain predict` "
+        "takes pictures that have no labels"
     )
 
 

@@ -62,7 +62,28 @@ def split_folders(folder: Path) -> dict[Split, Path]:
         for name in names
         if name in by_name
     }
+    if "train" not in found:
+        found = _affixed_splits(by_name) or found
+    found = {split: _unwrapped(path) for split, path in found.items()}
     # Beside "bus", a folder of pictures called "train" is a class; beside "test" alone it is not.
     if len(found) == len(by_name) > 1 and "train" in found and not subfolders(found["train"]):
         return {"train": found["train"]}
     return {split: path for split, path in found.items() if subfolders(path)}
+
+
+def _affixed_splits(by_name: dict[str, Path]) -> dict[Split, Path]:
+    """Names like `seg_train` and `seg_test`, which differ only in the word for the split."""
+    families: dict[tuple[str, str], dict[Split, Path]] = {}
+    for name, path in by_name.items():
+        for split, words in SPLIT_NAMES.items():
+            for word in words:
+                before, held, after = name.partition(word)
+                if held:
+                    families.setdefault((before, after), {})[split] = path
+    return next((found for found in families.values() if "train" in found and len(found) > 1), {})
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Unpacking an archive often gives `train/train/`."""
+    inner = folder / folder.name
+    return inner if subfolders(folder) == [inner] and subfolders(inner) else folder

@@ -103,3 +103,31 @@ def test_a_photo_is_turned_upright_and_centre_cropped(load, folder, format):
 def test_a_bad_picture_is_named(refusal, folder, name, content, expected):
     message = refusal(folder({"a/1.png": RED, f"b/{name}": content}))
     assert name in message and expected in message
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("training_set", "test_set"),
+        ("TrainSet", "TestSet"),
+    ],
+)
+def test_splits_may_share_a_prefix_or_a_suffix(load, folder, splits):
+    names = [
+        f"{s}/{c}/{i}.png"
+        for s, n in zip(splits, (3, 1), strict=True)
+        for c in "ab"
+        for i in range(n)
+    ]
+    dataset = load(folder(dict.fromkeys([*names, "new/1.png"], RED)), validation=0)
+    assert dataset.preprocessing.classes == ["a", "b"]
+    assert (len(dataset.train), len(dataset.test)) == (6, 2)
+    [note] = dataset.notes
+    assert "left out 1 picture in new/" in note
+
+
+def test_classes_that_only_hold_a_splits_word_stay_classes(load, folder):
+    names = "freight_train/old/1.png", "contest/old/1.png", "bus/old/1.png"
+    dataset = load(folder(dict.fromkeys(names, RED)))
+    assert dataset.preprocessing.classes == ["bus", "contest", "freight_train"]
