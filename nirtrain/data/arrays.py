@@ -162,6 +162,15 @@ def check_augment(config: DataConfig, inputs: Inputs) -> None:
             )
 
 
+def as_array(data: Any, where: str) -> NDArray[Any]:
+    """From whatever Python code passed: lists, or a data frame's column of text."""
+    try:
+        array = np.asarray(data)
+        return np.array(array.tolist()) if array.dtype == object else array
+    except ValueError:
+        raise InputError(f"{where}: the samples differ in shape; give them all alike") from None
+
+
 def as_labels(array: NDArray[Any], where: str) -> tuple[Column, bool]:
     """One label a sample, and whether the array's type says that they are classes."""
     if array.ndim == 2 and array.shape[1] == 1:

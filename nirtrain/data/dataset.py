@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import ArrayPair, DataConfig, Source
 from nirtrain.data import target as targets
-from nirtrain.data.arrays import check_augment, fit_inputs
+from nirtrain.data.arrays import as_array, as_labels, check_augment, fit_inputs
 from nirtrain.data.listing import Split
 from nirtrain.data.preprocessing import Inputs, Preprocessing, Target
 from nirtrain.data.published import fetch_command
 from nirtrain.data.samples import Samples
-from nirtrain.data.sources import Labelled, check_suits, from_arrays, own_splits, read_source
+from nirtrain.data.sources import Labelled, from_arrays, own_splits, paired, read_source
 from nirtrain.data.split import hold_out
 from nirtrain.data.statistics import fingerprint
+from nirtrain.data.unlabelled import Unlabelled
 from nirtrain.errors import Key, SettingError
 from nirtrain.progress import SILENT, Progress
 
@@ -123,11 +124,17 @@ def load_labelled(
 
 
 def labelled_arrays(
-    inputs: NDArray[Any], labels: NDArray[Any], config: DataConfig, preprocessing: Preprocessing
+    inputs: Any, labels: Any, config: DataConfig, preprocessing: Preprocessing
 ) -> Samples:
-    """As `load_labelled`, for arrays in memory."""
-    check_suits("array", "inputs", preprocessing)
-    read = from_arrays(inputs, labels, "inputs", "labels", config, preprocessing)
+    """As `load_labelled`, for data in memory; a table's model takes what `predict` takes."""
+    labels = as_array(labels, "labels")
+    if not preprocessing.table:
+        inputs = as_array(inputs, "inputs")
+        read = from_arrays(inputs, labels, "inputs", "labels", config, preprocessing)
+    else:
+        pieces = Unlabelled(preprocessing, config, SILENT).from_memory(inputs)
+        features = np.concatenate([piece.samples.inputs for piece in pieces])
+        read = paired(features, *as_labels(labels, "labels"), "inputs", "labels")
     return _prepare(read, config, preprocessing, [])
 
 
@@ -186,7 +193,10 @@ def _split(
     task = known.task if known else config.task
     task = task or ("classification" if read.are_classes else targets.infer_task(frame, labels))
     if task == "classification":
-        target = known or targets.fit_classes(frame, labels, exact=read.inputs is not None)
+        exact = read.inputs is not None
+        # Whole numbers that seldom recur are prices or counts, unless the config says otherwise.
+        trusted = exact and (config.task is not None or not labels.has_numbers)
+        target = known or targets.fit_classes(frame, labels, exact, must_recur=not trusted)
         encoded = targets.encode_targets(frame, labels, target, notes)
         return target, encoded, *hold_out(encoded, share, config.split_seed)
     targets.check_values(frame, labels)

@@ -130,15 +130,22 @@ def from_arrays(
 ) -> Labelled:
     column, are_classes = as_labels(labels, labels_name)
     inputs, channels_first = as_samples(inputs, inputs_name, config, known)
+    read = paired(inputs, column, are_classes, inputs_name, labels_name)
+    if known:
+        check_scale(inputs, inputs_name, known)
+    return replace(read, channels_first=channels_first)
+
+
+def paired(
+    inputs: NDArray[Any], column: Column, are_classes: bool, inputs_name: str, labels_name: str
+) -> Labelled:
     if len(inputs) != len(column):
         raise InputError(
             f"{inputs_name} holds {len(inputs):,} samples, but {labels_name} holds "
             f"{len(column):,} labels; check that the two belong together"
         )
-    if known:
-        check_scale(inputs, inputs_name, known)
     frame = Frame(labels_name, [column], lambda row: f"{labels_name}, index {row}")
-    return Labelled(frame, column, inputs, are_classes, channels_first)
+    return Labelled(frame, column, inputs, are_classes)
 
 
 def _from_npz(

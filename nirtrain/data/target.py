@@ -74,15 +74,18 @@ def match_spellings(words: Sequence[str], values: Sequence[str]) -> list[int]:
     return [exact.get(word, exact.get(word.strip(), folded.get(fold(word), -1))) for word in words]
 
 
-def fit_classes(frame: Frame, column: Column, exact: bool) -> Target:
+def fit_classes(frame: Frame, column: Column, exact: bool, must_recur: bool) -> Target:
     """`exact` keeps every spelling apart, as folder names and array labels must be."""
     column = column.spelt()
     found = np.count_nonzero(column.counts())
-    if found > MOST_CLASSES or (not exact and found > max(100, len(column) // 2)):
+    if found > MOST_CLASSES or (must_recur and found > max(100, len(column) // 2)):
+        advice = "check data.target, or set data.task to regression"
+        if exact and found <= MOST_CLASSES:
+            advice = "set data.task to regression, or to classification if they are classes"
         raise InputError(
             f'{frame.origin}: "{column.name}" has {found:,} different values in {len(column):,} '
             f"samples, too many for classes (at most {MOST_CLASSES:,}, most of them recurring); "
-            "check data.target, or set data.task to regression"
+            f"{advice}"
         )
     names = [column.words[codes[0]] for codes in group_spellings(column, exact).values()]
     if len(names) < 2:

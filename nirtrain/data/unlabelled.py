@@ -1,8 +1,6 @@
 """Data to predict on, prepared as in training, a bounded piece at a time."""
 
-import csv
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +11,7 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data import binary
-from nirtrain.data.arrays import as_samples, check_scale
+from nirtrain.data.arrays import as_array, as_samples, check_scale
 from nirtrain.data.cells import Column
 from nirtrain.data.listing import pictures
 from nirtrain.data.preprocessing import Preprocessing
@@ -57,20 +55,13 @@ class Unlabelled:
         return self._array(array, str(path))
 
     def from_memory(self, data: Any) -> Iterator[Piece]:
-        """An array; or for a table's model, rows of raw cells or a data frame."""
+        """An array; or for a table's model, raw cells by row or by column."""
         if not self.known.table:
-            yield from self._array(np.asarray(data), "inputs")
+            yield from self._array(as_array(data, "inputs"), "inputs")
             return
-        with tempfile.TemporaryDirectory(prefix="nirtrain-") as scratch:
-            path = Path(scratch, "inputs")
-            named = hasattr(data, "columns")
-            with path.open("w", encoding="utf-8", newline="") as file:
-                writer = csv.writer(file)
-                writer.writerows([data.columns] if named else [])
-                rows = np.atleast_2d(np.asarray(data, object))
-                writer.writerows(np.where(np.equal(rows, np.array(None)), "?", rows).tolist())
-            update = {"delimiter": ",", "decimal": ".", "encoding": "utf-8", "header": named}
-            config = self.config.model_copy(update=update)
+        from nirtrain.data.tables.memory import as_file
+
+        with as_file(data, self.config) as (path, config):
             yield from Unlabelled(self.known, config, self.progress, forced=True)._table(path)
 
     @property
@@ -113,7 +104,7 @@ class Unlabelled:
             indices, spelt, _ = matching.model_columns(table, self.known)
             kept = [matching.option_column(table, key, "--keep") for key in self.keep]
             table.limit_memory()
-            table.load([*indices, *kept], spelt | set(kept))
+            table.load([*indices, *kept], spelt | set(kept), keep_blank=True)
             for note in table.notes:
                 self.progress.say(note)
             stated = self.config.date_order if self.forced else None

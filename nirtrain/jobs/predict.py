@@ -21,6 +21,10 @@ from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
 
 READING_KEYS = ("delimiter", "header", "decimal", "date_order", "encoding", "sheet")
+OTHER_FORMATS = {
+    *(".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".npy", ".npz", ".json", ".gz", ".zip"),
+    *(".yaml", ".yml", ".safetensors", ".onnx"),
+}
 
 
 def predict_values(model: TrainedModel, data: Any, probabilities: bool = False) -> NDArray[Any]:
@@ -85,6 +89,8 @@ def check_destination(model: TrainedModel, path: Path, out: Path) -> None:
         raise InputError(f"--out {out} would overwrite the data or the run; name another file")
     if out.is_dir():
         raise InputError(f"--out {out} is a folder; name a file")
+    if out.suffix.lower() in OTHER_FORMATS:
+        raise InputError(f"--out {out}: predictions are CSV; name {out.with_suffix('.csv')}")
 
 
 def _infer(model: TrainedModel, piece: Piece) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -2,13 +2,12 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nirtrain.backends import open_backend
@@ -29,6 +28,7 @@ from nirtrain.training.metrics import Scores
 from nirtrain.training.state import EpochLine
 
 AnyPath = str | os.PathLike[str]
+Data = AnyPath | ArrayLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 class LoggedProgress(Progress):
@@ -67,7 +67,7 @@ class Run:
         return self._files.history()
 
     def evaluate(
-        self, data: AnyPath | ArrayLike | None = None, labels: AnyPath | ArrayLike | None = None
+        self, data: Data | None = None, labels: AnyPath | ArrayLike | None = None
     ) -> Scores:
         """What `nirtrain eval --json` prints: on the run's own data, on files, or on two arrays."""
         model, progress = self._model, LoggedProgress()
@@ -78,12 +78,10 @@ class Run:
             return score(model, *choose_samples(model, source, progress))
         if any(part is None or isinstance(part, str | os.PathLike) for part in (data, labels)):
             raise InputError("evaluate takes one path, two paths, or two arrays: inputs and labels")
-        arrays = np.asarray(data), np.asarray(labels)
-        return score(
-            model, "given", labelled_arrays(*arrays, model.config.data, model.preprocessing)
-        )
+        samples = labelled_arrays(data, labels, model.config.data, model.preprocessing)
+        return score(model, "given", samples)
 
-    def predict(self, data: AnyPath | ArrayLike, probabilities: bool = False) -> NDArray[Any]:
+    def predict(self, data: Data, probabilities: bool = False) -> NDArray[Any]:
         """A class or a value for each sample; or a row of probabilities, ordered as `classes`."""
         from nirtrain.jobs.predict import predict_values
 

@@ -196,3 +196,10 @@ def test_a_missing_published_file_names_its_fetch(refusal, tmp_path, monkeypatch
 def test_augmentation_needs_images(refusal, pair):
     assert "only to images" in refusal(pair(PIXELS.reshape(30, -1)), augment={"flip": True})
     assert "data.augment.shift" in refusal(pair(), augment={"shift": 5})
+
+
+def test_whole_numbers_that_seldom_recur_need_a_task(load, refusal, tmp_path):
+    np.savez(path := tmp_path / "prices.npz", x=np.eye(150), y=np.arange(150) * 1000)
+    assert "set data.task to regression" in refusal(path)
+    assert load(path, task="regression").preprocessing.classes is None
+    assert len(load(path, task="classification").preprocessing.classes) == 150

@@ -8,6 +8,7 @@ from PIL import Image
 
 import nirtrain
 from nirtrain.data import unlabelled
+from nirtrain.errors import InputError
 
 
 def rows(result):
@@ -140,3 +141,53 @@ def test_arrays_and_pictures_agree(train, tmp_path, top):
     np.save(tmp_path / "other.npy", pixels / 255 if top == 255 else pixels)
     assert "the training data ran from" in predict("other.npy", status=2).err
     assert "the model takes images" in predict("run.yaml", status=2).err
+
+
+@pytest.fixture
+def graded(train, write):
+    grades = "good", "poor", "average"
+    body = "".join(f"{grades[i % 3]},{i % 7},{'xyz'[i % 3]}\n" for i in range(60))
+    return train({"train": write("grade,size,kind\n" + body).name, "target": "kind"})
+
+
+def test_a_row_of_blank_cells_keeps_its_place(graded, write):
+    def kept(body):
+        return [
+            row[0]
+            for row in rows(graded(write(f"grade,size\n{body}", "new.csv"), "--keep=size"))[1:]
+        ]
+
+    assert kept(",\ngood,1\n,\n\npoor,2\n,\n,\n") == ["", "1", "", "2"]
+    assert kept("good,1\npoor,2\n,\nTotal,3\n,\n") == ["1", "2"]
+    assert kept("good,1\npoor,2\naverage,3\n") == ["1", "2", "3"]
+    bad = write("grade,size\n,\ngood,1\n,\npoor,big\ngood,2\n", "bad.csv")
+    assert 'bad.csv:5: "big"' in graded(bad, status=2).err
+    assert "no rows" in graded(write("grade,size\n,\n", "none.csv"), status=2).err
+
+
+def test_predictions_do_not_take_another_formats_name(graded, write):
+    workbook = write("precious", "book.xlsx")
+    assert "name book.csv" in graded("table.csv", "--out=book.xlsx", status=2).err
+    assert workbook.read_text() == "precious"
+
+
+def test_a_table_in_python_may_be_rows_or_columns(graded, write):
+    run = nirtrain.load("run", backend="numpy")
+    path = write("grade,size,kind\ngood,1,x\npoor,?,z\n?,?,y\n", "new.csv")
+    for data in (
+        [["good", 1], ["poor", np.nan], ["", None]],
+        [{"size": 1, "Grade": "good"}, {"Grade": "poor"}, {}],
+        {"size": np.array([1, np.nan, np.nan]), "grade": ["good", "poor", None]},
+        np.array([(1, "good"), (np.nan, "poor"), (np.nan, "")], [("size", "f8"), ("grade", "U4")]),
+    ):
+        assert np.array_equal(run.predict(data, True), run.predict(path, True))
+        assert run.evaluate(data, np.array(list("xzy"), object)) == run.evaluate(path)
+    assert run.predict({"grade": "poor", "size": 2}).tolist() == ["y"]
+    for data, problem in (
+        ({"size": 1}, 'has no column "grade"'),
+        ([["good", 1], ["poor"]], "the model takes a table"),
+        ({"size": [1, 2], "grade": ["good"]}, "the columns differ"),
+        ([], "holds no rows"),
+    ):
+        with pytest.raises(InputError, match=f"^inputs: {problem}"):
+            run.predict(data)

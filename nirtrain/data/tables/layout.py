@@ -36,12 +36,14 @@ class Record:
 
 @dataclass(frozen=True)
 class Expectation:
-    """What is known of the header beforehand."""
+    """What is known of the table beforehand."""
 
     names: Sequence[str]
     header: bool | None
     forced: bool
     usually_named: bool = True
+    categories: frozenset[str] = frozenset()
+    """Folded values from training: a last row that starts with one is no row of totals."""
 
 
 @dataclass(frozen=True)

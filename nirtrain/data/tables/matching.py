@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nirtrain.config.data import DataConfig
-from nirtrain.data.cells import Column, Frame
+from nirtrain.data.cells import Column, Frame, fold
 from nirtrain.data.preprocessing import Preprocessing, TableEncoding
 from nirtrain.data.tables.layout import Expectation, name_key
 from nirtrain.data.tables.reader import Table, open_table
@@ -65,7 +65,8 @@ def expectation(config: DataConfig, known: TableEncoding | None, forced: bool) -
         names = [key for key in [config.target] if isinstance(key, str)]
         return Expectation(names, config.header, forced)
     names = known.names if known.named else []
-    return Expectation(names, config.header, forced, usually_named=known.named)
+    values = (v for column in known.columns if column.type == "category" for v in column.values)
+    return Expectation(names, config.header, forced, known.named, frozenset(map(fold, values)))
 
 
 def line_up(

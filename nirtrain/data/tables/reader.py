@@ -4,10 +4,12 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig, DateOrder
 from nirtrain.data.cells import ALWAYS_GAPS, GAPS, Column, Frame, fold
@@ -30,7 +32,7 @@ def open_table(path: Path, config: DataConfig, expected: Expectation) -> Iterato
             connect(temp_directory=scratch) as database,
         ):
             file = open_format(path, database, Path(scratch), config, expected)
-            yield Table(path, file, database, config.decimal, expected.forced)
+            yield Table(path, file, database, config.decimal, expected)
     except SqlError as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path}: cannot be read as a table: {cause}") from None
@@ -40,7 +42,12 @@ class Table:
     """An open table: look at `names` and `sample`, `load` the cells, then take a `frame`."""
 
     def __init__(
-        self, path: Path, file: Format, database: Connection, decimal: str | None, forced: bool
+        self,
+        path: Path,
+        file: Format,
+        database: Connection,
+        decimal: str | None,
+        expected: Expectation,
     ) -> None:
         self.path = path
         self.file = file
@@ -51,9 +58,13 @@ class Table:
             name: [row[index] for row in file.layout.sample]
             for index, name in enumerate(self.names)
         }
-        self.notations = choose_notations(self.sample, str(path), file.delimiter, decimal, forced)
+        self.notations = choose_notations(
+            self.sample, str(path), file.delimiter, decimal, expected.forced
+        )
         self.rows = 0
-        self._has_totals = False
+        self._stored = 0
+        self._blank: NDArray[np.int64] = np.empty(0, np.int64)
+        self._totals = TOTALS - expected.categories
         self._numeric: dict[int, bool] = {}
 
     def limit_memory(self) -> None:
@@ -61,8 +72,14 @@ class Table:
         megabytes = 128 + 2 * len(self.names)
         self.database.execute(f"SET threads = 2; SET memory_limit = '{megabytes}MB'")
 
-    def load(self, wanted: Collection[int], spelt: Collection[int]) -> None:
-        """Read the wanted columns, keeping the spelling of every cell in those that are `spelt`."""
+    def load(
+        self, wanted: Collection[int], spelt: Collection[int], keep_blank: bool = False
+    ) -> None:
+        """Read the wanted columns, keeping the spelling of every cell in those that are `spelt`.
+
+        With `keep_blank`, rows of blank cells above the last filled row stay, so that results
+        line up with the file.
+        """
         self._numeric = {
             index: self.notations[index].numeric and index not in spelt
             for index in sorted({0, *wanted})
@@ -78,26 +95,38 @@ class Table:
             else:
                 kept.append(f"{word} AS w{i}")
         rows = self.file.relation
-        if not isinstance(self.file, Parquet):
-            cells = ", ".join(f"nullif(trim(c{i}), '')" for i in range(len(self.names)))
+        cells = ", ".join(f"nullif(trim(c{i}), '')" for i in range(len(self.names)))
+        is_text = not isinstance(self.file, Parquet)
+        if is_text and keep_blank:
+            kept.append(f"coalesce({cells}) IS NULL AS blank")
+        elif is_text:
             rows += f" WHERE coalesce({cells}) IS NOT NULL"
         created = self.database.execute(
             f"CREATE TABLE cells AS SELECT {', '.join(kept)} "
             f"FROM (SELECT {', '.join(casts)} FROM {rows})"
         )
-        self.rows = created.fetchall()[0][0]
+        self._stored = created.fetchall()[0][0]
         self.file.check_read(self.database)
+        if is_text and keep_blank:
+            blank = self.database.sql("SELECT rowid AS n FROM cells WHERE blank ORDER BY n")
+            self._blank = np.asarray(blank.fetchnumpy()["n"], np.int64)
+        self._end_before(self._stored)
         if not self.rows:
             raise InputError(f"{self.path}: the table has column names but no rows")
         self._drop_totals()
 
+    def _end_before(self, stop: int) -> None:
+        """End the table at the last filled row above `stop`."""
+        blank = self._blank[self._blank < stop]
+        self.rows = stop - int(np.count_nonzero(blank == np.arange(stop - len(blank), stop)))
+
     def _drop_totals(self) -> None:
         last = f"SELECT w0 FROM cells WHERE rowid = {self.rows - 1}"
         word = self.database.execute(last).fetchall()[0][0] or ""
-        if fold(word).rstrip(":") in TOTALS and self.rows > 2:
+        if fold(word).rstrip(":") in self._totals and self.rows > 2:
             alike = f"SELECT w0 FROM cells WHERE w0 = {literal(word)} LIMIT 2"
             if len(self.database.execute(alike).fetchall()) == 1:
-                self.rows, self._has_totals = self.rows - 1, True
+                self._end_before(self.rows - 1)
                 self.file.notes.append(f'left out the last row, "{word.strip()}"')
 
     @property
@@ -108,7 +137,7 @@ class Table:
         stop = min(self.rows, start + (count or self.rows))
         check_memory(self.path, 16 * (stop - start) * len(indices), "train on part of the rows")
         rows = "FROM cells"
-        if start or stop < self.rows or self._has_totals:  # The filter triples a fetch's time.
+        if start or stop < self._stored:  # The filter triples a fetch's time.
             rows = f"FROM ({rows} WHERE rowid >= {start} AND rowid < {stop})"
         counts = ", ".join(f"count(w{i})" for i in indices)
         has_words = self.database.execute(f"SELECT {counts} {rows}").fetchall()[0]
@@ -135,7 +164,7 @@ class Table:
                     numbers = np.where(column.codes < 0, arrays[f"n{i}"], column.numbers)
                     column = replace(column, numbers=numbers)
             columns.append(replace(column, unit=notation.unit))
-        locate = self.file.locate
+        locate = partial(_locate, self.file, self._blank)
         frame = Frame(
             str(self.path),
             columns,
@@ -187,6 +216,11 @@ class Table:
                         column.first_row([code]),
                         "runs on into the rows below; close the quote, or write it twice",
                     )
+
+
+def _locate(file: Format, blank: NDArray[np.int64], row: int) -> str:
+    """The file counts only the rows that are not blank."""
+    return file.locate(row - int(np.searchsorted(blank, row)))
 
 
 def _gap_words(columns: Sequence[Column]) -> frozenset[str]:
