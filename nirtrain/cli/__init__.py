@@ -5,9 +5,10 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any, NoReturn
 
-from nirtrain.signals import Stop
+from nirtrain.signals import Stop, put_off
 
 STOP_STATUSES = {"SIGINT": 130, "SIGTERM": 143, "SIGHUP": 143}
 
@@ -21,7 +22,7 @@ def main() -> NoReturn:
     try:
         status = run_command(sys.argv[1:])
     except BaseException:
-        # Raised inside an import or a compiler, a stop can come out as any other error.
+        # Raised inside an import, a stop can come out as any other error.
         if not stopping.received:
             raise
     stopping.too_late = True
@@ -48,10 +49,11 @@ class _Stopping:
             if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._stop)
 
-    def _stop(self, number: int, _: object) -> None:
+    def _stop(self, number: int, frame: FrameType | None) -> None:
         if not self.too_late:
             self.received = self.received or signal.Signals(number)
-            raise Stop
+            if not put_off(number, frame):
+                raise Stop
 
     def _swallowed(self, unraisable: Any) -> None:
         """Python drops an exception in a callback or a finalizer, so send the stop again."""

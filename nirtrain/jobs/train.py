@@ -126,7 +126,7 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
                 f"{error}; what was saved is whole, so put that right and {advice}"
             ) from None
         except BaseException:
-            # Raised inside the compiler, a KeyboardInterrupt can come out as any other error.
+            # Raised inside an import, a KeyboardInterrupt can come out as any other error.
             if not signals.cut_short:
                 raise
             progress.say(f"Stopped; {advice}")
