@@ -10,16 +10,18 @@ import pytest
 
 from nirtrain.backends import open_backend, special
 from nirtrain.backends.base import Matrix
-from nirtrain.backends.compiled import compiler
+from nirtrain.backends.compiled import compiler, loader
 from nirtrain.backends.compiled.driver import CompiledProgram
 from nirtrain.backends.window import Window
 from nirtrain.nn import activation
 from tests.engine.models import dense, engine
 
 SHUFFLE = """
+import sys
 import numpy as np
 from nirtrain.backends import open_backend
 print(open_backend("compiled", notify=print).shuffled(np.arange(3), np.zeros(3, np.int64)))
+print("numba" in sys.modules)
 """
 
 
@@ -31,14 +33,19 @@ def test_the_cache_is_shared_reused_and_mended(tmp_path):
 
     def compiles(process):
         printed = process.communicate()[0]
-        assert printed.endswith("[1 2 0]\n")
+        assert printed.endswith(f"[1 2 0]\n{'Compiling' in printed}\n")
         return "Compiling" in printed
 
     assert any([compiles(process) for process in (start(), start())])  # noqa: C419
-    for file in tmp_path.rglob("*.nbc"):
+    for file in tmp_path.rglob("*.gz"):
         file.write_bytes(file.read_bytes()[:100])
     assert compiles(start())
     assert not compiles(start())
+
+
+@pytest.mark.parametrize("kernel", ["replay", "shuffle", "argmax", "count_equal", "sum_channels"])
+def test_scalar_kernels_load_without_numba(kernel):
+    assert compiler.portable_code(compiler.compile_kernel(kernel, ()))
 
 
 def test_a_changed_formula_gets_a_new_kernel(tmp_path, monkeypatch):
@@ -47,7 +54,7 @@ def test_a_changed_formula_gets_a_new_kernel(tmp_path, monkeypatch):
         source = tmp_path / f"{version}.py"
         source.write_text(version)
         monkeypatch.setattr(activation, "__file__", str(source))
-        names.add(compiler._unique_name(print, (("formula", activation.relu),)))
+        names.add(loader.recipe(print, (("formula", activation.relu),)))
     assert len(names) == 2
 
 

@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.backends.base import Backend, Program, Recorder
 from nirtrain.backends.compiled import target, view
-from nirtrain.backends.compiled.compiler import compile_kernel
-from nirtrain.backends.compiled.kernels.scalar import shuffle
+from nirtrain.backends.compiled.driver import KERNEL
 from nirtrain.backends.compiled.linker import Linker
+from nirtrain.backends.compiled.loader import kernel_address
 from nirtrain.backends.compiled.memory import aligned_zeros
 from nirtrain.backends.compiled.recorder import CompiledRecorder
 from nirtrain.backends.compiled.tape import Tape
@@ -58,6 +58,5 @@ class CompiledBackend(Backend):
     def shuffled(self, rows: NDArray[np.int64], partners: NDArray[np.int64]) -> NDArray[np.int64]:
         order = np.array(rows, np.int64)
         arguments = np.array([order.ctypes.data, partners.ctypes.data, len(order)], np.int64)
-        kernel = compile_kernel(shuffle, (), self._tell_of_compiling).ctypes
-        kernel(arguments.ctypes.data_as(kernel.argtypes[0]))
+        KERNEL(kernel_address("shuffle", (), self._tell_of_compiling))(arguments.ctypes.data)
         return order

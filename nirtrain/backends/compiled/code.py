@@ -6,7 +6,6 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from nirtrain.backends.compiled.target import LANES
 from nirtrain.backends.compiled.values import (
@@ -86,12 +85,17 @@ class Floats(Pointer):
         return self.builder.bitcast((self + index).raw, FLOATS.as_pointer())
 
 
+def _on_stack(builder: Any, kind: Any, count: int | None = None) -> Any:
+    with builder.goto_entry_block():
+        return builder.alloca(kind, count)
+
+
 class Variable(Generic[V]):
     """A value that a loop or a branch changes. LLVM keeps it in a register."""
 
     def __init__(self, start: V) -> None:
         self._start = start
-        self._slot = cgutils.alloca_once(start.builder, start.raw.type)
+        self._slot = _on_stack(start.builder, start.raw.type)
         self.value = start
 
     @property
@@ -128,8 +132,7 @@ class Code:
 
     def scratch(self, vectors: Any) -> Floats:
         """Room on the stack."""
-        with self._builder.goto_entry_block():
-            room = self._builder.alloca(FLOATS, vectors)
+        room = _on_stack(self._builder, FLOATS, vectors)
         return Floats(self.int(0), self._builder.bitcast(room, Floats.element.as_pointer()))
 
     def _as_long_as(self, condition: Any) -> Iterator[None]:
@@ -175,3 +178,15 @@ class Code:
             raw = intrinsic_call(builder, name, vector, pointer, I32(1), mask.raw, vector(None))
         convert = {"f": builder.fptrunc, "i": builder.sitofp, "u": builder.uitofp}[kind.kind]
         return Vector(builder, convert(raw, FLOATS))
+
+
+class Rest:
+    """The arguments after a kernel's fixed ones, whose number depends on the variant."""
+
+    def __init__(self, address: Int) -> None:
+        self.address = address
+
+    def take(self) -> Int:
+        argument = Longs(self.address)[0]
+        self.address += 8
+        return argument

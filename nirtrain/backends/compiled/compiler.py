@@ -1,88 +1,45 @@
-"""Turns kernels into machine code, once: Numba keeps the result on disk.
+"""Turns a kernel into machine code, with Numba.
 
-Every kernel becomes a C function of one pointer, to its arguments as int64. There are two kinds.
-A scalar kernel is ordinary Numba code that takes that pointer. A vector kernel takes a `Code`, then
-its arguments, each converted as its annotation says; its keywords choose a variant.
+Every kernel becomes a C function of one pointer, to its arguments as int64. A scalar kernel is
+ordinary Numba code that takes that pointer. A vector kernel takes a `Code`, then its arguments,
+each converted as its annotation says; its keywords choose a variant.
 """
 
-import hashlib
 import inspect
-import sys
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
-from types import FunctionType
 from typing import Any
 
-from numba import types
+from numba import cfunc, types
 from numba.extending import intrinsic
 
-from nirtrain.backends.compiled import target
-from nirtrain.backends.compiled.cache import load_or_compile
-from nirtrain.backends.compiled.code import Code, Longs
+from nirtrain.backends.compiled.code import Code, Rest
+from nirtrain.backends.compiled.kernels import replay, scalar
+from nirtrain.backends.compiled.tape import Kernel, Variant
 from nirtrain.backends.compiled.values import I64, Int
 
-Kernel = Callable[..., None]
-Variant = tuple[tuple[str, Any], ...]
-
-_emitters: dict[str, tuple[Kernel, Variant]] = {}
-"""By name, since a closure over anything but plain data would miss Numba's cache."""
-
-_compiled: dict[tuple[Kernel, Variant], Any] = {}
+SCALAR_KERNELS = vars(scalar) | {"replay": replay.replay}
 
 
-def compile_kernel(kernel: Kernel, variant: Variant, on_compile: Callable[[], None]) -> Any:
-    """A Numba `CFunc`. `on_compile` is called first if the cache does not have it."""
-    if (kernel, variant) not in _compiled:
-        name = _unique_name(kernel, variant)
-        _emitters[name] = kernel, variant
-        is_vector = kernel.__annotations__.get("code") is Code
-        source = _vector_entry(name) if is_vector else kernel
-        # Each variant needs a symbol and a cache file of its own.
-        function = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
-        function.__qualname__ = name
-        _compiled[kernel, variant] = load_or_compile(function, on_compile)
-    return _compiled[kernel, variant]
+def compile_kernel(kernel: Kernel, variant: Variant) -> Any:
+    """Gives a Numba `CFunc`."""
+    function = SCALAR_KERNELS[kernel] if isinstance(kernel, str) else _entry(kernel, variant)
+    signature = types.void(types.CPointer(types.int64))
+    return cfunc(signature, error_model="numpy", _nrt=False)(function)
 
 
-def _unique_name(kernel: Kernel, variant: Variant) -> str:
-    """Changes with the CPU and with any source that the kernel uses, so nothing runs stale."""
-    parts = [_backend_digest(), target.NAME, target.FEATURES, kernel.__module__]
-    for key, value in variant:
-        if callable(value):
-            value = (
-                value.__qualname__,
-                _digest(Path(sys.modules[value.__module__].__file__ or "")),
-            )
-        parts.append(f"{key}={value}")
-    return f"{kernel.__name__}_{hashlib.sha256(repr(parts).encode()).hexdigest()[:16]}"
+def portable_code(compiled: Any) -> bytes:
+    """The entry's name and the object file; or nothing, if they need Numba's own functions."""
+    library = compiled._library
+    declared = [f.name for f in library._final_module.functions if f.is_declaration]
+    if not all(name.startswith("llvm.") for name in declared):
+        return b""
+    _, _, (object_file, _) = library.serialize_using_object_code()
+    return b"%s\n%s" % (compiled.native_name.encode(), object_file)
 
 
-@cache
-def _backend_digest() -> str:
-    here = Path(__file__).parent
-    shared = here.parent / "special.py", here.parent / "base.py", here.parents[1] / "optim/base.py"
-    return "".join(_digest(path) for path in (*sorted(here.rglob("*.py")), *shared))
-
-
-@cache
-def _digest(source: Path) -> str:
-    return hashlib.sha256(source.read_bytes()).hexdigest()
-
-
-def _vector_entry(name: str) -> Kernel:
-    def entry(arguments: Any) -> None:
-        _emit(name, arguments)
-
-    return entry
-
-
-def _emit_definition(typer: Any, name: Any, arguments: Any) -> Any:
-    kernel, variant = _emitters[name.literal_value]
-
+def _entry(kernel: Any, variant: Variant) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rest = Rest(Int(builder, builder.ptrtoint(values[1], I64)))
-        converted: list[Any] = []
+        rest = Rest(Int(builder, builder.ptrtoint(values[0], I64)))
+        converted = []
         for parameter in list(inspect.signature(kernel).parameters.values())[1:]:
             if parameter.kind is not parameter.KEYWORD_ONLY:
                 kind = parameter.annotation
@@ -91,19 +48,9 @@ def _emit_definition(typer: Any, name: Any, arguments: Any) -> Any:
         kernel(Code(builder), *converted, **dict(variant))
         return context.get_dummy_value()
 
-    return types.void(name, arguments), emit
+    body: Any = intrinsic(lambda typer, arguments: (types.void(arguments), emit))
 
+    def entry(arguments: Any) -> None:
+        body(arguments)
 
-_emit: Any = intrinsic(prefer_literal=True)(_emit_definition)
-
-
-class Rest:
-    """The arguments after a kernel's fixed ones, whose number depends on the variant."""
-
-    def __init__(self, address: Int) -> None:
-        self.address = address
-
-    def take(self) -> Int:
-        argument = Longs(self.address)[0]
-        self.address += 8
-        return argument
+    return entry

@@ -8,7 +8,6 @@ import numpy as np
 from nirtrain.backends.base import Formula, Matrix, result_count
 from nirtrain.backends.compiled import dense
 from nirtrain.backends.compiled.gradients import Gradients
-from nirtrain.backends.compiled.kernels import scalar
 from nirtrain.backends.compiled.kernels.elementwise import (
     Operand,
     apply,
@@ -118,19 +117,19 @@ class FormulaRecorder(SourceRecorder):
 
     def sum_channels(self, x: View) -> View:
         job, y = self._tape.by_sample(), self._number_per_sample()
-        job.call(scalar.sum_channels, ITEMS, x.ref, x.stride, x.channels, y.ref, y.stride)
+        job.call("sum_channels", ITEMS, x.ref, x.stride, x.channels, y.ref, y.stride)
         job.cost += 4 * x.channels
         return y
 
     def argmax(self, x: View) -> tuple[View, View]:
         job, (index, top) = self._tape.by_sample(), (self._number_per_sample() for _ in range(2))
-        job.call(scalar.argmax, ITEMS, x.ref, x.stride, x.channels, index.ref, top.ref, top.stride)
+        job.call("argmax", ITEMS, x.ref, x.stride, x.channels, index.ref, top.ref, top.stride)
         job.cost += 6 * x.channels
         return index, top
 
     def count_equal(self, a: View, b: View, counter: Array) -> None:
         operands = a.ref, a.stride, b.ref, b.stride
-        self._tape.by_sample().call(scalar.count_equal, ITEMS, *operands, existing(counter))
+        self._tape.by_sample().call("count_equal", ITEMS, *operands, existing(counter))
 
     def column_sums(self, x: View, gradient: Matrix) -> None:
         x = x.pooled or x

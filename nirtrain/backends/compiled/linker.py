@@ -1,6 +1,5 @@
 """Turns a tape into the driver's tables: queues tasks, places memory, checks bounds."""
 
-import ctypes
 import math
 import sys
 from collections.abc import Callable
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from nirtrain.backends.compiled import driver
-from nirtrain.backends.compiled.compiler import compile_kernel
 from nirtrain.backends.compiled.driver import (
     FIRST,
     NOTHING,
@@ -21,10 +19,20 @@ from nirtrain.backends.compiled.driver import (
     THREAD,
     CompiledProgram,
 )
+from nirtrain.backends.compiled.loader import kernel_address
 from nirtrain.backends.compiled.memory import aligned_zeros
 from nirtrain.backends.compiled.pool import Pool
 from nirtrain.backends.compiled.prefetch import streams, with_prefetching
-from nirtrain.backends.compiled.tape import Argument, Job, Offsets, Ref, Store, Tape, Times
+from nirtrain.backends.compiled.tape import (
+    Argument,
+    Job,
+    Offsets,
+    Ref,
+    Store,
+    Tape,
+    Times,
+    kernel_name,
+)
 from nirtrain.backends.compiled.target import LANES, whole_vectors
 from nirtrain.backends.compiled.tasks import count_sharers, cut
 
@@ -82,7 +90,7 @@ class Linker:
             limits.append([len(queue) for queue in queues])
         busy = [thread for thread, queue in enumerate(queues) if queue or not thread]
         starts = np.cumsum([0, *limits[-1][:-1]])
-        replay = compile_kernel(driver.replay, (), self._on_compile)
+        replay = kernel_address("replay", (), self._on_compile)
         return CompiledProgram(
             calls=np.array(calls, np.int64),
             tasks=np.array([task for queue in queues for task in queue], np.int64),
@@ -90,7 +98,7 @@ class Linker:
             samples=self._tape.samples,
             positions=self._room[POSITION],
             most_repeats=self._room[REPEAT],
-            driver=ctypes.CFUNCTYPE(None, ctypes.c_int64)(replay.address),
+            driver=driver.KERNEL(replay),
             workers=workers,
             keep_alive=self._keep_alive,
         )
@@ -150,12 +158,12 @@ class Linker:
         for call in job.calls:
             for argument in call.arguments:
                 if isinstance(argument, Ref):
-                    self._check(argument, job.items, call.kernel.__name__)
+                    self._check(argument, job.items, kernel_name(call.kernel))
         words, grain = [], self._grains[job]
         for call in with_prefetching(job, grain, streams(job, grain) if self._is_large else []):
             if len(call.arguments) > driver.MOST_ARGUMENTS:
-                raise ValueError(f"{call.kernel.__name__} has too many arguments")
-            address = compile_kernel(call.kernel, call.variant, self._on_compile).address
+                raise ValueError(f"{kernel_name(call.kernel)} has too many arguments")
+            address = kernel_address(call.kernel, call.variant, self._on_compile)
             words += [address, call.moment, len(call.arguments)]
             for argument in call.arguments:
                 words += self._term(argument, job)

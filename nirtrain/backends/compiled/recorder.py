@@ -7,7 +7,6 @@ import numpy as np
 
 from nirtrain.backends.base import Formula, Program
 from nirtrain.backends.compiled.gradients import VECTORS_AT_ONCE, Piece
-from nirtrain.backends.compiled.kernels import scalar
 from nirtrain.backends.compiled.kernels.elementwise import (
     Operand,
     apply,
@@ -59,7 +58,7 @@ class CompiledRecorder(WindowRecorder):
         self._tape.stage(*jobs)
         job, lanes, total = Job(1), shared(LANES), shared(LANES)
         sum_pixels(job, identity, [Operand(sums, 0, LANES)], [Operand(lanes)], (1, parts, LANES))
-        job.call(scalar.sum_channels, 1, lanes, 0, LANES, total, 0)
+        job.call("sum_channels", 1, lanes, 0, LANES, total, 0)
         self._tape.stage(job)
         return View(total, ONE_NUMBER, LANES)
 

@@ -4,6 +4,7 @@ A stage ends with every thread waiting for the others. A job makes all of its ca
 (a grain) before it goes on to the next few, so what one call writes is in cache for the next.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,8 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.backends.compiled.compiler import Kernel, Variant
 from nirtrain.backends.compiled.driver import ALWAYS, COUNT, FIRST, LATER, NOTHING, SHARD, THREAD
+
+Kernel = Callable[..., None] | str
+"""A vector kernel, or the name of a scalar one."""
+
+Variant = tuple[tuple[str, Any], ...]
 
 MOST_SHARDS = 32
 SMALLEST_SHARD = 40_000
@@ -142,6 +147,10 @@ class Turns:
 
 
 Argument = int | Times | Ref | Offsets | Turns
+
+
+def kernel_name(kernel: Kernel) -> str:
+    return kernel if isinstance(kernel, str) else kernel.__name__
 
 
 @dataclass(frozen=True)

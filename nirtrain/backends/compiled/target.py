@@ -1,16 +1,17 @@
 """The CPU that Numba compiles for. It decides how a kernel uses registers, never what it sums."""
 
+import os
 import platform
 
 from llvmlite import binding
-from numba.core import codegen, config
 
 LANES = 16
 """Every vector has 16 floats. LLVM splits it over as many real registers as this CPU needs."""
 
-NAME: str = config.CPU_NAME or binding.get_host_cpu_name()
-FEATURES: str = (
-    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+TRIPLE: str = binding.get_process_triple()
+NAME: str = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+FEATURES: str = os.environ.get(
+    "NUMBA_CPU_FEATURES", "" if NAME == "generic" else binding.get_host_cpu_features().flatten()
 )
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 HAS_FMA = not IS_X86 or "+fma" in FEATURES.split(",")

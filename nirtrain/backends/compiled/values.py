@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from nirtrain.backends import special
 from nirtrain.backends.compiled.target import LANES
@@ -20,7 +19,8 @@ FLOATS, WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(I32, LANES)
 
 def intrinsic_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+    return builder.call(function, arguments)
 
 
 def _operator(instruction: str, reflected: bool = False) -> Callable[[Any, Any], Any]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nirtrain.backends.base import Formula
-from nirtrain.backends.compiled.code import Code, Floats, Table, Variable
-from nirtrain.backends.compiled.compiler import Rest
+from nirtrain.backends.compiled.code import Code, Floats, Rest, Table, Variable
 from nirtrain.backends.compiled.tape import Job, Ref, Times
 from nirtrain.backends.compiled.target import LANES, whole_vectors
 from nirtrain.backends.compiled.values import WORDS, Int, Vector, Words

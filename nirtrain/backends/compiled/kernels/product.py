@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nirtrain.backends.compiled.code import Code, Floats, Longs, Table, Variable
-from nirtrain.backends.compiled.compiler import Rest
+from nirtrain.backends.compiled.code import Code, Floats, Longs, Rest, Table, Variable
 from nirtrain.backends.compiled.tape import Job, Offsets, Ref, Times, Turns, existing, table
 from nirtrain.backends.compiled.target import LANES, SUMS_IN_REGISTERS
 from nirtrain.backends.compiled.values import Int

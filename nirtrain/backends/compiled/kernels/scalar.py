@@ -1,13 +1,16 @@
-"""Kernels that need no vectors, in plain Numba. Each takes a pointer to its arguments."""
+"""Kernels that need no vectors, in plain Numba. Each takes a pointer to its arguments.
+
+Jobs call them by name, so that Numba is imported only to compile.
+"""
 
 from typing import Any
 
 from numba.extending import register_jitable
 
 from nirtrain.backends.base import swap_down
-from nirtrain.backends.compiled.pointers import atomic_add, floats, longs
+from nirtrain.backends.compiled.kernels.pointers import atomic_add, floats, longs
 
-register_jitable(swap_down)
+register_jitable(inline="always")(swap_down)
 
 
 def shuffle(given: Any) -> None:
