@@ -57,7 +57,7 @@ class RunRecord(BaseModel):
 
 
 def current_versions() -> dict[str, str]:
-    loaded = {name: sys.modules.get(name) for name in ("numpy", "numba")}
+    loaded = {name: sys.modules.get(name) for name in ("numpy", "llvmlite")}
     libraries = {name: module.__version__ for name, module in loaded.items() if module}
     return {"nirtrain": __version__, "python": platform.python_version(), **libraries}
 

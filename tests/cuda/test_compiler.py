@@ -16,10 +16,10 @@ def source():
 
 
 def test_it_is_reused_unless_it_is_damaged(source, monkeypatch, tmp_path):
-    monkeypatch.setattr(compiler, "CACHE", tmp_path)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     compiled = []
     ptx = compiler.to_ptx(source)
-    (file,) = tmp_path.iterdir()
+    (file,) = tmp_path.rglob("*.gz")
     whole = file.read_bytes()
     for content in whole, b"", whole[:-9], whole[:20] + b"garbage" + whole[27:]:
         file.write_bytes(content)
@@ -29,5 +29,5 @@ def test_it_is_reused_unless_it_is_damaged(source, monkeypatch, tmp_path):
 
 def test_it_may_be_unwritable(source, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
-    monkeypatch.setattr(compiler, "CACHE", tmp_path / "file" / "ptx")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
     assert ".entry idle" in compiler.to_ptx(source)
