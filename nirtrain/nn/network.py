@@ -40,6 +40,7 @@ class Network:
     def __init__(self, model: configs.ModelConfig, shape: Shape, outputs: int) -> None:
         self._init = model.init
         self._outputs = outputs
+        self._has_images = shape[:2] != (1, 1)
         self._last_dense = _last_dense(model.layers)
         self.chain = self._chain(model.layers, Place((), shape, follows_learning=False))
         self.slots = self.chain.slots
@@ -88,6 +89,10 @@ class Network:
         return Chain(layers)
 
     def _layer(self, config: configs.LayerConfig, place: Place) -> Layer:
+        if isinstance(config, configs.ConvConfig | configs.PoolConfig) and not self._has_images:
+            raise place.error(
+                f"{config.type} needs images, and this data has only features; use dense"
+            )
         match config:
             case configs.ConvConfig():
                 return conv(place, config)
@@ -112,10 +117,12 @@ class Network:
     def _check(self) -> None:
         height, width, channels = self.chain.output
         last = self.chain.layers[-1].place
-        if (height, width) != (1, 1) or not self.slots:
+        if not self.slots:
+            raise last.error("the model has nothing to learn; add `dense` as the last layer")
+        if (height, width) != (1, 1):
             raise last.error(
-                f"the model ends in {height}x{width}x{channels} values, not in one for each of "
-                f"the data's {self._outputs} outputs; add `dense` as the last layer"
+                f"the model ends in {height}x{width}x{channels} values, but the data needs "
+                f"{self._outputs}; add `dense` as the last layer"
             )
         if channels != self._outputs:
             sized = [layer.place for layer in self.chain.layers if isinstance(layer, Linear)]

@@ -134,3 +134,8 @@ def test_a_model_that_cannot_work_is_refused(layers, message):
     with pytest.raises(SettingError) as raised:
         engine("numpy", layers, (8, 8, 1))
     assert message in str(raised.value)
+
+
+def test_a_table_cannot_be_convolved():
+    with pytest.raises(SettingError, match="conv needs images"):
+        engine("numpy", [conv(4, 3, padding="same"), "dense"], (1, 1, 8))
