@@ -62,15 +62,17 @@ class Conv(nn.Conv2d):
         return super().forward(functional.pad(x, self.odd_padding) if any(self.odd_padding) else x)
 
 
-class GhostBatchNorm(nn.BatchNorm2d):
+class BatchNorm(nn.BatchNorm2d):
+    def _check_input_dim(self, input: Tensor) -> None:
+        """Rows and images will both do."""
+
+
+class GhostBatchNorm(BatchNorm):
     """PyTorch's batch norm on each group; the running statistics take the groups' weighted mean."""
 
     def __init__(self, layer: Layer) -> None:
         super().__init__(layer.input[2], **_given(layer, eps="eps", momentum="momentum"))
         self.group = layer.options.get("group", 128)
-
-    def _check_input_dim(self, input: Tensor) -> None:
-        """Rows and images will both do."""
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
@@ -101,7 +103,7 @@ def _module(layer: Layer, for_speed: bool) -> nn.Module:
         case "residual":
             return Residual(layer, for_speed)
         case "batch_norm" if for_speed:
-            return (nn.BatchNorm1d if layer.input[:2] == (1, 1) else nn.BatchNorm2d)(layer.input[2])
+            return BatchNorm(layer.input[2])
         case "batch_norm":
             return GhostBatchNorm(layer)
         case "max_pool":
