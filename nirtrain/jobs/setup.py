@@ -8,12 +8,11 @@ from nirtrain.config.lr import PlateauConfig
 from nirtrain.config.model import ActivationConfig
 from nirtrain.config.root import Config
 from nirtrain.data.dataset import Dataset, load_dataset
-from nirtrain.errors import InputError, Key, SettingError
-from nirtrain.jobs.weights import start_from
+from nirtrain.errors import Key, SettingError
+from nirtrain.jobs.weights import lent_preprocessing, start_from
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
 from nirtrain.runs.checkpoint import deciding_settings
-from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.schedules.plan import Plan
 from nirtrain.training.engine import Engine
@@ -27,10 +26,7 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
     with loaded.locating():
         if config.model.weights is None or not config.model.weights.is_dir():
             return load_dataset(config.data, progress=progress)
-        try:
-            preprocessing = RunFolder.find(config.model.weights).record().preprocessing
-        except InputError as error:
-            raise SettingError(("model", "weights"), str(error)) from None
+        preprocessing = lent_preprocessing(config.model.weights, config.data, progress)
         return load_dataset(config.data, preprocessing, progress, new_target=True)
 
 

@@ -1,9 +1,12 @@
 """Weights from a file: checking that they fit the model, and `model.weights`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from nirtrain.config.data import DataConfig
+from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.errors import InputError, SettingError
 from nirtrain.progress import Progress
 from nirtrain.runs.folder import RunFolder
@@ -28,6 +31,39 @@ def check_fit(found: Weights, wanted: Weights, path: Path) -> None:
         else:
             continue
         raise InputError(f"{path}: does not fit the config's model: {problem}")
+
+
+def lent_preprocessing(path: Path, data: DataConfig, progress: Progress) -> Preprocessing:
+    """That of the run in `model.weights`, unless `data` asks for inputs of another kind."""
+    try:
+        folder = RunFolder.find(path)
+        known, normalize = folder.record().preprocessing, folder.config().config.data.normalize
+    except InputError as error:
+        raise SettingError(("model", "weights"), str(error)) from None
+    for key, fact in _conflicts(data, known):
+        raise SettingError(
+            ("data", key), f"the run in model.weights {fact}; remove this, or start without it"
+        )
+    if data.normalize not in (None, normalize):
+        progress.say(f"data.normalize has no effect: inputs are normalized as in {path}.")
+    return known
+
+
+def _conflicts(data: DataConfig, known: Preprocessing) -> Iterator[tuple[str, str]]:
+    if known.table:
+        from nirtrain.data.tables.matching import find_column
+
+        names, types = known.table.names, {c.name: c.type for c in known.table.columns}
+        for key, allowed in ("ignore", None), ("categorical", "category"):
+            for index in (find_column(names, column) for column in getattr(data, key)):
+                if index is not None and (kind := types.get(names[index])) not in (None, allowed):
+                    yield key, f'reads "{names[index]}" as a {kind}'
+    elif known.is_image:
+        height, width, channels = known.shape
+        if data.size not in (None, [height, width]):
+            yield "size", f"takes pictures of {height}x{width}"
+        if data.color not in (None, color := "gray" if channels == 1 else "rgb"):
+            yield "color", f"takes {color} pictures"
 
 
 def start_from(path: Path, engine: Engine, classes: list[str] | None, progress: Progress) -> None:

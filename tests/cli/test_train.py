@@ -162,3 +162,23 @@ def test_weights_that_do_not_fit_are_refused(cli, write_config, change, message)
 
 def test_schema_is_json(cli):
     assert set(json.loads(cli("schema", status=0).out)["required"]) == {"epochs", "data", "model"}
+
+
+def test_data_keys_must_agree_with_the_run_that_lends_its_weights(cli, write_config):
+    def follow(setting, status):
+        start = "--set", "model.weights=first", "--set", setting
+        return cli("train", "small.yaml", *start, *NUMPY, status=status).err
+
+    cli("train", write_config(epochs=1), "--out", "first", *NUMPY, status=0)
+    assert "takes pictures of 6x6" in follow("data.size=[8, 8]", 2)
+    assert "takes gray pictures" in follow("data.color=rgb", 2)
+    assert "has no effect" in follow("data.normalize=standardize", 0)
+
+    shutil.rmtree("first")
+    rows = (f"{i % 7},{i % 5},{i % 4},{'pq'[i % 2]}" for i in range(40))
+    Path("t.csv").write_text("\n".join(["a,b,c,y", *rows]))
+    data = {"train": "t.csv", "test": None, "target": "y", "ignore": ["c"], "categorical": ["b"]}
+    cli("train", write_config(data, epochs=1), "--out", "first", *NUMPY, status=0)
+    assert 'reads "a" as a number' in follow("data.ignore=[a]", 2)
+    assert 'reads "a" as a number' in follow("data.categorical=[1]", 2)
+    assert "has no effect" not in follow("seed=1", 0)
