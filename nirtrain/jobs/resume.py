@@ -23,6 +23,9 @@ from nirtrain.runs.writer import Onlooker, RunWriter, locked
 from nirtrain.training.fit import Fit
 from nirtrain.version import __version__
 
+SPENT = 100
+"""A rate this many times below `lr.base` is worth a notice."""
+
 
 def resume(
     path: Path | None,
@@ -48,6 +51,8 @@ def resume(
         fit = new_fit(loaded, dataset, opened, progress, from_start=not checkpoint, ranks=ranks)
         if checkpoint:
             _restore(fit, checkpoint)
+        if total > record.epochs:
+            _say_if_annealed(fit, total, loaded.config, progress)
         if (then := record.versions.get("nirtrain")) != __version__:
             progress.say(f"nirtrain {then} began this run; {__version__} may round differently.")
         if remember and ranks.is_first:
@@ -132,6 +137,16 @@ def _total_epochs(
             f"give from {least:,} to {MOST_EPOCHS:,}, not {asked:,}"
         )
     return asked
+
+
+def _say_if_annealed(fit: Fit, total: int, config: Config, progress: Progress) -> None:
+    """An extension holds the last rate, which `one_cycle` and `cosine` bring to nearly 0."""
+    rate = fit.plan.epoch(total, fit.state.history).lr_end
+    if rate < config.lr.base / SPENT:
+        progress.say(
+            f"The added epochs hold the schedule's last rate, {rate:.2g}, and will learn little. "
+            "For more, train again with more epochs, or with model.weights naming this run."
+        )
 
 
 def _restore(fit: Fit, checkpoint: Checkpoint) -> None:

@@ -18,6 +18,7 @@ from nirtrain.jobs.sweep_trial import Trial, name_trial, starting_point
 from nirtrain.jobs.sweep_workers import run_in_workers
 from nirtrain.progress import SILENT, Advance, Progress
 from nirtrain.ranks import ALONE, Ranks
+from nirtrain.runs.folder import RECORD
 
 # Starting workers takes over a second, and a second worker gains little over a second thread.
 WORTH_WORKERS_SECONDS = 20.0
@@ -35,6 +36,8 @@ def sweep(
     ranks: Ranks = ALONE,
 ) -> Ranking:
     """Trials that `folder` already holds are not trained again."""
+    if (folder / RECORD).exists():
+        raise InputError(f"{folder}: holds a run; give the sweep a folder of its own with --out")
     opened = open_backend(backend, threads or ranks.threads, progress.say)
     several = len({candidate.name for candidate in grid}) > 1
     rows: dict[tuple[Path, ...], Row] = {}

@@ -200,8 +200,15 @@ def test_extending_gives_the_bytes_of_a_longer_run(cli, write_config):
 def test_an_extension_holds_the_last_rate(cli, write_config):
     config = write_config(lr={"base": 0.1, "schedule": {"type": "exp", "target_factor": 10}})
     last = cli("train", config, "--json", *NUMPY).lines[-1]["lr_end"]
-    (line,) = cli("resume", "--epochs", 4, "--json").lines
-    assert line["lr"] == line["lr_end"] == last
+    extended = cli("resume", "--epochs", 4, "--json")
+    (line,) = extended.lines
+    assert line["lr"] == line["lr_end"] == last and "learn little" not in extended.err
+
+
+def test_an_extension_at_a_spent_rate_says_so(cli, write_config):
+    config = write_config(lr={"base": 0.1, "schedule": "one_cycle"}, minibatch=2)
+    cli("train", config, *NUMPY, status=0)
+    assert "learn little" in cli("resume", "--epochs", 4, status=0).err
 
 
 def test_changed_data_is_refused_and_moved_data_is_not(cli, unbroken, stopped):

@@ -153,3 +153,9 @@ def test_a_small_validation_set_is_noise_too():
     assert "by more than noise" in ranked([1, 1], [0.97, 0.97]).verdict
     assert ranked([0.9], [0.895]).rows[1].tied
     assert not ranked([0.9], [0.88]).rows[1].tied
+
+
+def test_a_sweep_stays_out_of_a_runs_folder(sweep, cli):
+    cli("train", "small.yaml", "--out", "run", "--backend", "numpy", status=0)
+    assert "holds a run" in sweep("--out", "run", status=2).err
+    assert not Path("run/sweep.json").exists()
