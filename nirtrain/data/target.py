@@ -16,6 +16,7 @@ from nirtrain.errors import InputError
 
 MOST_WHOLE_CLASSES = 20
 STRAY_SHARE = 0.05
+MOST_GAP_WORDS = 3
 
 
 def labelled_rows(frame: Frame, column: Column, known: Target | None) -> NDArray[np.int64]:
@@ -37,10 +38,19 @@ def labelled_rows(frame: Frame, column: Column, known: Target | None) -> NDArray
 
 
 def infer_task(frame: Frame, column: Column) -> Task:
-    words = sum(column.other_words().values())
-    if words >= STRAY_SHARE * len(column):
-        return "classification"
+    others = column.other_words()
+    words = sum(others.values())
     numbers = column.numbers[~np.isnan(column.numbers)]
+    if words >= STRAY_SHARE * len(column):
+        many = len(numbers) > words and len(np.unique(numbers)) > MOST_WHOLE_CLASSES
+        if many and len(others) <= MOST_GAP_WORDS:
+            raise frame.reject(
+                column,
+                int(np.isnan(column.numbers).argmax()),
+                "is a word among many different numbers; empty such cells for a regression, or "
+                "set data.task to classification if all are classes",
+            )
+        return "classification"
     whole = bool((numbers == np.rint(numbers)).all())
     few = whole and len(np.unique(numbers)) <= MOST_WHOLE_CLASSES
     if few and words:
@@ -92,6 +102,7 @@ def fit_classes(frame: Frame, column: Column, exact: bool, must_recur: bool) -> 
         raise InputError(
             f'{frame.origin}: every sample is of the class "{names[0]}"; '
             "training needs at least two classes"
+            + ("" if exact else "; a row whose target is blank or a gap is left out")
         )
     classes = names if exact else [name.strip() for name in names]
     return Target(task="classification", target=column.name, classes=classes)

@@ -1,5 +1,6 @@
 import csv
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -183,6 +184,8 @@ def test_a_table_in_python_may_be_rows_or_columns(graded, write):
         assert np.array_equal(run.predict(data, True), run.predict(path, True))
         assert run.evaluate(data, np.array(list("xzy"), object)) == run.evaluate(path)
     assert run.predict({"grade": "poor", "size": 2}).tolist() == ["y"]
+    frame_row = SimpleNamespace(ndim=1, to_dict=lambda: {"size": 2, "grade": "poor"})
+    assert run.predict(frame_row).tolist() == ["y"]
     for data, problem in (
         ({"size": 1}, 'has no column "grade"'),
         ([["good", 1], ["poor"]], "the model takes a table"),

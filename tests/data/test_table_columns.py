@@ -180,3 +180,10 @@ def test_test_data_is_matched_by_name(load, refusal, write):
         "x,y\n" + "9000,no\n" * 5: "another scale",
     }.items():
         assert expected in refusal(train, target="y", test=write(text, "test.csv"))
+
+
+def test_a_common_word_does_not_turn_a_quantity_into_classes(load, refusal, write):
+    ages = ["unknown" if i % 10 == 3 else 18 + i % 40 for i in range(ROWS)]
+    path = write(table(x=NUMBERS, age=ages))
+    assert 'table.csv:5: "unknown"' in refusal(path, target="age")
+    assert "unknown" in load(path, target="age", task="classification").preprocessing.classes

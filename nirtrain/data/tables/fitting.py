@@ -22,7 +22,7 @@ from nirtrain.data.statistics import moments
 from nirtrain.data.tables.dates import date_parts, looks_dated, read_dates
 from nirtrain.data.tables.encoding import check_range
 from nirtrain.data.tables.matching import configured_columns
-from nirtrain.data.target import STRAY_SHARE, group_spellings
+from nirtrain.data.target import MOST_GAP_WORDS, STRAY_SHARE, group_spellings
 from nirtrain.errors import InputError
 
 MOST_VALUES = 200
@@ -146,7 +146,7 @@ class _Fitter:
         stray = count < STRAY_SHARE * (numbers + count) or (count == 1 and numbers > 3)
         if not stray and not spellings & _INFINITE:
             if (
-                len(spellings) <= 3
+                len(spellings) <= MOST_GAP_WORDS
                 and len(values) > 20
                 and not re.search(r"\d", "".join(spellings))
             ):
@@ -231,7 +231,8 @@ class _Fitter:
             return None, "left out: no value recurs"
         values = sorted((word for word in found if word in kept), key=bool)
         rare = len(found) - len(values)
-        text = f"category, {len(found) - ('' in found):,} values"
+        count = len(found) - ("" in found)
+        text = f"category, {count:,} value{'s' * (count != 1)}"
         text += f", {rare:,} rare" if rare else ""
         text += f"; {found['']:,} blank" if "" in found else ""
         return CategoryEncoding(name=column.name, values=values, rare_slot=bool(rare)), text

@@ -36,6 +36,8 @@ def as_file(data: Any, config: DataConfig) -> Iterator[tuple[Path, DataConfig]]:
 
 
 def _names_and_rows(data: Any) -> tuple[list[Any] | None, list[Sequence[Any]]]:
+    if hasattr(data, "to_dict") and getattr(data, "ndim", None) == 1:  # one row of a data frame
+        data = data.to_dict()
     if isinstance(data, Mapping):
         columns = [np.atleast_1d(np.asarray(column, object)) for column in data.values()]
         if len(set(map(len, columns))) > 1:
