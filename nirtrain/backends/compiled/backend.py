@@ -41,7 +41,7 @@ class CompiledBackend(Backend):
     def _tell_of_compiling(self) -> None:
         if not self._has_told:
             self._has_told = True
-            self._notify("Compiling kernels for this CPU; later runs will reuse them.")
+            self._notify("Compiling kernels for this CPU, as they are not in the cache yet.")
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike | None = None) -> NDArray[Any]:
         return aligned_zeros(int(np.prod(shape)), dtype or self.dtype).reshape(shape)
