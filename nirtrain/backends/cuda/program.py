@@ -29,7 +29,7 @@ class Loader:
     def _tell_of_compiling(self) -> None:
         if not self._has_told:
             self._has_told = True
-            self._notify("Compiling kernels for the GPU; later runs will reuse them.")
+            self._notify("Compiling kernels for the GPU, as they are not in the cache yet.")
 
 
 class GraphProgram(Program):
