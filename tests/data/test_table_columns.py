@@ -7,6 +7,8 @@ import io
 import numpy as np
 import pytest
 
+from nirtrain.errors import InputError
+
 ROWS = 120
 LABELS = ["no", "yes"] * (ROWS // 2)
 NUMBERS = [(i * 37 % 101) / 4 + 0.25 for i in range(ROWS)]
@@ -46,6 +48,13 @@ def read(load, write):
 def test_ways_to_write_a_number(read, cell, value):
     features, _ = read([cell, *NUMBERS[1:]])
     assert features.shape[1] == 1 and features[0, 0] == np.float32(value)
+
+
+@pytest.mark.parametrize("first_euro", [60, 119])
+def test_two_currencies_are_never_one_number(read, first_euro):
+    dollars, euros = ([f"{sign}{number}" for number in NUMBERS] for sign in "$\u20ac")
+    with pytest.raises(InputError, match=f'"{euros[first_euro]}" in column "cells"'):
+        read(dollars[:first_euro] + euros[first_euro:])
 
 
 def test_gaps_get_the_training_median_and_an_indicator(load, write):

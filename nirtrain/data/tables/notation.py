@@ -16,22 +16,23 @@ from nirtrain.errors import InputError
 
 _SPACE = "[ \u00a0\u202f\u2009]"
 _MINUS = "-\u2212\u2013"
-_CURRENCY = f"(?:{_SPACE}*[$€£¥₹₩₽]{_SPACE}*)?"
+_CURRENCIES = "$€£¥₹₩₽"
 _UNIT = re.compile(rf"[-+\u2212]?[0-9][0-9.,' \u00a0]*?{_SPACE}*((?:[^\W\d_]|[°℃])[^\s\d]{{0,11}})")
 _ORDINALS = {"st", "nd", "rd", "th"}
 
 
 @cache
-def _pattern(mark: str, unit: str = "") -> re.Pattern[str]:
+def _pattern(mark: str, unit: str = "", currencies: str = _CURRENCIES) -> re.Pattern[str]:
     """Written in the syntax that Python and DuckDB share."""
+    currency = f"(?:{_SPACE}*[{currencies}]{_SPACE}*)?"
     group = f"(?:[{',' if mark == '.' else '.'}'\u2019]|{_SPACE})"
     # Pairs of digits are for lakhs and crores: 12,34,567.
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+{lakhs})"
     digits = f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     suffix = "".join(rf"\{c}" if c in r"\.^$*+?()[]{}|" else c for c in unit)
-    amount = f"{_CURRENCY}{digits}{_CURRENCY}(?:{_SPACE}*(?:%{'|' * bool(unit)}{suffix}))?"
-    return re.compile(rf"{_CURRENCY}(?:[{_MINUS}+]?{amount}|\({amount}\)|{amount}[{_MINUS}])")
+    amount = f"{currency}{digits}{currency}(?:{_SPACE}*(?:%{'|' * bool(unit)}{suffix}))?"
+    return re.compile(rf"{currency}(?:[{_MINUS}+]?{amount}|\({amount}\)|{amount}[{_MINUS}])")
 
 
 def is_number(cell: str) -> bool:
@@ -46,6 +47,12 @@ class Notation:
     """Whether the first rows hold numbers; a hint for speed, which changes no value."""
 
     plain: bool = True
+    currencies: str = _CURRENCIES
+    """Once a column has shown its sign, an amount with another is no number of that column."""
+
+    @property
+    def _pattern(self) -> re.Pattern[str]:
+        return _pattern(self.mark, self.unit, self.currencies)
 
     def cast(self, cell: str) -> str:
         """SQL for a cell's number or NULL, as cheap as the first rows allow."""
@@ -57,7 +64,7 @@ class Notation:
 
     def read(self, database: Connection, words: Sequence[str]) -> NDArray[np.float64] | None:
         """Each word's number or NaN; None if none is a number."""
-        pattern = _pattern(self.mark, self.unit)
+        pattern = self._pattern
         words = [word.strip() if word.isascii() else _ascii_digits(word) for word in words]
         if not any(map(pattern.fullmatch, words)):
             return None
@@ -70,7 +77,7 @@ class Notation:
         # Through the exponent, 12.3% is the very float that 0.123 is.
         text = f"replace({digits}, ',', '.') || if(suffix({cell}, '%'), 'e-2', '')"
         negative = f"regexp_matches({cell}, '^[^0-9]*[{_MINUS}(]|[{_MINUS}]$')"
-        matches = f"regexp_full_match({cell}, {literal(_pattern(self.mark, self.unit).pattern)})"
+        matches = f"regexp_full_match({cell}, {literal(self._pattern.pattern)})"
         return f"CASE WHEN {matches} THEN if({negative}, -1, 1) * TRY_CAST({text} AS DOUBLE) END"
 
 
@@ -143,5 +150,7 @@ def choose_notations(
             cell.endswith("-") for cell in numbers
         )
         numeric = len(numbers) >= max(1, 0.9 * len(column.cells))
-        notations.append(Notation(mark, column.unit, numeric, bool(plain)))
+        signs = Counter(re.findall(f"[{_CURRENCIES}]", "".join(numbers)))
+        currencies = max(signs, key=signs.__getitem__, default=_CURRENCIES)
+        notations.append(Notation(mark, column.unit, numeric, bool(plain), currencies))
     return notations
