@@ -21,6 +21,7 @@ import yaml
 
 DIGITS = Path(__file__).parents[1] / "data/fixtures/tiny-mnist"
 STATUSES = {signal.SIGKILL: -9, signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGHUP: 143}
+HANG_SECONDS = 180
 SIGNALS = [signal.SIGKILL] * 2 + list(STATUSES)
 
 
@@ -87,9 +88,14 @@ def interrupt(
     time.sleep(chance.uniform(0, span) if training else chance.uniform(0.1, 0.7))
     number, sent = chance.choice(SIGNALS), time.monotonic()
     process.send_signal(number)
+    try:
+        process.wait(HANG_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        raise
     messages = process.stderr.read()
     # Once Python is on its way out, a signal has its default effect.
-    if process.wait() not in (0, STATUSES[number], -number) or "Traceback" in messages:
+    if process.returncode not in (0, STATUSES[number], -number) or "Traceback" in messages:
         raise AssertionError(f"status {process.returncode} after {number.name}:\n{messages}")
     if process.returncode == 0 or "Trained" in messages:
         return False
@@ -110,7 +116,8 @@ def stress(folder: Path, kills: int, seed: int, backend: str, filters: int, per_
     seconds = statistics.median(json.loads(line)["seconds"] for line in history) * len(history)
 
     while tally.kills.total() < kills:
-        run, span = folder / f"broken-{tally.runs + 1}", 2 * seconds / per_run
+        # A span shorter than the first call would put every kill inside that call.
+        run, span = folder / f"broken-{tally.runs + 1}", max(2 * seconds / per_run, 0.2)
         # Saving all the time puts many of the kills inside a save.
         every = f"checkpoint_seconds={chance.choice([0, 0, span / 4, 30])}"
         while True:

@@ -1,7 +1,6 @@
 """Holding back a request to stop until the work so far is saved."""
 
 import signal
-import sys
 import threading
 from types import FrameType
 from typing import Any, Self
@@ -15,22 +14,20 @@ class Stop(KeyboardInterrupt):
     """Once a plain KeyboardInterrupt has passed through `exec`, Python ends itself with SIGINT."""
 
 
-def put_off(number: int, frame: FrameType | None) -> threading.Timer | None:
+def put_off(number: int, frame: FrameType | None) -> bool:
     """If the signal came inside the compiler, send it again in a moment.
 
     An exception there can leave LLVM with half an object, and crash the process.
     """
     while frame and not frame.f_globals.get("__name__", "").startswith(("numba", "llvmlite")):
         frame = frame.f_back
-    if frame is None:
-        return None
-    timer = threading.Timer(0.002, signal.raise_signal, [number])
-    timer.start()
-    return timer
+    if frame:
+        threading.Timer(0.002, signal.raise_signal, [number]).start()
+    return frame is not None
 
 
 class StopSignals:
-    """In this block a stop signal sets `received` and, unless `holding`, cuts the work short.
+    """In this block a stop signal only sets `received`: the engine is not safe to cut short.
 
     On leaving the block the signal goes to the handler that was there before, so a program that
     trains through the Python API stops in its own way.
@@ -38,11 +35,7 @@ class StopSignals:
 
     def __init__(self) -> None:
         self.received: int | None = None
-        self.holding = True
-        self.cut_short = False
         self._previous: dict[int, Any] = {}
-        self._unraisable_hook = sys.unraisablehook
-        self._repeat: threading.Timer | None = None
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -52,23 +45,11 @@ class StopSignals:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if self._repeat:
-            self._repeat.join()
-        if self.cut_short:
-            sys.unraisablehook = self._unraisable_hook
         for number, handler in self._previous.items():
             signal.signal(number, handler)
         if self.received and error_type is None:
             signal.raise_signal(self.received)
 
-    def _note(self, number: int, frame: FrameType | None) -> None:
+    def _note(self, number: int, _: FrameType | None) -> None:
         # Repeats change nothing: a closing terminal and a job scheduler both send several.
         self.received = self.received or number
-        if self.holding:
-            return
-        self._repeat = put_off(number, frame)
-        if not self._repeat:
-            self.holding = self.cut_short = True
-            # Objects that this leaves half built would complain as they are freed.
-            sys.unraisablehook = lambda unraisable: None
-            raise Stop

@@ -125,11 +125,6 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
             raise RunError(
                 f"{error}; what was saved is whole, so put that right and {advice}"
             ) from None
-        except BaseException:
-            # Raised inside an import, a KeyboardInterrupt can come out as any other error.
-            if not signals.cut_short:
-                raise
-            progress.say(f"Stopped; {advice}")
 
 
 def checkpoint_gap(asked: float, last_cost: float) -> float:
@@ -145,36 +140,30 @@ def _train_to_end(
     left = (epochs - fit.state.epochs) * len(training.dataset.train) - fit.state.current.samples
     save_at = time.monotonic() + writer.config.checkpoint_seconds
     idle = _tell_of_idle_ranks(training, 0, progress)
-    # The first call may compile for seconds, and until it returns there is nothing to lose.
-    signals.holding = False
-    try:
-        with progress.task("training", left) as advance:
-            for event in fit.until(epochs):
-                signals.holding = True
-                if isinstance(event, Advanced):
-                    advance(event.samples)
-                    for listener in listeners:
-                        listener.advanced(training)
-                else:
-                    writer.add_epoch(event.line)
-                    for listener in listeners:
-                        listener.epoch_ended(event.line)
-                    idle = _tell_of_idle_ranks(training, idle, progress)
-                due = time.monotonic() >= save_at
-                # A signal to one rank is a signal to all, and the first rank's clock decides.
-                heard = fit.engine.ranks.gather((signals.received or 0, due))
-                stopping, due = max(number for number, _ in heard), heard[0][1]
-                if stopping or due:
-                    started = time.monotonic()
-                    writer.save_checkpoint(fit.snapshot())
-                    now = time.monotonic()
-                    save_at = now + checkpoint_gap(writer.config.checkpoint_seconds, now - started)
-                if stopping:
-                    # A rank that the signal ends would take the first with it, before it has saved.
-                    signals.received = fit.engine.ranks.gather(stopping)[0]
-                    return False
-    finally:
-        signals.holding = True
+    with progress.task("training", left) as advance:
+        for event in fit.until(epochs):
+            if isinstance(event, Advanced):
+                advance(event.samples)
+                for listener in listeners:
+                    listener.advanced(training)
+            else:
+                writer.add_epoch(event.line)
+                for listener in listeners:
+                    listener.epoch_ended(event.line)
+                idle = _tell_of_idle_ranks(training, idle, progress)
+            due = time.monotonic() >= save_at
+            # A signal to one rank is a signal to all, and the first rank's clock decides.
+            heard = fit.engine.ranks.gather((signals.received or 0, due))
+            stopping, due = max(number for number, _ in heard), heard[0][1]
+            if stopping or due:
+                started = time.monotonic()
+                writer.save_checkpoint(fit.snapshot())
+                now = time.monotonic()
+                save_at = now + checkpoint_gap(writer.config.checkpoint_seconds, now - started)
+            if stopping:
+                # A rank that the signal ends would take the first with it, before it has saved.
+                signals.received = fit.engine.ranks.gather(stopping)[0]
+                return False
     return True
 
 

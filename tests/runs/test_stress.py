@@ -21,24 +21,22 @@ def test_killed_runs_end_as_the_unbroken_one(tmp_path):
 
 
 SIGNAL_IN_LLVM = """
-import itertools, signal
-from numba.core.codegen import CPUCodeLibrary
-from nirtrain.cli import main
+import signal, time
+from nirtrain import cli
 
-load, calls = CPUCodeLibrary._object_getbuffer_hook.__func__, itertools.count(1)
+def command(arguments):
+    callback = "raise_signal(number); print('the callback ended')"
+    names = {"raise_signal": signal.raise_signal, "number": signal.SIGTERM}
+    exec(callback, names | {"__name__": "llvmlite.binding"})
+    for _ in range(3000):
+        time.sleep(0.01)
+    print("the command ended")
 
-def load_with_signal(cls, module):
-    if next(calls) == 2:
-        signal.raise_signal(signal.SIGTERM)
-    return load(cls, module)
-
-CPUCodeLibrary._object_getbuffer_hook = classmethod(load_with_signal)
-main()
+cli.run_command = command
+cli.main()
 """
 
 
-def test_a_signal_inside_the_compiler_is_a_clean_stop(write_config, tmp_path):
-    command = sys.executable, "-c", SIGNAL_IN_LLVM, "train", write_config(epochs=100_000)
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 143
-    assert "Traceback" not in done.stderr
+def test_a_stop_waits_until_the_compiler_has_returned():
+    done = subprocess.run([sys.executable, "-c", SIGNAL_IN_LLVM], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (143, "the callback ended\n", "")
