@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.backends.base import Backend, Program
+from nirtrain.backends.cutting import runs
 from nirtrain.config.loss import CrossEntropyConfig
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Problem, Samples
@@ -19,7 +20,7 @@ from nirtrain.random import Stream, shuffle_partners
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.training.arena import Arrays
 from nirtrain.training.feed import Feed
-from nirtrain.training.parts import Parts, cover
+from nirtrain.training.parts import Parts
 from nirtrain.training.passes import STEPS_AT_ONCE, Passes
 
 LARGEST_INFERENCE_PASS = 1024
@@ -153,7 +154,7 @@ class Engine:
         # A power of two, so that spans of one are made of whole passes.
         size = min(1 << self.network.samples_at_once().bit_length() - 1, LARGEST_INFERENCE_PASS)
         share = self.ranks.share(stop - start)
-        for count, offset, repeats in cover(len(share), size):
+        for offset, repeats, count in runs(len(share), size):
             programs(count).run(start + share.start + offset, repeats)
         more = "outputs", "predictions"
         correct, arrays = self._collect(feed, start, 1, stop - start, share, *more)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.backends.base import Backend, Program
+from nirtrain.backends.cutting import runs
 from nirtrain.ranks import Ranks
 from nirtrain.training.feed import Feed
 from nirtrain.training.passes import Passes
@@ -47,16 +48,18 @@ class Parts:
         """For a batch at any position. Recording may take seconds, so it is done beforehand."""
         share = self._ranks.share(count, self._group)
         accumulate = not 0 < len(share) <= self._micro
-        runs = [
+        programs = [
             (self._backward(size, accumulate), share.start + offset, repeats)
-            for size, offset, repeats in cover(len(share), self._micro)
+            for offset, repeats, size in runs(len(share), self._micro)
         ]
-        return partial(self._run, runs, accumulate)
+        return partial(self._run, programs, accumulate)
 
-    def _run(self, runs: list[tuple[Program, int, int]], accumulate: bool, position: int) -> None:
+    def _run(
+        self, programs: list[tuple[Program, int, int]], accumulate: bool, position: int
+    ) -> None:
         if accumulate:
             self._backend.write(self._passes.gradient, 0)
-        for program, offset, repeats in runs:
+        for program, offset, repeats in programs:
             program.run(position + offset, repeats)
 
     @contextmanager
@@ -72,12 +75,3 @@ class Parts:
                 backend.write(gradient, on_host)
 
             yield add_up if in_place else through_host
-
-
-def cover(count: int, size: int) -> Iterator[tuple[int, int, int]]:
-    """Passes of `size` samples, and a shorter one for the rest, as (samples, offset, repeats)."""
-    whole, rest = divmod(count, size)
-    if whole:
-        yield size, 0, whole
-    if rest:
-        yield rest, whole * size, 1

@@ -11,9 +11,10 @@ from nirtrain.backends.compiled.gradients import Gradients
 from nirtrain.backends.compiled.kernels.moving import transpose
 from nirtrain.backends.compiled.kernels.product import Rows, product
 from nirtrain.backends.compiled.sparse_dense import LARGE_BATCH
-from nirtrain.backends.compiled.tape import Job, Ref, Tape, existing, grid, per_thread, runs
+from nirtrain.backends.compiled.tape import Job, Ref, Tape, existing, grid, per_thread
 from nirtrain.backends.compiled.target import LANES, whole_vectors
 from nirtrain.backends.compiled.view import PANEL, Panel, View, new_view, panels, whole
+from nirtrain.backends.cutting import runs
 
 TILE_ROWS = 6
 ALWAYS_RIDES, NEVER_RIDES = 16_384, 131_072

@@ -21,11 +21,11 @@ from nirtrain.backends.compiled.tape import (
     Ref,
     Times,
     existing,
-    runs,
     shared,
 )
 from nirtrain.backends.compiled.target import whole_vectors
 from nirtrain.backends.compiled.view import View, new_view, whole
+from nirtrain.backends.cutting import runs
 from nirtrain.backends.special import identity
 from nirtrain.backends.window import Shape
 

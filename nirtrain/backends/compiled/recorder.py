@@ -19,12 +19,12 @@ from nirtrain.backends.compiled.tape import (
     Tape,
     Times,
     existing,
-    runs,
     shared,
 )
 from nirtrain.backends.compiled.target import LANES
 from nirtrain.backends.compiled.view import View
 from nirtrain.backends.compiled.windows import WindowRecorder
+from nirtrain.backends.cutting import runs
 from nirtrain.backends.special import identity
 
 

@@ -3,15 +3,13 @@
 Leaving out a zero term changes no bit of a sum, so a look at the data may decide on this method.
 """
 
-import numpy as np
-
 from nirtrain.backends.base import Matrix
 from nirtrain.backends.compiled.kernels.elementwise import Operand, apply
 from nirtrain.backends.compiled.kernels.moving import clear, transpose
 from nirtrain.backends.compiled.kernels.sparse import Strip, sparse_rows
 from nirtrain.backends.compiled.tape import ITEMS, Job, existing, per_sample
 from nirtrain.backends.compiled.target import LANES, whole_vectors
-from nirtrain.backends.compiled.view import PANEL, Panel, View, panels, whole
+from nirtrain.backends.compiled.view import PANEL, Panel, View, bias_row, panels, whole
 from nirtrain.backends.special import identity
 
 DENSEST = 0.3
@@ -40,7 +38,7 @@ def forward(
     job: Job, x: View, weight: Matrix, bias: Matrix | None, group: list[Panel], y: View
 ) -> None:
     first, width = group[0], len(group) * group[0].width
-    start = existing(whole(bias) if bias else np.zeros(y.pitch, np.float32)) + first.column
+    start = bias_row(bias, y) + first.column
     out = y.ref + first.column
     apply(job, identity, [Operand(start)], [Operand(out, y.stride)], (ITEMS, 1, width))
     weights = Strip(existing(whole(weight)) + first.offset, first.width, weight.rows * PANEL)

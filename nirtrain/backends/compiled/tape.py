@@ -133,12 +133,6 @@ def grid(*axes: tuple[int, int], step: int | None = None) -> Offsets:
     return Offsets(offsets, step)
 
 
-def runs(total: int, size: int) -> list[tuple[int, int, int]]:
-    """Cut `total` things into runs of `size`, and a shorter one: (first thing, runs, size)."""
-    full, rest = divmod(total, size)
-    return [cut for cut in ((0, full, size), (full * size, 1, rest)) if cut[1] * cut[2]]
-
-
 @dataclass(frozen=True)
 class Turns:
     """A product's last argument: how often its inner loop turns for each item. See `prefetch`."""

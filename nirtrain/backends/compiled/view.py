@@ -109,6 +109,11 @@ def whole(matrix: Matrix) -> NDArray[Any]:
     return flat
 
 
+def bias_row(bias: Matrix | None, y: View) -> Ref:
+    """Zeros stand in for a layer that has no bias."""
+    return existing(whole(bias) if bias else np.zeros(y.pitch, np.float32))
+
+
 def pack(matrix: NDArray[Any]) -> NDArray[np.float32]:
     rows, columns = matrix.shape
     packed = np.zeros(rows * whole_vectors(columns), np.float32)

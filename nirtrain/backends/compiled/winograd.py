@@ -23,13 +23,12 @@ from nirtrain.backends.compiled.tape import (
     Job,
     Offsets,
     Ref,
-    existing,
     grid,
     per_sample,
     per_thread,
 )
 from nirtrain.backends.compiled.target import LANES
-from nirtrain.backends.compiled.view import View, column_spans, panels, whole
+from nirtrain.backends.compiled.view import View, bias_row, column_spans, panels
 from nirtrain.backends.window import Window
 
 POINTS = {
@@ -107,7 +106,7 @@ class Tiling:
             source = Tiles(panel.ref, grid(), self.window.size * tap, tap)
             target = self._matrix_tiles(filters + self.points * panel.column * x.channels, tap)
             transform(job, self._matrices.filter, source, target, tap, moment=ON_ENTRY)
-        start = existing(whole(bias) if bias else np.zeros(y.pitch, np.float32))
+        start = bias_row(bias, y)
         for block in self._blocks():
             values = self._at_points(job, self._matrices.image, x, self.inputs, block)
             sums = self._room(block, y.pitch)

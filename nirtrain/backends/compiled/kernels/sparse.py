@@ -16,10 +16,10 @@ from nirtrain.backends.compiled.tape import (
     grid,
     per_sample,
     per_thread,
-    runs,
 )
 from nirtrain.backends.compiled.target import LANES, SUMS_IN_REGISTERS, whole_vectors
 from nirtrain.backends.compiled.values import Int
+from nirtrain.backends.cutting import runs
 
 WORD = 64
 """The nonzero k are found this many at a time, as the bits of an integer."""
