@@ -12,9 +12,9 @@ from statistics import fmean
 from benchmarks.reporting import medians, print_header, print_row
 from benchmarks.schedules_problems import OPTIMIZERS, Problem, problem_options
 from nirtrain.config.load import dump_config
-from nirtrain.jobs.sweep import sweep
-from nirtrain.jobs.sweep_grid import build_grid
-from nirtrain.jobs.tune import tune
+from nirtrain.jobs.sweep.grid import build_grid
+from nirtrain.jobs.sweep.search import sweep
+from nirtrain.jobs.tune.recommend import tune
 
 EPOCHS = 5
 SIZES = "minibatch.size=32,64,128,256,512"

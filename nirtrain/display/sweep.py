@@ -8,7 +8,7 @@ from rich.text import Text
 from nirtrain.display.figures import counted, number, percent
 from nirtrain.display.streams import print_message, print_result, printable
 from nirtrain.display.terminal import plain_table, show_result
-from nirtrain.jobs.sweep_ranking import Ranking
+from nirtrain.jobs.sweep.ranking import Ranking
 
 
 def show_ranking(ranking: Ranking, folder: Path) -> None:

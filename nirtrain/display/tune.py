@@ -6,7 +6,7 @@ from nirtrain.config.load import dump_values
 from nirtrain.display.figures import number
 from nirtrain.display.streams import print_message, print_result
 from nirtrain.display.terminal import plain_table, show_message
-from nirtrain.jobs.tune import Tuning
+from nirtrain.jobs.tune.recommend import Tuning
 
 
 def show_tuning(tuning: Tuning) -> None:

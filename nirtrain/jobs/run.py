@@ -83,13 +83,13 @@ class Run:
 
     def predict(self, data: Data, probabilities: bool = False) -> NDArray[Any]:
         """A class or a value for each sample; or a row of probabilities, ordered as `classes`."""
-        from nirtrain.jobs.predict import predict_values
+        from nirtrain.jobs.predict.predictions import predict_values
 
         return predict_values(self._model, data, probabilities)
 
     def export(self, out: AnyPath | None = None) -> Path:
         """Write the model as ONNX, by default into the run's folder, and give the file's path."""
-        from nirtrain.jobs.export import export
+        from nirtrain.jobs.export.model import export
 
         return export(self.folder, None if out is None else _path(out), LoggedProgress()).path
 

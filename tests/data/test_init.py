@@ -4,7 +4,7 @@ from PIL import Image
 
 from nirtrain.config.load import load_config
 from nirtrain.data.dataset import source_paths
-from nirtrain.jobs.init_example import example_names
+from nirtrain.jobs.init.example import example_names
 
 
 def test_three_commands_from_a_table_to_predictions(cli, write, penguins):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from nirtrain.backends.numpy import NumpyBackend
-from nirtrain.jobs import sweep as sweeping
-from nirtrain.jobs.sweep_ranking import Row, SeedRun, critical_value, rank, read_ranking
+from nirtrain.jobs.sweep import search as sweeping
+from nirtrain.jobs.sweep.ranking import Row, SeedRun, critical_value, rank, read_ranking
 from nirtrain.runs.writer import RunWriter
 
 FOLDER = Path("sweeps/small")

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from nirtrain.errors import RunError
-from nirtrain.jobs.tune import SizeOption, choose, find_knee
-from nirtrain.jobs.tune_probes import Rung
+from nirtrain.jobs.tune.probes import Rung
+from nirtrain.jobs.tune.recommend import SizeOption, choose, find_knee
 
 
 def curve(*losses):

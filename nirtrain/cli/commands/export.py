@@ -15,6 +15,6 @@ def command(
     """Write a run's model as ONNX, with its preprocessing."""
     from nirtrain.display.export import show_export
     from nirtrain.display.terminal import TerminalProgress
-    from nirtrain.jobs.export import export
+    from nirtrain.jobs.export.model import export
 
     show_export(export(run, out, TerminalProgress()))

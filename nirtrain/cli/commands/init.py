@@ -44,7 +44,7 @@ def command(
 ) -> None:
     """Write a config that suits your data, or unpack an example."""
     from nirtrain.errors import InputError
-    from nirtrain.jobs.init_example import example_names, unpack_example
+    from nirtrain.jobs.init.example import example_names, unpack_example
 
     fetch = None
     if example and not (path or target or task or labels or test or overrides):
@@ -53,7 +53,7 @@ def command(
     elif path and not example:
         from nirtrain.display.summary import summary
         from nirtrain.display.terminal import TerminalProgress, show_message
-        from nirtrain.jobs.init import Request, default_config_path, write_config
+        from nirtrain.jobs.init.config import Request, default_config_path, write_config
 
         out = out or default_config_path(path)
         request = Request(path, labels, test, target, task, overrides or ())

@@ -49,8 +49,8 @@ def command(
         raise typer.BadParameter(f"{path} is a run; add the PATH of the data to predict on")
 
     from nirtrain.display.terminal import TerminalProgress
-    from nirtrain.jobs.predict import check_destination, predict_csv
-    from nirtrain.jobs.predict_csv import deliver
+    from nirtrain.jobs.predict.csv import deliver
+    from nirtrain.jobs.predict.predictions import check_destination, predict_csv
     from nirtrain.jobs.trained import load_model
 
     progress = TerminalProgress()

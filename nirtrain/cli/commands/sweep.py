@@ -30,7 +30,7 @@ def command(
     backend: BackendOption = "compiled",
 ) -> None:
     """Train each config over a grid of settings, and rank the results."""
-    from nirtrain.jobs.sweep_grid import build_grid
+    from nirtrain.jobs.sweep.grid import build_grid
 
     grid = build_grid(configs, varied or [], overrides or [], seeds)
     for note in dict.fromkeys(note for candidate in grid for note in candidate.loaded.notes):
@@ -39,7 +39,7 @@ def command(
     from nirtrain.display.sweep import show_ranking
     from nirtrain.display.terminal import TerminalProgress
     from nirtrain.jobs.launch import launched_ranks
-    from nirtrain.jobs.sweep import sweep
+    from nirtrain.jobs.sweep.search import sweep
 
     folder = out or Path("sweeps", configs[0].stem)
     ranking = sweep(grid, seeds, folder, backend, threads, TerminalProgress(), launched_ranks())

@@ -24,7 +24,7 @@ def command(
     from nirtrain.backends import open_backend
     from nirtrain.display.terminal import TerminalProgress
     from nirtrain.display.tune import show_tuning
-    from nirtrain.jobs.tune import tune
+    from nirtrain.jobs.tune.recommend import tune
 
     progress = TerminalProgress()
     tuning = tune(loaded, open_backend(backend, threads, progress.say), progress)

@@ -7,8 +7,8 @@ from typing import Any
 from nirtrain.display.figures import NOTHING, counted, duration, number, percent
 from nirtrain.display.report.curves import MOST_DRAWN, color_of, compared_charts
 from nirtrain.display.report.page import render
-from nirtrain.jobs.report import Entry, RunFacts, Subject, differing_settings
-from nirtrain.jobs.sweep_ranking import Ranking, Row
+from nirtrain.jobs.report.facts import Entry, RunFacts, Subject, differing_settings
+from nirtrain.jobs.sweep.ranking import Ranking, Row
 
 SCORES = {
     "val_accuracy": ("validation accuracy", percent),

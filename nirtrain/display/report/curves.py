@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from nirtrain.display.report.charts import COLORS, PALE, Chart, Line, Scale, Values, line_chart
-from nirtrain.jobs.report import Entry
+from nirtrain.jobs.report.facts import Entry
 from nirtrain.training.state import EpochLine
 
 History = Sequence[EpochLine]

@@ -16,8 +16,8 @@ from nirtrain.display.report.charts import matrix_chart, scatter_chart
 from nirtrain.display.report.curves import run_charts
 from nirtrain.display.report.page import render
 from nirtrain.display.scores import MOST_CLASSES_IN_MATRIX, commonest_mistakes, totals
-from nirtrain.jobs.report import RunFacts
-from nirtrain.jobs.report_mistakes import Examined
+from nirtrain.jobs.report.facts import RunFacts
+from nirtrain.jobs.report.mistakes import Examined
 from nirtrain.nn.network import Network
 
 LARGEST_THUMBNAIL = 128

@@ -9,8 +9,8 @@ from nirtrain.display.report.single import run_page
 from nirtrain.errors import InputError
 from nirtrain.jobs.destination import Destination
 from nirtrain.jobs.evaluate import source_of
-from nirtrain.jobs.report import find_subject
-from nirtrain.jobs.report_mistakes import examine
+from nirtrain.jobs.report.facts import find_subject
+from nirtrain.jobs.report.mistakes import examine
 from nirtrain.jobs.trained import load_model
 from nirtrain.progress import Progress
 

@@ -10,7 +10,7 @@ from typing import Any
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.root import Config
 from nirtrain.errors import InputError
-from nirtrain.jobs.sweep_ranking import RANKING, Ranking, read_ranking
+from nirtrain.jobs.sweep.ranking import RANKING, Ranking, read_ranking
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.folder import METRICS, RECORD, RunFolder
 from nirtrain.runs.record import RunRecord

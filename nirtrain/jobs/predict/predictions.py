@@ -16,7 +16,7 @@ from nirtrain.data.dataset import source_paths
 from nirtrain.data.files import suggesting_set
 from nirtrain.data.unlabelled import Piece, Unlabelled
 from nirtrain.errors import InputError
-from nirtrain.jobs.predict_csv import Field, csv_text, number_field, text_field
+from nirtrain.jobs.predict.csv import Field, csv_text, number_field, text_field
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
 

@@ -11,7 +11,7 @@ from multiprocessing.process import BaseProcess
 from nirtrain.backends import open_backend
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import NirtrainError, RunError
-from nirtrain.jobs.sweep_trial import Trial
+from nirtrain.jobs.sweep.trial import Trial
 from nirtrain.progress import Advance
 
 

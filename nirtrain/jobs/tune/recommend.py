@@ -10,9 +10,9 @@ from nirtrain.config.lr import falls
 from nirtrain.config.root import Config
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import RunError
-from nirtrain.jobs import tune_probes as probes
 from nirtrain.jobs.setup import load_data, new_fit
-from nirtrain.jobs.tune_probes import Rung, Walk
+from nirtrain.jobs.tune import probes
+from nirtrain.jobs.tune.probes import Rung, Walk
 from nirtrain.progress import SILENT, Progress
 from nirtrain.schedules.stages import scaling_power
 

@@ -7,7 +7,7 @@ from nirtrain.data.published import fetch_command
 from nirtrain.errors import InputError
 from nirtrain.runs.files import write_whole, writing
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parents[2]
 # A wheel carries configs/ and data/fixtures/ inside the package; a checkout has them beside it.
 BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 

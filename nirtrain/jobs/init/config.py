@@ -18,8 +18,8 @@ from nirtrain.data.discovery import discover
 from nirtrain.data.files import suggesting_set
 from nirtrain.data.sources import kind_of, own_splits
 from nirtrain.errors import InputError
-from nirtrain.jobs.init_example import check_new, write_new
-from nirtrain.jobs.init_recipe import choose_recipe, survives_mirroring
+from nirtrain.jobs.init.example import check_new, write_new
+from nirtrain.jobs.init.recipe import choose_recipe, survives_mirroring
 from nirtrain.progress import Progress
 
 USUAL_TARGETS = ("target", "label", "class", "y")

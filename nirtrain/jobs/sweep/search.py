@@ -11,11 +11,11 @@ from nirtrain.backends.base import Backend
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import InputError, SettingError
 from nirtrain.jobs.setup import load_data, new_fit
-from nirtrain.jobs.sweep_grid import Candidate
-from nirtrain.jobs.sweep_ranking import Metric, Ranking, Row, SeedRun, rank
-from nirtrain.jobs.sweep_ranks import run_on_ranks
-from nirtrain.jobs.sweep_trial import Trial, name_trial, starting_point
-from nirtrain.jobs.sweep_workers import run_in_workers
+from nirtrain.jobs.sweep.grid import Candidate
+from nirtrain.jobs.sweep.ranking import Metric, Ranking, Row, SeedRun, rank
+from nirtrain.jobs.sweep.ranks import run_on_ranks
+from nirtrain.jobs.sweep.trial import Trial, name_trial, starting_point
+from nirtrain.jobs.sweep.workers import run_in_workers
 from nirtrain.progress import SILENT, Advance, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs.folder import RECORD

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nirtrain.backends.base import Backend
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import InputError
-from nirtrain.jobs.sweep_trial import Trial
+from nirtrain.jobs.sweep.trial import Trial
 from nirtrain.jobs.train import Listener, Training
 from nirtrain.progress import Progress
 from nirtrain.ranks import Ranks

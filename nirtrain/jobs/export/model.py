@@ -42,7 +42,7 @@ def export(run: Path | None, out: Path | None = None, progress: Progress = SILEN
     shapes = {slot.name: np.broadcast_to(0.0, slot.saved_shape) for slot in network.slots}
     check_fit(kept.weights, shapes, kept.path)
 
-    from nirtrain.jobs.export_file import SIGNATURE, encode_model
+    from nirtrain.jobs.export.file import SIGNATURE, encode_model
 
     destination = Destination.checked(out or folder.path / DEFAULT_NAME, ".onnx", SIGNATURE)
     graph = Graph()
@@ -54,7 +54,7 @@ def export(run: Path | None, out: Path | None = None, progress: Progress = SILEN
 
 def _add_inputs(graph: Graph, known: Preprocessing) -> str:
     if known.table:
-        from nirtrain.jobs.export_table import add_table
+        from nirtrain.jobs.export.table import add_table
 
         return add_table(graph, known.table)
     height, width, channels = known.shape

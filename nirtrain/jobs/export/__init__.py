@@ -1,0 +1,1 @@
+"""`export`: a run as an ONNX file."""

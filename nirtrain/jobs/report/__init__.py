@@ -1,0 +1,1 @@
+"""`report`: what a page says of runs."""

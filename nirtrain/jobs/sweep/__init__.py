@@ -1,0 +1,1 @@
+"""`sweep`: a grid of settings, trained and ranked."""

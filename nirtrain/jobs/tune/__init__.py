@@ -1,0 +1,1 @@
+"""`tune`: a learning rate and a batch size from short experiments."""
