@@ -1,1 +1,1 @@
-"""Measurements of nirtrain against its peers; docs/performance.md gives the method."""
+"""Measurements of nirtrain: a package for each question, and here what they share."""

@@ -15,8 +15,10 @@ import yaml
 ROOT = Path(__file__).parents[1]
 CORES = sorted(os.sched_getaffinity(0))
 PYTHON = (sys.executable,)
-NIRTRAIN = (str(Path(sys.executable).with_name("nirtrain")),)
+NIRTRAIN = (*PYTHON, "-m", "nirtrain")
 
+# Each names the kernel cache in some version that a benchmark may be asked to compare with.
+CACHE_VARIABLES = ("NIRTRAIN_CACHE_DIR", "NUMBA_CACHE_DIR")
 PEER_SETTINGS = {
     # Or glibc hands every large tensor back to the kernel, and faults it in again each step.
     "MALLOC_MMAP_THRESHOLD_": str(2**32),

@@ -15,7 +15,7 @@ def command_line(description: str | None, reads_data: bool = True) -> argparse.A
             default="data",
             help="the folder that holds mnist/, fashion-mnist/ and cifar10/ (default: data)",
         )
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each thing (default: 3)")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each (default: %(default)s)")
     return parser
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.stress import outcome
+from benchmarks.reliability.kills import outcome
 from nirtrain.jobs.train import checkpoint_gap
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.writer import locked

@@ -1,10 +1,10 @@
-"""A short run of benchmarks/stress.py: real processes, real signals, the compiled back end."""
+"""A short run of the kills benchmark: real processes, real signals, the compiled back end."""
 
 import json
 import subprocess
 import sys
 
-from benchmarks.stress import stress
+from benchmarks.reliability.kills import stress
 
 
 def test_killed_runs_end_as_the_unbroken_one(tmp_path):

@@ -4,7 +4,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.processes import NIRTRAIN, PYTHON, Finished, run
+from benchmarks.processes import CACHE_VARIABLES, NIRTRAIN, PYTHON, Finished, run
 from benchmarks.recipes import config_path
 from benchmarks.reporting import command_line, medians, print_header, print_row
 
@@ -39,7 +39,7 @@ def short_commands(folder: Path, rounds: int) -> None:
 
 def first_runs(folder: Path) -> None:
     def train(cache: str, *options: str) -> Finished:
-        settings = {"NUMBA_CACHE_DIR": str(folder / cache)}
+        settings = dict.fromkeys(CACHE_VARIABLES, str(folder / cache))
         return run(*TINY, *options, folder=folder, settings=settings)
 
     def report(title: str, first: Finished, again: Finished) -> None:

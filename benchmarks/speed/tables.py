@@ -31,7 +31,7 @@ def adult(folder: Path, data: Path, rounds: int) -> None:
     files = data / "adult.data", data / "adult.test"
     run(*NIRTRAIN, "init", files[0], "--test", files[1], folder=folder)
     config = load_config(folder / "adult.yaml").config
-    peer = "-m", "benchmarks.tables_sklearn", *files, config.epochs, config.minibatch.size
+    peer = "-m", "benchmarks.peers.sklearn_script", *files, config.epochs, config.minibatch.size
     measures = {
         "ours": lambda: run(*NIRTRAIN, "train", "adult.yaml", folder=folder).seconds,
         "peer": lambda: run(*PYTHON, *peer, config.lr.base, folder=folder).seconds,

@@ -18,14 +18,21 @@ PEERS = ("torch-eager", "torch-compiled")
 
 
 class DistributedPeer:
-    """A `benchmarks.ranks_peer` process for each rank. They warm up once, and serve every round."""
+    """A PyTorch process for each rank. They warm up once, and serve every round."""
 
     def __init__(
         self, name: str, workload: Workload, arrays: tuple[Path, Path], ranks: int
     ) -> None:
         meeting = arrays[0].with_name(f"{name}.store")
         settings = {**processes.PEER_SETTINGS, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-        command = [*processes.PYTHON, "-m", "benchmarks.ranks_peer", name, workload.name, *arrays]
+        command = [
+            *processes.PYTHON,
+            "-m",
+            "benchmarks.peers.torch_distributed",
+            name,
+            workload.name,
+            *arrays,
+        ]
         self._processes = [
             subprocess.Popen(
                 [*command, meeting, str(rank), str(ranks)],

@@ -21,7 +21,7 @@ class Timing:
 
 
 class Worker:
-    """A `benchmarks.worker` process, which compiles once and then serves every round."""
+    """A `benchmarks.speed.worker` process, which compiles once and then serves every round."""
 
     def __init__(
         self, name: str, workload: Workload, arrays: tuple[Path, Path], settings: Mapping[str, str]
@@ -29,7 +29,7 @@ class Worker:
         self.name = name
         tuning = processes.PEER_SETTINGS if name in PEERS else {}
         self.process = subprocess.Popen(
-            [*processes.PYTHON, "-m", "benchmarks.worker", name, workload.name, *arrays],
+            [*processes.PYTHON, "-m", "benchmarks.speed.worker", name, workload.name, *arrays],
             env=processes.environment({**tuning, **settings}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import processes
-from benchmarks.accuracy import ALLOWED_SHORTFALL, PUBLISHED
+from benchmarks.accuracy.published import ALLOWED_SHORTFALL, PUBLISHED
 from benchmarks.arrays import write_arrays
 from benchmarks.recipes import train_recipe
 from benchmarks.reporting import command_line, medians, print_header, print_row, thousands
@@ -69,7 +69,7 @@ def our_rate(workload: Workload, arrays: tuple[Path, Path]) -> float:
 def speed(options: argparse.Namespace) -> bool:
     import torch
 
-    from benchmarks.gpu_peer import GpuPeer, tune
+    from benchmarks.peers.torch_gpu import GpuPeer, tune
 
     if not torch.cuda.is_available():
         print("this PyTorch cannot use the GPU; install a CUDA build of it")

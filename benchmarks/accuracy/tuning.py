@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.accuracy.problems import OPTIMIZERS, Problem, problem_options
 from benchmarks.reporting import medians, print_header, print_row
-from benchmarks.schedules_problems import OPTIMIZERS, Problem, problem_options
 from nirtrain.config.load import dump_config
 from nirtrain.jobs.sweep.grid import build_grid
 from nirtrain.jobs.sweep.search import sweep

@@ -13,7 +13,7 @@ from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from benchmarks.peers.torch_peer import TorchPeer
-from benchmarks.worker import open_peer
+from benchmarks.speed.worker import open_peer
 from benchmarks.workloads import named
 
 

@@ -1,6 +1,6 @@
 """What checkpoints cost, and whether memory grows over a long run.
 
-python -m benchmarks.checkpoints
+python -m benchmarks.reliability.checkpoints
 """
 
 import statistics
@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.stress import stress_config
+from benchmarks.reliability.kills import stress_config
 from nirtrain.backends import open_backend
 from nirtrain.config.load import load_config
 from nirtrain.jobs.train import Listener, Training, checkpoint_gap, train

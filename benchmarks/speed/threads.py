@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.arrays import write_arrays
-from benchmarks.contenders import time_training, train
 from benchmarks.processes import CORES, on_cores
 from benchmarks.reporting import command_line, medians, print_header, print_row, thousands
+from benchmarks.speed.contenders import time_training, train
 from benchmarks.workloads import SEVEN, Workload, named
 
 # Long enough for training, rather than starting up, to decide the time of two at once.

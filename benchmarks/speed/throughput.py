@@ -13,10 +13,10 @@ from pathlib import Path
 
 from benchmarks import processes
 from benchmarks.arrays import write_arrays
-from benchmarks.contenders import PEERS, Timing, Worker, time_training
 from benchmarks.layers import walk
-from benchmarks.limit import peak_flops, widest_lanes
 from benchmarks.reporting import command_line, megabytes, print_table, thousands
+from benchmarks.speed.contenders import PEERS, Timing, Worker, time_training
+from benchmarks.speed.machine_limit import peak_flops, widest_lanes
 from benchmarks.workloads import SEVEN, Workload, describe, draw, named
 
 OURS = "nirtrain"

@@ -1,6 +1,6 @@
 """Kill a training again and again; every run must end as the unbroken one does.
 
-python -m benchmarks.stress --kills 200
+python -m benchmarks.reliability.kills --kills 200
 """
 
 import argparse
@@ -19,7 +19,7 @@ from typing import Any
 
 import yaml
 
-DIGITS = Path(__file__).parents[1] / "data/fixtures/tiny-mnist"
+DIGITS = Path(__file__).parents[2] / "data/fixtures/tiny-mnist"
 STATUSES = {signal.SIGKILL: -9, signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGHUP: 143}
 HANG_SECONDS = 180
 SIGNALS = [signal.SIGKILL] * 2 + list(STATUSES)

@@ -4,8 +4,8 @@ import argparse
 from statistics import fmean, median, stdev
 from typing import Any
 
+from benchmarks.accuracy.problems import OPTIMIZERS, Problem, problem_options
 from benchmarks.reporting import print_header, print_row
-from benchmarks.schedules_problems import OPTIMIZERS, Problem, problem_options
 
 Settings = dict[str, Any]
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import nirtrain
 from nirtrain.data.binary import read_array
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parents[2]
 BRANCH = [{"type": "conv", "filters": 16, "kernel": 3, "stride": 2, "padding": "same"}, "gelu"]
 EVERY_LAYER = [
     *({"type": "conv", "filters": 8, "kernel": 3}, "batch_norm", "relu", "max_pool"),

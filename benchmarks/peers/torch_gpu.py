@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from benchmarks.peers.torch_model import Model
 from benchmarks.peers.torch_peer import forward
-from benchmarks.worker import pool_first
+from benchmarks.speed.worker import pool_first
 from benchmarks.workloads import OPTIMIZERS, RATE, Workload
 
 DEVICE = "cuda"

@@ -1,0 +1,1 @@
+"""How good are its models? docs/accuracy.md has the results."""

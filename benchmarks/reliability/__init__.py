@@ -1,0 +1,1 @@
+"""Does it hold up under kills, long runs and a real GPU?"""

@@ -1,0 +1,1 @@
+"""How fast is it? docs/performance.md has the results and the method."""
