@@ -19,11 +19,11 @@ Memory: TypeAlias = Any
 
 Tensor: TypeAlias = Any
 """A value inside a pass. Outside its back end, only `.shape` means anything: (samples, height,
-width, channels), where an axis of length 1 broadcasts."""
+width, channels). One sample, one pixel or one channel broadcasts."""
 
 Formula: TypeAlias = Callable[..., Any]
-"""A plain, branch-free function of NumPy arrays, which gives one result or a tuple of them. It may
-use arithmetic, comparisons, `np.where`, `np.abs`, `np.sqrt` and what `backends.special` has."""
+"""Any branch-free callable on arrays that gives one result or a tuple of them. It is called once,
+while recording, and may use what `backends.trace` lists."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Images:
     order: Memory
     """For each position, the int64 row to read."""
 
-    offset: NDArray[np.float32]
+    offset: NDArray[np.floating[Any]]
     scale: NDArray[np.float32]
     """Per channel: a pass sees `(inputs - offset) * scale`."""
 
@@ -55,6 +55,11 @@ class Images:
     `flip`, then moved, then loses the square of side `cutout` at (top, left). Gaps are zero."""
 
     cutout: int = 0
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether float32 would round the stored numbers, so that they are centred in float64."""
+        return not np.can_cast(self.inputs.dtype, np.float32)
 
 
 class Program(ABC):
@@ -66,7 +71,7 @@ class Program(ABC):
 class Recorder(ABC):
     """Records one pass over `samples` samples.
 
-    With `accumulate`, operations that write a gradient add to it instead.
+    A pass writes each gradient at most once. With `accumulate`, it adds to the gradient instead.
     """
 
     def __init__(self, samples: int, accumulate: bool) -> None:
@@ -123,11 +128,12 @@ class Recorder(ABC):
         """For tensors of one pixel, give each sample the mean of its run of `group` samples."""
 
     @abstractmethod
-    def sum_channels(self, x: Tensor) -> Tensor: ...
+    def sum_channels(self, x: Tensor) -> Tensor:
+        """One number for each pixel."""
 
     @abstractmethod
     def argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The index of each sample's first largest channel, and its value."""
+        """The index of each pixel's first largest channel, and its value. A NaN is the largest."""
 
     @abstractmethod
     def count_equal(self, a: Tensor, b: Tensor, counter: Memory) -> None:
@@ -137,7 +143,7 @@ class Recorder(ABC):
     def column_sums(self, x: Tensor, gradient: Matrix) -> None:
         """Sum over everything but the channels."""
 
-    # Windows. A weight has a row for each (window row, window column, input channel).
+    # Windows. A weight has a row for each (window row, window column, channel of a group).
 
     @abstractmethod
     def conv(self, x: Tensor, weight: Matrix, bias: Matrix | None, window: Window) -> Tensor: ...
@@ -149,17 +155,18 @@ class Recorder(ABC):
         dy: Tensor,
         weight: Matrix,
         window: Window,
-        gradient: Matrix,
+        gradient: Matrix | None,
         of_input: bool,
     ) -> Tensor:
-        """Write the weight's gradient, and give that of `x` if `of_input`."""
+        """Write the weight's gradient if it has one, and give that of `x` if `of_input`."""
 
     @abstractmethod
     def max_pool(self, x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
-        """Each window's maximum, and the first place in the window that holds it."""
+        """Each window's maximum, and its first place there. A NaN wins, and padding is -inf."""
 
     @abstractmethod
-    def avg_pool(self, x: Tensor, window: Window) -> Tensor: ...
+    def avg_pool(self, x: Tensor, window: Window) -> Tensor:
+        """Padding counts, as zeros."""
 
     @abstractmethod
     def pool_gradient(

@@ -1,22 +1,16 @@
 """Every operation in plain NumPy: a complete engine and, in float64, the oracle for the others."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from nirtrain.backends.base import (
-    Backend,
-    Formula,
-    Images,
-    Matrix,
-    Program,
-    Recorder,
-    result_count,
-)
+from nirtrain.backends.base import Backend, Formula, Images, Matrix, Program, Recorder
 from nirtrain.backends.special import chance
+from nirtrain.backends.trace import trace
 from nirtrain.backends.window import Shape, Window
 
 Array = NDArray[Any]
@@ -29,61 +23,75 @@ class NumpyBackend(Backend):
         self.dtype = np.dtype(dtype)
 
     def recorder(self, samples: int, accumulate: bool = False) -> Recorder:
-        return NumpyPass(samples, accumulate, self.dtype)
+        return NumpyRecorder(samples, accumulate, self.dtype)
 
 
-class NumpyPass(Recorder, Program):
+@dataclass
+class Cursor:
+    positions: slice = field(default_factory=lambda: slice(0))
+    repeat: int = 0
+
+
+@dataclass
+class NumpyProgram(Program):
     """A list of closures, each of which fills an array that was set aside for it."""
 
+    samples: int
+    cursor: Cursor
+    steps: list[Callable[[], object]]
+
+    def run(self, position: int = 0, repeats: int = 1) -> None:
+        with np.errstate(all="ignore"):  # the caller looks for non-finite losses
+            for self.cursor.repeat in range(repeats):
+                first = position + self.cursor.repeat * self.samples
+                self.cursor.positions = slice(first, first + self.samples)
+                for step in self.steps:
+                    step()
+
+
+class NumpyRecorder(Recorder):
     def __init__(self, samples: int, accumulate: bool, dtype: np.dtype[Any]) -> None:
         super().__init__(samples, accumulate)
         self._dtype = dtype
         self._steps: list[Callable[[], object]] = []
-        self._positions = slice(0)
-        self._repeat = 0
+        self._cursor = Cursor()
 
     def finish(self) -> Program:
-        return self
-
-    def run(self, position: int = 0, repeats: int = 1) -> None:
-        with np.errstate(all="ignore"):  # the caller looks for non-finite losses
-            for self._repeat in range(repeats):
-                first = position + self._repeat * self.samples
-                self._positions = slice(first, first + self.samples)
-                for step in self._steps:
-                    step()
+        # Steps refer to the recorder, which must let go of them or form a cycle.
+        steps, self._steps = self._steps, []
+        return NumpyProgram(self.samples, self._cursor, steps)
 
     def _tensor(self, shape: tuple[int, ...], compute: Callable[[], Any]) -> Array:
         out = np.empty(shape, self._dtype)
         self._steps.append(lambda: np.copyto(out, compute()))
         return out
 
-    def _per_sample(self, compute: Callable[[], Any]) -> Array:
-        return self._tensor((self.samples, 1, 1, 1), lambda: compute().reshape(-1, 1, 1, 1))
-
     def _gradient(self, gradient: Matrix, compute: Callable[[], Array]) -> None:
         out = _view(gradient)
         self._steps.append(lambda: np.add(out if self.accumulate else 0, compute(), out=out))
 
     def gather(self, images: Images) -> Array:
+        offset = images.offset.astype(np.float64 if images.is_wide else self._dtype)
+
         def compute() -> Array:
-            raw = images.inputs[images.order[self._positions]].astype(self._dtype)
-            x: Array = (raw - images.offset) * images.scale
+            raw = images.inputs[images.order[self._cursor.positions]]
+            x: Array = (raw - offset).astype(self._dtype, copy=False) * images.scale
             if images.moves is not None:
-                for image, move in zip(x, images.moves[self._positions], strict=True):
+                for image, move in zip(x, images.moves[self._cursor.positions], strict=True):
                     _augment(image, images.cutout, *move)
             return x
 
         return self._tensor((self.samples, *images.inputs.shape[1:]), compute)
 
     def take(self, values: Array) -> Array:
-        return self._per_sample(lambda: values[self._positions])
+        shape = (self.samples, 1, 1, 1)
+        return self._tensor(shape, lambda: values[self._cursor.positions].reshape(shape))
 
     def put(self, x: Array, values: Array) -> None:
-        self._steps.append(lambda: np.copyto(values[self._positions], x[:, 0, 0]))
+        self._steps.append(lambda: np.copyto(values[self._cursor.positions], x[:, 0, 0]))
 
     def per_repeat(self, values: Array) -> Array:
-        return self._tensor((1, 1, 1, 1), lambda: values[self._repeat])
+        return self._tensor((1, 1, 1, 1), lambda: values[self._cursor.repeat])
 
     def constant(self, values: Array) -> Array:
         return values.astype(self._dtype)[:, None, None, :]
@@ -95,20 +103,18 @@ class NumpyPass(Recorder, Program):
         index = np.arange(np.prod(shape), dtype=np.uint32).reshape(shape)
         return self._tensor(
             (self.samples, *shape),
-            lambda: chance(index, salt, keys[self._positions].reshape(-1, 1, 1, 1)),
+            lambda: chance(index, salt, keys[self._cursor.positions].reshape(-1, 1, 1, 1)),
         )
 
     def reshape(self, x: Array, shape: Shape) -> Array:
         return x.reshape(len(x), *shape)
 
     def map(self, formula: Formula, *operands: Array | float, shape: Shape | None = None) -> Any:
-        full = np.broadcast_shapes(*map(np.shape, operands), shape or ())
-        results = result_count(formula, len(operands))
-        if results is None:
-            return self._tensor(full, lambda: formula(*operands))
-        outs = tuple(np.empty(full, self._dtype) for _ in range(results))
-        self._steps.append(lambda: _assign(outs, formula(*operands)))
-        return outs
+        full = np.broadcast_shapes(*map(np.shape, operands), (1, *(shape or (1, 1, 1))))
+        traced = trace(formula, len(operands))
+        outs = [np.empty(full, self._dtype) for _ in traced.results]
+        self._steps.append(lambda: _assign(outs, traced(operands, self._dtype.type)))
+        return traced.returned(outs)
 
     def mean_pixels(self, formula: Formula, *operands: Array | float) -> Any:
         def mean(x: Array) -> Array:
@@ -131,10 +137,11 @@ class NumpyPass(Recorder, Program):
         return [means(x) for x in tensors]
 
     def sum_channels(self, x: Array) -> Array:
-        return self._per_sample(lambda: x.sum(3))
+        return self._tensor((*x.shape[:3], 1), lambda: x.sum(3, keepdims=True))
 
     def argmax(self, x: Array) -> tuple[Array, Array]:
-        return self._per_sample(lambda: x.argmax(3)), self._per_sample(lambda: x.max(3))
+        index = self._tensor((*x.shape[:3], 1), lambda: x.argmax(3, keepdims=True))
+        return index, self._tensor(index.shape, lambda: x.max(3, keepdims=True))
 
     def count_equal(self, a: Array, b: Array, counter: Array) -> None:
         self._steps.append(lambda: np.add(counter, np.count_nonzero(a == b), out=counter))
@@ -144,29 +151,42 @@ class NumpyPass(Recorder, Program):
 
     def conv(self, x: Array, weight: Matrix, bias: Matrix | None, window: Window) -> Array:
         shape = (len(x), window.height, window.width, weight.columns)
-        w, b = _view(weight), _view(bias) if bias else 0
-        return self._tensor(shape, lambda: (_patches(x, window) @ w + b).reshape(shape))
+        w, b = _by_group(_view(weight), window), _view(bias) if bias else 0
+        return self._tensor(shape, lambda: _joined(_patches(x, window) @ w).reshape(shape) + b)
 
     def conv_gradients(
-        self, x: Array, dy: Array, weight: Matrix, window: Window, gradient: Matrix, of_input: bool
+        self,
+        x: Array,
+        dy: Array,
+        weight: Matrix,
+        window: Window,
+        gradient: Matrix | None,
+        of_input: bool,
     ) -> Array | None:
-        rows = dy.reshape(-1, weight.columns)
-        self._gradient(gradient, lambda: _patches(x, window).T @ rows)
+        rows = _by_group(dy, window)
+        if gradient:
+            self._gradient(gradient, lambda: _joined(_patches(x, window).mT @ rows))
         if not of_input:
             return None
-        taps = _view(weight).reshape(window.area, x.shape[3], -1)
+        taps = [_by_group(tap, window).mT for tap in np.split(_view(weight), window.area)]
         return self._spread(
-            lambda tap: (rows @ taps[tap].T).reshape(*dy.shape[:3], -1), window, x.shape[1:]
+            lambda tap: _joined(rows @ taps[tap]).reshape(*dy.shape[:3], -1), window, x.shape[1:]
         )
 
     def max_pool(self, x: Array, window: Window) -> tuple[Array, Array]:
-        taps = list(_taps(x, window))
-        y = self._tensor(taps[0].shape, lambda: np.max(taps, 0))
-        return y, self._tensor(y.shape, lambda: np.argmax(taps, 0))
+        shape = (len(x), window.height, window.width, x.shape[3])
+        outs = np.empty(shape, self._dtype), np.empty(shape, self._dtype)
+
+        def step() -> None:
+            taps = np.array(list(_taps(_padded(x, window, -np.inf), window)))
+            _assign(outs, (taps.max(0), taps.argmax(0)))
+
+        self._steps.append(step)
+        return outs
 
     def avg_pool(self, x: Array, window: Window) -> Array:
-        taps = list(_taps(x, window))
-        return self._tensor(taps[0].shape, lambda: np.mean(taps, 0))
+        shape = (len(x), window.height, window.width, x.shape[3])
+        return self._tensor(shape, lambda: np.mean(list(_taps(_padded(x, window), window)), 0))
 
     def pool_gradient(self, dy: Array, choice: Array | None, window: Window, shape: Shape) -> Array:
         if choice is None:
@@ -191,7 +211,9 @@ class NumpyPass(Recorder, Program):
         self, rule: Formula, gradient: Array, state: Sequence[Array], *numbers: Array | float
     ) -> None:
         scalars = [x.reshape(()) if isinstance(x, np.ndarray) else x for x in numbers]
-        self._steps.append(lambda: _assign(state, rule(gradient, *state, *scalars)))
+        operands = gradient, *state, *scalars
+        traced = trace(rule, len(operands))
+        self._steps.append(lambda: _assign(state, traced(operands, self._dtype.type)))
 
 
 def _view(matrix: Matrix) -> Array:
@@ -200,35 +222,54 @@ def _view(matrix: Matrix) -> Array:
 
 
 def _assign(targets: Sequence[Array], results: Sequence[Array]) -> None:
+    # A result may be one of the operands, which an earlier assignment would overwrite.
+    results = [np.array(x) if any(x is y for y in targets) else x for x in results]
     for target, result in zip(targets, results, strict=True):
         target[...] = result
 
 
-def _canvas(shape: tuple[int, ...], window: Window, dtype: np.dtype[Any]) -> tuple[Array, Array]:
-    """Zeros for an image with its padding, and the view of them where the image goes."""
+def _canvas(
+    shape: tuple[int, ...], window: Window, dtype: np.dtype[Any], fill: float = 0
+) -> tuple[Array, Array]:
+    """Room for an image with its padding, and the view of it where the image goes."""
     samples, height, width, channels = shape
     bottom, right = window.top + height, window.left + width
     size = np.maximum(window.reach, (bottom, right))
-    padded = np.zeros((samples, *size, channels), dtype)
+    padded = np.full((samples, *size, channels), fill, dtype)
     return padded, padded[:, window.top : bottom, window.left : right]
 
 
-def _taps(x: Array, window: Window) -> Iterator[Array]:
+def _padded(x: Array, window: Window, fill: float = 0) -> Array:
+    padded, inside = _canvas(x.shape, window, x.dtype, fill)
+    inside[...] = x
+    return padded
+
+
+def _taps(padded: Array, window: Window) -> Iterator[Array]:
     """For each element of the window, a view of what it meets at every place."""
     for row, column in np.ndindex(window.size, window.size):
-        yield x[:, row :: window.stride, column :: window.stride][
-            :, : window.height, : window.width
-        ]
+        met = padded[:, row * window.dilation :, column * window.dilation :]
+        yield met[:, :: window.stride, :: window.stride][:, : window.height, : window.width]
 
 
 def _patches(x: Array, window: Window) -> Array:
-    """A row for each place of the window."""
-    padded, inside = _canvas(x.shape, window, x.dtype)
-    inside[...] = x
-    views = sliding_window_view(padded, (window.size, window.size), (1, 2))
-    views = views[:, :: window.stride, :: window.stride][:, : window.height, : window.width]
-    patches: Array = views.transpose(0, 1, 2, 4, 5, 3).reshape(-1, window.area * x.shape[3])
-    return patches
+    """For each group, a row for each place of the window."""
+    stride, dilation = window.stride, window.dilation
+    views = sliding_window_view(_padded(x, window), (window.span, window.span), (1, 2))
+    views = views[:, ::stride, ::stride, :, ::dilation, ::dilation]
+    views = views[:, : window.height, : window.width]
+    views = views.reshape(*views.shape[:3], window.groups, -1, window.size, window.size)
+    patches: Array = views.transpose(3, 0, 1, 2, 5, 6, 4)
+    return patches.reshape(window.groups, len(x) * window.places, -1)
+
+
+def _by_group(x: Array, window: Window) -> Array:
+    """A view as (group, everything else, the group's channels)."""
+    return x.reshape(-1, window.groups, x.shape[-1] // window.groups).swapaxes(0, 1)
+
+
+def _joined(by_group: Array) -> Array:
+    return by_group.swapaxes(0, 1).reshape(by_group.shape[1], -1)
 
 
 def _augment(

@@ -34,6 +34,7 @@ def polynomial(x: Any, *coefficients: float) -> Any:
     return total
 
 
+@singledispatch
 def normal_cdf(x: Any) -> Any:
     """Exact in float64; otherwise within 1e-7 (Abramowitz and Stegun, 26.2.17)."""
     if getattr(x, "dtype", None) == np.float64:

@@ -8,7 +8,7 @@ Shape = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Window:
-    """A square that slides over a zero-padded image, stopping at `height` x `width` places."""
+    """A square that slides over a padded image, stopping at `height` x `width` places."""
 
     size: int
     stride: int
@@ -16,6 +16,16 @@ class Window:
     width: int
     top: int = 0
     left: int = 0
+    dilation: int = 1
+    """The distance between its taps."""
+
+    groups: int = 1
+    """A convolution cuts channels and filters into this many runs, and pairs them in order."""
+
+    @property
+    def span(self) -> int:
+        """The side of the square from its first tap to its last."""
+        return (self.size - 1) * self.dilation + 1
 
     @property
     def area(self) -> int:
@@ -29,8 +39,8 @@ class Window:
     def reach(self) -> tuple[int, int]:
         """The height and width of what it covers, padding included."""
         return (
-            (self.height - 1) * self.stride + self.size,
-            (self.width - 1) * self.stride + self.size,
+            (self.height - 1) * self.stride + self.span,
+            (self.width - 1) * self.stride + self.span,
         )
 
 

@@ -48,8 +48,15 @@ class WindowRecorder(FormulaRecorder):
         return y
 
     def conv_gradients(
-        self, x: View, dy: View, weight: Matrix, window: Window, gradient: Matrix, of_input: bool
+        self,
+        x: View,
+        dy: View,
+        weight: Matrix,
+        window: Window,
+        gradient: Matrix | None,
+        of_input: bool,
     ) -> View | None:
+        assert gradient
         if window == POINT and x.pixels == 1:
             if dense.sums_as_it_goes(gradient, self.samples):
                 conv.weight_gradient(self._tape.by_sample(), x, dy, window, self._partial(gradient))

@@ -228,8 +228,15 @@ class CudaRecorder(Recorder):
         return self.map(_add, y, self.vector(bias)) if bias else y
 
     def conv_gradients(
-        self, x: Node, dy: Node, weight: Matrix, window: Window, gradient: Matrix, of_input: bool
+        self,
+        x: Node,
+        dy: Node,
+        weight: Matrix,
+        window: Window,
+        gradient: Matrix | None,
+        of_input: bool,
     ) -> Node | None:
+        assert gradient
         factors = windows.patches(x, window), windows.matrix(dy, weight.columns)
         a, b = (factor.transposed() for factor in factors)
         multiply(self._tape, a, b, self._gradient(gradient))

@@ -1,0 +1,114 @@
+"""A formula as data: the operations that it makes, taken down by calling it on symbols.
+
+A trace is all that a back end knows of a formula, so any callable will do, and two that compute
+the same share a kernel.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nirtrain.backends import special
+from nirtrain.backends.base import Formula
+
+_ARITHMETIC = "add", "sub", "mul", "truediv"
+_OPERATORS = *_ARITHMETIC, "neg", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "invert"
+_SPECIAL: tuple[Any, ...] = special.exp, special.log, special.normal_cdf
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, f"__{name}__") for name in _OPERATORS},
+    **{f.__name__: f for f in (np.where, np.absolute, np.sqrt, np.maximum, np.minimum, *_SPECIAL)},
+}
+"""All that a formula may use, besides numbers. `&`, `|` and `~` are for comparisons."""
+
+Step = tuple[Any, ...]
+"""An operation's name and the numbers of its operands, or "number" and a float in hexadecimal."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Values are numbered: first the operands, and then the result of each step."""
+
+    operands: int
+    steps: tuple[Step, ...]
+    results: tuple[int, ...]
+    gives_tuple: bool
+
+    def __call__(self, operands: Sequence[Any], number: Callable[[float], Any]) -> list[Any]:
+        """Compute the results. `number` makes a value of the operands' kind from a float."""
+        values = [number(x) if isinstance(x, int | float) else x for x in operands]
+        for name, *given in self.steps:
+            if name == "number":
+                values.append(number(float.fromhex(*given)))
+            else:
+                values.append(OPERATIONS[name](*(values[i] for i in given)))
+        return [values[i] for i in self.results]
+
+    def returned(self, results: Sequence[Any]) -> Any:
+        """As the formula would give them: a tuple, or one on its own."""
+        return tuple(results) if self.gives_tuple else results[0]
+
+
+def trace(formula: Formula, operands: int) -> Trace:
+    origin = Symbol({}, operands, 0)
+    returned = formula(*(Symbol(origin.steps, operands, i) for i in range(operands)))
+    gives_tuple = isinstance(returned, tuple)
+    results = tuple(map(origin.number_of, returned if gives_tuple else (returned,)))
+    return Trace(operands, tuple(origin.steps), results, gives_tuple)
+
+
+class Symbol:
+    """Stands for a value. Using it adds a step, unless the same one has been taken before."""
+
+    def __init__(self, steps: dict[Step, int], operands: int, number: int) -> None:
+        self.steps, self._operands, self._number = steps, operands, number
+
+    def number_of(self, value: Any) -> int:
+        if isinstance(value, Symbol):
+            return value._number
+        return self._take(("number", float(value).hex()))
+
+    def _take(self, step: Step) -> int:
+        return self.steps.setdefault(step, self._operands + len(self.steps))
+
+    def apply(self, name: str, *operands: Any) -> "Symbol":
+        name = _UFUNC_NAMES.get(name, name)
+        if name not in OPERATIONS:
+            raise TypeError(f"a formula cannot use {name}")
+        step = name, *map(self.number_of, operands)
+        return Symbol(self.steps, self._operands, self._take(step))
+
+    def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> "Symbol":
+        return self.apply(function.__name__, *operands)
+
+    def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
+        return self.apply(function.__name__, *operands)
+
+    def __abs__(self) -> "Symbol":
+        return self.apply("absolute", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a formula cannot branch on its operands; use np.where")
+
+
+_UFUNC_NAMES = {
+    **{"subtract": "sub", "multiply": "mul", "divide": "truediv", "negative": "neg"},
+    **{"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"},
+    **{"equal": "eq", "not_equal": "ne"},
+}
+"""A NumPy scalar on the left of an operator calls these."""
+
+
+def _method(name: str, order: int = 1) -> Callable[..., Symbol]:
+    return lambda *operands: operands[0].apply(name, *operands[::order])
+
+
+for _name in _OPERATORS:
+    setattr(Symbol, f"__{_name}__", _method(_name))
+for _name in _ARITHMETIC:
+    setattr(Symbol, f"__r{_name}__", _method(_name, -1))
+for _function in _SPECIAL:
+    _function.register(Symbol, _method(_function.__name__))
