@@ -88,7 +88,7 @@ class DropConfig(Section):
 
 
 class PlateauConfig(Section):
-    """A drop whenever the validation loss stops improving."""
+    """A drop whenever the validation loss stops improving. It needs validation data."""
 
     type: Literal["plateau"] = "plateau"
     factor: DropFactor = 10.0

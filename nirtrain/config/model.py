@@ -27,7 +27,8 @@ class ConvConfig(Section):
     stride: Count = Field(default=1, description="How far the window moves.")
     padding: CountOrZero | Literal["same"] = Field(
         default=0,
-        description="Zeros added on each side; `same` gives ceil(input / stride) outputs.",
+        description="Zeros added on each side; `same` gives ceil(input / stride) outputs, "
+        "with any odd row or column after.",
     )
     bias: bool = Field(default=True, description="Whether each filter has a bias.")
 
@@ -112,7 +113,8 @@ LayerConfig = Annotated[
 
 
 class ScaledInitConfig(Section):
-    """Initial weights scaled by each layer's size."""
+    """Uniform, with a variance of 2 / fan-in, 2 / (fan-in + fan-out), 1 / fan-in or
+    1 / (3 fan-in)."""
 
     type: Literal["he", "xavier", "lecun", "pytorch"]
 
@@ -130,7 +132,11 @@ InitConfig = Annotated[ScaledInitConfig | NormalInitConfig, BY_TYPE, BARE_NAME]
 class ModelConfig(Section):
     """The network."""
 
-    layers: list[LayerConfig] = Field(min_length=1, description="The layers, from input to output.")
+    layers: list[LayerConfig] = Field(
+        min_length=1,
+        description="The layers, from input to output. A regression's target is standardized, "
+        "so its last layer must be able to give any value.",
+    )
     init: InitConfig = Field(
         default=ScaledInitConfig.model_construct(type="he"),
         description="How the initial weights are drawn.",

@@ -26,7 +26,8 @@ class SgdConfig(Section):
     momentum: Fraction = Field(default=0.0, description="The share of velocity that a step keeps.")
     form: Literal["classic", "pytorch"] = Field(
         default="classic",
-        description="`classic` keeps the rate inside the velocity, `pytorch` outside it.",
+        description="`classic` keeps the rate inside the velocity, `v = momentum * v - lr * g`, "
+        "and `pytorch` outside it. They differ only when the rate changes.",
     )
     nesterov: bool = Field(default=False, description="Whether to use Nesterov's momentum.")
     weight_decay: NonNegative = Field(

@@ -22,7 +22,7 @@ def _require_validation(info: ValidationInfo, *key: str) -> None:
 
 
 class EarlyStoppingConfig(Section):
-    """Ends the run once the validation loss stops improving."""
+    """Ends the run once the validation loss stops improving. It needs validation data."""
 
     patience: Count = Field(description="Epochs without a better validation loss before the end.")
 
@@ -30,7 +30,11 @@ class EarlyStoppingConfig(Section):
 class Config(Section):
     """A nirtrain training run."""
 
-    seed: Seed = Field(default=0, description="Seeds everything but the validation split.")
+    seed: Seed = Field(
+        default=0,
+        description="Seeds the initial weights, order, dropout, augmentation and rate noise, "
+        "but not the validation split.",
+    )
     epochs: int = Field(ge=1, le=MOST_EPOCHS, description="Passes over the training data.")
     data: DataConfig = Field(description="Where the samples are, and how to prepare them.")
     model: ModelConfig = Field(description="The layers and their initial weights.")
@@ -51,8 +55,8 @@ class Config(Section):
     )
     keep: Literal["last", "best"] = Field(
         default_factory=lambda given: "best" if given.get("early_stopping") else "last",
-        description="Whose weights are saved: the last epoch's, or those with the best validation "
-        "loss, which is the default under `early_stopping`.",
+        description="Which epoch's weights are saved: `last` by default, `best` under "
+        "`early_stopping`. `best` has the lowest validation loss, so it needs validation data.",
     )
     checkpoint_seconds: NonNegative = Field(default=30.0, description="Time between checkpoints.")
 
