@@ -28,6 +28,14 @@ def repository():
     return Path(__file__).parent.parent
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_of_its_own(tmp_path_factory):
+    """Keeps the receipts of `predict` out of the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """`cli("train", path)` runs in `tmp_path`; with `status=N` it also asserts the exit status."""

@@ -30,6 +30,9 @@ SetOption = Annotated[
         "--set", metavar="KEY=VALUE", help="Override a config key, as in lr.base=0.1; repeatable."
     ),
 ]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Replace the file at --out, whatever it holds.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 ThreadsOption = Annotated[
     int | None,

@@ -1,32 +1,59 @@
-"""The one file that `report` or `export` writes."""
+"""The file that `--out` names."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from nirtrain.errors import InputError
-from nirtrain.runs.files import write_whole, writing
+from nirtrain.runs.files import replacing, writing
+
+IsOwn = Callable[[Path], bool]
+"""Whether a file came from the very command that is about to replace it."""
+
+
+def marked(mark: bytes, within: int) -> IsOwn:
+    """For a format that has room to name its maker in its first bytes."""
+
+    def has_mark(path: Path) -> bool:
+        with path.open("rb") as file:
+            return mark in file.read(within)
+
+    return has_mark
 
 
 @dataclass(frozen=True)
 class Destination:
+    """Checked when it is made, before the work, and again when the work is done."""
+
     path: Path
+    force: bool = False
+    is_own: IsOwn | None = None
 
-    @classmethod
-    def checked(cls, path: Path, suffix: str, signature: bytes) -> "Destination":
-        """Only a file of the same kind is replaced, so a slip cannot cost data or a run."""
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not a file; name one with --out, such as out{suffix}")
-        if path.exists() and path.resolve().suffix.lower() != suffix:
-            with path.open("rb") as file:
-                if file.read(len(signature)) not in (b"", signature):
-                    raise InputError(
-                        f"{path} holds something else, which is not overwritten; "
-                        f"name a new file or a {suffix} file with --out"
-                    )
-        return cls(path)
+    def __post_init__(self) -> None:
+        self._check()
 
-    def write(self, content: bytes) -> None:
-        target = self.path.resolve() if self.path.is_symlink() else self.path
+    @contextmanager
+    def replacing(self) -> Iterator[Path]:
+        target = self.path.resolve()
         with writing(self.path):
             target.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(target, content)
+        with replacing(target) as partial:
+            yield partial
+            self._check()
+
+    def write(self, content: bytes) -> None:
+        with self.replacing() as partial:
+            partial.write_bytes(content)
+
+    def _check(self) -> None:
+        path = self.path
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a file; name one with --out")
+        if self.force or not path.exists() or not path.stat().st_size:
+            return
+        if not (self.is_own and self.is_own(path)):
+            other = ", and is not as this command wrote it" if self.is_own else ""
+            raise InputError(
+                f"{path} exists{other}; name another file with --out, or replace it with --force"
+            )

@@ -1,6 +1,7 @@
 """Scoring a run."""
 
 import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ from nirtrain.jobs.setup import same_data
 from nirtrain.jobs.train import Training
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
-from nirtrain.training.engine import Inference
 from nirtrain.training.metrics import Scores, classification_scores, loss_scores, regression_scores
 
 
@@ -64,36 +64,64 @@ def _test_samples(model: TrainedModel, progress: Progress) -> Samples | None:
         raise
 
 
+@dataclass(frozen=True)
+class Answers:
+    """What scores and reports need of a model's outputs: a few numbers for each sample."""
+
+    losses: NDArray[Any]
+    predicted: NDArray[Any]
+    """A class index, or a standardized value."""
+
+    highest: NDArray[Any]
+    of_target: NDArray[Any]
+    """The output for the true class."""
+
+    margins: NDArray[Any]
+    """How far the last class is ahead of the first."""
+
+
+def answer(model: TrainedModel, samples: Samples, progress: Progress = SILENT) -> Answers:
+    assert samples.targets is not None
+    are_probabilities = isinstance(model.engine.loss, CrossEntropyConfig)
+    pieces, done = [], 0
+    for piece in model.infer(samples, progress):
+        outputs, count = piece.outputs, len(piece.outputs)
+        predicted = highest = of_target = outputs.max(axis=1)
+        if model.preprocessing.classes is not None:
+            predicted = piece.predictions
+            targets = samples.targets[samples.rows[done : done + count]]
+            of_target = outputs[np.arange(count), targets]
+        margins = _margins(outputs, are_probabilities)
+        pieces.append((piece.losses, predicted, highest, of_target, margins))
+        done += count
+    return Answers(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
 def score(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Scores:
     """All that `eval --json` prints."""
-    return score_inference(model, split, samples, model.infer(samples, progress))
+    return score_answers(model, split, samples, answer(model, samples, progress))
 
 
-def score_inference(
-    model: TrainedModel, split: str, samples: Samples, inference: Inference
-) -> Scores:
+def score_answers(model: TrainedModel, split: str, samples: Samples, answers: Answers) -> Scores:
     assert samples.targets is not None
     targets, preprocessing = samples.targets[samples.rows], model.preprocessing
-    if not np.isfinite(inference.losses).all():
+    if not np.isfinite(answers.losses).all():
         raise InputError(
-            f"the loss overflows on sample {np.argmin(np.isfinite(inference.losses)) + 1:,} of "
+            f"the loss overflows on sample {np.argmin(np.isfinite(answers.losses)) + 1:,} of "
             f"the {split} data; check that its values are like the training data's"
         )
-    if preprocessing.classes is not None:
-        margins = _margins(inference.outputs, isinstance(model.engine.loss, CrossEntropyConfig))
-        scores = classification_scores(
-            targets, inference.predictions, margins, preprocessing.classes
-        )
+    if (classes := preprocessing.classes) is not None:
+        scores = classification_scores(targets, answers.predicted, answers.margins, classes)
     else:
-        assert inference.errors is not None
-        scores = regression_scores(targets, inference.errors, preprocessing.target_std)
+        errors = answers.predicted - targets.astype(answers.predicted.dtype)
+        scores = regression_scores(targets, errors, preprocessing.target_std)
     return {
         "run": str(model.folder.path),
         "finished": model.record.state == "finished",
         "epoch": model.epoch,
         "split": split,
         "task": preprocessing.task,
-        **loss_scores(inference.losses),
+        **loss_scores(answers.losses),
         **scores,
     }
 
@@ -140,7 +168,6 @@ class Gate:
 
 
 def _margins(outputs: NDArray[Any], are_probabilities: bool) -> NDArray[np.float64]:
-    """How far the last class is ahead of the first."""
     first, last = outputs[:, 0].astype(np.float64), outputs[:, -1].astype(np.float64)
     # As a ratio, since a float32 probability rounds to 1 long before the other one reaches 0.
     return np.asarray(last / np.maximum(first, 1e-200) if are_probabilities else last - first)

@@ -2,10 +2,11 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +15,7 @@ from nirtrain.backends import open_backend
 from nirtrain.config.load import ConfigSource, load_config
 from nirtrain.config.root import Config
 from nirtrain.data.dataset import labelled_arrays
+from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
 from nirtrain.jobs import resume as resuming
 from nirtrain.jobs import train as training
@@ -39,12 +41,20 @@ class LoggedProgress(Progress):
 
 
 class Run:
-    """A run folder, finished or not. Its model is loaded when it is first used."""
+    """A run folder, finished or not. Its model is loaded when it is first used.
+
+    Threads may share a run, and take turns. A pickle holds the folder's path, not the weights.
+    """
 
     def __init__(self, folder: Path, backend: str, threads: int | None) -> None:
         self.folder = folder.absolute()
         self._files = RunFolder(self.folder)
         self._backend, self._threads = backend, threads
+        self._loaded: TrainedModel | None = None
+        self._locks: dict[int, RLock] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Run, (self.folder, self._backend, self._threads)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -70,34 +80,28 @@ class Run:
         self, data: Data | None = None, labels: AnyPath | ArrayLike | None = None
     ) -> Scores:
         """What `nirtrain eval --json` prints: on the run's own data, on files, or on two arrays."""
-        model, progress = self._model, LoggedProgress()
-        if data is None and labels is None:
-            return score(model, *choose_samples(model, None, progress))
-        if isinstance(data, str | os.PathLike) and isinstance(labels, str | os.PathLike | None):
-            source = source_of(_path(data), None if labels is None else _path(labels))
-            return score(model, *choose_samples(model, source, progress))
-        if any(part is None or isinstance(part, str | os.PathLike) for part in (data, labels)):
-            raise InputError("evaluate takes one path, two paths, or two arrays: inputs and labels")
-        samples = labelled_arrays(data, labels, model.config.data, model.preprocessing)
-        return score(model, "given", samples)
+        with self._model() as model:
+            return score(model, *_samples_to_score(model, data, labels))
 
     def predict(self, data: Data, probabilities: bool = False) -> NDArray[Any]:
         """A class or a value for each sample; or a row of probabilities, ordered as `classes`."""
         from nirtrain.jobs.predict.predictions import predict_values
 
-        return predict_values(self._model, data, probabilities)
+        with self._model() as model:
+            return predict_values(model, data, probabilities)
 
-    def export(self, out: AnyPath | None = None) -> Path:
+    def export(self, out: AnyPath | None = None, *, force: bool = False) -> Path:
         """Write the model as ONNX, by default into the run's folder, and give the file's path."""
         from nirtrain.jobs.export.model import export
 
-        return export(self.folder, None if out is None else _path(out), LoggedProgress()).path
+        path = None if out is None else _path(out)
+        return export(self.folder, path, LoggedProgress(), force).path
 
     def resume(self, epochs: int | None = None) -> "Run":
         """Finish the run, or extend it to `epochs` in all."""
-        vars(self).pop("_model", None)
         ranks = launched_ranks()
-        with ranks.together():
+        with self._lock, ranks.together():
+            self._loaded = None
             resuming.resume(
                 self.folder,
                 epochs=epochs,
@@ -107,9 +111,19 @@ class Run:
             )
         return self
 
-    @cached_property
-    def _model(self) -> TrainedModel:
-        return load_model(self.folder, self._backend, self._threads, LoggedProgress())
+    @property
+    def _lock(self) -> "RLock":
+        """One for each process: a fork may copy a lock that another thread holds."""
+        return self._locks.setdefault(os.getpid(), RLock())
+
+    @contextmanager
+    def _model(self) -> Iterator[TrainedModel]:
+        """For one thread at a time, since the engine computes in buffers of its own."""
+        with self._lock:
+            if self._loaded is None:
+                progress = LoggedProgress()
+                self._loaded = load_model(self.folder, self._backend, self._threads, progress)
+            yield self._loaded
 
 
 def train(
@@ -147,6 +161,19 @@ def load(folder: AnyPath, *, backend: str = "compiled", threads: int | None = No
     found = RunFolder.find(_path(folder))
     found.record()  # a newer format is refused now, not at first use
     return Run(found.path, backend, threads)
+
+
+def _samples_to_score(
+    model: TrainedModel, data: Data | None, labels: AnyPath | ArrayLike | None
+) -> tuple[str, Samples]:
+    if data is None and labels is None:
+        return choose_samples(model, None, LoggedProgress())
+    if isinstance(data, str | os.PathLike) and isinstance(labels, str | os.PathLike | None):
+        source = source_of(_path(data), None if labels is None else _path(labels))
+        return choose_samples(model, source, LoggedProgress())
+    if any(part is None or isinstance(part, str | os.PathLike) for part in (data, labels)):
+        raise InputError("evaluate takes one path, two paths, or two arrays: inputs and labels")
+    return "given", labelled_arrays(data, labels, model.config.data, model.preprocessing)
 
 
 def _check_threads(threads: int | None) -> None:

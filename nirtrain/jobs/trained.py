@@ -1,5 +1,6 @@
 """A run's model, ready to infer."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs.folder import KeptWeights, RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.training.engine import Engine, Inference
-from nirtrain.training.inference import infer_pieces, joined
+from nirtrain.training.inference import infer_pieces
 
 
 @dataclass(frozen=True)
@@ -37,20 +38,21 @@ class TrainedModel:
     def preprocessing(self) -> Preprocessing:
         return self.record.preprocessing
 
-    def infer(self, samples: Samples, progress: Progress = SILENT) -> Inference:
-        pieces = []
+    def infer(self, samples: Samples, progress: Progress = SILENT) -> Iterator[Inference]:
+        """A piece at a time: the outputs of all the samples need not fit in memory."""
+        done = 0
         with progress.task("running", len(samples)) as advance:
             for piece in infer_pieces(self.engine, samples):
-                pieces.append(piece)
-                advance(len(piece.predictions))
-        inference = joined(pieces)
-        finite = np.isfinite(inference.outputs).all(axis=1)
-        if not finite.all():
-            raise InputError(
-                f"{self.folder.path}: the model's output overflows on sample "
-                f"{np.argmin(finite) + 1:,}; check that its values are like the training data's"
-            )
-        return inference
+                finite = np.isfinite(piece.outputs).all(axis=1)
+                if not finite.all():
+                    raise InputError(
+                        f"{self.folder.path}: the model's output overflows on sample "
+                        f"{done + np.argmin(finite) + 1:,}; check that its values are like the "
+                        "training data's"
+                    )
+                yield piece
+                done += len(finite)
+                advance(len(finite))
 
 
 def load_model(

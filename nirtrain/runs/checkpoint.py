@@ -9,7 +9,7 @@ import numpy as np
 
 from nirtrain.config.root import Config
 from nirtrain.errors import InputError
-from nirtrain.runs.tensors import encode_tensors, read_tensors
+from nirtrain.runs.tensors import read_tensors
 from nirtrain.training.state import EpochTotals, FitState, Snapshot, Weights
 
 GROUPS = ("weights", "optimizer", "best_weights")
@@ -36,7 +36,7 @@ def deciding_settings(config: Config) -> dict[str, Any]:
     )
 
 
-def encode_checkpoint(snapshot: Snapshot, config: Config) -> bytes:
+def checkpoint_tensors(snapshot: Snapshot, config: Config) -> Weights:
     tensors = {
         f"{group}/{name}": array
         for group in GROUPS
@@ -45,7 +45,7 @@ def encode_checkpoint(snapshot: Snapshot, config: Config) -> bytes:
     # As tensors, these are covered by the checksum and free of the header's size limit.
     for name, value in ("state", snapshot.state), ("settings", deciding_settings(config)):
         tensors[name] = np.frombuffer(json.dumps(value, default=vars).encode(), np.uint8)
-    return encode_tensors(tensors)
+    return tensors
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -1,11 +1,20 @@
 """Files that are whole or absent, even after a kill, a full disk or a power cut."""
 
+import glob
 import os
+import shutil
+import stat
+import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nirtrain.errors import InputError, RunError
+
+# Windows cannot replace a file while a reader, or a virus scanner, has it open.
+SECONDS_FOR_READERS = 10.0 if sys.platform == "win32" else 0.0
 
 
 @contextmanager
@@ -17,21 +26,39 @@ def writing(path: Path) -> Iterator[None]:
         raise RunError(f"{path}: cannot write: {error.strerror or error}") from None
 
 
-def write_whole(path: Path, content: bytes, keep_old_as: Path | None = None) -> None:
-    """Replace `path` atomically and durably. The caller is the only writer of `path`."""
-    partial = path.with_name(f".{path.name}.partial")
+@contextmanager
+def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
+    """A file to write, which then takes the place of `path` atomically and durably.
+
+    It lies in a private folder, with any scratch files, so a library may write it in its own way.
+    """
+
     with writing(path):
+        folder = Path(tempfile.mkdtemp(".partial", _partial_prefix(path), path.parent))
         try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            (partial := folder / "new").touch()
+            access = (path if path.exists() else partial).stat()
+            yield partial
+            _sync(partial, os.O_RDWR)
+            _give_access(partial, access)
             if keep_old_as and path.exists():
-                path.replace(keep_old_as)
-            partial.replace(path)
+                rename(path, keep_old_as)
+            rename(partial, path)
         finally:
-            partial.unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
     sync_folder(path.parent)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def remove_partials(path: Path) -> None:
+    """Delete what killed writers of `path` left. The caller must now be its only writer."""
+
+    for folder in path.parent.glob(f"{glob.escape(_partial_prefix(path))}*.partial"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def append_whole(path: Path, content: bytes) -> None:
@@ -46,14 +73,20 @@ def append_whole(path: Path, content: bytes) -> None:
             raise
 
 
+def rename(source: Path, target: Path) -> None:
+    deadline = time.monotonic() + SECONDS_FOR_READERS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.05)
+    source.replace(target)
+
+
 def sync_folder(folder: Path) -> None:
     """Make new names durable. Windows and some network file systems have no such call."""
     with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        _sync(folder, os.O_RDONLY)
 
 
 def read_limited(path: Path, most_bytes: int) -> bytes:
@@ -65,3 +98,33 @@ def read_limited(path: Path, most_bytes: int) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror or error}") from None
+
+
+def _partial_prefix(path: Path) -> str:
+    return f".{path.name[:40]}."  # the whole name may have only 255 bytes
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        if sys.platform == "darwin":  # where fsync leaves the data in the drive's cache
+            import fcntl
+
+            with suppress(OSError):  # not every file system has this
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                return
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _give_access(path: Path, like: os.stat_result) -> None:
+    mode = stat.S_IMODE(like.st_mode)
+    if sys.platform != "win32":
+        for owner, group in (-1, like.st_gid), (like.st_uid, -1):
+            with suppress(OSError):
+                os.chown(path, owner, group)
+        if path.stat().st_gid != like.st_gid:
+            mode &= ~stat.S_IRWXG  # what one group was allowed must not pass to another
+    with suppress(OSError):  # as on FAT
+        path.chmod(mode)

@@ -4,19 +4,18 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from nirtrain.errors import InputError
+from nirtrain.errors import InputError, RunError
+from nirtrain.runs.files import write_whole
 
 POINTER = Path(".nirtrain/last-run")
 
 
 def remember(folder: Path) -> None:
     """A read-only working directory only costs this convenience."""
-    with suppress(OSError):
+    with suppress(OSError, RunError):
         POINTER.parent.mkdir(exist_ok=True)
         (POINTER.parent / ".gitignore").write_text("*\n")
-        partial = POINTER.with_suffix(f".{os.getpid()}")
-        partial.write_bytes(os.fsencode(folder))
-        partial.replace(POINTER)
+        write_whole(POINTER, os.fsencode(folder))
 
 
 def latest_run() -> Path:

@@ -5,19 +5,25 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import save_file
 
 from nirtrain.errors import InputError
+from nirtrain.runs.files import replacing
 from nirtrain.training.state import Weights
 
 # The only key: safetensors orders several at random, and the same weights must be the same bytes.
 CHECKSUM_KEY = "sha256"
 
 
-def encode_tensors(tensors: Weights) -> bytes:
+def write_tensors(path: Path, tensors: Weights, keep_old_as: Path | None = None) -> None:
+    """Each array goes from its own memory to the file, so saving takes none."""
     # safetensors would write a transposed view in its memory order.
     tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-    return save(tensors, metadata={CHECKSUM_KEY: checksum(tensors)})
+    with replacing(path, keep_old_as) as partial:
+        try:
+            save_file(tensors, partial, metadata={CHECKSUM_KEY: checksum(tensors)})
+        except SafetensorError as error:
+            raise OSError(str(error).rpartition("I/O error: ")[2]) from None
 
 
 def read_tensors(path: Path, needs_checksum: bool = False) -> Weights:

@@ -14,11 +14,18 @@ from nirtrain.config.load import dump_config
 from nirtrain.config.root import Config
 from nirtrain.errors import InputError
 from nirtrain.runs import folder as names
-from nirtrain.runs.checkpoint import Checkpoint, encode_checkpoint
-from nirtrain.runs.files import append_whole, sync_folder, write_whole, writing
+from nirtrain.runs.checkpoint import Checkpoint, checkpoint_tensors
+from nirtrain.runs.files import (
+    append_whole,
+    remove_partials,
+    rename,
+    sync_folder,
+    write_whole,
+    writing,
+)
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.record import RunRecord
-from nirtrain.runs.tensors import encode_tensors
+from nirtrain.runs.tensors import write_tensors
 from nirtrain.training.state import EpochLine, Snapshot
 
 LOCK = ".lock"
@@ -45,8 +52,8 @@ class RunWriter:
 
     def save_checkpoint(self, snapshot: Snapshot) -> None:
         path = self.folder.path
-        content = encode_checkpoint(snapshot, self.config)
-        write_whole(path / names.CHECKPOINT, content, path / names.PREVIOUS_CHECKPOINT)
+        tensors = checkpoint_tensors(snapshot, self.config)
+        write_tensors(path / names.CHECKPOINT, tensors, path / names.PREVIOUS_CHECKPOINT)
 
     def rewind(self, checkpoint: Checkpoint | None) -> None:
         """Go back to `checkpoint`, the newest whole one, or to the start."""
@@ -54,7 +61,7 @@ class RunWriter:
         if newest.exists() and not (checkpoint and checkpoint.path == newest):
             # The next save would otherwise put it in the place of the good one.
             with writing(newest):
-                newest.replace(newest.with_suffix(".damaged"))
+                rename(newest, newest.with_suffix(".damaged"))
         self.write_history(checkpoint.snapshot.state.history if checkpoint else [])
 
     def finish(self, snapshot: Snapshot) -> None:
@@ -67,7 +74,7 @@ class RunWriter:
     def write_results(self, snapshot: Snapshot) -> None:
         # Appended lines are not synced one by one: until now, the checkpoint was their record.
         self.write_history(snapshot.state.history)
-        write_whole(self.folder.path / names.MODEL, encode_tensors(snapshot.kept_weights))
+        write_tensors(self.folder.path / names.MODEL, snapshot.kept_weights)
 
     def _drop_previous_checkpoint(self) -> None:
         (self.folder.path / names.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)
@@ -134,6 +141,8 @@ def locked(folder: RunFolder) -> Iterator[None]:
                 f"{folder.path}: another process is training this run; wait for it, or stop it"
             ) from None
     try:
+        for name in names.CONFIG, names.RECORD, names.METRICS, names.MODEL, names.CHECKPOINT:
+            remove_partials(folder.path / name)
         yield
     finally:
         lock.release()

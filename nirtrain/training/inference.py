@@ -1,9 +1,7 @@
 """Running a model over a split, in pieces short enough for a signal to be heard between them."""
 
 import math
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Iterator
 
 from nirtrain.data.samples import Samples
 from nirtrain.nn.network import Network
@@ -25,14 +23,3 @@ def infer_pieces(engine: Engine, samples: Samples) -> Iterator[Inference]:
     size = piece_size(engine.network) * engine.ranks.size
     for start in range(0, len(samples), size):
         yield engine.infer(samples, slice(start, start + size))
-
-
-def joined(pieces: Sequence[Inference]) -> Inference:
-    errors = [piece.errors for piece in pieces if piece.errors is not None]
-    return Inference(
-        losses=np.concatenate([piece.losses for piece in pieces]),
-        correct=sum(piece.correct for piece in pieces),
-        errors=np.concatenate(errors) if errors else None,
-        outputs=np.concatenate([piece.outputs for piece in pieces]),
-        predictions=np.concatenate([piece.predictions for piece in pieces]),
-    )

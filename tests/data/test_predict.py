@@ -104,10 +104,10 @@ def test_a_late_error_writes_nothing(predict, write, penguins, monkeypatch):
     )
     result = predict(bad, status=2)
     assert 'bad.csv:346: "x"' in result.err and not result.out
-    predict(bad, "--out=out.csv", status=2)
+    assert "bad.csv:346" in predict(bad, "--out=out.csv", "--force", status=2).err
     assert earlier.read_text() == "old"
     assert "would overwrite" in predict(bad, "--out=table.csv", status=2).err
-    predict("table.csv", "--out=out.csv")
+    predict("table.csv", "--out=out.csv", "--force")
     assert len(earlier.read_text().splitlines()) == 345
 
 

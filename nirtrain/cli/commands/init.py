@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from nirtrain.cli.options import ForceOption
 from nirtrain.display.streams import print_message
 
 
@@ -41,15 +42,17 @@ def command(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The config; by default named after PATH.")
     ] = None,
+    force: ForceOption = False,
 ) -> None:
     """Write a config that suits your data, or unpack an example."""
     from nirtrain.errors import InputError
+    from nirtrain.jobs.destination import Destination
     from nirtrain.jobs.init.example import example_names, unpack_example
 
     fetch = None
     if example and not (path or target or task or labels or test or overrides):
         out = out or Path(f"{example}.yaml")
-        fetch = unpack_example(example, out)
+        fetch = unpack_example(example, Destination(out, force))
     elif path and not example:
         from nirtrain.display.summary import summary
         from nirtrain.display.terminal import TerminalProgress, show_message
@@ -57,7 +60,7 @@ def command(
 
         out = out or default_config_path(path)
         request = Request(path, labels, test, target, task, overrides or ())
-        show_message(summary(write_config(request, out, TerminalProgress())))
+        show_message(summary(write_config(request, Destination(out, force), TerminalProgress())))
     else:
         raise InputError(
             "give either the PATH of your data, or --example with one of these: "

@@ -1,12 +1,11 @@
 import io
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nirtrain.cli.options import BackendOption, ThreadsOption
+from nirtrain.cli.options import BackendOption, ForceOption, ThreadsOption
 from nirtrain.display.streams import print_message, write
 
 
@@ -21,8 +20,10 @@ def command(
         ),
     ],
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the CSV here, not to the terminal.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write here: Parquet if it is named so, else CSV."),
     ] = None,
+    force: ForceOption = False,
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy a table's column, such as an id; repeatable."),
@@ -41,7 +42,7 @@ def command(
     threads: ThreadsOption = None,
     backend: BackendOption = "compiled",
 ) -> None:
-    """Predict a class or a value for each row or picture, as CSV."""
+    """Predict a class or a value for each row or picture."""
     *runs, path = paths
     if len(runs) > 1:
         raise typer.BadParameter("give one run and one PATH; for several pictures, their folder")
@@ -49,17 +50,20 @@ def command(
         raise typer.BadParameter(f"{path} is a run; add the PATH of the data to predict on")
 
     from nirtrain.display.terminal import TerminalProgress
-    from nirtrain.jobs.predict.csv import deliver
-    from nirtrain.jobs.predict.predictions import check_destination, predict_csv
+    from nirtrain.jobs.predict.output import check_destination, save, spooled
+    from nirtrain.jobs.predict.predictions import predict_rows
     from nirtrain.jobs.trained import load_model
 
     progress = TerminalProgress()
     model = load_model(runs[0] if runs else None, backend, threads, progress)
+    pieces = predict_rows(model, path, keep or (), probabilities, overrides or (), progress)
     if out:
         check_destination(model, path, out)
-    elif isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")
-    pieces = predict_csv(model, path, keep or (), probabilities, overrides or (), progress)
-    deliver(pieces, out, partial(write, sys.stdout))
-    if out:
+        save(pieces, out, force)
         print_message(f"Wrote {out}")
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    with spooled(pieces) as spool:
+        while text := spool.read(2**20):
+            write(sys.stdout, text)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from nirtrain.cli.options import BackendOption, ThreadsOption
+from nirtrain.cli.options import BackendOption, ForceOption, ThreadsOption
 from nirtrain.display.streams import print_message
 from nirtrain.extras import require_extra
 
@@ -25,6 +25,7 @@ def command(
             help="By default, report.html in the one folder named, or else in this directory.",
         ),
     ] = None,
+    force: ForceOption = False,
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Score one run on this data, not its own.")
     ] = None,
@@ -40,5 +41,7 @@ def command(
     from nirtrain.display.report.write import write_report
     from nirtrain.display.terminal import TerminalProgress
 
-    written = write_report(runs or [], out, data, labels, backend, threads, TerminalProgress())
+    written = write_report(
+        runs or [], out, force, data, labels, backend, threads, TerminalProgress()
+    )
     print_message(f"Wrote {written}")

@@ -11,7 +11,8 @@ from nirtrain.display import figures
 from nirtrain.display.streams import printable
 from nirtrain.version import __version__
 
-SIGNATURE = b"<!DOCTYPE html>"
+SIGNATURE = b" - nirtrain</title>\n<style>"
+"""Near the top of every report."""
 
 
 def render(template: str, **values: Any) -> bytes:

@@ -7,7 +7,7 @@ from nirtrain.display.report.comparison import comparison_page
 from nirtrain.display.report.page import SIGNATURE
 from nirtrain.display.report.single import run_page
 from nirtrain.errors import InputError
-from nirtrain.jobs.destination import Destination
+from nirtrain.jobs.destination import Destination, marked
 from nirtrain.jobs.evaluate import source_of
 from nirtrain.jobs.report.facts import find_subject
 from nirtrain.jobs.report.mistakes import examine
@@ -18,6 +18,7 @@ from nirtrain.progress import Progress
 def write_report(
     paths: Sequence[Path],
     out: Path | None,
+    force: bool,
     data: Path | None,
     labels: Path | None,
     backend: str,
@@ -25,7 +26,7 @@ def write_report(
     progress: Progress,
 ) -> Path:
     subject, source = find_subject(paths, progress), source_of(data, labels)
-    destination = Destination.checked(out or subject.default_out, ".html", SIGNATURE)
+    destination = Destination(out or subject.default_out, force, marked(SIGNATURE, 4096))
     if not (run := subject.only_run):
         if source:
             raise InputError("--data scores one run, and a comparison reads no data; name one run")

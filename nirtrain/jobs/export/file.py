@@ -8,8 +8,8 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 from nirtrain.nn.onnx_graph import IR_VERSION, OPSETS, Graph, Node, Port
 from nirtrain.version import __version__
 
-SIGNATURE = ModelProto(ir_version=IR_VERSION, producer_name="nirtrain").SerializeToString()
-"""How every file of ours begins."""
+SIGNATURE = ModelProto(producer_name="nirtrain").SerializeToString()
+"""In the first bytes of every file of ours."""
 
 
 def encode_model(graph: Graph, metadata: dict[str, str]) -> bytes:

@@ -9,7 +9,7 @@ import numpy as np
 from nirtrain.config.loss import CrossEntropyConfig, LossConfig
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.extras import require_extra
-from nirtrain.jobs.destination import Destination
+from nirtrain.jobs.destination import Destination, marked
 from nirtrain.jobs.weights import check_fit
 from nirtrain.nn.loss import choose_loss
 from nirtrain.nn.network import Network
@@ -28,7 +28,9 @@ class Exported:
     outputs: list[Port]
 
 
-def export(run: Path | None, out: Path | None = None, progress: Progress = SILENT) -> Exported:
+def export(
+    run: Path | None, out: Path | None = None, progress: Progress = SILENT, force: bool = False
+) -> Exported:
     """Reads none of the run's data, and opens no back end."""
     require_extra("export", "export", "onnx")
     folder = RunFolder.find(run, progress)
@@ -44,7 +46,7 @@ def export(run: Path | None, out: Path | None = None, progress: Progress = SILEN
 
     from nirtrain.jobs.export.file import SIGNATURE, encode_model
 
-    destination = Destination.checked(out or folder.path / DEFAULT_NAME, ".onnx", SIGNATURE)
+    destination = Destination(out or folder.path / DEFAULT_NAME, force, marked(SIGNATURE, 16))
     graph = Graph()
     x = _add_inputs(graph, known)
     _add_output(graph, add_layer(graph, network.chain, x, kept.weights), known, loss)

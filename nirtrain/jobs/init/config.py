@@ -18,7 +18,7 @@ from nirtrain.data.discovery import discover
 from nirtrain.data.files import suggesting_set
 from nirtrain.data.sources import kind_of, own_splits
 from nirtrain.errors import InputError
-from nirtrain.jobs.init.example import check_new, write_new
+from nirtrain.jobs.destination import Destination
 from nirtrain.jobs.init.recipe import choose_recipe, survives_mirroring
 from nirtrain.progress import Progress
 
@@ -41,9 +41,8 @@ def default_config_path(path: Path) -> Path:
     return Path(f"{name or 'config'}.yaml")
 
 
-def write_config(request: Request, out: Path, progress: Progress) -> Dataset:
+def write_config(request: Request, out: Destination, progress: Progress) -> Dataset:
     """Read the data as training will, so that a fault in it shows now; then write `out`."""
-    check_new(out)
     keys: dict[str, Any] = {**discover(request.path, request.labels), "task": request.task}
     if request.test:
         keys["test"] = discover(request.test, None)["train"]
@@ -59,7 +58,7 @@ def write_config(request: Request, out: Path, progress: Progress) -> Dataset:
         share = 0.2 if len(dataset.train) >= 20 else 0.0
         data = data.model_copy(update={"validation": share})
         dataset = load_dataset(data, progress=progress)
-    write_new(out, _config_text(data, dataset, out).encode())
+    out.write(_config_text(data, dataset, out.path).encode())
     return dataset
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nirtrain.data.published import fetch_command
 from nirtrain.errors import InputError
-from nirtrain.runs.files import write_whole, writing
+from nirtrain.jobs.destination import Destination
 
 _PACKAGE = Path(__file__).parents[2]
 # A wheel carries configs/ and data/fixtures/ inside the package; a checkout has them beside it.
@@ -16,35 +16,24 @@ def example_names() -> list[str]:
     return sorted(path.stem for path in (BUNDLE / "configs").glob("*.yaml"))
 
 
-def unpack_example(name: str, out: Path) -> str | None:
+def unpack_example(name: str, out: Destination) -> str | None:
     """Write the config with its bundled data beside it; return any `fetch` that it needs."""
     if name not in example_names():
         raise InputError(f'there is no example "{name}"; choose from {", ".join(example_names())}')
-    check_new(out)
+    folder = out.path.parent
     text = (BUNDLE / "configs" / f"{name}.yaml").read_text("utf-8")
     paths = re.findall(r"\.\./(data/[\w./-]+)", text)
     bundled = [path for path in paths if path.startswith("data/fixtures/")]
-    copies = {out.parent / path: (BUNDLE / path).read_bytes() for path in bundled}
+    copies = {folder / path: (BUNDLE / path).read_bytes() for path in bundled}
     for path, content in copies.items():
         if path.is_file() and path.read_bytes() != content:
             raise InputError(f"{path} exists and is not the example's; use --out in another folder")
     if copies:
         credits = "data/fixtures/README.md"
-        copies[out.parent / credits] = (BUNDLE / credits).read_bytes()
+        copies[folder / credits] = (BUNDLE / credits).read_bytes()
     for path, content in copies.items():
         if not path.exists():
-            write_new(path, content)
-    write_new(out, text.replace("../data/", "data/").encode())
-    missing = [out.parent / path for path in paths if not (out.parent / path).exists()]
+            Destination(path).write(content)
+    out.write(text.replace("../data/", "data/").encode())
+    missing = [folder / path for path in paths if not (folder / path).exists()]
     return fetch_command(missing[0]) if missing else None
-
-
-def check_new(out: Path) -> None:
-    if out.exists():
-        raise InputError(f"{out} exists; delete it, or name another file with --out")
-
-
-def write_new(path: Path, content: bytes) -> None:
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, content)

@@ -1,36 +1,28 @@
-"""CSV whose text stays text in a spreadsheet and on a terminal, written whole or not at all."""
+"""CSV whose text stays text in a spreadsheet and on a terminal."""
 
 import re
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nirtrain.runs.files import writing
+from nirtrain.jobs.predict.fields import Field, Rows
 
-_NEEDS_CARE = re.compile(r'^[\s=+\-@]|[",;\x00-\x1f\x7f-\x9f]')
+_REORDERING = "\u2028-\u202e\u2066-\u2069"
+_NEEDS_CARE = re.compile(rf'^[\s=+\-@]|[",;\x00-\x1f\x7f-\x9f{_REORDERING}]')
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.,]*(?:[eE][-+]?\d+)?%?\Z))|[\t\r]")
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
+_CONTROL = re.compile(rf"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f{_REORDERING}]|\r(?!\n)")
 
 
-@dataclass(frozen=True)
-class Field:
-    name: str
-    format: str
-    values: NDArray[Any]
-
-
-def text_field(name: str, words: Sequence[str], codes: NDArray[Any]) -> Field:
-    return Field(name, "%s", np.array(list(map(cell, words)), object).take(codes))
-
-
-def number_field(name: str, values: NDArray[Any], digits: int) -> Field:
-    return Field(name, f"%.{digits}g", values)
+def csv_text(pieces: Iterable[Rows]) -> Iterator[str]:
+    for index, rows in enumerate(pieces):
+        if index == 0:
+            yield ",".join(map(cell, rows.names())) + "\n"
+        fields = rows.fields
+        cells = np.empty((len(fields[0].values), len(fields)), object)
+        for at, field in enumerate(fields):
+            cells[:, at] = field.cells(lambda word: cell(word.strip(" ")))
+        line = ",".join(map(_format, fields)) + "\n"
+        yield (line * len(cells)) % tuple(cells.ravel().tolist())
 
 
 def cell(text: str) -> str:
@@ -43,49 +35,6 @@ def cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if re.search('[",;\t\n]', text) else text
 
 
-def csv_text(given: Sequence[Field], predicted: Sequence[Field], with_header: bool) -> str:
-    fields = [*given, *predicted]
-    cells = np.empty((len(fields[0].values), len(fields)), object)
-    for index, field in enumerate(fields):
-        cells[:, index] = field.values
-    line = ",".join(field.format for field in fields) + "\n"
-    header = ",".join(map(cell, _names(given, predicted))) + "\n" if with_header else ""
-    return header + (line * len(cells)) % tuple(cells.ravel().tolist())
-
-
-def _names(given: Sequence[Field], predicted: Sequence[Field]) -> list[str]:
-    """Distinct names, the prediction keeping the target's."""
-    names: dict[str, None] = {}
-    for fields, suffix in (predicted, " (class)"), (given, " (given)"):
-        for field in fields:
-            name = field.name
-            while name in names:
-                name += suffix
-            names[name] = None
-    ordered = list(names)
-    return ordered[len(predicted) :] + ordered[: len(predicted)]
-
-
-def deliver(pieces: Iterable[str], out: Path | None, show: Callable[[str], None]) -> None:
-    """Nothing is written until the last row is known to be good."""
-    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as spool:
-        spool.writelines(pieces)
-        spool.seek(0)
-        if out is None:
-            while text := spool.read(2**20):
-                show(text)
-            return
-        # A device or a pipe cannot be replaced, only written.
-        direct = out.exists() and not out.is_file()
-        final = out if direct else out.resolve()
-        partial = final if direct else final.with_name(f".{final.name}.partial")
-        with writing(out):
-            final.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with partial.open("w", encoding="utf-8", newline="") as file:
-                    shutil.copyfileobj(spool, file)
-                if not direct:
-                    partial.replace(final)
-            finally:
-                if not direct:
-                    partial.unlink(missing_ok=True)
+def _format(field: Field) -> str:
+    """Every number reads back as itself: `str` sees to that for a float64, nine digits for 32."""
+    return "%.9g" if field.values.dtype == np.float32 else "%s"

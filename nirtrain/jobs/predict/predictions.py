@@ -12,19 +12,14 @@ from numpy.typing import NDArray
 
 from nirtrain.config.load import load_config
 from nirtrain.config.loss import CrossEntropyConfig
-from nirtrain.data.dataset import source_paths
 from nirtrain.data.files import suggesting_set
 from nirtrain.data.unlabelled import Piece, Unlabelled
 from nirtrain.errors import InputError
-from nirtrain.jobs.predict.csv import Field, csv_text, number_field, text_field
+from nirtrain.jobs.predict.fields import Field, Rows
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
 
 READING_KEYS = ("delimiter", "header", "decimal", "date_order", "encoding", "sheet")
-OTHER_FORMATS = {
-    *(".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".npy", ".npz", ".json", ".gz", ".zip"),
-    *(".yaml", ".yml", ".safetensors", ".onnx"),
-}
 
 
 def predict_values(model: TrainedModel, data: Any, probabilities: bool = False) -> NDArray[Any]:
@@ -42,15 +37,15 @@ def predict_values(model: TrainedModel, data: Any, probabilities: bool = False) 
     return np.array([int(name) for name in classes] if whole else classes).take(found)
 
 
-def predict_csv(
+def predict_rows(
     model: TrainedModel,
     path: Path,
     keep: Sequence[str] = (),
     probabilities: bool = False,
     overrides: Sequence[str] = (),
     progress: Progress = SILENT,
-) -> Iterator[str]:
-    """The predictions as CSV, a bounded piece at a time."""
+) -> Iterator[Rows]:
+    """The predictions, a bounded piece at a time."""
     _check_probabilities(model, probabilities)
     known, config = model.preprocessing, model.config
     if overrides:
@@ -64,42 +59,23 @@ def predict_csv(
     with suggesting_set():
         for index, piece in enumerate(reader.from_path(path)):
             best, outputs = _infer(model, piece)
-            fields: list[Field] = [
-                text_field(known.target, known.classes, best)
-                if known.classes
-                else number_field(known.target, best, 8)
-            ]
+            predicted = [Field(known.target, best, known.classes)]
             if probabilities and known.classes:
-                fields.append(number_field("confidence", outputs.max(axis=1), 6))
-                fields += map(number_field, known.classes, outputs.T, [6] * len(known.classes))
-            given = [
-                text_field(column.name, [word.strip(" ") for word in column.words], column.codes)
-                for column in piece.columns
-            ]
-            yield csv_text(given, fields, with_header=index == 0)
+                predicted.append(Field("confidence", outputs.max(axis=1)))
+                predicted += map(Field, known.classes, outputs.T)
+            given = [Field(column.name, column.codes, column.words) for column in piece.columns]
+            yield Rows(given, predicted)
             if index % 3 == 2:
                 gc.collect()  # An earlier piece's recorded pass holds its features in a cycle.
 
 
-def check_destination(model: TrainedModel, path: Path, out: Path) -> None:
-    """Refuse to write over anything that the predictions come from."""
-    sources = [path, *(source for _, source in source_paths(model.config.data))]
-    in_run = out.resolve().parent == model.folder.path.resolve() and out.suffix != ".csv"
-    if out.exists() and (in_run or any(out.samefile(p) for p in sources if p.exists())):
-        raise InputError(f"--out {out} would overwrite the data or the run; name another file")
-    if out.is_dir():
-        raise InputError(f"--out {out} is a folder; name a file")
-    if out.suffix.lower() in OTHER_FORMATS:
-        raise InputError(f"--out {out}: predictions are CSV; name {out.with_suffix('.csv')}")
-
-
 def _infer(model: TrainedModel, piece: Piece) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each sample's class index or value, and the model's outputs."""
-    known, inference = model.preprocessing, model.infer(piece.samples)
+    known, parts = model.preprocessing, list(model.infer(piece.samples))
+    outputs = np.concatenate([part.outputs for part in parts])
     if known.classes:
-        return inference.predictions, inference.outputs
-    values = inference.outputs[:, 0].astype(np.float64) * known.target_std + known.target_mean
-    return values, inference.outputs
+        return np.concatenate([part.predictions for part in parts]), outputs
+    return outputs[:, 0].astype(np.float64) * known.target_std + known.target_mean, outputs
 
 
 def _check_probabilities(model: TrainedModel, wanted: bool) -> None:

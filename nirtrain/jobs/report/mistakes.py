@@ -10,7 +10,7 @@ from nirtrain.config.data import Source
 from nirtrain.config.loss import CrossEntropyConfig
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.samples import Samples
-from nirtrain.jobs.evaluate import choose_samples, score_inference
+from nirtrain.jobs.evaluate import answer, choose_samples, score_answers
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
 from nirtrain.training.metrics import Scores
@@ -49,22 +49,21 @@ def examine(model: TrainedModel, source: Source | None, progress: Progress = SIL
     """On the data that `eval` would score."""
     split, samples = choose_samples(model, source, progress)
     assert samples.targets is not None and samples.frame is not None
-    known, inference = model.preprocessing, model.infer(samples, progress)
-    scores = score_inference(model, split, samples, inference)
-    true, outputs = samples.targets[samples.rows], inference.outputs
-    predicted: NDArray[Any] = inference.predictions
+    known, answers = model.preprocessing, answer(model, samples, progress)
+    scores = score_answers(model, split, samples, answers)
+    true, predicted = samples.targets[samples.rows], answers.predicted
     if known.classes:
         wrong = np.flatnonzero(true != predicted)
-        worst = wrong[np.argsort(outputs[wrong, true[wrong]], kind="stable")]
+        worst = wrong[np.argsort(answers.of_target[wrong], kind="stable")]
     else:
         true, predicted = (
             values.astype(np.float64) * known.target_std + known.target_mean
-            for values in (true, outputs[:, 0])
+            for values in (true, predicted)
         )
         worst = np.argsort(-np.abs(predicted - true), kind="stable")
     has_probabilities = isinstance(model.engine.loss, CrossEntropyConfig)
 
-    def answer(value: Any) -> str | float:
+    def named(value: Any) -> str | float:
         return known.classes[value] if known.classes else float(value)
 
     worst = worst[:MISTAKES_SHOWN]
@@ -76,9 +75,9 @@ def examine(model: TrainedModel, source: Source | None, progress: Progress = SIL
         mistakes.append(
             Mistake(
                 places[row],
-                answer(true[at]),
-                answer(predicted[at]),
-                float(outputs[at].max()) if has_probabilities else None,
+                named(true[at]),
+                named(predicted[at]),
+                float(answers.highest[at]) if has_probabilities else None,
                 np.array(samples.inputs[row]) if known.is_image else None,
                 {} if known.is_image else _cells(samples, row, known),
             )
