@@ -21,7 +21,7 @@ PROBE_SIZE = 128
 RANGE_TESTS = 2
 FEWEST_STEPS_PER_EPOCH = 8
 
-# Chosen by experiment; docs/tuning.md has the results.
+# Chosen by experiment; docs/accuracy.md has the results.
 KNEE_SHARE = 0.9
 ANNEALED_BOOST = 1.5
 LARGEST_NOISE_SHARE = 0.5
