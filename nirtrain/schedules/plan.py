@@ -75,8 +75,8 @@ class Plan:
 
         schedule = minibatch.schedule
         self._start = start = min(minibatch.size, samples)
-        self._grows = isinstance(schedule, ReplaceDecayConfig | AdaptiveConfig)
-        default_largest = growth.default_largest(start, samples) if self._grows else samples
+        grows = isinstance(schedule, ReplaceDecayConfig | AdaptiveConfig)
+        default_largest = growth.default_largest(start, samples) if grows else samples
         self._largest = largest = min(minibatch.max or default_largest, samples)
         self._power = scaling_power(getattr(schedule, "lr_scaling", None), optimizer_type)
 
@@ -145,13 +145,11 @@ class Plan:
         whole, rest = divmod(self.samples, size)
         if self._minibatch.drop_last or not rest:
             return np.full(whole, size, np.int64)
-        if self._grows:
-            # At the rate of a large batch, a step on a few samples can undo an epoch.
-            smaller, larger_ones = divmod(self.samples, whole + 1)
-            return np.repeat([smaller + 1, smaller], [larger_ones, whole + 1 - larger_ones])
-        sizes = np.full(whole + 1, size, np.int64)
-        sizes[-1] = rest
-        return sizes
+        last = [rest]
+        if 4 * rest < size:
+            # A step counts the same however few samples it has, so a few could undo an epoch.
+            whole, last = whole - 1, [(size + rest + 1) // 2, (size + rest) // 2]
+        return np.append(np.full(whole, size, np.int64), last)
 
     def _shape(self, number: int, sizes: Integers, history: History) -> Floats:
         if isinstance(self._minibatch.schedule, ReplaceDecayConfig):

@@ -78,7 +78,7 @@ def test_sizes_are_rounded_and_kept_between_one_and_the_set():
 
 def test_the_short_last_batch():
     kept, dropped = plan(samples=70).epoch(1), plan(samples=70, drop_last=True).epoch(1)
-    assert kept.sizes.tolist() == [32, 32, 6]
+    assert kept.sizes.tolist() == [32, 19, 19]
     assert (kept.steps, kept.samples, dropped.steps, dropped.samples) == (3, 70, 2, 64)
 
 
@@ -158,7 +158,7 @@ def test_the_two_schedules_multiply(samples, size, number, drop_last):
     alone = plan(6, samples=samples, **minibatch).epoch(number)
     lr = {"schedule": {"type": "exp", "target_factor": 50}}
     both = plan(6, lr, samples, **minibatch).epoch(number)
-    progress = (number - 1 + np.arange(alone.steps) * alone.batch_size / alone.samples) / 6
+    progress = (number - 1 + (np.cumsum(alone.sizes) - alone.sizes) / alone.samples) / 6
     assert both.rates == pytest.approx(alone.lr * 50.0**-progress)
     assert both.samples == samples - drop_last * (samples % both.batch_size)
 
@@ -195,9 +195,14 @@ def test_replace_decay_leaves_a_rising_rate_alone():
     assert rates(grown) == [0.052, 0.1]
 
 
-def test_growing_schedules_cut_near_equal_batches():
-    assert plan(samples=67, schedule="adaptive").epoch(1).sizes.tolist() == [23, 22, 22]
-    assert plan(samples=67, schedule="adaptive", drop_last=True).epoch(1).sizes.tolist() == [32, 32]
+@pytest.mark.parametrize("schedule", ["adaptive", "replace_decay", {"type": "step", "every": 2}])
+@pytest.mark.parametrize(
+    ("samples", "cut"),
+    [(33, [17, 16]), (67, [32, 18, 17]), (71, [32, 20, 19]), (72, [32, 32, 8]), (5, [5])],
+)
+def test_under_a_quarter_of_a_batch_is_shared_with_the_one_before(schedule, samples, cut):
+    made = plan(lr={"schedule": "cosine"}, samples=samples, schedule=schedule)
+    assert made.epoch(1).sizes.tolist() == cut
 
 
 def test_adaptive_never_shrinks_at_most_doubles_and_stops_at_max():
