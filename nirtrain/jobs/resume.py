@@ -18,9 +18,12 @@ from nirtrain.runs import latest
 from nirtrain.runs.checkpoint import Checkpoint
 from nirtrain.runs.folder import CHECKPOINT, CONFIG, MODEL, RunFolder
 from nirtrain.runs.record import RunRecord
+from nirtrain.runs.settings import changes, deciding_settings
 from nirtrain.runs.tensors import read_tensors
 from nirtrain.runs.writer import Onlooker, RunWriter, locked
+from nirtrain.schedules.plan import EpochPlan
 from nirtrain.training.fit import Fit
+from nirtrain.training.state import EpochTotals
 from nirtrain.version import __version__
 
 SPENT = 100
@@ -57,8 +60,10 @@ def resume(
             progress.say(f"nirtrain {then} began this run; {__version__} may round differently.")
         if remember and ranks.is_first:
             latest.remember(folder.path)
-        writer.update(state="unfinished", epochs=total, backend=opened.name)
+        settings = deciding_settings(loaded.config)
+        writer.update(state="unfinished", epochs=total, backend=opened.name, settings=settings)
         writer.rewind(checkpoint)
+        del found, checkpoint  # a second copy of the weights and of the optimizer's state
         training = Training(loaded, dataset, fit, writer)
         carry_on(training, progress, [*listeners, *logs])
     return training
@@ -117,11 +122,8 @@ def _last_checkpoint(writer: RunWriter, progress: Progress) -> Checkpoint | None
         )
     if checkpoint is None:
         progress.say(f"{folder.path} has no checkpoint to use, so it starts from the beginning.")
-    elif changed := checkpoint.changed_settings(writer.config):
-        raise InputError(
-            f"{folder.path / CONFIG}: {', '.join(changed)} changed since the checkpoint; undo "
-            "that, or start a new run. `--epochs` extends a run"
-        )
+    elif edits := changes(checkpoint.settings, writer.config):
+        raise folder.edited(edits)
     return checkpoint
 
 
@@ -154,3 +156,17 @@ def _restore(fit: Fit, checkpoint: Checkpoint) -> None:
     check_fit(snapshot.weights, blank.weights, checkpoint.path)
     check_fit(snapshot.optimizer, blank.optimizer, checkpoint.path)
     fit.restore(snapshot)
+    if (done := fit.state.current).steps:
+        _align(done, fit.plan.epoch(fit.state.epochs + 1, fit.state.history))
+
+
+def _align(done: EpochTotals, plan: EpochPlan) -> None:
+    """Go back to the start of the batch in which the checkpoint lies.
+
+    Format 1 cut an epoch elsewhere. To go on from there could leave a step on a single sample.
+    """
+    done.steps = int(plan.sizes.cumsum().searchsorted(done.samples, "right"))
+    kept = int(plan.sizes[: done.steps].sum())
+    share, done.samples = kept / done.samples, kept
+    done.loss, done.squared_error = share * done.loss, share * done.squared_error
+    done.correct = round(share * done.correct)

@@ -12,8 +12,8 @@ from nirtrain.errors import Key, SettingError
 from nirtrain.jobs.weights import lent_preprocessing, start_from
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
-from nirtrain.runs.checkpoint import deciding_settings
 from nirtrain.runs.record import RunRecord
+from nirtrain.runs.settings import deciding_settings
 from nirtrain.schedules.plan import Plan
 from nirtrain.training.engine import Engine
 from nirtrain.training.fit import Fit

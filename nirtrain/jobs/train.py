@@ -20,6 +20,7 @@ from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs import latest
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.record import RunRecord, current_versions
+from nirtrain.runs.settings import deciding_settings
 from nirtrain.runs.writer import Onlooker, RunWriter, check_vacant, create_run
 from nirtrain.signals import StopSignals
 from nirtrain.training.fit import Advanced, DivergedError, Fit
@@ -87,7 +88,7 @@ def train(
     dataset = dataset or load_data(loaded, progress)
     fit = new_fit(loaded, dataset, backend, progress, ranks=ranks)
     loaded = replace(loaded, config=loaded.config.model_copy(update={"loss": fit.engine.loss}))
-    record = _new_record(loaded.config.epochs, dataset, backend)
+    record = _new_record(loaded.config, dataset, backend)
     with ExitStack() as held:
         if ranks.is_first:
             writer = held.enter_context(create_run(out, loaded.name, loaded.config, record))
@@ -185,13 +186,14 @@ def _tell_of_idle_ranks(training: Training, told: int, progress: Progress) -> in
     return idle
 
 
-def _new_record(epochs: int, dataset: Dataset, backend: Backend) -> RunRecord:
+def _new_record(config: Config, dataset: Dataset, backend: Backend) -> RunRecord:
     classes, samples = dataset.preprocessing.classes, dataset.train
     counts = None
     if classes is not None and samples.targets is not None:
         counts = np.bincount(samples.targets[samples.rows], minlength=len(classes)).tolist()
     return RunRecord(
-        epochs=epochs,
+        epochs=config.epochs,
+        settings=deciding_settings(config),
         backend=backend.name,
         versions=current_versions(),
         classes=classes,

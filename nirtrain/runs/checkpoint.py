@@ -3,13 +3,13 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from nirtrain.config.root import Config
 from nirtrain.errors import InputError
-from nirtrain.runs.tensors import read_tensors
+from nirtrain.runs.settings import Settings, deciding_settings
+from nirtrain.runs.tensors import read_tensors, write_tensors
 from nirtrain.training.state import EpochTotals, FitState, Snapshot, Weights
 
 GROUPS = ("weights", "optimizer", "best_weights")
@@ -19,33 +19,25 @@ GROUPS = ("weights", "optimizer", "best_weights")
 class Checkpoint:
     path: Path
     snapshot: Snapshot
-    settings: dict[str, Any]
-
-    def changed_settings(self, config: Config) -> list[str]:
-        """The dotted keys at which `config` would lead to another run."""
-        return _changed(self.settings, deciding_settings(config), ())
+    settings: Settings
 
 
-def deciding_settings(config: Config) -> dict[str, Any]:
-    """The config without what is free to change: where the files are, and how often to save."""
-    sources = {"train", "test"}
-    if not isinstance(config.data.validation, int | float):
-        sources.add("validation")
-    return config.model_dump(
-        mode="json", exclude={"data": sources, "model": {"weights"}, "checkpoint_seconds": True}
-    )
-
-
-def checkpoint_tensors(snapshot: Snapshot, config: Config) -> Weights:
-    tensors = {
-        f"{group}/{name}": array
-        for group in GROUPS
-        for name, array in getattr(snapshot, group).items()
-    }
+def write_checkpoint(path: Path, snapshot: Snapshot, config: Config, keep_old_as: Path) -> None:
     # As tensors, these are covered by the checksum and free of the header's size limit.
-    for name, value in ("state", snapshot.state), ("settings", deciding_settings(config)):
-        tensors[name] = np.frombuffer(json.dumps(value, default=vars).encode(), np.uint8)
-    return tensors
+    notes = {
+        name: np.frombuffer(json.dumps(value, default=vars).encode(), np.uint8)
+        for name, value in (("state", snapshot.state), ("settings", deciding_settings(config)))
+    }
+    groups = {f"{group}/": getattr(snapshot, group) for group in GROUPS}
+    write_tensors(path, {"": notes, **groups}, keep_old_as)
+
+
+def glance_at_settings(path: Path) -> Settings | None:
+    """Quick, since it reads no weights; but for that reason it may miss damage."""
+    try:
+        return dict(json.loads(read_tensors(path, only=["settings"])["settings"].tobytes()))
+    except (InputError, TypeError, ValueError):
+        return None
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -62,12 +54,3 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def _group(tensors: Weights, group: str) -> Weights:
     prefix = f"{group}/"
     return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
-
-
-def _changed(old: Any, new: Any, key: tuple[str, ...]) -> list[str]:
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        old, new = dict(enumerate(old)), dict(enumerate(new))
-    if isinstance(old, dict) and isinstance(new, dict):
-        # A key that only `new` has came with a later version, and is at its default.
-        return [at for k in old for at in _changed(old[k], new.get(k), (*key, str(k)))]
-    return [] if old == new else [".".join(key)]

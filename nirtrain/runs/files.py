@@ -30,7 +30,7 @@ def writing(path: Path) -> Iterator[None]:
 def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
     """A file to write, which then takes the place of `path` atomically and durably.
 
-    It lies in a private folder, with any scratch files, so a library may write it in its own way.
+    Until then it lies in a folder of its own, which other users cannot read.
     """
 
     with writing(path):

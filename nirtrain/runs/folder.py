@@ -2,16 +2,18 @@
 
 import json
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nirtrain.config.load import LoadedConfig, load_config
+from nirtrain.config.root import Config
 from nirtrain.errors import InputError
 from nirtrain.progress import SILENT, Progress
-from nirtrain.runs.checkpoint import Checkpoint, read_checkpoint
+from nirtrain.runs.checkpoint import Checkpoint, glance_at_settings, read_checkpoint
 from nirtrain.runs.files import read_limited
 from nirtrain.runs.latest import latest_run
 from nirtrain.runs.record import RunRecord, read_record
+from nirtrain.runs.settings import Change, changes
 from nirtrain.runs.tensors import read_tensors
 from nirtrain.training.state import EpochLine, Weights
 
@@ -58,7 +60,35 @@ class RunFolder:
         return read_record(self.path / RECORD)
 
     def config(self) -> LoadedConfig:
-        return load_config(self.path / CONFIG)
+        """Refused if it was edited so as to alter predictions. Its notes tell of other edits."""
+        loaded = load_config(self.path / CONFIG)
+        if not (edits := self._edits(loaded.config)):
+            return loaded
+        if any(edit.alters_predictions for edit in edits):
+            raise self.edited(edits)
+        return replace(loaded, notes=[*loaded.notes, self._describe(edits) + "."])
+
+    def edited(self, edits: list[Change]) -> InputError:
+        return InputError(
+            f"{self._describe(edits)}; undo that, and edit a copy for a new run. "
+            "`resume --epochs` extends this one"
+        )
+
+    def _describe(self, edits: list[Change]) -> str:
+        return f"{self.path / CONFIG}: does not fit the run: {', '.join(map(str, edits))}"
+
+    def _edits(self, config: Config) -> list[Change]:
+        if (settings := self.record().settings) is not None:
+            return changes(settings, config)
+        if (seen := glance_at_settings(self.path / CHECKPOINT)) and not changes(seen, config):
+            return []
+        found = self.checkpoint()
+        return changes(found.settings, config) if found else []
+
+    def _may_be_edited(self) -> bool:
+        """For format 1. Copying a folder also leaves its files a moment apart."""
+        config, record = ((self.path / name).stat().st_mtime for name in (CONFIG, RECORD))
+        return config > record + 2 and not (self.path / CHECKPOINT).exists()
 
     def history(self) -> list[EpochLine]:
         path = self.path / METRICS
@@ -89,6 +119,11 @@ class RunFolder:
         """A finished run's model; else, saying so, what it would keep if it ended now."""
         model = self.path / MODEL
         if record.state == "finished":
+            if record.settings is None and self._may_be_edited():
+                progress.say(
+                    f"{self.path / CONFIG} is newer than the run, and with the checkpoint gone "
+                    "nothing shows what changed; an edit to its layers changes the predictions."
+                )
             try:
                 return KeptWeights(read_tensors(model), record.kept_epoch, model)
             except InputError as damage:

@@ -39,6 +39,8 @@ class RunRecord(BaseModel):
     class_counts: list[int] | None
     """In the training split; `class_weight: balanced` follows from them."""
     fingerprints: dict[str, str]
+    settings: dict[str, Any] | None = None
+    """What config.yaml is held to. Format 1 has them only in its checkpoint."""
     preprocessing: Preprocessing
 
     @model_validator(mode="after")

@@ -1,51 +1,90 @@
 """Named arrays as safetensors, with a checksum in the metadata."""
 
 import hashlib
+import json
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from numpy.typing import NDArray
+from safetensors import SafetensorError, deserialize, safe_open
 
 from nirtrain.errors import InputError
 from nirtrain.runs.files import replacing
-from nirtrain.training.state import Weights
 
-# The only key: safetensors orders several at random, and the same weights must be the same bytes.
+Tensors = Mapping[str, NDArray[Any]]
 CHECKSUM_KEY = "sha256"
 
 
-def write_tensors(path: Path, tensors: Weights, keep_old_as: Path | None = None) -> None:
-    """Each array goes from its own memory to the file, so saving takes none."""
-    # safetensors would write a transposed view in its memory order.
-    tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-    with replacing(path, keep_old_as) as partial:
-        try:
-            save_file(tensors, partial, metadata={CHECKSUM_KEY: checksum(tensors)})
-        except SafetensorError as error:
-            raise OSError(str(error).rpartition("I/O error: ")[2]) from None
+def write_tensors(
+    path: Path, groups: Mapping[str, Tensors], keep_old_as: Path | None = None
+) -> None:
+    """Each group's arrays, named with its key in front, in the bytes that the library would write.
+
+    The library needs them all in memory at once; here, a group may make each one when asked.
+    """
+    homes = {prefix + name: (group, name) for prefix, group in groups.items() for name in group}
+    forms: dict[str, tuple[np.dtype[Any], tuple[int, ...], int]] = {}
+
+    def fetch(name: str) -> NDArray[Any]:
+        group, key = homes[name]
+        array = np.asarray(group[key], order="C")
+        forms[name] = array.dtype, array.shape, array.nbytes
+        return array
+
+    checksum = _checksum((name, fetch(name)) for name in sorted(homes))
+    header: dict[str, Any] = {"__metadata__": {CHECKSUM_KEY: checksum}}
+    # The widest types go first, so that every array is aligned.
+    order, end = sorted(homes, key=lambda name: (-forms[name][0].itemsize, name)), 0
+    for name in order:
+        dtype, shape, size = forms[name]
+        code = f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+        header[name] = {"dtype": code, "shape": shape, "data_offsets": [end, end := end + size]}
+    text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    text += b" " * (-len(text) % 8)
+    with replacing(path, keep_old_as) as partial, partial.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in order:
+            file.write(_bytes(fetch(name)))
 
 
-def read_tensors(path: Path, needs_checksum: bool = False) -> Weights:
-    """A checksum that is there is checked; weights from another program have none."""
+def read_tensors(
+    path: Path, needs_checksum: bool = False, only: Collection[str] = ()
+) -> dict[str, NDArray[Any]]:
+    """All of them, held to any checksum that the file has; or `only` some, unchecked."""
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
     try:
         with safe_open(path, framework="np", backend="pread") as file:
             stated = (file.metadata() or {}).get(CHECKSUM_KEY)
-            tensors: Weights = file.get_tensors()
+            names = only or file.keys()
+            short = {name for name in names if file.get_slice(name).get_dtype() == "BF16"}
+            tensors = {name: file.get_tensor(name) for name in names if name not in short}
+        if short:
+            raw = deserialize(path.read_bytes())
+            tensors |= {name: _from_bfloat16(**view) for name, view in raw if name in short}
     except (SafetensorError, OSError, ValueError) as error:
         raise InputError(f"{path}: damaged, or not a safetensors file ({error})") from None
     except (TypeError, AttributeError):
         raise InputError(f"{path}: NumPy lacks its number type; save it as float32") from None
-    if (stated or needs_checksum) and stated != checksum(tensors):
+    if not only and (stated or needs_checksum) and stated != _checksum(sorted(tensors.items())):
         raise InputError(f"{path}: damaged (its checksum does not match)")
     return tensors
 
 
-def checksum(tensors: Weights) -> str:
+def _from_bfloat16(data: bytes, shape: list[int], **_: Any) -> NDArray[np.float32]:
+    """NumPy lacks the type, which is the upper half of a float32."""
+    return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+
+
+def _checksum(in_order: Iterable[tuple[str, NDArray[Any]]]) -> str:
     digest = hashlib.sha256()
-    for name, array in sorted(tensors.items()):
+    for name, array in in_order:
         digest.update(f"{name} {array.dtype.name} {list(array.shape)}\n".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+        digest.update(_bytes(array))
     return digest.hexdigest()
+
+
+def _bytes(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data

@@ -14,7 +14,7 @@ from nirtrain.config.load import dump_config
 from nirtrain.config.root import Config
 from nirtrain.errors import InputError
 from nirtrain.runs import folder as names
-from nirtrain.runs.checkpoint import Checkpoint, checkpoint_tensors
+from nirtrain.runs.checkpoint import Checkpoint, write_checkpoint
 from nirtrain.runs.files import (
     append_whole,
     remove_partials,
@@ -51,9 +51,8 @@ class RunWriter:
         write_whole(self.folder.path / names.METRICS, _encode_lines(history))
 
     def save_checkpoint(self, snapshot: Snapshot) -> None:
-        path = self.folder.path
-        tensors = checkpoint_tensors(snapshot, self.config)
-        write_tensors(path / names.CHECKPOINT, tensors, path / names.PREVIOUS_CHECKPOINT)
+        path = self.folder.path / names.CHECKPOINT
+        write_checkpoint(path, snapshot, self.config, path.with_name(names.PREVIOUS_CHECKPOINT))
 
     def rewind(self, checkpoint: Checkpoint | None) -> None:
         """Go back to `checkpoint`, the newest whole one, or to the start."""
@@ -74,7 +73,7 @@ class RunWriter:
     def write_results(self, snapshot: Snapshot) -> None:
         # Appended lines are not synced one by one: until now, the checkpoint was their record.
         self.write_history(snapshot.state.history)
-        write_tensors(self.folder.path / names.MODEL, snapshot.kept_weights)
+        write_tensors(self.folder.path / names.MODEL, {"": snapshot.kept_weights})
 
     def _drop_previous_checkpoint(self) -> None:
         (self.folder.path / names.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)

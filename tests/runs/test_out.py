@@ -5,9 +5,9 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pytest
+from pyarrow import parquet
 
 import nirtrain
 from nirtrain.data import unlabelled
@@ -74,18 +74,18 @@ def test_init_replaces_a_config_only_by_force(cli):
 
 
 def test_parquet_has_types_and_leaves_text_alone(cli, trained, monkeypatch):
-    run = trained(lambda at: ('=u"p', "Y")[at > 19])
+    run = trained(lambda at: ('=u"p', "y")[at > 19])
     keys = [None, None, "-kX9", "007", "=1+1", "a\u202eb", "9007199254740993"]
     rows = "".join(f"{key or ''},{at}\n" for at, key in enumerate(keys))
     Path("new.csv").write_text("key,x\n" + rows, "utf-8")
     monkeypatch.setattr(unlabelled, "MOST_ROWS", 2)
     command = "predict", "run", "new.csv", "--keep=key", "--probabilities", NUMPY
-    cli(*command, "--out=a=1/[it's].parquet", status=0)
-    table = duckdb.read_parquet(str(Path("a=1/[it's].parquet").rename("out.parquet")))
-    assert table.columns == ["key", "y", "confidence", '=u"p', "Y (class)"]
-    assert list(map(str, table.types)) == 2 * ["VARCHAR"] + 3 * ["FLOAT"]
-    found_keys, labels, _, *probabilities = zip(*table.fetchall(), strict=True)
-    assert list(found_keys) == keys and list(labels) == run.predict("new.csv").tolist()
+    cli(*command, "--out=out.parquet", status=0)
+    table = parquet.read_table("out.parquet")
+    assert table.column_names == ["key", "y", "confidence", '=u"p', "y (class)"]
+    assert list(map(str, table.schema.types)) == 2 * ["string"] + 3 * ["float"]
+    found_keys, labels, _, *probabilities = table.to_pydict().values()
+    assert found_keys == keys and labels == run.predict("new.csv").tolist()
     assert np.array_equal(np.transpose(probabilities), run.predict("new.csv", True))
     text = cli(*command, status=0).out
     assert "'=1+1" in text and "a\\u202eb" in text

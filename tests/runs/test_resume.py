@@ -14,6 +14,7 @@ from benchmarks.reliability.kills import outcome
 from nirtrain.jobs.train import checkpoint_gap
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.writer import locked
+from nirtrain.schedules.plan import Plan
 from nirtrain.training import pace
 from nirtrain.training.engine import Engine
 
@@ -224,10 +225,34 @@ def test_changed_data_is_refused_and_moved_data_is_not(cli, unbroken, stopped):
     assert outcome(stopped) == unbroken
 
 
+@pytest.mark.parametrize(
+    ("old_sizes", "stop", "batches"),
+    [([35, 35, 2], 2, [(54, 18)]), ([24, 24, 24], 1, [(0, 35), (35, 19), (54, 18)])],
+)
+def test_an_epoch_that_format_1_cut_elsewhere(
+    cli, write_config, at_step, monkeypatch, old_sizes, stop, batches
+):
+    """It misses no sample, and takes no step on the two that were left over."""
+    with monkeypatch.context() as patch:
+        patch.setattr(Plan, "_cut", lambda *_: np.array(old_sizes))
+        at_step(stop, lambda: signal.raise_signal(signal.SIGINT))
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        cli("train", write_config(epochs=1, minibatch=35, lr=1e-9), "--out=run", *NUMPY, status=130)
+        signal.signal(signal.SIGINT, previous)
+    taken, train = [], Engine.train
+    monkeypatch.setattr(Engine, "train", lambda *given: taken.append(given[1:3]) or train(*given))
+    (line,) = cli("resume", "--json", status=0).lines
+    assert taken == batches and (line["steps"], line["samples"]) == (3, 72)
+    (unbroken,) = cli("train", "small.yaml", "--json", *NUMPY, status=0).lines
+    assert line["train_loss"] == pytest.approx(unbroken["train_loss"], rel=0.05)
+
+
 def test_changed_settings_are_refused(cli, stopped):
     config = stopped / "config.yaml"
     config.write_text(config.read_text().replace("rate: 0.2", "rate: 0.3"))
     assert "model.layers.3.rate changed" in cli("resume", stopped, status=2).err
+    config.write_text(config.read_text().replace("rate: 0.3", "rate: 0.2").replace("0.3", "0.4"))
+    assert "lr.base changed" in cli("resume", stopped, status=2).err
 
 
 @pytest.mark.parametrize("command", ["resume", "eval"])

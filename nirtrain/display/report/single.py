@@ -33,6 +33,7 @@ def run_page(run: RunFacts, examined: Examined | None, notes: list[str]) -> byte
         counted(sum(line["steps"] for line in history), "update"),
         f"{duration(sum(line['seconds'] for line in history))} on {record.backend}",
     ]
+    notes = [*run.loaded.notes, *notes]
     if record.state != "finished":
         notes = [record.failure or f"Unfinished: it is to run {record.epochs:,} epochs.", *notes]
     return render(

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nirtrain.jobs.predict.fields import Field, Rows
 
@@ -20,7 +22,7 @@ def csv_text(pieces: Iterable[Rows]) -> Iterator[str]:
         fields = rows.fields
         cells = np.empty((len(fields[0].values), len(fields)), object)
         for at, field in enumerate(fields):
-            cells[:, at] = field.cells(lambda word: cell(word.strip(" ")))
+            cells[:, at] = _cells(field)
         line = ",".join(map(_format, fields)) + "\n"
         yield (line * len(cells)) % tuple(cells.ravel().tolist())
 
@@ -33,6 +35,12 @@ def cell(text: str) -> str:
         text = "'" + text
     # Semicolons and tabs too, since some spreadsheets split on them.
     return '"' + text.replace('"', '""') + '"' if re.search('[",;\t\n]', text) else text
+
+
+def _cells(field: Field) -> NDArray[Any]:
+    if field.words is None:
+        return field.values
+    return np.array([cell(word.strip(" ")) for word in field.words], object).take(field.values)
 
 
 def _format(field: Field) -> str:

@@ -1,10 +1,9 @@
 """The columns that `predict` writes, in whichever format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 
@@ -15,12 +14,8 @@ class Field:
     """Numbers; or with `words`, indices into them."""
 
     words: Sequence[str] | None = None
-
-    def cells(self, spell: Callable[[str], str | None]) -> NDArray[Any]:
-        """The numbers, or the words as a format spells them."""
-        if self.words is None:
-            return self.values
-        return np.array(list(map(spell, self.words)), object).take(self.values)
+    original: Any = None
+    """The same cells as an Arrow array, if they have a type of their own."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +29,14 @@ class Rows:
     def fields(self) -> list[Field]:
         return [*self.given, *self.predicted]
 
-    def names(self, key: Callable[[str], str] = str) -> list[str]:
-        """Names that differ under `key`, the prediction keeping the target's."""
-        names: dict[str, str] = {}
+    def names(self) -> list[str]:
+        """Distinct names, the prediction keeping the target's."""
+        names: dict[str, None] = {}
         for fields, suffix in (self.predicted, " (class)"), (self.given, " (given)"):
             for field in fields:
                 name = field.name
-                while not name or key(name) in names:
+                while name in names:
                     name += suffix
-                names[key(name)] = name
-        ordered = list(names.values())
+                names[name] = None
+        ordered = list(names)
         return ordered[len(self.predicted) :] + ordered[: len(self.predicted)]

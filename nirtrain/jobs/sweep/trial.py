@@ -15,8 +15,8 @@ from nirtrain.config.load import LoadedConfig
 from nirtrain.data.dataset import Dataset
 from nirtrain.jobs.resume import resume
 from nirtrain.jobs.train import Listener, train
-from nirtrain.runs.checkpoint import deciding_settings
 from nirtrain.runs.folder import RECORD, RunFolder
+from nirtrain.runs.settings import deciding_settings
 from nirtrain.training.fit import DivergedError, Fit
 
 

@@ -1,0 +1,58 @@
+"""The settings that decide a run, kept apart from config.yaml so that an edit to it shows."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from nirtrain.config.root import Config
+from nirtrain.errors import Key
+
+Settings = dict[str, Any]
+
+SPENT_IN_TRAINING = {"seed", "epochs", "optimizer", "lr", "minibatch", "early_stopping", "keep"}
+"""Sections that play no part in what given weights predict."""
+
+
+@dataclass(frozen=True)
+class Change:
+    key: Key
+    was: Any
+
+    @property
+    def alters_predictions(self) -> bool:
+        return self.key[0] not in SPENT_IN_TRAINING
+
+    def __str__(self) -> str:
+        was = "its default" if self.was is None else json.dumps(self.was, ensure_ascii=False)
+        return f"{'.'.join(map(str, self.key))} changed from {was}"
+
+
+def deciding_settings(config: Config, without_defaults: bool = False) -> Settings:
+    """The config without what is free to change: where the files are, and how often to save."""
+    sources = {"train", "test"}
+    if not isinstance(config.data.validation, int | float):
+        sources.add("validation")
+    return config.model_dump(
+        mode="json",
+        exclude={"data": sources, "model": {"weights"}, "checkpoint_seconds": True},
+        exclude_defaults=without_defaults,
+    )
+
+
+def changes(settings: Settings, config: Config) -> list[Change]:
+    """Where `config` would lead to another run than `settings` did."""
+    return list(_changes(settings, deciding_settings(config), deciding_settings(config, True), ()))
+
+
+def _changes(old: Any, new: Any, stated: Any, key: Key) -> Iterator[Change]:
+    """`stated` is `new` without its defaults, at which a key that `old` lacks is no change."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new, stated = (dict(enumerate(items or ())) for items in (old, new, stated))
+    if isinstance(old, dict) and isinstance(new, dict):
+        stated = stated or {}
+        retyped = old.get("type") != new.get("type")
+        for part in ["type"] if retyped else old | stated:
+            yield from _changes(old.get(part), new.get(part), stated.get(part), (*key, part))
+    elif old != new:
+        yield Change(key, old)
