@@ -1,22 +1,25 @@
 """Downloading a published data set."""
 
-import filecmp
 import hashlib
-import shutil
 import tarfile
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 
-import pooch
+import requests
+from filelock import FileLock
 
 from nirtrain.data.files import CHUNK, unpacked
 from nirtrain.data.limits import ALWAYS_UNPACKED
 from nirtrain.data.published import PUBLISHED, Published
 from nirtrain.errors import InputError, RunError
 from nirtrain.progress import Advance, Progress
-from nirtrain.runs.files import writing
+from nirtrain.runs.files import replacing, write_whole, writing
 
 CIFAR_BATCH_BYTES = 30_730_000
+CHUNK_BYTES = 16_000
+"""Small, since a chunk that breaks off is lost."""
 
 
 def fetch(name: str, out: Path, mirror: str | None, progress: Progress) -> bool:
@@ -29,28 +32,31 @@ def fetch(name: str, out: Path, mirror: str | None, progress: Progress) -> bool:
     if not (wanted := _missing(name, published, out)):
         return False
     base = (mirror or published.base_url).removesuffix(wanted[0]).rstrip("/")
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-    # Staged in the same folder, so that a finished file arrives by one rename.
-    with (
-        writing(out),
-        tempfile.TemporaryDirectory(prefix=".fetch-", dir=out) as staging,
-        progress.task(f"downloading {name}", published.kilobytes, "kB") as advance,
-    ):
-        for file in wanted:
-            staged = Path(staging, file)
-            _download(f"{base}/{file}", staged, advance)
-            if not _matches(staged, published.downloads[file], not published.members):
-                raise RunError(
-                    f"{base}/{file}: the download does not have the published checksum; try again, "
-                    "or name another source with --mirror"
-                )
-            for ready in _extract(staged, published.members) if published.members else [staged]:
-                final = out / ready.name
-                if final.exists() and not filecmp.cmp(ready, final, shallow=False):
-                    raise _in_the_way(final, name)
-                ready.replace(final)
+    with _alone_in(out), progress.task(f"downloading {name}", published.kilobytes, "kB") as advance:
+        for file in _missing(name, published, out):  # another fetch may just have ended
+            # It stays if the download breaks off, and the next one goes on from there.
+            partial = out / f".{file}.partial"
+            _download_checked(f"{base}/{file}", partial, published, file, advance)
+            if published.members:
+                _extract(partial, published.members, name)
+                partial.unlink()
+            else:
+                with replacing(out / file) as new:
+                    partial.replace(new)
     return True
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    lock = folder / ".fetch.lock"
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(lock):
+                yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()
 
 
 def _missing(name: str, published: Published, out: Path) -> list[str]:
@@ -80,52 +86,70 @@ def _matches(path: Path, checksum: str, unpack: bool) -> bool:
     return digest.hexdigest() == expected
 
 
-class _Meter:
-    """The progress bar that pooch expects; it also ends a download that never would."""
-
-    total = 0
-
-    def __init__(self, advance: Advance) -> None:
-        self._advance = advance
-        self._bytes = 0
-        self._finished = False
-
-    def update(self, count: int) -> None:
-        if not self._finished:
-            self._bytes += count
-            self._advance(count // 1000)
-        if self._bytes > ALWAYS_UNPACKED:
-            raise OSError("it is larger than any published file")
-
-    def reset(self) -> None:
-        self._finished = True
-
-    def close(self) -> None:
-        pass
+def _download_checked(
+    url: str, path: Path, published: Published, file: str, advance: Advance
+) -> None:
+    # What an earlier fetch left may be from a mirror that packs the file differently.
+    for _ in range(1 + path.exists()):
+        _download(url, path, advance)
+        if _matches(path, published.downloads[file], not published.members):
+            return
+        path.unlink()
+    raise RunError(
+        f"{url}: the download does not have the published checksum; try again, or name another "
+        "source with --mirror"
+    )
 
 
 def _download(url: str, path: Path, advance: Advance) -> None:
-    download = pooch.HTTPDownloader(progressbar=_Meter(advance), chunk_size=64_000, timeout=30)
-    try:
-        download(url, str(path), None)
-    except (OSError, ValueError) as error:
-        # The first cause says what happened; those round it repeat the address.
-        cause: BaseException = error
-        while inner := cause.__cause__ or cause.__context__:
-            cause = inner
-        reason = str(cause).partition(" for url")[0]
-        raise RunError(
-            f"{url}: cannot download: {reason}; check the connection, or name another source "
-            "with --mirror"
-        ) from None
+    """Asks again for as long as each attempt gets further than the last."""
+    advance((size := _size(path)) // 1000)
+    while True:
+        try:
+            return _download_rest(url, path, advance)
+        except (requests.RequestException, ValueError) as error:
+            if size < (size := _size(path)):
+                continue
+            # The first cause says what happened; those round it repeat the address.
+            cause: BaseException = error
+            while inner := cause.__cause__ or cause.__context__:
+                cause = inner
+            reason = str(cause).partition(" for url")[0]
+            raise RunError(
+                f"{url}: cannot download: {reason}; check the connection and run this again, "
+                "which goes on from here, or name another source with --mirror"
+            ) from None
 
 
-def _extract(archive: Path, members: tuple[str, ...]) -> list[Path]:
+def _download_rest(url: str, path: Path, advance: Advance) -> None:
+    start = _size(path)
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    with requests.get(url, headers=headers, stream=True, timeout=30) as response:
+        if start and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            return  # there is no more
+        response.raise_for_status()
+        # A server may ignore the range, and send it all.
+        with path.open(
+            "ab" if response.status_code == HTTPStatus.PARTIAL_CONTENT else "wb"
+        ) as file:
+            for chunk in response.iter_content(CHUNK_BYTES):
+                file.write(chunk)
+                advance(len(chunk) // 1000)
+                if file.tell() > ALWAYS_UNPACKED:
+                    return  # larger than any published file, so the checksum will refuse it
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _extract(archive: Path, members: tuple[str, ...], name: str) -> None:
     """By base name alone, so that no path in the archive is followed."""
     with tarfile.open(archive, "r|gz") as tar:
         for member in tar:
-            name = PurePosixPath(member.name).name
-            if name in members and (content := tar.extractfile(member)):
-                with (archive.parent / name).open("wb") as file:
-                    shutil.copyfileobj(content, file)
-    return [archive.parent / name for name in members]
+            final = archive.parent / PurePosixPath(member.name).name
+            if final.name in members and (file := tar.extractfile(member)):
+                content = file.read()
+                if final.exists() and final.read_bytes() != content:
+                    raise _in_the_way(final, name)
+                write_whole(final, content)
