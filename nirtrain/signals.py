@@ -5,9 +5,9 @@ import threading
 from types import FrameType
 from typing import Any, Self
 
-STOP_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
+# Windows' `terminate` sends no signal; there, another program asks for a stop with Ctrl-Break.
+STOP_NAMES = "SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"
+STOP_SIGNALS = [getattr(signal, name) for name in STOP_NAMES if hasattr(signal, name)]
 
 
 class Stop(KeyboardInterrupt):

@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import Any, NoReturn
 
-from nirtrain.signals import Stop, put_off
-
-STOP_STATUSES = {"SIGINT": 130, "SIGTERM": 143, "SIGHUP": 143}
+from nirtrain.signals import STOP_SIGNALS, Stop, put_off
 
 
 def main() -> NoReturn:
@@ -27,7 +25,9 @@ def main() -> NoReturn:
             raise
     stopping.too_late = True
     gc.freeze()
-    sys.exit(STOP_STATUSES[stopping.received.name] if stopping.received else status)
+    if stopping.received:
+        status = 130 if stopping.received == signal.SIGINT else 143
+    sys.exit(status)
 
 
 def run_command(arguments: Sequence[str]) -> int:
@@ -44,9 +44,8 @@ class _Stopping:
         self.received: signal.Signals | None = None
         self.too_late = False
         sys.unraisablehook = self._swallowed
-        for name in STOP_STATUSES:
-            number = getattr(signal, name, None)
-            if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._stop)
 
     def _stop(self, number: int, frame: FrameType | None) -> None:

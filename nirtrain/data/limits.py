@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from nirtrain import cgroups
 from nirtrain.errors import InputError
 
 MOST_CLASSES = 10_000
@@ -18,12 +19,10 @@ ALWAYS_UNPACKED = 2**28
 
 def memory_limit() -> int:
     """The most bytes that one array may take: three quarters of the machine's or container's."""
-    sizes = [2**36]
+    size = 2**36
     with suppress(AttributeError, ValueError):
-        sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    with suppress(OSError, ValueError):
-        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(sizes) * 3 // 4
+        size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(size, cgroups.memory_bytes() or size) * 3 // 4
 
 
 def check_memory(where: object, size: int, advice: str) -> None:

@@ -1,7 +1,9 @@
 """Whether a launcher started this process as one of several. If not, MPI is never imported."""
 
 import os
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from nirtrain.backends.threads import available_cores
 from nirtrain.errors import InputError
@@ -13,14 +15,13 @@ MOST_THREADS = 1024
 # From Open MPI; MPICH and its relatives; and Slurm. A batch script has SLURM_NTASKS even when it
 # runs one process, but only srun sets SLURM_STEP_NUM_TASKS.
 SIZES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
-RANKS_ON_HOST = "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID", "PMI_RANK"
+FROM_MPIEXEC = "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"
+RANKS_ON_HOST = *FROM_MPIEXEC, "SLURM_LOCALID", "PMI_RANK"
 
 
 def launched_ranks() -> Ranks:
     size = _first_number(SIZES)
-    # The shell of `srun --pty bash` is one task of several, but the others run nothing.
-    typed_at_a_shell = "SLURM_PTY_PORT" in os.environ and os.isatty(0)
-    if size < 2 or typed_at_a_shell or os.environ.get("NIRTRAIN_MPI") == "0":
+    if size < 2 or _is_in_slurm_shell() or os.environ.get("NIRTRAIN_MPI") == "0":
         return ALONE
     return _join(size)
 
@@ -28,6 +29,20 @@ def launched_ranks() -> Ranks:
 def is_first_on_host() -> bool:
     """For when the ranks could not be joined."""
     return _first_number(RANKS_ON_HOST) == 0
+
+
+def _is_in_slurm_shell() -> bool:
+    """The shell of `srun --pty bash` is one task of several, but the others run nothing.
+
+    All that it starts inherits its variables: a command with no terminal, and a real launch too.
+    """
+    if "SLURM_PTY_PORT" not in os.environ or any(name in os.environ for name in FROM_MPIEXEC):
+        return False
+    # Under another srun the task is this process, or a script that has no terminal.
+    task = _first_number(("SLURM_TASK_PID",))
+    with suppress(OSError):
+        return task != os.getpid() and Path(f"/proc/{task}/fd/0").readlink().match("/dev/pts/*")
+    return task != os.getpid()
 
 
 @cache  # a process can start MPI only once

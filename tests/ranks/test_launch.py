@@ -47,10 +47,30 @@ def without_mpi(monkeypatch):
 def test_a_process_on_its_own_never_imports_mpi(
     cli, write_config, monkeypatch, without_mpi, variables
 ):
-    monkeypatch.setattr(os, "isatty", lambda descriptor: descriptor == 0)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert len(cli("train", write_config(), "--json", "--backend", "numpy", status=0).lines) == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Slurm runs on Linux")
+@pytest.mark.parametrize("task", ["shell", "shell with mpiexec", "script", "this process"])
+def test_what_a_slurm_shell_starts_is_alone_unless_it_is_launched(
+    cli, monkeypatch, without_mpi, task
+):
+    ours, theirs = os.pipe()[::-1] if task == "script" else os.openpty()
+    with subprocess.Popen(["sleep", "60"], stdin=theirs) as process:
+        try:
+            pid = os.getpid() if task == "this process" else process.pid
+            variables = {"SLURM_PTY_PORT": 1, "PMI_SIZE": 4, "SLURM_TASK_PID": pid}
+            for name, value in variables.items():
+                monkeypatch.setenv(name, str(value))
+            if "mpiexec" in task:
+                monkeypatch.setenv("MPI_LOCALRANKID", "0")
+            assert ("one of 4 ranks" in cli("--version").err) == (task != "shell")
+        finally:
+            process.kill()
+            os.close(ours)
+            os.close(theirs)
 
 
 @pytest.mark.parametrize("variable", ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])

@@ -3,6 +3,7 @@
 import multiprocessing
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -29,6 +30,8 @@ def run_in_workers(
     waiting = iter(trials)
     running: list[Connection] = []
     processes, pipes = [], []
+    # Closing this asks every worker to stop. On Windows, `terminate` would kill them unsaved.
+    their_lifeline, lifeline = context.Pipe(duplex=False)
 
     def hand_out(pipe: Connection) -> None:
         if trial := next(waiting, None):
@@ -38,7 +41,7 @@ def run_in_workers(
     try:
         for _ in range(workers):
             ours, theirs = context.Pipe()
-            process = context.Process(target=_work, args=(theirs, backend, threads))
+            process = context.Process(target=_work, args=(theirs, their_lifeline, backend, threads))
             _start_deaf_to_ctrl_c(process)
             processes.append(process)
             pipes.append(ours)
@@ -60,14 +63,14 @@ def run_in_workers(
             "the sweep again, with fewer --threads"
         ) from None
     finally:
-        for process in processes:
-            process.terminate()
+        for pipe in lifeline, their_lifeline, *pipes:
+            pipe.close()
         for process in processes:
             process.join()
 
 
 def _start_deaf_to_ctrl_c(process: BaseProcess) -> None:
-    """This process answers Ctrl-C with SIGTERM. A child inherits that a signal is ignored, so it
+    """This process passes Ctrl-C on. A child inherits that a signal is ignored, so it
     prints no traceback even while it is still importing."""
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
@@ -76,16 +79,25 @@ def _start_deaf_to_ctrl_c(process: BaseProcess) -> None:
         signal.signal(signal.SIGINT, handler)
 
 
-def _work(pipe: Connection, backend_name: str, threads: int) -> None:
+def _work(pipe: Connection, lifeline: Connection, backend_name: str, threads: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    backend = open_backend(backend_name, threads)
-    with suppress(EOFError, ConnectionError):  # the parent has gone
-        dataset = pipe.recv()
-        while True:
-            trial = pipe.recv()
-            try:
-                trial.run(dataset, backend, threads)
-            except (NirtrainError, OSError, MemoryError) as error:
-                pipe.send(error)
-            else:
-                pipe.send(None)
+    try:
+        threading.Thread(target=_stop_when_cut, args=[lifeline], daemon=True).start()
+        backend = open_backend(backend_name, threads)
+        with suppress(EOFError, OSError):  # the parent has closed the pipe, or gone
+            dataset = pipe.recv()
+            while True:
+                trial = pipe.recv()
+                try:
+                    trial.run(dataset, backend, threads)
+                except (NirtrainError, OSError, MemoryError) as error:
+                    pipe.send(error)
+                else:
+                    pipe.send(None)
+    finally:
+        signal.signal(signal.SIGTERM, lambda *_: None)  # too late to matter
+
+
+def _stop_when_cut(lifeline: Connection) -> None:
+    wait([lifeline])
+    signal.raise_signal(signal.SIGTERM)
