@@ -28,8 +28,7 @@ PEER_SETTINGS = {
     "JAX_PLATFORMS": "cpu",
 }
 AVX2_SETTINGS = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "NIRTRAIN_CPU": "haswell",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",

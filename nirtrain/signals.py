@@ -19,7 +19,7 @@ def put_off(number: int, frame: FrameType | None) -> bool:
 
     An exception there can leave LLVM with half an object, and crash the process.
     """
-    while frame and not frame.f_globals.get("__name__", "").startswith(("numba", "llvmlite")):
+    while frame and not frame.f_globals.get("__name__", "").startswith("llvmlite"):
         frame = frame.f_back
     if frame:
         threading.Timer(0.002, signal.raise_signal, [number]).start()

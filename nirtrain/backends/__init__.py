@@ -22,11 +22,11 @@ def open_backend(
         return NumpyBackend(dtype)
     if name == "compiled":
         try:
-            from nirtrain.backends.compiled.backend import CompiledBackend
-        except ImportError as error:
+            from nirtrain.backends.cpu.backend import CompiledBackend
+        except (ImportError, OSError) as error:
             raise InputError(
                 f"the compiled back end cannot start ({error}); "
-                "reinstall Numba, or use --backend numpy"
+                "reinstall llvmlite, or use --backend numpy"
             ) from error
         return CompiledBackend(threads, notify)
     if name == "cuda":

@@ -56,10 +56,9 @@ class Images:
 
     cutout: int = 0
 
-    @property
-    def is_wide(self) -> bool:
-        """Whether float32 would round the stored numbers, so that they are centred in float64."""
-        return not np.can_cast(self.inputs.dtype, np.float32)
+    def centre(self, dtype: DTypeLike = np.float32) -> NDArray[Any]:
+        """`offset` in the type that it is subtracted in: one that holds the stored numbers too."""
+        return self.offset.astype(np.promote_types(self.inputs.dtype, dtype))
 
 
 class Program(ABC):
@@ -80,6 +79,12 @@ class Recorder(ABC):
 
     @abstractmethod
     def finish(self) -> Program: ...
+
+    def broadcast(self, operands: Sequence[Tensor | float], shape: Shape | None) -> tuple[int, ...]:
+        """The shape of a formula's results. An image is never shared between samples."""
+        full = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in operands), shape or ())
+        samples, height, width, channels = np.broadcast_shapes(full, (1, 1, 1, 1))
+        return self.samples if height * width > 1 else samples, height, width, channels
 
     # In and out
 
@@ -143,7 +148,8 @@ class Recorder(ABC):
     def column_sums(self, x: Tensor, gradient: Matrix) -> None:
         """Sum over everything but the channels."""
 
-    # Windows. A weight has a row for each (window row, window column, channel of a group).
+    # Windows, over tensors that have every sample.
+    # A weight has a row for each (window row, window column, channel of a group).
 
     @abstractmethod
     def conv(self, x: Tensor, weight: Matrix, bias: Matrix | None, window: Window) -> Tensor: ...
@@ -174,7 +180,7 @@ class Recorder(ABC):
     ) -> Tensor:
         """Send `dy` to the places that `max_pool` chose or, with no `choice`, share it evenly."""
 
-    # Flat arrays
+    # Flat arrays, made of whole packed matrices
 
     @abstractmethod
     def squared_norm(self, values: Memory) -> Tensor: ...
@@ -183,7 +189,10 @@ class Recorder(ABC):
     def update(
         self, rule: Formula, gradient: Memory, state: Sequence[Memory], *numbers: Tensor | float
     ) -> None:
-        """In place, `state = rule(gradient, *state, *numbers)`."""
+        """In place, `state = rule(gradient, *state, *numbers)`.
+
+        Updates come last in a pass, which then need not leave its gradients in memory.
+        """
 
 
 class Backend(ABC):
@@ -223,18 +232,6 @@ class Backend(ABC):
     def shuffled(self, rows: NDArray[np.int64], partners: NDArray[np.int64]) -> NDArray[np.int64]:
         """A copy of `rows` after the swaps of `random.shuffle_partners`."""
         order = rows.tolist()
-        swap_down(order, partners.tolist(), len(order))
+        for i, j in reversed(list(enumerate(partners.tolist()))):
+            order[i], order[j] = order[j], order[i]
         return np.array(order, np.int64)
-
-
-def swap_down(order: Any, partners: Any, count: int) -> None:
-    for i in range(count - 1, 0, -1):
-        j = partners[i]
-        order[i], order[j] = order[j], order[i]
-
-
-def result_count(formula: Formula, operands: int) -> int | None:
-    """The length of the tuple that a formula gives, or None if it gives a single result."""
-    with np.errstate(all="ignore"):
-        results = formula(*np.ones(operands, np.float32))
-    return len(results) if isinstance(results, tuple) else None

@@ -71,7 +71,7 @@ class NumpyRecorder(Recorder):
         self._steps.append(lambda: np.add(out if self.accumulate else 0, compute(), out=out))
 
     def gather(self, images: Images) -> Array:
-        offset = images.offset.astype(np.float64 if images.is_wide else self._dtype)
+        offset = images.centre(self._dtype)
 
         def compute() -> Array:
             raw = images.inputs[images.order[self._cursor.positions]]
@@ -110,7 +110,7 @@ class NumpyRecorder(Recorder):
         return x.reshape(len(x), *shape)
 
     def map(self, formula: Formula, *operands: Array | float, shape: Shape | None = None) -> Any:
-        full = np.broadcast_shapes(*map(np.shape, operands), (1, *(shape or (1, 1, 1))))
+        full = self.broadcast(operands, shape)
         traced = trace(formula, len(operands))
         outs = [np.empty(full, self._dtype) for _ in traced.results]
         self._steps.append(lambda: _assign(outs, traced(operands, self._dtype.type)))

@@ -13,11 +13,13 @@ def identity(x: Any) -> Any:
 
 @singledispatch
 def exp(x: Any) -> Any:
+    """It may saturate beyond e^60, and give 0 below e^-60."""
     return np.exp(x)
 
 
 @singledispatch
 def log(x: Any) -> Any:
+    """Of a positive number."""
     return np.log(x)
 
 

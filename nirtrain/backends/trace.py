@@ -15,14 +15,16 @@ from nirtrain.backends import special
 from nirtrain.backends.base import Formula
 
 _ARITHMETIC = "add", "sub", "mul", "truediv"
-_OPERATORS = *_ARITHMETIC, "neg", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "invert"
+_COMPARISONS, _LOGIC = ("lt", "le", "gt", "ge", "eq", "ne"), ("and", "or", "invert")
+_OPERATORS = *_ARITHMETIC, "neg", *_COMPARISONS, *_LOGIC
 _SPECIAL: tuple[Any, ...] = special.exp, special.log, special.normal_cdf
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, f"__{name}__") for name in _OPERATORS},
     **{f.__name__: f for f in (np.where, np.absolute, np.sqrt, np.maximum, np.minimum, *_SPECIAL)},
 }
-"""All that a formula may use, besides numbers. `&`, `|` and `~` are for comparisons."""
+"""All that a formula may use, besides numbers. `&`, `|` and `~` are for comparisons, which
+elsewhere count as 0 or 1."""
 
 Step = tuple[Any, ...]
 """An operation's name and the numbers of its operands, or "number" and a float in hexadecimal."""
@@ -63,10 +65,14 @@ def trace(formula: Formula, operands: int) -> Trace:
 class Symbol:
     """Stands for a value. Using it adds a step, unless the same one has been taken before."""
 
-    def __init__(self, steps: dict[Step, int], operands: int, number: int) -> None:
-        self.steps, self._operands, self._number = steps, operands, number
+    def __init__(
+        self, steps: dict[Step, int], operands: int, number: int, is_truth: bool = False
+    ) -> None:
+        self.steps, self._operands, self._number, self._is_truth = steps, operands, number, is_truth
 
-    def number_of(self, value: Any) -> int:
+    def number_of(self, value: Any, as_truth: bool = False) -> int:
+        if as_truth != (isinstance(value, Symbol) and value._is_truth):
+            value = self.apply("ne", value, 0) if as_truth else self.apply("where", value, 1, 0)
         if isinstance(value, Symbol):
             return value._number
         return self._take(("number", float(value).hex()))
@@ -78,8 +84,9 @@ class Symbol:
         name = _UFUNC_NAMES.get(name, name)
         if name not in OPERATIONS:
             raise TypeError(f"a formula cannot use {name}")
-        step = name, *map(self.number_of, operands)
-        return Symbol(self.steps, self._operands, self._take(step))
+        truths = len(operands) if name in _LOGIC else int(name == "where")
+        step = name, *(self.number_of(x, i < truths) for i, x in enumerate(operands))
+        return Symbol(self.steps, self._operands, self._take(step), name in _COMPARISONS + _LOGIC)
 
     def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> "Symbol":
         return self.apply(function.__name__, *operands)

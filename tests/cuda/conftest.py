@@ -4,28 +4,22 @@ import os
 
 import pytest
 
-from tests.cuda.simulator import Simulator
+from tests.cuda.simulator import installed
 
 ON_HARDWARE = os.environ.get("NIRTRAIN_TEST_GPU") == "1"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def simulator():
-    """It is never taken out again, since handles go back to their driver at any later time."""
     if ON_HARDWARE:
         pytest.skip("needs the simulator")
-    bindings = pytest.importorskip("cuda.bindings.driver")
-    from nirtrain.backends.cuda import driver
-
-    simulated = Simulator(bindings)
-    driver.cu = simulated.module
-    return simulated
+    return installed()
 
 
 @pytest.fixture
-def gpu(request):
+def gpu():
     if not ON_HARDWARE:
-        request.getfixturevalue("simulator")
+        installed()
 
 
 @pytest.fixture

@@ -2,9 +2,11 @@
 
 import ctypes
 import itertools
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from tests.cuda.interpreter import UNALLOCATED, UNWRITTEN, WRITTEN, Fault, Function, Grid, Space
 
@@ -15,6 +17,17 @@ SUCCESS, OUT_OF_MEMORY = 0, 2
 def at(address, size):
     """The host's memory as an array."""
     return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
+
+
+@cache
+def installed():
+    """It is never taken out again, since handles go back to their driver at any later time."""
+    bindings = pytest.importorskip("cuda.bindings.driver")
+    from nirtrain.backends.cuda import driver
+
+    simulated = Simulator(bindings)
+    driver.cu = simulated.module
+    return simulated
 
 
 class Simulator:

@@ -16,7 +16,7 @@ def source():
 
 
 def test_it_is_reused_unless_it_is_damaged(source, monkeypatch, tmp_path):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NIRTRAIN_CACHE_DIR", str(tmp_path))
     compiled = []
     ptx = compiler.to_ptx(source)
     (file,) = tmp_path.rglob("*.gz")
@@ -29,5 +29,5 @@ def test_it_is_reused_unless_it_is_damaged(source, monkeypatch, tmp_path):
 
 def test_it_may_be_unwritable(source, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
+    monkeypatch.setenv("NIRTRAIN_CACHE_DIR", str(tmp_path / "file"))
     assert ".entry idle" in compiler.to_ptx(source)

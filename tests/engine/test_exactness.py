@@ -38,21 +38,20 @@ def test_any_thread_count_and_any_cut_into_calls():
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 features")
 @pytest.mark.parametrize(
-    "features",
+    "change",
     [
-        pytest.param("+avx2,+fma", id="256-bit"),
-        pytest.param("+sse4.2", id="128-bit"),
+        pytest.param("", id="256-bit"),
+        # x86 has no 128-bit target with a fused multiply-add, so the C library's stands in for it.
+        pytest.param("target.TARGET = replace(target.TARGET, name='nehalem')", id="128-bit"),
     ],
 )
-def test_any_vector_width(features):
+def test_any_vector_width(change):
     narrower = {
-        "NUMBA_CPU_NAME": "x86-64",
-        "NUMBA_CPU_FEATURES": features,
+        "NIRTRAIN_CPU": "haswell",
         "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
     }
-    # x86 has no 128-bit target with a fused multiply-add, so the C library's stands in for it.
     script = (
-        "from nirtrain.backends.compiled import target; target.HAS_FMA = True\n"
+        f"from dataclasses import replace; from nirtrain.backends.cpu import target; {change}\n"
         "from tests.engine.test_exactness import trained_digest; print(trained_digest(2))"
     )
     printed = subprocess.check_output(

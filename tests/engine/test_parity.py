@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from nirtrain.backends.compiled import sparse_conv, sparse_dense, winograd
+from nirtrain.backends.cpu import sparse_conv, sparse_dense, winograd
 from nirtrain.errors import SettingError
 from tests.engine.models import assert_matches_oracle, conv, dense, distance, engine, flat, residual
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.backends.base import Backend, Memory, Recorder
-from nirtrain.backends.compiled.backend import CompiledBackend
+from nirtrain.backends.cpu.backend import CompiledBackend
 from nirtrain.backends.cuda.driver import Driver
 from nirtrain.backends.cuda.memory import DeviceArray
 from nirtrain.backends.cuda.program import Loader
@@ -43,8 +43,7 @@ class CudaBackend(Backend):
                 return copy
         if inputs.nbytes > DATA_SHARE * self._driver.free_bytes():
             return inputs
-        copy = DeviceArray.empty(self._driver, inputs.shape, inputs.dtype)
-        copy.write(inputs)
+        copy = DeviceArray.copy_of(self._driver, inputs)
         self._held[copy] = inputs
         return copy
 

@@ -1,20 +1,18 @@
-"""What a kernel is written with. Running the kernel's Python function emits its LLVM IR."""
+"""What a GPU's kernel is written with. Its integers have 32 bits, or 64 if loaded as such."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
-from nirtrain.backends.compiled.values import I32, I64, intrinsic_call
 from nirtrain.backends.cuda.memory import DeviceArray
-from nirtrain.backends.cuda.values import F32, Float, Int, Long, Truth
+from nirtrain.backends.llvm import code
+from nirtrain.backends.llvm.code import Function, Variable
+from nirtrain.backends.llvm.values import F32, I32, Float, Unsigned, Value, intrinsic_call
 
-TRIPLE = "nvptx64-nvidia-cuda"
 GLOBAL, SHARED = ir.PointerType(addrspace=1), ir.PointerType(addrspace=3)
-FLOAT_KINDS = {4: F32, 8: ir.DoubleType()}
 
 
 @dataclass(frozen=True)
@@ -30,33 +28,33 @@ class Launch:
     writes: list[DeviceArray]
 
 
-class Code:
+class Code(Function):
     """One kernel in the making, with the arguments and the grid that it will be launched with."""
 
     def __init__(self, name: str) -> None:
-        self._module = ir.Module()
-        self._module.triple = TRIPLE
-        self._function = ir.Function(self._module, ir.FunctionType(ir.VoidType(), []), name)
-        self._function.calling_convention = "ptx_kernel"
-        self._entry = ir.IRBuilder(self._function.append_basic_block())
-        self.builder = ir.IRBuilder(self._function.append_basic_block())
+        super().__init__(name)
+        self.function.calling_convention = "ptx_kernel"
         self._arguments: list[np.generic] = []
         self._pointers: dict[int, Any] = {}
         self.reads: list[DeviceArray] = []
         self.writes: list[DeviceArray] = []
 
-    def start(self, threads: int, blocks: int, layers: int = 1) -> tuple[Int, Int, Int]:
+    def start(
+        self, threads: int, blocks: int, layers: int = 1
+    ) -> tuple[Unsigned, Unsigned, Unsigned]:
         """Set the grid. Gives this thread's number in its block, its block and its layer."""
         self._threads, self._grid = threads, (blocks, layers)
-        bound = [self._function, "maxntidx", I32(threads)]
-        self._module.add_named_metadata("nvvm.annotations", bound)
+        bound = [self.function, "maxntidx", I32(threads)]
+        self.module.add_named_metadata("nvvm.annotations", bound)
         thread, block, layer = (
-            Int(self.builder, intrinsic_call(self.builder, f"llvm.nvvm.read.ptx.sreg.{name}", I32))
+            Unsigned(
+                self.builder, intrinsic_call(self.builder, f"llvm.nvvm.read.ptx.sreg.{name}", I32)
+            )
             for name in ("tid.x", "ctaid.x", "ctaid.y")
         )
         return thread, block, layer
 
-    def each(self, count: int) -> Iterator[Int]:
+    def each(self, count: int) -> Iterator[Unsigned]:
         """Set a grid with a thread for each of `count` indices; the body is that thread's."""
         thread, block, _ = self.start(256, -(-count // 256))
         index = block * 256 + thread
@@ -64,9 +62,7 @@ class Code:
             yield index
 
     def finish(self) -> Launch:
-        self._entry.branch(self._function.blocks[1])
-        self.builder.ret_void()
-        name, source = self._function.name, str(self._module)
+        name, source = self.function.name, self.source()
         return Launch(
             name, source, self._grid, self._threads, self._arguments, self.reads, self.writes
         )
@@ -75,11 +71,11 @@ class Code:
 
     def _argument(self, kind: Any, value: np.generic) -> Any:
         self._arguments.append(value)
-        self._function.args += (ir.Argument(self._function, kind),)
-        return self._function.args[-1]
+        self.function.args += (ir.Argument(self.function, kind),)
+        return self.function.args[-1]
 
-    def integer(self, value: int) -> Int:
-        return Int(self.builder, self._argument(I32, np.uint32(value)))
+    def integer(self, value: int) -> Unsigned:
+        return Unsigned(self.builder, self._argument(I32, np.uint32(value)))
 
     def real(self, value: float) -> Float:
         with np.errstate(over="ignore"):
@@ -90,121 +86,68 @@ class Code:
         if array.address not in self._pointers:
             self._pointers[array.address] = self._argument(GLOBAL, np.uint64(array.address))
             self._pointers[array.address].add_attribute("noalias")
-        return Pointer(self, self._pointers[array.address], array.dtype, array)
+        return Pointer(self, self._pointers[array.address], array)
 
     # Storage
 
     def shared(self, floats: int) -> "Pointer":
         """The block's shared memory. A kernel asks once."""
         kind = ir.ArrayType(F32, floats)
-        memory = ir.GlobalVariable(self._module, kind, "tiles", SHARED.addrspace)
+        memory = ir.GlobalVariable(self.module, kind, "tiles", SHARED.addrspace)
         memory.type, memory.linkage, memory.align = SHARED, "internal", 16
-        return Pointer(self, memory, np.dtype(np.float32))
+        return Pointer(self, memory)
 
     def constant(self, value: Float | float) -> Float:
-        return Float(self.builder, None).like(value)
+        return Float(self.builder, F32(0)).like(value)
 
     def variables(self, values: Sequence[Float | float]) -> "Variables":
-        variables = Variables(self, [self._entry.alloca(F32) for _ in values])
-        variables.set(values)
-        return variables
-
-    # Control
-
-    def when(self, condition: Truth) -> AbstractContextManager[object]:
-        branch: AbstractContextManager[object] = self.builder.if_then(condition.raw)
-        return branch
+        return Variables([Variable(self.constant(value)) for value in values])
 
     def barrier(self) -> None:
         intrinsic_call(self.builder, "llvm.nvvm.barrier0", ir.VoidType())
 
-    def loop(self, start: Any, stop: Any, step: Any = 1, unroll: int = 1) -> Iterator[Int]:
-        """Like `range`. The Python body runs once, and emits the loop's body."""
-        builder = self.builder
-        before = builder.block
-        head, body, after = (builder.append_basic_block() for _ in range(3))
-        builder.branch(head)
-        builder.position_at_end(head)
-        index = Int(builder, builder.phi(I32))
-        index.raw.add_incoming(index.like(start).raw, before)
-        builder.cbranch((index < stop).raw, body, after)
-        builder.position_at_end(body)
-        yield index
-        index.raw.add_incoming((index + step).raw, builder.block)
-        hint = self._module.add_metadata(["llvm.loop.unroll.count", I32(unroll)])
-        identity = ir.MDValue(self._module, [], str(len(self._module.metadata)))
-        identity.operands = identity, hint  # LLVM wants a loop's metadata to name itself first
-        builder.branch(head).set_metadata("llvm.loop", identity)
-        builder.position_at_end(after)
+    def int(self, number: Any) -> Unsigned:
+        return Unsigned(self.builder, I32(0)).like(number)
 
 
 @dataclass(frozen=True)
 class Variables:
-    """Registers that keep their values across the branches and turns of a loop."""
-
-    code: Code
-    slots: list[Any]
+    each: list[Variable[Float]]
 
     def get(self) -> list[Float]:
-        return [Float(self.code.builder, self.code.builder.load(slot)) for slot in self.slots]
+        return [variable.value for variable in self.each]
 
     def set(self, values: Sequence[Any]) -> None:
-        for slot, value in zip(self.slots, values, strict=True):
-            self.code.builder.store(self.code.constant(value).raw, slot)
+        for variable, value in zip(self.each, values, strict=True):
+            variable.value = value
 
 
-@dataclass(frozen=True)
-class Pointer:
+class Pointer(code.Pointer):
     """Into `array` or, without one, into shared memory. The code notes what is read and written."""
 
-    code: Code
-    raw: Any
-    dtype: np.dtype[Any]
-    array: DeviceArray | None = None
-
-    @property
-    def _kind(self) -> Any:
-        size = self.dtype.itemsize
-        return FLOAT_KINDS[size] if self.dtype.kind == "f" else ir.IntType(8 * size)
-
-    def __add__(self, offset: Any) -> "Pointer":
-        index = I32(offset) if isinstance(offset, int) else offset.raw
-        return replace(self, raw=self.code.builder.gep(self.raw, [index], source_etype=self._kind))
+    def __init__(self, owner: Code, raw: Any, array: DeviceArray | None = None) -> None:
+        super().__init__(owner.builder, raw, np.float32 if array is None else array.dtype)
+        self._owner, self._arrays = owner, [] if array is None else [array]
 
     def __getitem__(self, offset: Any) -> Any:
-        kind = self._kind
-        value = {F32: Float, I32: Int, I64: Long}[kind]
-        return value(self.code.builder, (self + offset)._load(kind, 1))
+        value = (self + offset).load()
+        return value if isinstance(value, Float) else Unsigned(self.builder, value.raw)
 
-    def __setitem__(self, offset: Any, value: Any) -> None:
-        (self + offset)._store(value.raw, 1)
+    def load(self, lanes: int | None = None, aligned_to: int = 1) -> Any:
+        self._owner.reads += self._arrays
+        return super().load(lanes, aligned_to)
 
-    def converted(self) -> Float:
-        """The number here, of whatever type, as a float."""
-        builder, raw = self.code.builder, self._load(self._kind, 1)
-        if self.dtype.kind == "f":
-            convert = builder.fptrunc
-        else:
-            convert = builder.sitofp if self.dtype.kind == "i" else builder.uitofp
-        return Float(builder, convert(raw, F32))
+    def store(self, value: Value, aligned_to: int = 1) -> None:
+        self._owner.writes += self._arrays
+        super().store(value, aligned_to)
 
     def load_run(self, count: int) -> list[Float]:
         """1, 2 or 4 floats in one access. The address must be a multiple of their size."""
-        builder, run = self.code.builder, self._load(ir.VectorType(F32, count), count)
+        builder, run = self.builder, self.load(count, count).raw
         return [Float(builder, builder.extract_element(run, I32(i))) for i in range(count)]
 
     def store_run(self, values: Sequence[Float]) -> None:
         run = ir.VectorType(F32, len(values))(ir.Undefined)
         for i, value in enumerate(values):
-            run = self.code.builder.insert_element(run, value.raw, I32(i))
-        self._store(run, len(values))
-
-    def _load(self, kind: Any, count: int) -> Any:
-        if self.array is not None:
-            self.code.reads.append(self.array)
-        return self.code.builder.load(self.raw, typ=kind, align=count * self.dtype.itemsize)
-
-    def _store(self, raw: Any, count: int) -> None:
-        if self.array is not None:
-            self.code.writes.append(self.array)
-        self.code.builder.store(raw, self.raw, align=count * self.dtype.itemsize)
+            run = self.builder.insert_element(run, value.raw, I32(i))
+        self.store(Float(self.builder, run), len(values))

@@ -11,6 +11,7 @@ from nirtrain.backends.cuda.driver import Driver
 from nirtrain.backends.cuda.memory import DeviceArray
 from nirtrain.backends.cuda.tape import Body, Emit
 from nirtrain.backends.cuda.tensors import Kernel, Node
+from nirtrain.backends.llvm.functions import normalized
 
 STAGE_BYTES = 1 << 25
 
@@ -61,9 +62,11 @@ class Stage:
             yield len(rows) // self._samples
 
 
-def gather(
-    images: Images, x: Node, offset: Node, scale: Node, cursor: Cursor, stage: Stage | None
-) -> Body:
+def gather(driver: Driver, images: Images, x: Node, cursor: Cursor, stage: Stage | None) -> Body:
+    offset, scale = (
+        DeviceArray.copy_of(driver, row)
+        for row in (images.centre(), images.scale.astype("float32"))
+    )
     samples, height, width, channels = x.shape
 
     def body(code: Kernel, emit: Emit) -> None:
@@ -77,12 +80,12 @@ def gather(
                 inputs, row = stage.memory, turn * code.integer(samples) + at.sample
             image = code.pointer(inputs) + row * (x.pixels * channels)
 
-            def normalized(pixel: Any, at: Any = at, image: Any = image) -> Any:
-                raw = (image + (pixel * channels + at.channel)).converted()
-                return (raw - code.value(offset, at)) * code.value(scale, at)
+            def read(pixel: Any, at: Any = at, image: Any = image) -> Any:
+                stored = (image + (pixel * channels + at.channel)).load()
+                return normalized(stored, *(code.pointer(x)[at.channel] for x in (offset, scale)))
 
             if images.moves is None:
-                emit(index, [normalized(at.pixel)])
+                emit(index, [read(at.pixel)])
                 continue
             moves = code.pointer(images.moves) + position * 5
             flip, down, right, top, left = (moves[i] for i in range(5))
@@ -90,7 +93,7 @@ def gather(
             is_cut = (y - top < images.cutout) & (z - left < images.cutout)
             y, z = y - down, z - right
             with code.when((y < height) & (z < width) & ~is_cut):
-                value.set([normalized(y * width + (flip > 0).choose(width - 1 - z, z))])
+                value.set([read(y * width + (flip > 0).choose(width - 1 - z, z))])
             emit(index, value.get())
 
     return body

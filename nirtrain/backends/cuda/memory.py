@@ -34,12 +34,15 @@ class DeviceArray:
         allocation = driver.allocate(max(shape[0] * pitch, 1))
         return cls(driver, allocation, allocation.raw, shape, dtype, pitch)
 
+    @classmethod
+    def copy_of(cls, driver: Driver, values: NDArray[Any]) -> "DeviceArray":
+        copy = cls.empty(driver, values.shape, values.dtype)
+        copy.write(values)
+        return copy
+
     @property
     def end(self) -> int:
         return self.address + len(self) * self.pitch
-
-    def overlaps(self, other: "DeviceArray") -> bool:
-        return self.address < other.end and other.address < self.end
 
     def __len__(self) -> int:
         return self.shape[0]

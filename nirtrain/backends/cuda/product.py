@@ -12,7 +12,7 @@ from nirtrain.backends.cuda.code import Pointer
 from nirtrain.backends.cuda.reduction import FULL_GRID, in_layers, power_of_two
 from nirtrain.backends.cuda.tape import Emit, Tape
 from nirtrain.backends.cuda.tensors import Kernel, Node
-from nirtrain.backends.cuda.values import Float, Int, Truth
+from nirtrain.backends.llvm.values import Float, Mask, Unsigned
 
 PADDING = 4
 """Floats after each row in shared memory, which spread a column over the banks."""
@@ -25,7 +25,7 @@ class Factor:
     node: Node
     rows: int
     columns: int
-    locate: Callable[[Int, Int], tuple[Any, Truth | None]]
+    locate: Callable[[Unsigned, Unsigned], tuple[Any, Mask | None]]
     """From a row and a column, the flat index and whether there is one; if not, it reads as 0."""
 
     contiguous: int
@@ -119,13 +119,13 @@ def multiply(tape: Tape, a: Factor, b: Factor, out: Node) -> None:
         totals = code.variables([0.0] * (tile.rows * tile.columns))
         a_slab.fetch(start)
         b_slab.fetch(start)
-        for first in code.loop(start, stop, tile.depth):
+        for first in code.range(start, stop, tile.depth):
             a_slab.stage()
             b_slab.stage()
             code.barrier()
             a_slab.fetch(first + tile.depth)
             b_slab.fetch(first + tile.depth)
-            for k in code.loop(0, tile.depth, unroll=tile.depth):
+            for k in code.range(0, tile.depth, unroll=tile.depth):
                 xs, ys = a_slab.read(rows, k), b_slab.read(columns, k)
                 pairs = [(x, y) for x in xs for y in ys]
                 totals.set([x.fma(y, t) for (x, y), t in zip(pairs, totals.get(), strict=True)])
@@ -139,7 +139,7 @@ def multiply(tape: Tape, a: Factor, b: Factor, out: Node) -> None:
                 (corner + (row * pitch + column)).store_run(run)
         code.barrier()
         j = thread % tile.width
-        for i in code.loop(thread // tile.width, tile.height, tile.threads // tile.width):
+        for i in code.range(thread // tile.width, tile.height, tile.threads // tile.width):
             with code.when((top + i < height) & (left + j < width)):
                 emit((layer * height + top + i) * width + left + j, [shared[i * pitch + j]])
 
@@ -149,7 +149,7 @@ def multiply(tape: Tape, a: Factor, b: Factor, out: Node) -> None:
 class Share:
     """A thread's `count` places along a tile's side: runs of up to 4, next to its neighbours'."""
 
-    def __init__(self, lane: Int, count: int, side: int) -> None:
+    def __init__(self, lane: Unsigned, count: int, side: int) -> None:
         self.run = min(count, 4)
         self.first = lane * self.run
         self.offsets = range(0, side, side * self.run // count)
@@ -165,10 +165,10 @@ class Slab:
         tile: Tile,
         side: int,
         shared: Pointer,
-        thread: Int,
-        origin: Int,
-        length: Int,
-        stop: Int,
+        thread: Unsigned,
+        origin: Unsigned,
+        length: Unsigned,
+        stop: Unsigned,
     ) -> None:
         self._code, self._factor, self._shared = code, factor, shared
         self._origin, self._length, self._stop = origin, length, stop
@@ -184,7 +184,7 @@ class Slab:
             for row in range(0, self._rows, tile.threads // in_a_row)
         ]
 
-    def _term_and_place(self, row: Int) -> tuple[Any, Any]:
+    def _term_and_place(self, row: Unsigned) -> tuple[Any, Any]:
         return (row, self._column) if self._factor.sums_rows else (self._column, row)
 
     def fetch(self, first: Any) -> None:
@@ -211,6 +211,6 @@ class Slab:
                     for i, value in enumerate(registers.get()):
                         target[i * self._pitch] = value
 
-    def read(self, share: Share, term: Int) -> list[Float]:
+    def read(self, share: Share, term: Unsigned) -> list[Float]:
         start = self._shared + share.first + term * self._pitch
         return [x for offset in share.offsets for x in (start + offset).load_run(share.run)]

@@ -9,6 +9,7 @@ from nirtrain.backends.cuda.compiler import to_ptx
 from nirtrain.backends.cuda.driver import Driver, GraphNode, Handle
 from nirtrain.backends.cuda.feeding import Cursor, Stage
 from nirtrain.backends.cuda.tape import prerequisites
+from nirtrain.backends.llvm.compiler import Notice
 
 
 class Loader:
@@ -16,20 +17,14 @@ class Loader:
 
     def __init__(self, driver: Driver, notify: Callable[[str], None]) -> None:
         self._driver = driver
-        self._notify = notify
-        self._has_told = False
+        self._notice = Notice(notify, "the GPU")
         self._loaded: dict[str, tuple[Handle, Any]] = {}
 
     def function(self, launch: Launch) -> Any:
         if launch.source not in self._loaded:
-            ptx = to_ptx(launch.source, self._tell_of_compiling)
+            ptx = to_ptx(launch.source, self._notice)
             self._loaded[launch.source] = self._driver.load(ptx, launch.name)
         return self._loaded[launch.source][1]
-
-    def _tell_of_compiling(self) -> None:
-        if not self._has_told:
-            self._has_told = True
-            self._notify("Compiling kernels for the GPU, as they are not in the cache yet.")
 
 
 class GraphProgram(Program):

@@ -1,5 +1,6 @@
 """Each operation of a pass, as a kernel or as a formula that its readers compute."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import reduce as fold_left
 from typing import Any
@@ -7,25 +8,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.backends.base import Formula, Images, Matrix, Program, Recorder, result_count
-from nirtrain.backends.cuda import windows
+from nirtrain.backends.base import Formula, Images, Matrix, Program, Recorder
+from nirtrain.backends.cuda import grouped, windows
 from nirtrain.backends.cuda.driver import Driver
 from nirtrain.backends.cuda.feeding import Cursor, Stage, gather
 from nirtrain.backends.cuda.memory import DeviceArray
 from nirtrain.backends.cuda.product import multiply
 from nirtrain.backends.cuda.program import GraphProgram, Loader
-from nirtrain.backends.cuda.reduction import FIRST_LARGEST, Fold, reduce, sums
+from nirtrain.backends.cuda.reduction import reduce
 from nirtrain.backends.cuda.tape import Emit, Tape
 from nirtrain.backends.cuda.tensors import Element, Kernel, Node, Scope
-from nirtrain.backends.cuda.values import Int, Long
+from nirtrain.backends.llvm.functions import FIRST_LARGEST, SUM, Fold
+from nirtrain.backends.llvm.values import I64, Unsigned
 from nirtrain.backends.special import as_float, chance
+from nirtrain.backends.trace import trace
 from nirtrain.backends.window import Shape, Window
 
 FEW_CHANNELS = 16
 """Up to here, each thread that needs a sum over the channels makes it, which saves a launch."""
 
-LONGEST_CHAIN = 8
-"""A value that takes more formulas than this is stored, so that deep models stay linear."""
+LONGEST_CHAIN = 16
+"""A value that takes more nodes than this is stored, so that deep models stay linear."""
 
 SCALAR = (1, 1, 1, 1)
 ORIGIN = Element(0, 0, 0)
@@ -61,8 +64,7 @@ class CudaRecorder(Recorder):
         if not isinstance(images.inputs, DeviceArray):
             self._stage = Stage(self._driver, images, self.samples)
         x = Node((self.samples, *images.inputs.shape[1:]))
-        offset, scale = (self.constant(row[None]) for row in (images.offset, images.scale))
-        self._tape.step("gather", gather(images, x, offset, scale, self._cursor, self._stage), x)
+        self._tape.step("gather", gather(self._driver, images, x, self._cursor, self._stage), x)
         return x
 
     def take(self, values: DeviceArray) -> Node:
@@ -86,8 +88,7 @@ class CudaRecorder(Recorder):
         return self._lazy(SCALAR, compute)
 
     def constant(self, values: NDArray[Any]) -> Node:
-        memory = DeviceArray.empty(self._driver, values.shape)
-        memory.write(values)
+        memory = DeviceArray.copy_of(self._driver, values.astype(np.float32))
         return Node((len(values), 1, 1, values.shape[1]), memory=memory)
 
     def vector(self, row: Matrix) -> Node:
@@ -114,18 +115,30 @@ class CudaRecorder(Recorder):
     # Element-wise formulas and reductions
 
     def map(self, formula: Formula, *operands: Node | float, shape: Shape | None = None) -> Any:
-        nodes = [x for x in operands if isinstance(x, Node)]
-        full = np.broadcast_shapes(*(x.shape for x in nodes), shape or ())
-        whole = Node(full, lambda scope, at: formula(*_values(scope, operands, at)), tuple(nodes))
-        count = result_count(formula, len(operands))
+        traced, full = trace(formula, len(operands)), self.broadcast(operands, shape)
+
+        def compute(scope: Scope, at: Element) -> Any:
+            return traced(_values(scope, operands, at), scope.code.constant)
+
+        nodes = tuple(x for x in operands if isinstance(x, Node))
+        return traced.returned(self._several(full, len(traced.results), compute, nodes))
+
+    def _several(
+        self,
+        shape: tuple[int, ...],
+        count: int,
+        compute: Callable[[Scope, Element], Any],
+        operands: tuple[Node, ...],
+    ) -> list[Node]:
+        """A node for each of the values that `compute` gives."""
+        whole = Node(shape, compute, operands)
 
         def pick(which: int) -> Node:
-            return Node(full, lambda scope, at: scope.value(whole, at)[which], (whole,))
+            node = self._lazy(shape, lambda scope, at: scope.value(whole, at)[which], whole)
+            node.is_kept = node.cost > LONGEST_CHAIN
+            return node
 
-        results = [whole] if count is None else [pick(which) for which in range(count)]
-        for result in results:
-            self._tape.lazy(result).is_kept = result.cost > LONGEST_CHAIN
-        return whole if count is None else tuple(results)
+        return [pick(which) for which in range(count)]
 
     def mean_pixels(self, formula: Formula, *operands: Node | float) -> Any:
         results = self.map(formula, *operands)
@@ -135,11 +148,11 @@ class CudaRecorder(Recorder):
             return results
         totals = [Node((first.shape[0], 1, 1, first.channels)) for _ in terms]
 
-        def term(code: Kernel, output: Int, pixel: Int) -> list[Any]:
+        def term(code: Kernel, output: Unsigned, pixel: Unsigned) -> list[Any]:
             return _values(Scope(code, {}), terms, totals[0].element(output)._replace(pixel=pixel))
 
         reduce(self._tape, totals, first.pixels, term)
-        means = tuple(self.map(_divide, total, first.pixels) for total in totals)
+        means = tuple(self.map(operator.truediv, total, first.pixels) for total in totals)
         return means if isinstance(results, tuple) else means[0]
 
     def mean_groups(self, group: int, *tensors: Node) -> list[Node]:
@@ -156,7 +169,7 @@ class CudaRecorder(Recorder):
 
         totals = [Node((-(-self.samples // group), 1, 1, x.channels)) for x in tensors]
 
-        def term(code: Kernel, output: Int, member: Int) -> list[Any]:
+        def term(code: Kernel, output: Unsigned, member: Unsigned) -> list[Any]:
             at, terms = totals[0].element(output), code.variables([0.0] * len(tensors))
             sample = at.sample * code.integer(group) + member
             with code.when(sample < code.integer(self.samples)):
@@ -166,55 +179,50 @@ class CudaRecorder(Recorder):
         reduce(self._tape, totals, group, term)
         return [means(x, total) for x, total in zip(tensors, totals, strict=True)]
 
-    def _over_channels(self, x: Node, fold: Fold, term: Callable[..., list[Any]]) -> list[Node]:
-        """`term` takes a channel's number, as a float, and its value."""
-        shape = (x.shape[0], 1, 1, 1)
+    def _over_channels(self, x: Node, fold: Fold) -> list[Node]:
+        shape = (*x.shape[:3], 1)
         if x.channels > FEW_CHANNELS:
             outputs = [Node(shape) for _ in fold.start]
 
-            def one(code: Kernel, sample: Int, channel: Int) -> list[Any]:
-                return term(as_float(channel), code.value(x, Element(sample, 0, channel)))
+            def one(code: Kernel, output: Unsigned, channel: Unsigned) -> list[Any]:
+                at = outputs[0].element(output)._replace(channel=channel)
+                return fold.term(as_float(channel), code.value(x, at))
 
             reduce(self._tape, outputs, x.channels, one, fold, side_by_side=1)
             return outputs
 
         def compute(scope: Scope, at: Element) -> Any:
             terms = [
-                term(scope.code.constant(i), scope.value(x, Element(at.sample, 0, i)))
+                fold.term(scope.code.constant(i), scope.value(x, at._replace(channel=i)))
                 for i in range(x.channels)
             ]
             return fold_left(fold.combine, terms)
 
-        whole = Node(shape, compute, (x,))
-
-        def pick(which: int) -> Node:
-            return self._lazy(shape, lambda scope, at: scope.value(whole, at)[which], whole)
-
-        return [pick(which) for which in range(len(fold.start))]
+        return self._several(shape, len(fold.start), compute, (x,))
 
     def sum_channels(self, x: Node) -> Node:
-        return self._over_channels(x, sums(1), lambda channel, value: [value])[0]
+        return self._over_channels(x, SUM)[0]
 
     def argmax(self, x: Node) -> tuple[Node, Node]:
-        place, top = self._over_channels(x, FIRST_LARGEST, lambda *pair: list(pair))
+        place, top = self._over_channels(x, FIRST_LARGEST)
         return place, top
 
     def count_equal(self, a: Node, b: Node, counter: DeviceArray) -> None:
-        def term(code: Kernel, output: Int, sample: Int) -> list[Any]:
+        def term(code: Kernel, output: Unsigned, sample: Unsigned) -> list[Any]:
             left, right = _values(Scope(code, {}), (a, b), Element(sample, 0, 0))
             return [np.where(left == right, 1, 0)]
 
         def add(code: Kernel, emit: Emit) -> None:
             code.start(1, 1)
-            found = code.builder.fptoui(code.value(count, ORIGIN).raw, Long.kind)
-            code.pointer(counter)[0] += Long(code.builder, found)
+            found = code.builder.fptoui(code.value(count, ORIGIN).raw, I64)
+            code.pointer(counter)[0] += Unsigned(code.builder, found)
 
         count = Node(SCALAR)
         reduce(self._tape, [count], self.samples, term)
         self._tape.step("count", add)
 
     def column_sums(self, x: Node, gradient: Matrix) -> None:
-        def term(code: Kernel, channel: Int, row: Int) -> list[Any]:
+        def term(code: Kernel, channel: Unsigned, row: Unsigned) -> list[Any]:
             return [code.value(x, Element(row // x.pixels, row % x.pixels, channel))]
 
         reduce(self._tape, [self._gradient(gradient)], x.size // x.channels, term)
@@ -223,9 +231,12 @@ class CudaRecorder(Recorder):
 
     def conv(self, x: Node, weight: Matrix, bias: Matrix | None, window: Window) -> Node:
         y = Node((self.samples, window.height, window.width, weight.columns))
-        weights = windows.matrix(_in_memory(weight), weight.columns)
-        multiply(self._tape, windows.patches(x, window), weights.transposed(), y)
-        return self.map(_add, y, self.vector(bias)) if bias else y
+        if window.groups > 1:
+            grouped.forward(self._tape, x, _in_memory(weight), window, y)
+        else:
+            weights = windows.matrix(_in_memory(weight), weight.columns)
+            multiply(self._tape, windows.patches(x, window), weights.transposed(), y)
+        return self.map(operator.add, y, self.vector(bias)) if bias else y
 
     def conv_gradients(
         self,
@@ -236,25 +247,30 @@ class CudaRecorder(Recorder):
         gradient: Matrix | None,
         of_input: bool,
     ) -> Node | None:
-        assert gradient
-        factors = windows.patches(x, window), windows.matrix(dy, weight.columns)
-        a, b = (factor.transposed() for factor in factors)
-        multiply(self._tape, a, b, self._gradient(gradient))
+        if gradient and window.groups > 1:
+            grouped.weight_gradient(self._tape, x, dy, window, self._gradient(gradient))
+        elif gradient:
+            factors = windows.patches(x, window), windows.matrix(dy, weight.columns)
+            a, b = (factor.transposed() for factor in factors)
+            multiply(self._tape, a, b, self._gradient(gradient))
         if not of_input:
             return None
-        dx, (_, height, width, channels) = Node(x.shape), x.shape
-        returning = windows.returning_patches(dy, window, (height, width, channels))
-        multiply(self._tape, returning, windows.by_input_channel(_in_memory(weight), window), dx)
+        dx, weights = Node(x.shape), _in_memory(weight)
+        if window.groups > 1:
+            grouped.input_gradient(self._tape, dy, weights, window, dx)
+        else:
+            returning = windows.returning_patches(dy, window, dx)
+            multiply(self._tape, returning, windows.by_input_channel(weights, window), dx)
         return dx
 
     def max_pool(self, x: Node, window: Window) -> tuple[Node, Node]:
         y, choice = (Node((self.samples, window.height, window.width, x.channels)) for _ in "yc")
-        self._tape.step("max_pool", windows.pool(x, y, window, takes_max=True), choice, y)
+        self._tape.step("max_pool", windows.pool(x, y, window, FIRST_LARGEST), choice, y)
         return y, choice
 
     def avg_pool(self, x: Node, window: Window) -> Node:
         y = Node((self.samples, window.height, window.width, x.channels))
-        self._tape.step("avg_pool", windows.pool(x, y, window, takes_max=False), y)
+        self._tape.step("avg_pool", windows.pool(x, y, window, SUM), y)
         return y
 
     def pool_gradient(self, dy: Node, choice: Node | None, window: Window, shape: Shape) -> Node:
@@ -266,7 +282,7 @@ class CudaRecorder(Recorder):
     # Flat arrays
 
     def squared_norm(self, values: DeviceArray) -> Node:
-        def term(code: Kernel, output: Int, index: Int) -> list[Any]:
+        def term(code: Kernel, output: Unsigned, index: Unsigned) -> list[Any]:
             value = code.pointer(values)[index]
             return [value * value]
 
@@ -281,10 +297,12 @@ class CudaRecorder(Recorder):
         state: Sequence[DeviceArray],
         *numbers: Node | float,
     ) -> None:
+        traced = trace(rule, 1 + len(state) + len(numbers))
+
         def body(code: Kernel, emit: Emit) -> None:
             for index in code.each(len(gradient)):
                 old = [code.pointer(array)[index] for array in (gradient, *state)]
-                new = rule(*old, *_values(Scope(code, {}), numbers, ORIGIN))
+                new = traced([*old, *_values(Scope(code, {}), numbers, ORIGIN)], code.constant)
                 for array, value in zip(state, new, strict=True):
                     code.pointer(array)[index] = value
 
@@ -298,11 +316,3 @@ def _in_memory(matrix: Matrix) -> Node:
 
 def _values(scope: Scope, operands: Sequence[Node | float], at: Element) -> list[Any]:
     return [scope.value(x, at) if isinstance(x, Node) else scope.code.real(x) for x in operands]
-
-
-def _add(a: Any, b: Any) -> Any:
-    return a + b
-
-
-def _divide(a: Any, b: Any) -> Any:
-    return a / b

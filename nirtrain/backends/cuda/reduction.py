@@ -2,41 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from nirtrain.backends.cuda.tape import Emit, Tape
 from nirtrain.backends.cuda.tensors import Kernel, Node
-from nirtrain.backends.cuda.values import Float, Int
+from nirtrain.backends.llvm.functions import Fold
+from nirtrain.backends.llvm.values import Float, Unsigned
 
 FULL_GRID = 128
 """Blocks that keep a large GPU busy. A constant, since the order of sums depends on it."""
 
 THREADS = 512
 
-Term = Callable[[Kernel, Int, Int], Sequence[Float]]
+Term = Callable[[Kernel, Unsigned, Unsigned], Sequence[Float]]
 """From an output's flat index and a term's number, that term for each of the outputs."""
-
-
-@dataclass(frozen=True)
-class Fold:
-    start: Sequence[float]
-    combine: Callable[[Sequence[Float], Sequence[Float]], list[Any]]
-
-
-def sums(count: int) -> Fold:
-    return Fold([0.0] * count, lambda a, b: [x + y for x, y in zip(a, b, strict=True)])
-
-
-def _first_largest(a: Sequence[Float], b: Sequence[Float]) -> list[Any]:
-    (place, best), (other_place, other) = a, b
-    is_nan = ~(other == other)
-    wins = (other > best) | ((other == best) & (other_place < place)) | is_nan
-    return [wins.choose(other_place, place), wins.choose(other, best)]
-
-
-FIRST_LARGEST = Fold([0.0, -float("inf")], _first_largest)
-"""Of (place, value) pairs. A NaN beats any number, so that a divergence reaches the loss."""
 
 
 def power_of_two(at_least: float) -> int:
@@ -56,7 +34,7 @@ def reduce(
     A block is `across` outputs by `along` threads, which take turns at the terms and then meet in
     a tree. It has at least `side_by_side` outputs, for when neighbours read neighbouring memory.
     """
-    fold = fold or sums(len(outputs))
+    fold = fold or Fold((0.0,) * len(outputs))
     count = outputs[0].size
     along = min(power_of_two(terms / 4), THREADS // min(side_by_side, power_of_two(count)))
     across = min(max(256 // along, side_by_side), power_of_two(count))
@@ -70,7 +48,7 @@ def reduce(
         size, totals = code.integer(count), code.variables(fold.start)
         with code.when(output < size):
             first, stride = layer * along + lane, code.integer(layers * along)
-            for j in code.loop(first, code.integer(terms), stride, unroll=4 if turns > 8 else 1):
+            for j in code.range(first, code.integer(terms), stride, unroll=4 if turns > 8 else 1):
                 totals.set(fold.combine(totals.get(), term(code, output, j)))
         if along > 1:
             slots = range(0, across * along * len(outputs), across * along)
@@ -107,7 +85,7 @@ def in_layers(
     parts = [Node((layers, 1, 1, count)) for _ in outputs]
     tape.step(name, body, *parts)
 
-    def part(code: Kernel, output: Int, layer: Int) -> list[Float]:
+    def part(code: Kernel, output: Unsigned, layer: Unsigned) -> list[Float]:
         index = layer * code.integer(count) + output
         return [code.buffer(node)[index] for node in parts]
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from nirtrain.backends.cuda.code import Launch
 from nirtrain.backends.cuda.driver import Driver
-from nirtrain.backends.cuda.tensors import Kernel, Node, Scope
+from nirtrain.backends.cuda.tensors import Buffers, Kernel, Node, Scope
 
 Emit = Callable[[Any, Sequence[Any]], None]
 """Takes a flat index and each output's value there. A kernel calls it once for each index."""
@@ -22,8 +25,8 @@ class Step:
     riders: list[Node] = field(default_factory=list)
     """Kept nodes that are computed from the outputs while those are still in registers."""
 
-    def launch(self, driver: Driver) -> Launch:
-        code = Kernel(self.name, driver)
+    def launch(self, buffers: Buffers) -> Launch:
+        code = Kernel(self.name, buffers)
 
         def emit(index: Any, values: Sequence[Any]) -> None:
             known = dict(zip(self.outputs, values, strict=True))
@@ -36,6 +39,7 @@ class Step:
                     target[index] = target[index] + value if node.adds else value
 
         self.body(code, emit)
+        buffers.release(*self.outputs, *self.riders)
         return code.finish()
 
     @property
@@ -58,8 +62,8 @@ class Tape:
 
     def launches(self, driver: Driver) -> list[Launch]:
         # Last to first, so that each kernel knows which of its results anything reads.
-        steps = reversed(self._fused())
-        launches = [step.launch(driver) for step in steps if step.is_needed]
+        steps, buffers = reversed(self._fused()), Buffers(driver)
+        launches = [step.launch(buffers) for step in steps if step.is_needed]
         self._entries.clear()
         return launches[::-1]
 
@@ -94,22 +98,22 @@ def _on_its_own(node: Node) -> Step:
 
 def prerequisites(launches: Sequence[Launch]) -> Iterator[list[int]]:
     """For each launch, the fewest earlier ones to wait for so that no access changes its order."""
-    ancestors: list[set[int]] = []
-    for later in launches:
-        direct: list[int] = []
-        implied: set[int] = set()
-        for index in reversed(range(len(ancestors))):
-            if index not in implied and _conflict(launches[index], later):
+    accesses = [
+        (array.address, array.end, index, writes)
+        for index, launch in enumerate(launches)
+        for writes, arrays in enumerate((launch.reads, launch.writes))
+        for array in set(arrays)
+    ]
+    starts, ends, owners, writes = np.array(accesses, np.int64).reshape(-1, 4).T
+    ancestors: list[int] = []  # as sets of bits
+    for first, end in pairwise(np.searchsorted(owners, range(len(launches) + 1))):
+        own, earlier = (slice(first, end), None), slice(first)
+        overlap = (starts[own] < ends[earlier]) & (starts[earlier] < ends[own])
+        conflicts = (overlap & (writes[own] + writes[earlier] > 0)).any(0)
+        direct, implied = [], 0
+        for index in np.unique(owners[earlier][conflicts])[::-1].tolist():
+            if not implied >> index & 1:
                 direct.append(index)
-                implied |= ancestors[index] | {index}
+                implied |= ancestors[index] | 1 << index
         ancestors.append(implied)
         yield direct
-
-
-def _conflict(a: Launch, b: Launch) -> bool:
-    return any(
-        written.overlaps(touched)
-        for writer, other in ((a, b), (b, a))
-        for written in set(writer.writes)
-        for touched in {*other.reads, *other.writes}
-    )

@@ -9,9 +9,12 @@ from nirtrain.backends.cuda.code import Code, Pointer
 from nirtrain.backends.cuda.driver import Driver
 from nirtrain.backends.cuda.memory import DeviceArray
 
+SMALLEST_SHARED = 1 << 20
+"""Nodes of fewer floats keep their memory, since sharing it makes their kernels take turns."""
+
 
 class Element(NamedTuple):
-    """A place in a tensor. Each part is an `Int` or a Python integer."""
+    """A place in a tensor. Each part is an `Unsigned` or a Python integer."""
 
     sample: Any
     pixel: Any
@@ -84,16 +87,40 @@ class Node:
         return found
 
 
-class Kernel(Code):
-    """Code that can read nodes. A node gets its memory when the first kernel asks for it."""
+class Buffers:
+    """Kernels are written last to first, so a node takes its memory at its last reader, and lets go
+    of it at its maker, for an earlier node to have."""
 
-    def __init__(self, name: str, driver: Driver) -> None:
-        super().__init__(name)
+    def __init__(self, driver: Driver) -> None:
         self._driver = driver
+        self._free: list[DeviceArray] = []
+        self._lent: dict[Node, DeviceArray] = {}
+
+    def take(self, node: Node) -> DeviceArray:
+        if node.size < SMALLEST_SHARED:
+            return DeviceArray.empty(self._driver, (node.size,))
+        fitting = [memory for memory in self._free if len(memory) >= node.size]
+        if fitting:
+            self._free.remove(memory := min(fitting, key=len))
+        else:
+            memory = DeviceArray.empty(self._driver, (node.size,))
+        self._lent[node] = memory
+        return memory
+
+    def release(self, *nodes: Node) -> None:
+        self._free += [self._lent.pop(node) for node in nodes if node in self._lent]
+
+
+class Kernel(Code):
+    """Code that can read nodes."""
+
+    def __init__(self, name: str, buffers: Buffers) -> None:
+        super().__init__(name)
+        self._buffers = buffers
 
     def buffer(self, node: Node) -> Pointer:
         if node.memory is None:
-            node.memory = DeviceArray.empty(self._driver, (node.size,))
+            node.memory = self._buffers.take(node)
         return self.pointer(node.memory)
 
     def value(self, node: Node, at: Element) -> Any:

@@ -1,1 +1,0 @@
-"""The operations as vector kernels, compiled by Numba and replayed on every core."""

@@ -1,0 +1,52 @@
+"""The `compiled` back end."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from nirtrain.backends.base import Backend, Program, Recorder
+from nirtrain.backends.cpu import target, view
+from nirtrain.backends.cpu.driver import KERNEL, Workers
+from nirtrain.backends.cpu.kernels.moving import shuffle_kernel
+from nirtrain.backends.cpu.linker import Linker
+from nirtrain.backends.cpu.loader import kernel_address
+from nirtrain.backends.cpu.memory import aligned_zeros
+from nirtrain.backends.cpu.recorder import CompiledRecorder
+from nirtrain.backends.cpu.tape import Tape
+from nirtrain.backends.llvm.compiler import Notice
+from nirtrain.backends.threads import available_cores
+
+
+class CompiledBackend(Backend):
+    name = "compiled"
+
+    def __init__(self, threads: int | None, notify: Callable[[str], None]) -> None:
+        self.threads = threads or available_cores()
+        self._workers = Workers(self.threads - 1)
+        self._notice = Notice(notify, "this CPU")
+
+    def recorder(self, samples: int, accumulate: bool = False) -> Recorder:
+        return CompiledRecorder(samples, accumulate, self._link)
+
+    def _link(self, tape: Tape) -> Program:
+        return Linker(tape, self.threads, self._notice).program(self._workers)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike | None = None) -> NDArray[Any]:
+        return aligned_zeros(int(np.prod(shape)), dtype or self.dtype).reshape(shape)
+
+    def pack(self, matrix: NDArray[Any]) -> NDArray[Any]:
+        return view.pack(matrix)
+
+    def unpack(self, packed: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
+        return view.unpack(packed, rows, columns)
+
+    def packed_size(self, rows: int, columns: int) -> int:
+        return rows * target.whole_vectors(columns)
+
+    def shuffled(self, rows: NDArray[np.int64], partners: NDArray[np.int64]) -> NDArray[np.int64]:
+        order = np.array(rows, np.int64)
+        arguments = np.array([order.ctypes.data, partners.ctypes.data, len(order)], np.int64)
+        KERNEL(kernel_address(shuffle_kernel, (), self._notice))(arguments.ctypes.data)
+        return order

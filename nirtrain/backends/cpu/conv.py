@@ -1,0 +1,75 @@
+"""Convolution by the direct method, with offset tables in place of an im2col matrix."""
+
+import numpy as np
+
+from nirtrain.backends.base import Matrix
+from nirtrain.backends.cpu.driver import ON_ENTRY
+from nirtrain.backends.cpu.kernels.moving import transpose
+from nirtrain.backends.cpu.kernels.product import Rows, product
+from nirtrain.backends.cpu.tape import (
+    AFTER_FIRST_GRAIN,
+    Job,
+    Offsets,
+    Ref,
+    existing,
+    grid,
+    per_thread,
+)
+from nirtrain.backends.cpu.target import whole_vectors
+from nirtrain.backends.cpu.view import PANEL, View, column_spans, panels, whole
+from nirtrain.backends.window import Window
+
+
+def _patch(canvas: View, window: Window) -> Offsets:
+    return Offsets(np.add.outer(canvas.taps(window).each, np.arange(canvas.channels)).ravel())
+
+
+def forward(
+    job: Job, canvas: View, weight: Matrix, bias: Matrix | None, window: Window, y: View
+) -> None:
+    a = Rows(canvas.ref, canvas.places(window))
+    for panel in panels(weight):
+        start = existing(whole(bias)) + panel.column if bias else None
+        out = Rows(y.ref + panel.column, y.every_pixel())
+        product(job, a, _patch(canvas, window), panel.ref, panel.width, out, panel.width, start)
+
+
+def by_filter(job: Job, weight: Matrix, window: Window) -> tuple[Ref, int]:
+    """Each thread's own copy of the weights as (filter, tap, channel), and a filter's length."""
+    channels = weight.rows // window.area
+    pitch = whole_vectors(channels)
+    line = window.area * pitch
+    turned = per_thread(weight.columns * line)
+    for panel in panels(weight):
+        size = channels, min(PANEL, weight.columns - panel.column)
+        taps = window.area, channels * panel.width, pitch
+        target = turned + panel.column * line
+        transpose(job, panel.ref, panel.width, target, line, size, taps, ON_ENTRY)
+    return turned, line
+
+
+def input_gradient(job: Job, dy: View, weight: Matrix, window: Window, canvas: View) -> None:
+    """Add each tap's share to the canvas in turn."""
+    turned, line = by_filter(job, weight, window)
+    taps = [(0, tap * canvas.pitch, shift) for tap, shift in enumerate(canvas.taps(window).each)]
+    a, filters = Rows(dy.ref, dy.every_pixel()), grid((weight.columns, 1))
+    for column, width in column_spans(canvas.channels):
+        out = Rows(canvas.ref + column, canvas.places(window))
+        product(job, a, filters, turned + column, line, out, width, resume=1, batches=taps)
+
+
+def weight_gradient(job: Job, canvas: View, dy: View, window: Window, partial: Ref) -> None:
+    patch = _patch(canvas, window)
+    rows = len(patch.each)
+    for column, width in column_spans(dy.channels):
+        out = Rows(partial + column * rows, grid((rows, width)))
+        product(
+            job,
+            Rows(canvas.ref, patch),
+            canvas.places(window),
+            dy.ref + column,
+            dy.pixel_step,
+            out,
+            width,
+            resume=AFTER_FIRST_GRAIN,
+        )

@@ -1,0 +1,166 @@
+"""Records element-wise formulas and reductions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nirtrain.backends.base import Formula, Matrix
+from nirtrain.backends.cpu import dense
+from nirtrain.backends.cpu.gradients import Gradients
+from nirtrain.backends.cpu.kernels.channels import count_equal_kernel, fold_channels
+from nirtrain.backends.cpu.kernels.elementwise import (
+    IDENTITY,
+    Operand,
+    apply,
+    sum_pixels,
+)
+from nirtrain.backends.cpu.sources import ONE_NUMBER, Array, SourceRecorder
+from nirtrain.backends.cpu.tape import (
+    AFTER_FIRST_GRAIN,
+    ITEMS,
+    Job,
+    Ref,
+    Times,
+    existing,
+    shared,
+)
+from nirtrain.backends.cpu.target import whole_vectors
+from nirtrain.backends.cpu.view import View, new_view, whole
+from nirtrain.backends.cutting import runs
+from nirtrain.backends.llvm.functions import FIRST_LARGEST, SUM, Fold
+from nirtrain.backends.trace import Trace, trace
+from nirtrain.backends.window import Shape
+
+
+class FormulaRecorder(SourceRecorder):
+    def __init__(self, samples: int, accumulate: bool) -> None:
+        super().__init__(samples, accumulate)
+        self._gradients = Gradients(accumulate)
+        self._recipes: dict[View, tuple[Job, Trace, Sequence[View | float]]] = {}
+        self._remade: dict[tuple[Job, View], View] = {}
+
+    def _partial(self, gradient: Matrix) -> Ref:
+        """Where each shard of the samples sums its share of a gradient."""
+        job = self._tape.by_sample()
+        partial = job.partial_sums(len(whole(gradient)))
+        self._gradients.add_rows(partial, lambda: job.shards, gradient, len(self._tape.stages))
+        return partial
+
+    def _at_hand(self, x: View) -> View:
+        """An image that formulas made in an earlier job is made again, and not kept in memory."""
+        if x not in self._recipes:
+            return x
+        made_in, formula, operands = self._recipes[x]
+        job = self._tape.by_sample()
+        if made_in is not job and (job, x) not in self._remade:
+            [self._remade[job, x]] = self._map(formula, operands, x.shape[1:])
+        return self._remade.get((job, x), x)
+
+    def map(self, formula: Formula, *operands: View | float, shape: Shape | None = None) -> Any:
+        traced = trace(formula, len(operands))
+        return traced.returned(self._map(traced, operands, shape))
+
+    def _map(
+        self, formula: Trace, operands: Sequence[View | float], shape: Shape | None
+    ) -> list[View]:
+        views, shape = self._broadcast(operands, shape)
+        pixels, channels, pitch = shape[0] * shape[1], shape[2], whole_vectors(shape[2])
+        samples: Times | int = ITEMS
+        if pixels > 1 or any(view.stride for view in views):
+            job = self._tape.by_sample()
+            outs = [new_view(self.samples, shape) for _ in formula.results]
+        else:
+            job, samples = Job(1), 1
+            outs = [View(shared(pitch), (1, *shape), pitch) for _ in formula.results]
+            is_ready = all(view.ref.store.array is not None for view in views)
+            (self._tape.before_all if is_ready else self._tape.stage)(job)
+        inputs = [_operand(view, channels) for view in views]
+        if channels == pitch and all(x.is_scalar != bool(x.pixel_step) for x in inputs):
+            pixels, channels = 1, pixels * channels
+        outputs = [Operand(out.ref, out.stride, out.pitch) for out in outs]
+        apply(job, formula, inputs, outputs, (samples, pixels, channels))
+        images = [view for view in views if view.pixels > 1]
+        kept = [x for x in images if x in self._recipes or x.ref.store.jobs > 1]
+        if len(outs) == len(kept) == len(images) == 1:
+            self._recipes[outs[0]] = job, formula, operands
+        return outs
+
+    def mean_pixels(self, formula: Formula, *operands: View | float) -> Any:
+        traced, (views, shape) = trace(formula, len(operands)), self._broadcast(operands, None)
+        if (pixels := shape[0] * shape[1]) > 1:
+            return traced.returned(self._sum_pixels(traced, views, shape, pixels))
+        return traced.returned(views if traced == IDENTITY else self._map(traced, views, None))
+
+    def _sum_pixels(
+        self, formula: Trace, views: list[View], shape: Shape, divisor: int
+    ) -> list[View]:
+        outs = [new_view(self.samples, (1, 1, shape[2])) for _ in formula.results]
+        inputs = [_operand(view, shape[2]) for view in views]
+        outputs = [Operand(out.ref, out.stride) for out in outs]
+        sizes = ITEMS, shape[0] * shape[1], shape[2]
+        sum_pixels(self._tape.by_sample(), formula, inputs, outputs, sizes, divisor)
+        return outs
+
+    def mean_groups(self, group: int, *tensors: View) -> list[View]:
+        jobs, means = [], [new_view(self.samples, x.shape[1:]) for x in tensors]
+        for first, count, size in runs(self.samples, group):
+            jobs.append(job := Job(count))
+            for x, mean in zip(tensors, means, strict=True):
+                source, target = (
+                    Operand(
+                        (view.ref + first * view.stride).by(size * view.stride),
+                        size * view.stride,
+                        view.stride,
+                    )
+                    for view in (x, mean)
+                )
+                # The mean goes to the group's first sample, and from there to the others.
+                leader = Operand(target.ref, target.sample_step)
+                sum_pixels(job, IDENTITY, [source], [leader], (ITEMS, size, x.channels), size)
+                apply(job, IDENTITY, [leader], [target], (ITEMS, size, x.channels))
+        self._tape.stage(*jobs)
+        return means
+
+    def _fold_channels(self, fold: Fold, x: View) -> list[View]:
+        outs = [new_view(self.samples, (*x.shape[1:3], 1)) for _ in fold.start]
+        fold_channels(self._tape.by_sample(), fold, self._view(x), outs)
+        return outs
+
+    def sum_channels(self, x: View) -> View:
+        return self._fold_channels(SUM, x)[0]
+
+    def argmax(self, x: View) -> tuple[View, View]:
+        index, top = self._fold_channels(FIRST_LARGEST, x)
+        return index, top
+
+    def count_equal(self, a: View, b: View, counter: Array) -> None:
+        operands = a.ref, a.stride, b.ref, b.stride
+        self._tape.by_sample().call(count_equal_kernel, ITEMS, *operands, existing(counter))
+
+    def column_sums(self, x: View, gradient: Matrix) -> None:
+        x = x.pooled or x
+        if x.pixels > 1:
+            [x] = self._sum_pixels(IDENTITY, [self._view(x)], x.shape[1:], 1)
+        if x.stride and dense.sums_as_it_goes(gradient, self.samples):
+            source, target = Operand(x.ref, pixel_step=x.stride), Operand(self._partial(gradient))
+            job, sizes = self._tape.by_sample(), (1, ITEMS, x.channels)
+            sum_pixels(job, IDENTITY, [source], [target], sizes, resume=AFTER_FIRST_GRAIN)
+        else:
+            self._gradients.add_rows(x.ref, lambda: x.shape[0], gradient)
+
+    def _view(self, operand: View | float) -> View:
+        if isinstance(operand, View):
+            return self._widened(self._at_hand(operand))
+        return View(existing(np.array([operand], np.float32)), ONE_NUMBER, 1)
+
+    def _broadcast(
+        self, operands: Sequence[View | float], shape: Shape | None
+    ) -> tuple[list[View], Shape]:
+        _, height, width, channels = self.broadcast(operands, shape)
+        return [self._view(operand) for operand in operands], (height, width, channels)
+
+
+def _operand(view: View, channels: int) -> Operand:
+    is_scalar = view.pitch == 1 or view.channels < channels
+    return Operand(view.ref, view.stride, view.pitch if view.pixels > 1 else 0, is_scalar)

@@ -1,0 +1,151 @@
+"""Convolutions in groups, a few vectors of outputs at a time.
+
+Such a block reads only the channels of the groups that it touches, through a copy of its weights
+with zeros between the groups. A depthwise convolution needs no zeros: each lane reads its own.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.backends.base import Matrix
+from nirtrain.backends.cpu.canvas import padded
+from nirtrain.backends.cpu.driver import AT_END, ON_ENTRY
+from nirtrain.backends.cpu.kernels.moving import clear, pick
+from nirtrain.backends.cpu.kernels.product import Rows, product
+from nirtrain.backends.cpu.tape import (
+    AFTER_FIRST_GRAIN,
+    Job,
+    Offsets,
+    Ref,
+    existing,
+    grid,
+    per_thread,
+)
+from nirtrain.backends.cpu.target import whole_vectors
+from nirtrain.backends.cpu.view import PANEL, View, unpack, whole
+from nirtrain.backends.window import Window
+
+Indices = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Block:
+    column: int
+    """Its first output."""
+
+    sources: Indices
+    """The channels that it reads; if `lanewise`, only the first."""
+
+    weights: Indices
+    """(tap, source, output): where each weight lies in the packed matrix, or -1 for a zero."""
+
+    lanewise: bool
+
+    @property
+    def width(self) -> int:
+        return int(self.weights.shape[2])
+
+    def reads(self, taps: Indices) -> Offsets:
+        return Offsets(np.add.outer(taps, self.sources).ravel())
+
+
+def _blocks(weight: Matrix, window: Window, backwards: bool = False) -> Iterator[Block]:
+    """The outputs are the filters or, going `backwards`, the input's channels."""
+    places = unpack(np.arange(len(whole(weight))), weight.rows, weight.columns)
+    places = places.reshape(window.area, -1, window.groups, weight.columns // window.groups)
+    places = places.transpose((0, 2, 3, 1) if backwards else (0, 2, 1, 3))
+    _, groups, inputs, outputs = places.shape
+    lanewise = inputs == outputs == 1
+    most = PANEL if lanewise else min(whole_vectors(outputs), PANEL)
+    for column in range(0, groups * outputs, most):
+        width = min(most, whole_vectors(groups * outputs - column))
+        group, output = np.divmod(np.arange(column, column + width), outputs)
+        is_real, group = group < groups, np.minimum(group, groups - 1)
+        sources = np.arange(group[0] * inputs, (group[0 if lanewise else -1] + 1) * inputs)
+        meets = is_real & (lanewise | (sources[:, None] // inputs == group))
+        weights = np.where(meets, places[:, group, sources[:, None] % inputs, output], -1)
+        yield Block(column, sources, weights, lanewise)
+
+
+def _multiply(
+    job: Job,
+    weight: Matrix,
+    block: Block,
+    a: Rows,
+    taps: dict[int, int],
+    out: Rows,
+    start: Ref | None = None,
+) -> None:
+    """`taps` has the offset in `a` of each tap that takes part."""
+    weights = block.weights[list(taps)]
+    b, reads = per_thread(weights.size), block.reads(np.array(list(taps.values())))
+    pick(job, existing(whole(weight)), weights, b, ON_ENTRY)
+    out, start = Rows(out.ref + block.column, out.offsets), start and start + block.column
+    product(job, a, reads, b, block.width, out, block.width, start, lanewise=block.lanewise)
+
+
+def forward(
+    job: Job, canvas: View, weight: Matrix, bias: Matrix | None, window: Window, y: View
+) -> None:
+    a, out = Rows(canvas.ref, canvas.places(window)), Rows(y.ref, y.every_pixel())
+    taps = dict(enumerate(canvas.taps(window).each))
+    start = existing(whole(bias)) if bias else None
+    for block in _blocks(weight, window):
+        _multiply(job, weight, block, a, taps, out, start)
+
+
+def weight_gradient(
+    job: Job, canvas: View, dy: View, weight: Matrix, window: Window, partial: Ref
+) -> None:
+    blocks = list(_blocks(weight, window))
+    sums, done = per_thread(sum(block.weights.size for block in blocks)), 0
+    for block in blocks:
+        reads = block.reads(canvas.taps(window).each)
+        product(
+            job,
+            Rows(canvas.ref, reads),
+            canvas.places(window),
+            dy.ref + block.column,
+            dy.pixel_step,
+            Rows(sums + done, grid((len(reads.each), block.width))),
+            block.width,
+            resume=AFTER_FIRST_GRAIN,
+            lanewise=block.lanewise,
+        )
+        done += block.weights.size
+    places = np.concatenate([block.weights.ravel() for block in blocks])
+    origins = np.full(partial.step, -1)
+    origins[places[places >= 0]] = np.flatnonzero(places >= 0)
+    pick(job, sums, origins, partial, AT_END)
+
+
+def input_gradient(job: Job, dy: View, weight: Matrix, window: Window, dx: View) -> None:
+    """The pixels that lie alike between the window's stops meet the same taps, and gather."""
+    stride, (_, height, width, _) = window.stride, dx.shape
+    margin = (window.span - 1) // stride
+    rows, columns = np.arange(height) + window.top, np.arange(width) + window.left
+    tall, wide = (int(axis[-1]) // stride + 1 for axis in (rows, columns))
+    canvas = padded(job, dy, Window(margin + 1, 1, tall, wide, margin, margin))
+    back, phases = np.divmod(np.arange(window.size) * window.dilation, stride)
+    if len(set(phases)) < stride:
+        clear(job, dx.ref)
+    blocks = list(_blocks(weight, window, backwards=True))
+    for phase in np.ndindex(stride, stride):
+        down, right = (np.flatnonzero(phases == part) for part in phase)
+        ys, xs = rows[rows % stride == phase[0]], columns[columns % stride == phase[1]]
+        if all(map(len, (down, right, ys, xs))):
+            numbers = np.add.outer(down * window.size, right).ravel()
+            offsets = _pixels(canvas, margin - back[down], margin - back[right]).each
+            taps = dict(zip(numbers, offsets, strict=True))
+            a = Rows(canvas.ref, _pixels(canvas, ys // stride, xs // stride))
+            out = Rows(dx.ref, _pixels(dx, ys - window.top, xs - window.left))
+            for block in blocks:
+                _multiply(job, weight, block, a, taps, out)
+
+
+def _pixels(x: View, rows: Indices, columns: Indices) -> Offsets:
+    return Offsets(np.add.outer(rows * x.line, columns * x.pitch).ravel(), x.stride)

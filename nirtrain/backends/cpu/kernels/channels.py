@@ -1,0 +1,61 @@
+"""Kernels that give one number for each pixel, or for the whole batch."""
+
+from collections.abc import Sequence
+
+from nirtrain.backends.cpu.code import Code, Floats, Int, Longs, Rest
+from nirtrain.backends.cpu.tape import Job, Times
+from nirtrain.backends.cpu.target import LANES
+from nirtrain.backends.cpu.view import View
+from nirtrain.backends.llvm.code import Variable
+from nirtrain.backends.llvm.functions import Fold
+from nirtrain.backends.llvm.values import Float
+
+
+def fold_kernel(
+    code: Code,
+    pixels: Int,
+    channels: Int,
+    x: Floats,
+    x_step: Int,
+    out_step: Int,
+    rest: Rest,
+    *,
+    fold: Fold,
+) -> None:
+    """Each lane folds every 16th channel, and the lanes then meet in a tree."""
+    outs = [Floats(rest.take()) for _ in fold.start]
+    for pixel in code.range(0, pixels):
+        row = x + pixel * x_step
+
+        def term(channel: Int, row: Floats = row) -> list[Float]:
+            value = (channels - channel).first_lanes().choose(row[channel], fold.start[-1])
+            return fold.term(channel.counting().converted(), value)
+
+        totals = [Variable(first) for first in term(code.int(0))]
+        for channel in code.range(LANES, channels, LANES):
+            combined = fold.combine([total.value for total in totals], term(channel))
+            for total, value in zip(totals, combined, strict=True):
+                total.value = value
+        values = [total.value for total in totals]
+        for half in 8, 4, 2, 1:
+            partners = [lane ^ half for lane in range(LANES)]
+            values = fold.combine(values, [value.shuffled(value, partners) for value in values])
+        for out, value in zip(outs, values, strict=True):
+            out[pixel * out_step] = code.int(1).first_lanes().choose(value, 0)
+
+
+def fold_channels(job: Job, fold: Fold, x: View, outs: Sequence[View]) -> None:
+    source, targets = x.ref.spanning(x.pixels * x.pitch), [out.ref for out in outs]
+    steps = x.pixel_step, outs[0].pixel_step
+    job.call(fold_kernel, Times(x.pixels), x.channels, source, *steps, *targets, fold=fold)
+    job.cost += x.pixels * len(outs) * (24 + 4 * x.pitch / LANES)
+
+
+def count_equal_kernel(
+    code: Code, samples: Int, a: Floats, a_step: Int, b: Floats, b_step: Int, counter: Longs
+) -> None:
+    equal = Variable(code.int(0))
+    for sample in code.range(0, samples):
+        agree = (a + sample * a_step).load() == (b + sample * b_step).load()
+        equal.value += agree.choose(code.int(1), 0)
+    counter.increase(equal.value)

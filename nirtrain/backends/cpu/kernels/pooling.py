@@ -1,0 +1,116 @@
+"""Max and average pooling, and their gradients."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from nirtrain.backends.cpu.code import Code, Floats, Int, Table
+from nirtrain.backends.cpu.kernels.moving import clear
+from nirtrain.backends.cpu.tape import Job
+from nirtrain.backends.cpu.target import LANES
+from nirtrain.backends.cpu.view import View
+from nirtrain.backends.llvm.code import Variable
+from nirtrain.backends.llvm.functions import beats
+from nirtrain.backends.llvm.values import Float
+from nirtrain.backends.window import Window
+
+
+def _taps(
+    code: Code, offsets: list[Int], taps: Table, area: Int, start: int
+) -> Iterable[tuple[Int, Float]]:
+    """Each tap's offset and number: unrolled if `offsets` has them all, else as a loop."""
+    if offsets:
+        return [(offsets[tap], code.zeros.like(tap)) for tap in range(start, len(offsets))]
+    return ((taps[tap], tap.in_lanes().converted()) for tap in code.range(start, area))
+
+
+def pool_kernel(
+    code: Code,
+    x: Floats,
+    places: Table,
+    count: Int,
+    taps: Table,
+    area: Int,
+    width: Int,
+    y: Floats,
+    choices: Floats,
+    y_step: Int,
+    *,
+    takes_max: bool,
+    unrolled: int,
+) -> None:
+    offsets = [taps[tap] for tap in range(unrolled)]
+    for place in code.range(0, count):
+        corner = x + places[place]
+        for channel in code.range(0, width, LANES):
+            result, choice = Variable(corner[channel]), Variable(code.zeros)
+            for offset, tap in _taps(code, offsets, taps, area, start=1):
+                value = corner[offset + channel]
+                if takes_max:
+                    better = beats(value, result.value)
+                    choice.value = better.choose(tap, choice.value)
+                    result.value = better.choose(value, result.value)
+                else:
+                    result.value += value
+            out = place * y_step + channel
+            if takes_max:
+                y[out], choices[out] = result.value, choice.value
+            else:
+                y[out] = result.value / area.in_lanes().converted()
+
+
+def unpool_kernel(
+    code: Code,
+    dx: Floats,
+    places: Table,
+    count: Int,
+    taps: Table,
+    area: Int,
+    width: Int,
+    dy: Floats,
+    choices: Floats,
+    y_step: Int,
+    choice_step: Int,
+    *,
+    takes_max: bool,
+    unrolled: int,
+    overlaps: bool,
+) -> None:
+    offsets = [taps[tap] for tap in range(unrolled)]
+    for place in code.range(0, count):
+        corner = dx + places[place]
+        for channel in code.range(0, width, LANES):
+            gradient = dy[place * y_step + channel]
+            choice = choices[place * choice_step + channel]
+            for offset, tap in _taps(code, offsets, taps, area, start=0):
+                if takes_max:
+                    share = (choice == tap).choose(gradient, 0)
+                else:
+                    share = gradient / area.in_lanes().converted()
+                corner[offset + channel] = corner[offset + channel] + share if overlaps else share
+
+
+def _call(
+    job: Job, kernel: Any, x: View, y: View, choice: View | None, window: Window, **variant: bool
+) -> None:
+    places, taps = x.places(window), x.taps(window)
+    job.call(
+        kernel,
+        x.ref.spanning(places.last + taps.last + x.pitch),
+        *(places, places.count, taps, window.area, x.pitch),
+        *(y.ref, (choice or y).ref, y.pixel_step, (choice or y).pixel_step),
+        takes_max=choice is not None,
+        unrolled=4 if window.area == 4 else 0,
+        **variant,
+    )
+    job.cost += 3 * window.places * window.area * x.pitch / LANES
+
+
+def pool(job: Job, x: View, y: View, choice: View | None, window: Window) -> None:
+    _call(job, pool_kernel, x, y, choice, window)
+
+
+def unpool(job: Job, dx: View, dy: View, choice: View | None, window: Window) -> None:
+    overlaps = window.stride < window.span
+    if (window.stride, window.dilation, window.reach) != (window.size, 1, dx.shape[1:3]):
+        clear(job, dx.ref)
+    _call(job, unpool_kernel, dx, dy, choice, window, overlaps=overlaps)

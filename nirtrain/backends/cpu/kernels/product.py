@@ -1,0 +1,160 @@
+"""The one dense product: out[out_rows[m] + n] = sum over k of a[rows[m] + columns[k]] * b[k, n].
+
+Dense layers, convolutions and their gradients differ only in the tables. Each output is summed in
+the order of k, so its bits depend on neither the tile's shape nor how the rows are shared out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nirtrain.backends.cpu.code import Code, Floats, Int, Rest, Table
+from nirtrain.backends.cpu.tape import Job, Offsets, Ref, Times, Turns, existing, table
+from nirtrain.backends.cpu.target import LANES, SUMS_IN_REGISTERS
+from nirtrain.backends.cpu.view import PANEL
+from nirtrain.backends.llvm.code import Variable
+
+MOST_ROWS = 9
+"""Each row of a tile needs an address register."""
+
+DEEPEST = 1024
+"""Longer sums go in pieces, so that a piece of `b` stays in the second-level cache."""
+
+ZEROS = np.zeros(PANEL, np.float32)
+
+
+def _tile_height(vectors: int) -> int:
+    return min(SUMS_IN_REGISTERS // vectors, MOST_ROWS if vectors == 1 else 8)
+
+
+def product_kernel(
+    code: Code,
+    all_a: Floats,
+    rows: Table,
+    row_count: Int,
+    columns: Table,
+    depth: Int,
+    all_b: Floats,
+    b_step: Int,
+    all_out: Floats,
+    out_rows: Table,
+    width: Int,
+    all_start: Floats,
+    resume: Int,
+    batches: Table,
+    batch_count: Int,
+    stream_count: Int,
+    rest: Rest,
+    *,
+    vectors: int,
+    lanewise: bool,
+) -> None:
+    tall = _tile_height(vectors)
+    prefetches = tall < MOST_ROWS  # or no register is left for it
+    streams, stream = rest.next, Variable(code.int(0))
+
+    def tile(a: Floats, b: Floats, out: Floats, start: Floats, indices: list[Int]) -> None:
+        lanes = range(0, vectors * LANES, LANES)
+        sums = [[Variable(start[lane]) for lane in lanes] for _ in indices]
+
+        def outputs() -> list[tuple[Floats, int, Variable]]:  # type: ignore[type-arg]
+            starts = [out + out_rows[index] for index in indices]
+            return [
+                (row, lane, total)
+                for row, totals in zip(starts, sums, strict=True)
+                for lane, total in zip(lanes, totals, strict=True)
+            ]
+
+        with code.when(resume > 0):
+            for row, lane, total in outputs():
+                total.value = row[lane]
+        sources = [a + rows[index] for index in indices]
+        cursor, step = streams[stream.value], streams[stream.value + 1]
+        if prefetches:
+            streams[stream.value] = cursor + depth * step
+            stream.value = (stream.value + 2 < 2 * stream_count).choose(stream.value + 2, 0)
+        for k in code.range(0, depth):
+            if prefetches:
+                Floats(cursor + k * step).prefetch(level=2)
+            column, b_row = columns[k], b + k * b_step
+            factors = [b_row[lane] for lane in lanes]
+            for source, totals in zip(sources, sums, strict=True):
+                if lanewise:
+                    xs = [source[column + lane] for lane in lanes]
+                else:
+                    xs = [source.spread(column)] * vectors
+                for x, factor, total in zip(xs, factors, totals, strict=True):
+                    total.value = x.fma(factor, total.value)
+        for row, lane, total in outputs():
+            row[lane] = total.value
+
+    short = min(max(8 // vectors, 2), tall // 2)
+    for batch in code.range(0, 3 * batch_count, 3):
+        for n in code.range(0, width, vectors * LANES):
+            a, b = all_a + batches[batch] + (n if lanewise else 0), all_b + batches[batch + 1] + n
+            operands = a, b, all_out + batches[batch + 2] + n, all_start + n
+            done = Variable(code.int(0))
+            for first in code.range(0, row_count - tall + 1, tall):
+                tile(*operands, [first + i for i in range(tall)])
+                done.value = first + tall
+            for first in code.range(done.value, row_count, short):
+                # Rows past the end repeat the last one, and store the same values again.
+                tile(*operands, [(first + i).at_most(row_count - 1) for i in range(short)])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A place in memory, and the offsets from it of some rows."""
+
+    ref: Ref
+    offsets: Offsets
+
+
+def product(
+    job: Job,
+    a: Rows,
+    columns: Offsets,
+    b: Ref,
+    b_step: int,
+    out: Rows,
+    width: int,
+    start: Ref | None = None,
+    resume: Times | int = 0,
+    batches: np.typing.ArrayLike = (0, 0, 0),
+    lanewise: bool = False,
+) -> None:
+    """`width` columns, at most a panel. Sums begin at the row `start`, or at `out` with `resume`.
+
+    The product is repeated for each row of `batches`, with its offsets added to a, b and out.
+    With `lanewise`, column n reads `a` n floats further on, as a depthwise convolution does.
+    """
+    shifts = np.reshape(batches, (-1, 3))
+    a_shift, b_shift, out_shift = shifts.max(0)
+    depth = len(columns.each)
+    pieces = 1 if columns.step is not None else -(-depth // DEEPEST)
+    vectors = width // LANES if SUMS_IN_REGISTERS > MOST_ROWS else 1
+    tiles = len(shifts) * width / (vectors * LANES) * len(a.offsets.each) / _tile_height(vectors)
+    for piece in range(pieces):
+        first, end = depth * piece // pieces, depth * (piece + 1) // pieces
+        some = Offsets(columns.each[first:end], columns.step)
+        job.call(
+            product_kernel,
+            a.ref.spanning(a_shift + a.offsets.last + some.last + (width if lanewise else 1)),
+            a.offsets,
+            a.offsets.count,
+            some,
+            some.count,
+            (b + first * b_step).spanning(b_shift + (end - first - 1) * b_step + width),
+            b_step,
+            out.ref.spanning(out_shift + out.offsets.last + width),
+            out.offsets,
+            width,
+            (start or existing(ZEROS)).spanning(width),
+            1 if piece else resume,
+            table(shifts),
+            len(shifts),
+            Turns(tiles * (end - first)),
+            vectors=vectors,
+            lanewise=lanewise,
+        )
+    job.cost += len(shifts) * len(a.offsets.each) * (depth * (1 + lanewise) + 4) * width / LANES

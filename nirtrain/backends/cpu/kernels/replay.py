@@ -1,0 +1,92 @@
+"""Replays a program on several threads, for many steps, without coming back to Python.
+
+Each thread has a queue of tasks, so that it meets the same data in every step. One that runs out
+takes from the others, so a stage never waits for a thread that the system has put aside.
+"""
+
+from typing import Any
+
+from nirtrain.backends.cpu import driver
+from nirtrain.backends.cpu.code import Code, Int, Longs
+from nirtrain.backends.cpu.driver import ALWAYS, AT_END, AT_START, LINE, ON_ENTRY, PATIENCE
+from nirtrain.backends.llvm.code import Variable
+
+
+def _make_calls(code: Code, calls: Longs, task: Longs, variables: Longs, moment: Int) -> None:
+    at, end, arguments = Variable(task[0]), task[1], variables + driver.VARIABLES
+    for _ in code.as_long_as(lambda: at.value < end):
+        call = calls + at.value
+        count = call[2]
+        with code.when((call[1] & moment) != 0):
+            for i in code.range(0, count):
+                term = call + (3 + 3 * i)
+                arguments[i] = term[0] + term[1] * variables[term[2]]
+            call[0].call(arguments.address)
+        at.value += 3 + 3 * count
+
+
+def _run_task(
+    code: Code, calls: Longs, task: Longs, variables: Longs, position: Int, is_new_job: Any
+) -> None:
+    start, end, grain = task[2], task[3], task[4]
+    variables[driver.SHARD], variables[driver.LATER] = task[5], code.int(0)
+    moment = Variable(is_new_job.choose(code.int(ON_ENTRY), 0) + ALWAYS + AT_START)
+    for first in code.range(start, end, grain):
+        variables[driver.FIRST], variables[driver.POSITION] = first, position + first
+        variables[driver.COUNT] = grain.at_most(end - first)
+        now = (first + grain < end).choose(moment.value, moment.value + AT_END)
+        _make_calls(code, calls, task, variables, now)
+        variables[driver.LATER], moment.value = code.int(1), ALWAYS
+
+
+def replay_kernel(
+    code: Code,
+    calls: Longs,
+    tasks: Longs,
+    limits: Longs,
+    stages: Int,
+    threads: Int,
+    samples: Int,
+    yield_cpu: Int,
+    counters: Longs,
+    position: Int,
+    repeats: Int,
+    thread: Int,
+    variables: Longs,
+) -> None:
+    """`counters` has the tasks done, then each queue's taken. A call's arguments go after this
+    thread's `variables`."""
+    job, spins, due = (Variable(code.int(0)) for _ in range(3))
+
+    def drain(owner: Int, repeat: Int, ends: Longs) -> None:
+        counter, queue = counters + LINE * (1 + owner), limits[owner]
+        earlier = repeat * (limits[stages * threads + owner] - queue) - queue
+        finished, taken = Variable(code.int(0)), Variable(counter.latest())
+        for _ in code.as_long_as(lambda: taken.value - earlier < ends[owner]):
+            with code.when(counter.claim(taken.value)):
+                task = tasks + driver.TASK_FIELDS * (taken.value - earlier)
+                is_new_job = task[0] != job.value
+                _run_task(code, calls, task, variables, position + repeat * samples, is_new_job)
+                job.value, finished.value = task[0], finished.value + 1
+            taken.value = counter.latest()
+        with code.when(finished.value > 0):
+            counters.increase(finished.value)
+
+    variables[driver.THREAD] = thread
+    for repeat in code.range(0, repeats):
+        variables[driver.REPEAT] = repeat
+        for stage in code.range(0, stages):
+            job.value, spins.value, due_before = -1, 0, due.value
+            starts, ends = limits + stage * threads, limits + (stage + 1) * threads
+            for owner in code.range(0, threads):
+                due.value += ends[owner] - starts[owner]
+            for _ in code.as_long_as(lambda: counters.latest() < due.value):
+                # A lone task is left to its owner for a while, as its data is in that core's cache.
+                is_first = spins.value == 0
+                steals = (is_first & (due.value - due_before > 1)) | (spins.value == PATIENCE)
+                for turn in code.range(0, steals.choose(threads, is_first.choose(code.int(1), 0))):
+                    drain((thread + turn) % threads, repeat, ends)
+                spins.value += 1
+                code.pause()
+                with code.when(spins.value > PATIENCE):
+                    yield_cpu.call(code.int(0))

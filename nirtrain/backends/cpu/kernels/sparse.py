@@ -1,0 +1,163 @@
+"""The product for a left side that is mostly zeros, such as the gradient behind a max-pool.
+
+For each row m and each k where a[m, k] is not zero, a patch of `b` at b_rows[k], times a[m, k], is
+added to the patch of `out` at out_rows[m]. A patch is some lines of some vectors.
+"""
+
+from dataclasses import dataclass
+
+from nirtrain.backends.cpu.code import Code, Floats, Int, Longs, Table, nonzero_bits
+from nirtrain.backends.cpu.driver import FIRST
+from nirtrain.backends.cpu.tape import (
+    ITEMS,
+    Job,
+    Offsets,
+    Ref,
+    grid,
+    per_sample,
+    per_thread,
+)
+from nirtrain.backends.cpu.target import LANES, SUMS_IN_REGISTERS, whole_vectors
+from nirtrain.backends.cutting import runs
+from nirtrain.backends.llvm.code import Variable
+
+WORD = 64
+"""The nonzero k are found this many at a time, as the bits of an integer."""
+
+MOST_VECTORS = 20
+CACHED_BLOCK = 8192
+"""Floats that stay in the first-level cache."""
+
+NONZERO_COST = 0.3
+"""For each vector of a patch and each k, zero or not."""
+
+
+def sparse_kernel(
+    code: Code,
+    samples: Int,
+    row_count: Int,
+    depth: Int,
+    all_a: Floats,
+    a_step: Int,
+    a_line: Int,
+    all_b: Floats,
+    b_step: Int,
+    b_line: Int,
+    b_rows: Table,
+    all_out: Floats,
+    out_step: Int,
+    out_line: Int,
+    out_rows: Table,
+    masks: Longs,
+    *,
+    lines: int,
+    vectors: int,
+) -> None:
+    patch = [(line, LANES * vector) for line in range(lines) for vector in range(vectors)]
+    words = (depth + WORD - 1) >> 6
+    for sample in code.range(0, samples):
+        b, out = all_b + sample * b_step, all_out + sample * out_step
+        # With the bits found first, the loop over them gets going sooner after each surprise.
+        for row in code.range(0, row_count):
+            a = all_a + sample * a_step + row * a_line
+            for word in code.range(0, words):
+                bits = Variable(code.int(0))
+                for k in range(0, WORD, LANES):
+                    is_real = word * WORD + k < depth
+                    found = nonzero_bits(a[is_real.choose(word * WORD + k, 0)]) << k
+                    bits.value |= is_real.choose(found, 0)
+                masks[row * words + word] = bits.value
+        for row in code.range(0, row_count):
+            a = all_a + sample * a_step + row * a_line
+            targets = [out + out_rows[row] + line * out_line for line in range(lines)]
+            for first in range(0, len(patch), SUMS_IN_REGISTERS):
+                piece = patch[first : first + SUMS_IN_REGISTERS]
+                sums = [Variable(targets[line][lane]) for line, lane in piece]
+                for word in code.range(0, words):
+                    bits = Variable(masks[row * words + word])
+                    for remaining in code.until_zero(bits):
+                        k = word * WORD + remaining.lowest_bit()
+                        bits.value = remaining & (remaining - 1)
+                        x, source = a.spread(k), b + b_rows[k]
+                        for (line, lane), total in zip(piece, sums, strict=True):
+                            total.value = x.fma((source + line * b_line)[lane], total.value)
+                for (line, lane), total in zip(piece, sums, strict=True):
+                    targets[line][lane] = total.value
+
+
+@dataclass(frozen=True)
+class Patches:
+    ref: Ref
+    corners: Offsets
+    line: int
+
+
+def sparse_product(
+    job: Job, a: Ref, a_line: int, b: Patches, out: Patches, size: tuple[int, int]
+) -> None:
+    """`size` is a patch's lines and the floats in each. The rows of `a` end in zeros."""
+    all_lines, all_vectors = size[0], -(-size[1] // LANES)
+    vectors = _even_share(all_vectors, MOST_VECTORS)
+    lines = _even_share(all_lines, MOST_VECTORS // vectors)
+    rows, depth = len(out.corners.each), len(b.corners.each)
+    for line in range(0, all_lines, lines):
+        for vector in range(0, all_vectors, vectors):
+            shape = min(lines, all_lines - line), min(vectors, all_vectors - vector)
+            arguments: list[Ref | Offsets | int] = []
+            for side in b, out:
+                extent = side.corners.last + (shape[0] - 1) * side.line + shape[1] * LANES
+                start = side.ref + line * side.line + vector * LANES
+                step = start.step if start.variable == FIRST else 0
+                arguments += start.spanning(extent), step, side.line, Offsets(side.corners.each)
+            job.call(
+                sparse_kernel,
+                *(ITEMS, rows, depth),
+                *(a.spanning((rows - 1) * a_line + whole_vectors(depth)), a.step, a_line),
+                *arguments,
+                per_thread(2 * rows * -(-depth // WORD)),
+                lines=shape[0],
+                vectors=shape[1],
+            )
+    job.cost += rows * all_lines * all_vectors * (depth * NONZERO_COST + 4)
+
+
+def _even_share(count: int, most: int) -> int:
+    pieces = -(-count // most)
+    return -(-count // pieces)
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Rows of a matrix, `step` apart, each in pieces that are `line` apart."""
+
+    ref: Ref
+    step: int
+    line: int
+
+
+def sparse_rows(
+    job: Job, a: Ref, depth: int, density: float, b: Strip, out: Strip, size: tuple[int, int]
+) -> None:
+    """Add a @ b to `out`, with a row for each item, going by blocks of `b` that stay in cache."""
+    lines, width = size
+    block = max(CACHED_BLOCK // (lines * width) // LANES, 1) * LANES
+    for first, blocks, rows in runs(depth, block):
+        b_extent = (blocks * rows - 1) * b.step + (lines - 1) * b.line + width
+        job.call(
+            sparse_kernel,
+            *(
+                blocks,
+                ITEMS,
+                rows,
+                (a + first).spanning(whole_vectors(blocks * rows)),
+                block,
+                a.step,
+            ),
+            *((b.ref + first * b.step).spanning(b_extent), block * b.step, b.line),
+            grid((rows, b.step)),
+            *(out.ref.spanning((lines - 1) * out.line + width), 0, out.line, grid(step=out.step)),
+            per_sample(whole_vectors(2 * -(-rows // WORD))),
+            lines=lines,
+            vectors=width // LANES,
+        )
+    job.cost += depth * lines * width / LANES * (density + 0.3)

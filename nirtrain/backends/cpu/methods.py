@@ -1,0 +1,58 @@
+"""Which method a convolution uses. Each rounds in its own way, so only shapes may decide."""
+
+from dataclasses import dataclass
+
+from nirtrain.backends.cpu.kernels.sparse import NONZERO_COST
+from nirtrain.backends.cpu.target import LANES, whole_vectors
+from nirtrain.backends.cpu.view import View
+from nirtrain.backends.cpu.winograd import POINTS, Tiling
+from nirtrain.backends.window import Window
+
+MOST_WINOGRAD_FLOATS = 600_000
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """Costs are for one sample, in vector multiply-adds of the same duration."""
+
+    x: View
+    filters: int
+    window: Window
+
+    @property
+    def _filter_vectors(self) -> int:
+        return whole_vectors(self.filters) // LANES
+
+    def _direct_cost(self) -> float:
+        return self.window.places * self.window.area * self.x.channels * self._filter_vectors
+
+    def _tiled_cost(self, tiling: Tiling) -> float:
+        vectors = self._filter_vectors + self.x.pitch / LANES
+        weights = tiling.points * self.x.channels * self._filter_vectors
+        per_tile = 1.25 * weights + 7 * tiling.points * vectors
+        return tiling.inputs.places * per_tile + 3 * weights
+
+    def tiling(self) -> Tiling | None:
+        """The best of Winograd's tilings, if it beats the direct method."""
+        window, x = self.window, self.x
+        if window.stride > 1 or window.size == 1 or window.dilation > 1 or x.pitch % LANES:
+            return None
+        tilings = [
+            Tiling(window, side)
+            for side in POINTS
+            if 2 <= side - window.size + 1 <= 6
+            and side**2 * x.pitch * whole_vectors(self.filters) <= MOST_WINOGRAD_FLOATS
+        ]
+        best = min(tilings, key=self._tiled_cost, default=None)
+        return best if best and self._tiled_cost(best) < self._direct_cost() else None
+
+    def prefers_sparse(self) -> bool:
+        """For the gradients, when the output's own is mostly zeros."""
+        window, pitch = self.window, self.x.pitch
+        vectors = window.size * whole_vectors(window.size * pitch) / LANES
+        loads = max(vectors * (2 if pitch % LANES else 1), 8)
+        sparse = window.places * (self.filters * loads * NONZERO_COST + 12 * self._filter_vectors)
+        tiling = self.tiling()
+        return window.dilation == 1 and sparse < (
+            self._tiled_cost(tiling) if tiling else self._direct_cost()
+        )

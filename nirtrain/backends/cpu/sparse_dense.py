@@ -1,0 +1,60 @@
+"""A first dense layer whose inputs are mostly zeros: one-hot columns, or a black background.
+
+Leaving out a zero term changes no bit of a sum, so a look at the data may decide on this method.
+"""
+
+from nirtrain.backends.base import Matrix
+from nirtrain.backends.cpu.kernels.elementwise import IDENTITY, Operand, apply
+from nirtrain.backends.cpu.kernels.moving import clear, transpose
+from nirtrain.backends.cpu.kernels.sparse import Strip, sparse_rows
+from nirtrain.backends.cpu.tape import ITEMS, Job, existing, per_sample
+from nirtrain.backends.cpu.target import LANES, whole_vectors
+from nirtrain.backends.cpu.view import PANEL, Panel, View, bias_row, panels, whole
+
+DENSEST = 0.3
+"""With more than this share of nonzeros, finding them costs what it saves."""
+
+LARGE_BATCH = 128
+"""Below this, the weights cost more than the samples, and each core keeps to its own panels."""
+
+
+def groups(matrix: Matrix, samples: int) -> list[list[Panel]]:
+    """Panels of one width that share a search for the zeros."""
+    most = 4 if samples >= LARGE_BATCH else 1
+    found: list[list[Panel]] = []
+    for panel in panels(matrix):
+        if not found or len(found[-1]) == most or panel.width < PANEL:
+            found.append([])
+        found[-1].append(panel)
+    return found
+
+
+def pays(x: View, group: list[Panel]) -> bool:
+    return group[0].width > 2 * LANES and x.density < DENSEST
+
+
+def forward(
+    job: Job, x: View, weight: Matrix, bias: Matrix | None, group: list[Panel], y: View
+) -> None:
+    first, width = group[0], len(group) * group[0].width
+    start = bias_row(bias, y) + first.column
+    out = y.ref + first.column
+    apply(job, IDENTITY, [Operand(start)], [Operand(out, y.stride)], (ITEMS, 1, width))
+    weights = Strip(existing(whole(weight)) + first.offset, first.width, weight.rows * PANEL)
+    size = len(group), first.width
+    sparse_rows(job, x.ref, weight.rows, x.density, weights, Strip(out, y.stride, PANEL), size)
+
+
+def weight_gradient(
+    job: Job, x: View, dy: View, gradient: Matrix, group: list[Panel], accumulate: bool
+) -> None:
+    first, samples = group[0], x.shape[0]
+    by_feature = per_sample(whole_vectors(samples) | LANES)
+    transpose(job, x.ref.by(1), x.stride, by_feature, by_feature.step, (samples, ITEMS), (1, 0, 0))
+    if not accumulate:
+        for panel in group:
+            clear(job, panel.ref.by(panel.width))
+    slopes = Strip((dy.ref + first.column).by(0), dy.stride, PANEL)
+    out = (existing(whole(gradient)) + first.offset).by(first.width)
+    sums = Strip(out, first.width, gradient.rows * PANEL)
+    sparse_rows(job, by_feature, samples, x.density, slopes, sums, (len(group), first.width))

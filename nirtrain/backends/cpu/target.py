@@ -1,0 +1,44 @@
+"""The CPU that kernels are for. It decides how a kernel uses registers, never what it sums."""
+
+import os
+import platform
+from contextlib import suppress
+
+from llvmlite import binding
+
+from nirtrain.backends.llvm.compiler import Target
+from nirtrain.errors import InputError
+
+LANES = 16
+"""Every vector has 16 floats. LLVM splits it over as many real registers as this CPU needs."""
+
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+def chosen_target() -> Target:
+    """By its features, as LLVM may have no name for a new or virtual CPU."""
+    name, features = binding.get_host_cpu_name(), ""
+    with suppress(RuntimeError):  # on some systems the name is all that LLVM knows
+        features = binding.get_host_cpu_features().flatten()
+    if IS_X86 and "+fma" not in features.split(","):
+        raise InputError(
+            "the compiled back end needs a CPU with fused multiply-add; use --backend numpy"
+        )
+    if asked := os.environ.get("NIRTRAIN_CPU"):
+        if asked != "haswell" or "+avx2" not in features.split(","):
+            raise InputError(
+                f'NIRTRAIN_CPU is "{asked}"; it can only be "haswell", on a CPU with AVX2'
+            )
+        name, features = asked, ""
+    return Target(binding.get_process_triple(), name, features, is_host=True)
+
+
+TARGET = chosen_target()
+
+SUMS_IN_REGISTERS = 25 if "+avx512f" in TARGET.features.split(",") else 6
+"""How many vectors a kernel can keep in registers: 6 are 12 of AVX2's, or 24 of Neon's."""
+
+
+def whole_vectors(floats: int) -> int:
+    """Round up to a multiple of `LANES`."""
+    return -(-floats // LANES) * LANES

@@ -1,0 +1,28 @@
+"""Cuts a stage into tasks for some number of threads."""
+
+from nirtrain.backends.cpu.tape import Job
+
+SMALLEST_TASK = 4_000
+"""Less work than this takes longer to hand to another core than to do."""
+
+USUAL_TASK = 400_000
+MOST_TASKS_EACH = 12
+
+
+def count_sharers(cost: float, threads: int) -> int:
+    return max(min(threads, int(cost / SMALLEST_TASK)), 1)
+
+
+def cut(stage: list[Job], threads: int) -> dict[Job, list[int]]:
+    """The items at which each job's tasks begin and end."""
+    total = sum(job.cost * job.items for job in stage) + 1
+    sharers = count_sharers(total, threads)
+    each = min(max(int(total / sharers / USUAL_TASK), 1), MOST_TASKS_EACH) if sharers > 1 else 1
+    cuts = {}
+    for job in stage:
+        unit = 1 if job.partial_floats else min(job.unit, max(job.items // (4 * sharers), 1))
+        units = -(-job.items // unit)
+        wanted = round(job.cost * job.items / total * sharers * each)
+        tasks = job.shards if job.partial_floats else min(max(wanted, 1), units)
+        cuts[job] = [min(units * i // tasks * unit, job.items) for i in range(tasks + 1)]
+    return cuts

@@ -1,0 +1,207 @@
+"""Convolution with fewer multiplications, by Winograd's minimal filtering (Lavin and Gray 2016).
+
+A tile of the image and the filter are both taken, as polynomials, to their values at a few points.
+There the convolution is one product for each pair of points. The gradients run the same steps
+backwards, with each matrix transposed.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+
+from nirtrain.backends.base import Matrix
+from nirtrain.backends.cpu.conv import by_filter
+from nirtrain.backends.cpu.driver import AT_END, ON_ENTRY
+from nirtrain.backends.cpu.kernels.product import Rows, product
+from nirtrain.backends.cpu.kernels.transform import Rectangle, Tiles, restore_blanks, transform
+from nirtrain.backends.cpu.tape import (
+    AFTER_FIRST_GRAIN,
+    Job,
+    Offsets,
+    Ref,
+    Times,
+    grid,
+    per_sample,
+    per_thread,
+)
+from nirtrain.backends.cpu.target import LANES
+from nirtrain.backends.cpu.view import View, bias_row, column_spans, panels
+from nirtrain.backends.window import Window
+
+POINTS = {
+    6: (Fraction(5, 8), Fraction(3, 2)),
+    7: (Fraction(1, 2), Fraction(1), Fraction(2)),
+    8: (Fraction(1, 2), Fraction(1), Fraction(2)),
+}
+"""By the tile's side: these, their negatives, infinity and, if the side is even, zero."""
+
+ZERO = Fraction(0)
+TILES_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Transforms:
+    image: Rectangle
+    filter: Rectangle
+    output_gradient: Rectangle
+
+
+@cache
+def transforms(side: int, size: int) -> Transforms:
+    """By Toom and Cook's construction, in exact arithmetic."""
+    points = [sign * point for point in POINTS[side] for sign in (1, -1)]
+    points += [ZERO] * (side % 2 == 0)
+
+    def with_roots(roots: list[Fraction]) -> list[Fraction]:
+        terms = [Fraction(1)]
+        for root in roots:
+            pairs = zip([ZERO, *terms], [*terms, ZERO], strict=True)
+            terms = [low - root * high for low, high in pairs]
+        return terms + [ZERO] * (side - len(terms))
+
+    def powers(count: int, scales: list[Fraction]) -> list[list[Fraction]]:
+        rows = [[p**i / s for i in range(count)] for p, s in zip(points, scales, strict=True)]
+        return [*rows, [Fraction(i == count - 1) for i in range(count)]]
+
+    others = [[q for q in points if q != p] for p in points]
+    scales = [
+        Fraction(math.prod(p - q for q in rest)) for p, rest in zip(points, others, strict=True)
+    ]
+    signs = [scale / abs(scale) for scale in scales] + [Fraction(1)]  # so that rows mirror
+    matrices = (
+        [
+            [sign * term for term in with_roots(roots)]
+            for sign, roots in zip(signs, (*others, points), strict=True)
+        ],
+        powers(size, [abs(scale) for scale in scales]),
+        powers(side - size + 1, [Fraction(1)] * len(points)),
+    )
+    return Transforms(*(tuple(tuple(map(float, row)) for row in rows) for rows in matrices))
+
+
+def _transposed(matrix: Rectangle) -> Rectangle:
+    return tuple(zip(*matrix, strict=True))
+
+
+class Tiling:
+    """A stride-1 window's outputs, cut into tiles that each come from `side` x `side` inputs."""
+
+    def __init__(self, window: Window, side: int) -> None:
+        self.window, self.side = window, side
+        step = side - window.size + 1
+        counts = -(-window.height // step), -(-window.width // step)
+        self.inputs = Window(side, step, *counts, window.top, window.left)
+        self.outputs = Window(step, step, *counts)
+        self.points = side * side
+        self._matrices = transforms(side, window.size)
+
+    def forward(self, job: Job, x: View, weight: Matrix, bias: Matrix | None, y: View) -> None:
+        """`x` and `y` are canvases for `inputs` and `outputs`."""
+        filters = per_thread(self.points * x.channels * y.pitch)
+        for panel in panels(weight):
+            tap = x.channels * panel.width
+            source = Tiles(panel.ref, grid(), self.window.size * tap, tap)
+            target = self._matrix_tiles(filters + self.points * panel.column * x.channels, tap)
+            transform(job, self._matrices.filter, source, target, tap, moment=ON_ENTRY)
+        start = bias_row(bias, y)
+        for block in self._blocks():
+            values = self._at_points(job, self._matrices.image, x, self.inputs, block)
+            sums = self._room(block, y.pitch)
+            self._multiply(job, values, x.channels, filters, sums)
+            out = self._tiles(y, self.outputs, block)
+            transform(job, _transposed(self._matrices.output_gradient), sums, out, y.pitch, start)
+        restore_blanks(job, x, self.window, y, start)
+
+    def gradients(
+        self, job: Job, x: View, dy: View, partial: Ref | None, weight: Matrix, dx: View | None
+    ) -> None:
+        """Either or both, as they share `dy` at the points. The canvas `dx` is added to."""
+        size, matrices = self.window.size, self._matrices
+        sums = per_thread(self.points * x.channels * dy.pitch)
+        if dx:
+            turned, length = by_filter(job, weight, self.window)
+            filters = per_thread(self.points * dy.channels * x.pitch)
+            for column, width in column_spans(x.channels):
+                corners = grid((dy.channels, length))
+                source = Tiles(turned + column, corners, size * x.pitch, x.pitch)
+                start = filters + self.points * column * dy.channels
+                target = self._matrix_tiles(start, dy.channels * width, grid((dy.channels, width)))
+                transform(job, matrices.filter, source, target, width, moment=ON_ENTRY)
+        for number, block in enumerate(self._blocks()):
+            slopes = self._at_points(job, matrices.output_gradient, dy, self.outputs, block)
+            if partial:
+                self._add_products(job, x, slopes, block, sums, 1 if number else AFTER_FIRST_GRAIN)
+            if dx:
+                shares = self._room(block, x.pitch)
+                self._multiply(job, slopes, dy.channels, filters, shares)
+                out_tiles = self._tiles(dx, self.inputs, block)
+                transform(job, _transposed(matrices.image), shares, out_tiles, x.pitch, adds=True)
+        if partial:
+            for column, width in column_spans(dy.channels):
+                tap = x.channels * width
+                source = self._matrix_tiles(sums + self.points * column * x.channels, tap)
+                target = Tiles(partial + column * weight.rows, grid(), size * tap, tap)
+                transform(job, _transposed(matrices.filter), source, target, tap, moment=AT_END)
+
+    def _add_products(
+        self, job: Job, x: View, slopes: Tiles, block: range, sums: Ref, resume: Times | int
+    ) -> None:
+        values = self._at_points(job, self._matrices.image, x, self.inputs, block)
+        for column, width in column_spans(slopes.pitch):
+            product(
+                job,
+                Rows(values.ref, grid((x.channels, 1))),
+                values.corners,
+                slopes.ref + column,
+                slopes.ref.step // len(block),
+                Rows(sums + self.points * column * x.channels, grid((x.channels, width))),
+                width,
+                resume=resume,
+                batches=self._each_point(values.pitch, slopes.pitch, x.channels * width),
+            )
+
+    def _blocks(self) -> Iterator[range]:
+        """A large image goes a few tiles at a time, so that their values stay in cache."""
+        tiles = self.inputs.places
+        count = min(-(-tiles // TILES_AT_ONCE), 64)
+        return (range(tiles * i // count, tiles * (i + 1) // count) for i in range(count))
+
+    def _tiles(self, canvas: View, window: Window, block: range) -> Tiles:
+        corners = Offsets(canvas.places(window).each[block], canvas.stride)
+        return Tiles(canvas.ref, corners, canvas.line, canvas.pitch)
+
+    def _room(self, block: range, pitch: int) -> Tiles:
+        tile = self.points * pitch + LANES  # staggered over the sets of the cache
+        ref = per_sample(len(block) * tile)
+        return Tiles(ref, grid((len(block), tile), step=ref.step), self.side * pitch, pitch)
+
+    def _matrix_tiles(self, ref: Ref, floats: int, corners: Offsets | None = None) -> Tiles:
+        """A matrix of `floats` for each point."""
+        return Tiles(ref, corners or grid(), self.side * floats, floats)
+
+    def _at_points(
+        self, job: Job, matrix: Rectangle, x: View, window: Window, block: range
+    ) -> Tiles:
+        values = self._room(block, x.pitch)
+        transform(job, matrix, self._tiles(x, window, block), values, x.pitch)
+        return values
+
+    def _each_point(self, *steps: int) -> np.typing.NDArray[np.int64]:
+        return np.outer(np.arange(self.points), steps)
+
+    def _multiply(self, job: Job, left: Tiles, depth: int, filters: Ref, out: Tiles) -> None:
+        for column, width in column_spans(out.pitch):
+            product(
+                job,
+                Rows(left.ref, left.corners),
+                grid((depth, 1)),
+                filters + self.points * column * depth,
+                width,
+                Rows(out.ref + column, out.corners),
+                width,
+                batches=self._each_point(left.pitch, depth * width, out.pitch),
+            )
