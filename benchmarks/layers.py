@@ -32,7 +32,8 @@ class Layer:
     @property
     def fan_in(self) -> int:
         """Multiply-adds behind one output value; 0 for a layer without a product."""
-        fans = {"conv": self.window**2 * self.input[2], "dense": math.prod(self.input)}
+        channels = self.input[2] // self.options.get("groups", 1)
+        fans = {"conv": self.window**2 * channels, "dense": math.prod(self.input)}
         return fans.get(self.kind, 0)
 
 
@@ -82,13 +83,13 @@ def _layer(kind: str, options: dict[str, Any], shape: Shape, outputs: int) -> La
 def _sliding(
     kind: str, options: dict[str, Any], shape: Shape, window: int, stride: int, channels: int
 ) -> Layer:
-    padding, sizes = [], []
+    padding, sizes, span = [], [], (window - 1) * options.get("dilation", 1) + 1
     for size in shape[:2]:
         if options.get("padding") == "same":
-            total = max(0, (math.ceil(size / stride) - 1) * stride + window - size)
+            total = max(0, (math.ceil(size / stride) - 1) * stride + span - size)
         else:
             total = 2 * options.get("padding", 0)
         padding.append((total // 2, total - total // 2))
-        sizes.append((size + total - window) // stride + 1)
+        sizes.append((size + total - span) // stride + 1)
     output = (sizes[0], sizes[1], channels)
     return Layer(kind, options, shape, output, window, stride, tuple(padding))

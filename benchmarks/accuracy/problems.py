@@ -49,7 +49,8 @@ class Problem:
         for _ in fit.until(loaded.config.epochs):
             pass
         seconds = time.perf_counter() - started
-        return Result(100 * fit.engine.infer(test).correct / len(test), fit.state.steps, seconds)
+        correct = sum(piece.correct for piece in fit.predictor.pieces(test))
+        return Result(100 * correct / len(test), fit.state.steps, seconds)
 
 
 def problem_options(description: str | None, rounds: int) -> argparse.ArgumentParser:

@@ -53,7 +53,7 @@ class Conv(nn.Conv2d):
     def __init__(self, layer: Layer) -> None:
         (top, bottom), (left, right) = layer.padding
         sizes = layer.input[2], layer.output[2], layer.window, layer.stride, (top, left)
-        super().__init__(*sizes, **_given(layer, bias="bias"))
+        super().__init__(*sizes, **_given(layer, bias="bias", dilation="dilation", groups="groups"))
         self.odd_padding = (0, right - left, 0, bottom - top)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -94,6 +94,11 @@ class GhostBatchNorm(BatchNorm):
         return torch.cat(outputs)
 
 
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
+
+
 def _module(layer: Layer, for_speed: bool) -> nn.Module:
     match layer.kind:
         case "dense":
@@ -106,10 +111,12 @@ def _module(layer: Layer, for_speed: bool) -> nn.Module:
             return BatchNorm(layer.input[2])
         case "batch_norm":
             return GhostBatchNorm(layer)
+        case "layer_norm":
+            return LayerNorm(layer.input[2], **_given(layer, eps="eps"))
         case "max_pool":
-            return nn.MaxPool2d(layer.window, layer.stride)
+            return nn.MaxPool2d(layer.window, layer.stride, **_given(layer, padding="padding"))
         case "avg_pool":
-            return nn.AvgPool2d(layer.window, layer.stride)
+            return nn.AvgPool2d(layer.window, layer.stride, **_given(layer, padding="padding"))
         case "global_avg_pool":
             return nn.AdaptiveAvgPool2d(1)
         case "dropout":
@@ -118,7 +125,8 @@ def _module(layer: Layer, for_speed: bool) -> nn.Module:
             return nn.ReLU(inplace=for_speed)
         case "leaky_relu":
             return nn.LeakyReLU(inplace=for_speed, **_given(layer, negative_slope="slope"))
-    return {"sigmoid": nn.Sigmoid, "tanh": nn.Tanh, "gelu": nn.GELU}[layer.kind]()
+    smooth = {"sigmoid": nn.Sigmoid, "tanh": nn.Tanh, "gelu": nn.GELU, "silu": nn.SiLU}
+    return (smooth | {"hardswish": nn.Hardswish})[layer.kind]()
 
 
 def _given(layer: Layer, **ours: str) -> dict[str, Any]:

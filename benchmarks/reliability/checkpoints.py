@@ -40,7 +40,7 @@ def report_cost(training: Training) -> None:
     seconds = statistics.median(times)
     gap = checkpoint_gap(training.loaded.config.checkpoint_seconds, seconds)
     print(
-        f"{training.fit.engine.network.parameter_count:,} parameters after "
+        f"{training.fit.model.network.parameter_count:,} parameters after "
         f"{len(training.history):,} epochs: {seconds * 1000:.1f} ms a checkpoint, "
         f"by default every {gap:.0f} s: {seconds / gap:.2%}"
     )

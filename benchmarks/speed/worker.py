@@ -95,13 +95,17 @@ def our_evaluation(workload: Workload, paths: list[Path]) -> Pieces:
     from nirtrain.backends import open_backend
     from nirtrain.config.load import load_config
     from nirtrain.data.dataset import load_dataset
-    from nirtrain.training.engine import Engine
+    from nirtrain.training.model import Model
+    from nirtrain.training.predictor import Predictor
 
     config = load_config(workload.config(paths[0], paths[1], epochs=1)).config
     dataset = load_dataset(config.data)
-    engine = Engine(config, dataset.preprocessing.problem(), open_backend("compiled"), None)
+    model = Model(config, dataset.preprocessing.problem(), open_backend("compiled"))
+    model.initialize(config.seed)
+    predictor = Predictor(model)
     while True:
-        yield len(dataset.train), float(engine.infer(dataset.train).losses.mean())
+        for piece in predictor.pieces(dataset.train):
+            yield len(piece.losses), float(piece.losses.mean())
 
 
 def throughput(pieces: Pieces, span: float) -> float:

@@ -1,14 +1,15 @@
 """The `model` section: layers and initial weights."""
 
 from math import lcm
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from nirtrain.config.section import (
     BARE_NAME,
     BY_TYPE,
     ConfigPath,
+    ConflictError,
     Count,
     CountOrZero,
     Fraction,
@@ -29,6 +30,12 @@ class ConvConfig(Section):
         default=0,
         description="Zeros added on each side; `same` gives ceil(input / stride) outputs, "
         "with any odd row or column after.",
+    )
+    dilation: Count = Field(default=1, description="The distance between the window's taps.")
+    groups: Count = Field(
+        default=1,
+        description="Channels and filters are cut into this many groups, and each filter reads "
+        "only its own. As many as there are channels makes it depthwise.",
     )
     bias: bool = Field(default=True, description="Whether each filter has a bias.")
 
@@ -54,10 +61,17 @@ class BatchNormConfig(Section):
     )
 
 
+class LayerNormConfig(Section):
+    """Normalizes each sample's features, or in an image each pixel's channels."""
+
+    type: Literal["layer_norm"] = "layer_norm"
+    eps: Positive = Field(default=1e-5, description="Added to the variance.")
+
+
 class ActivationConfig(Section):
     """An element-wise function."""
 
-    type: Literal["relu", "sigmoid", "tanh", "gelu"]
+    type: Literal["relu", "sigmoid", "tanh", "gelu", "silu", "hardswish"]
 
 
 class LeakyReluConfig(Section):
@@ -75,6 +89,17 @@ class PoolConfig(Section):
     stride: Count | None = Field(
         default=None, description="How far the window moves; by default, its size."
     )
+    padding: CountOrZero = Field(
+        default=0,
+        description="Added on each side, up to half the size. A maximum ignores it, and a mean "
+        "counts it as zeros.",
+    )
+
+    @model_validator(mode="after")
+    def _every_window_meets_the_image(self) -> Self:
+        if self.padding > self.size // 2:
+            raise ConflictError(("padding",), f"can be half the size at most: {self.size // 2}")
+        return self
 
 
 class GlobalAvgPoolConfig(Section):
@@ -101,6 +126,7 @@ LayerConfig = Annotated[
     ConvConfig
     | DenseConfig
     | BatchNormConfig
+    | LayerNormConfig
     | ActivationConfig
     | LeakyReluConfig
     | PoolConfig

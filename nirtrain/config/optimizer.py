@@ -19,6 +19,28 @@ ClipNorm = Annotated[
 ]
 
 
+class GroupConfig(Section):
+    """Parameters that are trained in their own way."""
+
+    match: str = Field(
+        description="A layer, such as `layers.2`, or saved names, such as `*.shortcut.weight`."
+    )
+    frozen: bool = Field(
+        default=False,
+        description="Whether they stay as they are. A frozen batch norm uses its running "
+        "statistics in training too.",
+    )
+    lr_factor: Positive = Field(default=1.0, description="Multiplies the learning rate.")
+    weight_decay: NonNegative | None = Field(
+        default=None, description="In place of the optimizer's. It skips the same parameters."
+    )
+
+
+Groups = Annotated[
+    list[GroupConfig], Field(description="Each parameter belongs to the first group that matches.")
+]
+
+
 class SgdConfig(Section):
     """Stochastic gradient descent, with or without momentum."""
 
@@ -31,9 +53,10 @@ class SgdConfig(Section):
     )
     nesterov: bool = Field(default=False, description="Whether to use Nesterov's momentum.")
     weight_decay: NonNegative = Field(
-        default=0.0, description="An L2 penalty. It skips biases and batch-norm parameters."
+        default=0.0, description="An L2 penalty. It skips biases and the norms' parameters."
     )
     clip_norm: ClipNorm = None
+    groups: Groups = Field(default=[])
 
     @model_validator(mode="after")
     def _nesterov_has_momentum(self) -> Self:
@@ -52,9 +75,10 @@ class AdamConfig(Section):
     eps: Positive = Field(default=1e-8, description="Added to the root of the second moment.")
     weight_decay: NonNegative = Field(
         default_factory=lambda given: 0.01 if given.get("type") == "adamw" else 0.0,
-        description="0 for adam, 0.01 for adamw. It skips biases and batch-norm parameters.",
+        description="0 for adam, 0.01 for adamw. It skips biases and the norms' parameters.",
     )
     clip_norm: ClipNorm = None
+    groups: Groups = Field(default=[])
 
 
 OptimizerConfig = Annotated[SgdConfig | AdamConfig, BY_TYPE, BARE_NAME]

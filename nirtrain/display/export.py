@@ -5,8 +5,8 @@ from rich.table import Table
 from nirtrain.display.figures import counted, short_name
 from nirtrain.display.streams import print_message, print_result, printable
 from nirtrain.display.terminal import plain_table, show_result
+from nirtrain.graph.onnx_builder import Port
 from nirtrain.jobs.export.model import Exported
-from nirtrain.nn.onnx_graph import Port
 
 INPUTS_SHOWN = 40
 

@@ -27,15 +27,15 @@ def summary(dataset: Dataset, *more: tuple[str, str]) -> Table:
 
 
 def model_size(network: Network) -> str:
-    layers, parameters = len(network.summary()), network.parameter_count
+    layers, parameters = len(network.layers), network.parameter_count
     return f"{counted(layers, 'layer')}, {counted(parameters, 'parameter')}"
 
 
 def layer_table(network: Network) -> Table:
     table = plain_table(left=("layer", "kind"), right=("output", "parameters"))
-    for layer in network.summary():
-        parameters = f"{layer.parameters:,}" if layer.parameters else ""
-        table.add_row(layer.name, layer.description, dimensions(layer.shape), parameters)
+    for layer in network.layers:
+        parameters = f"{layer.parameter_count:,}" if layer.parameter_count else ""
+        table.add_row(layer.name, layer.description, dimensions(layer.output), parameters)
     table.add_row("total", "", "", f"{network.parameter_count:,}")
     return table
 

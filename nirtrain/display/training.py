@@ -18,7 +18,7 @@ class TrainingDisplay(Listener):
 
     def started(self, training: Training) -> None:
         config, dataset, state = training.loaded.config, training.dataset, training.fit.state
-        epochs, backend = training.record.epochs, training.fit.engine.backend
+        epochs, backend = training.record.epochs, training.fit.model.backend
         self._table = training_table(
             config,
             epochs,
@@ -26,13 +26,13 @@ class TrainingDisplay(Listener):
             regression=dataset.preprocessing.classes is None,
             validated=dataset.validation is not None,
         )
-        method = f"{training.fit.engine.loss.type}, {config.optimizer.type}"
+        method = f"{training.fit.model.loss.type}, {config.optimizer.type}"
         run = f"{training.folder.path}, {counted(epochs, 'epoch')} on {backend.name}"
-        if (ranks := training.fit.engine.ranks).size > 1:
+        if (ranks := training.fit.model.ranks).size > 1:
             run += f", {ranks.size} ranks of {counted(backend.threads, 'thread')}"
         if state.steps:
             run += f", resumed after step {state.steps:,}"
-        model = f"{model_size(training.fit.engine.network)}; {method}"
+        model = f"{model_size(training.fit.model.network)}; {method}"
         show_message(summary(dataset, ("Model", model), ("Run", run)))
         print_message("")
 

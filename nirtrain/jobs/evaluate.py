@@ -82,7 +82,7 @@ class Answers:
 
 def answer(model: TrainedModel, samples: Samples, progress: Progress = SILENT) -> Answers:
     assert samples.targets is not None
-    are_probabilities = isinstance(model.engine.loss, CrossEntropyConfig)
+    are_probabilities = isinstance(model.loss, CrossEntropyConfig)
     pieces, done = [], 0
     for piece in model.infer(samples, progress):
         outputs, count = piece.outputs, len(piece.outputs)

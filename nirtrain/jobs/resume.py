@@ -152,9 +152,9 @@ def _say_if_annealed(fit: Fit, total: int, config: Config, progress: Progress) -
 
 
 def _restore(fit: Fit, checkpoint: Checkpoint) -> None:
-    snapshot, blank = checkpoint.snapshot, fit.snapshot()
-    check_fit(snapshot.weights, blank.weights, checkpoint.path)
-    check_fit(snapshot.optimizer, blank.optimizer, checkpoint.path)
+    snapshot = checkpoint.snapshot
+    check_fit(snapshot.weights, fit.model.network.shapes, checkpoint.path)
+    check_fit(snapshot.optimizer, fit.trainer.optimizer_state.shapes, checkpoint.path)
     fit.restore(snapshot)
     if (done := fit.state.current).steps:
         _align(done, fit.plan.epoch(fit.state.epochs + 1, fit.state.history))

@@ -15,8 +15,9 @@ from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
 from nirtrain.runs.record import RunRecord
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.schedules.plan import Plan
-from nirtrain.training.engine import Engine
 from nirtrain.training.fit import Fit
+from nirtrain.training.model import Model
+from nirtrain.training.trainer import Trainer
 from nirtrain.version import __version__
 
 
@@ -64,11 +65,11 @@ def new_fit(
             raise SettingError(
                 key, "needs validation data, and none was held out; raise data.validation"
             )
-        engine = Engine(config, preprocessing.problem(), backend, dataset.train, ranks=ranks)
+        trainer = Trainer.starting(config, preprocessing.problem(), backend, dataset.train, ranks)
         if preprocessing.classes is None:
             _require_unbounded_output(config)
         if from_start and config.model.weights:
-            start_from(config.model.weights, engine, preprocessing.classes, progress)
+            start_from(config.model.weights, trainer.model, preprocessing.classes, progress)
         plan = Plan(
             config.epochs,
             config.lr,
@@ -78,15 +79,15 @@ def new_fit(
             config.seed,
         )
     if ranks.size > 1:
-        _require_copies(config, dataset, engine)
+        _require_copies(config, dataset, trainer.model)
     target_unit = preprocessing.target_std if preprocessing.classes is None else None
-    return Fit(engine, plan, config, dataset.validation, target_unit)
+    return Fit(trainer, plan, config, dataset.validation, target_unit)
 
 
-def _require_copies(config: Config, dataset: Dataset, engine: Engine) -> None:
+def _require_copies(config: Config, dataset: Dataset, model: Model) -> None:
     """Gradients from anything but copies of one model would add up to nonsense, and silently."""
-    weights = {name: zlib.crc32(array.tobytes()) for name, array in engine.weights().items()}
-    engine.ranks.require_same(
+    weights = {name: zlib.crc32(array.tobytes()) for name, array in model.weights.items()}
+    model.ranks.require_same(
         {
             "have different versions of nirtrain; install the same one": __version__,
             f"have different configs; {INDEPENDENT}": deciding_settings(config),

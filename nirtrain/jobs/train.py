@@ -50,9 +50,9 @@ class Training:
 
     @property
     def model(self) -> TrainedModel:
-        """Once the run is finished, the engine holds the kept weights."""
+        """Once the run is finished, the model holds the kept weights."""
         record = self.record
-        return TrainedModel(self.folder, record, self.loaded, self.fit.engine, record.kept_epoch)
+        return TrainedModel(self.folder, record, self.loaded, self.fit.predictor, record.kept_epoch)
 
 
 class Listener:
@@ -87,7 +87,7 @@ def train(
         check_vacant(out)
     dataset = dataset or load_data(loaded, progress)
     fit = new_fit(loaded, dataset, backend, progress, ranks=ranks)
-    loaded = replace(loaded, config=loaded.config.model_copy(update={"loss": fit.engine.loss}))
+    loaded = replace(loaded, config=loaded.config.model_copy(update={"loss": fit.model.loss}))
     record = _new_record(loaded.config, dataset, backend)
     with ExitStack() as held:
         if ranks.is_first:
@@ -107,7 +107,7 @@ def train(
 def carry_on(training: Training, progress: Progress, listeners: Sequence[Listener]) -> None:
     """Train to the end or, on a signal, to a checkpoint."""
     fit, writer = training.fit, training.writer
-    listeners = listeners if fit.engine.ranks.is_first else ()
+    listeners = listeners if fit.model.ranks.is_first else ()
     advice = f"carry on with: {training.folder.command('resume')}"
     with StopSignals() as signals:
         try:
@@ -116,7 +116,7 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
             if _train_to_end(training, signals, progress, listeners):
                 snapshot = fit.snapshot()
                 writer.finish(snapshot)
-                fit.engine.load_weights(snapshot.kept_weights)
+                fit.model.load(snapshot.kept_weights)
             else:
                 progress.say(f"Stopped and saved after step {fit.state.steps:,}; {advice}")
         except DivergedError as error:
@@ -154,7 +154,7 @@ def _train_to_end(
                 idle = _tell_of_idle_ranks(training, idle, progress)
             due = time.monotonic() >= save_at
             # A signal to one rank is a signal to all, and the first rank's clock decides.
-            heard = fit.engine.ranks.gather((signals.received or 0, due))
+            heard = fit.model.ranks.gather((signals.received or 0, due))
             stopping, due = max(number for number, _ in heard), heard[0][1]
             if stopping or due:
                 started = time.monotonic()
@@ -163,7 +163,7 @@ def _train_to_end(
                 save_at = now + checkpoint_gap(writer.config.checkpoint_seconds, now - started)
             if stopping:
                 # A rank that the signal ends would take the first with it, before it has saved.
-                signals.received = fit.engine.ranks.gather(stopping)[0]
+                signals.received = fit.model.ranks.gather(stopping)[0]
                 return False
     return True
 
@@ -171,7 +171,7 @@ def _train_to_end(
 def _tell_of_idle_ranks(training: Training, told: int, progress: Progress) -> int:
     """Gives how many ranks the coming epoch leaves idle, and says so unless that is `told`."""
     fit, epoch = training.fit, training.fit.state.epochs + 1
-    ranks, group = fit.engine.ranks, fit.engine.network.group
+    ranks, group = fit.model.ranks, fit.model.network.group
     if ranks.size == 1 or epoch > training.record.epochs or fit.out_of_patience:
         return told
     size = min(fit.plan.epoch(epoch, training.history).batch_size, len(training.dataset.train))

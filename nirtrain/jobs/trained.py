@@ -8,6 +8,7 @@ import numpy as np
 
 from nirtrain.backends import open_backend
 from nirtrain.config.load import LoadedConfig
+from nirtrain.config.loss import LossConfig
 from nirtrain.config.root import Config
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.samples import Samples
@@ -17,8 +18,8 @@ from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs.folder import KeptWeights, RunFolder
 from nirtrain.runs.record import RunRecord
-from nirtrain.training.engine import Engine, Inference
-from nirtrain.training.inference import infer_pieces
+from nirtrain.training.model import Model
+from nirtrain.training.predictor import Inference, Predictor
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ class TrainedModel:
     folder: RunFolder
     record: RunRecord
     loaded: LoadedConfig
-    engine: Engine
+    predictor: Predictor
     epoch: int | None
-    """The epoch that the engine's weights come from."""
+    """The epoch that the weights come from."""
 
     @property
     def config(self) -> Config:
@@ -38,11 +39,15 @@ class TrainedModel:
     def preprocessing(self) -> Preprocessing:
         return self.record.preprocessing
 
+    @property
+    def loss(self) -> LossConfig:
+        return self.predictor.model.loss
+
     def infer(self, samples: Samples, progress: Progress = SILENT) -> Iterator[Inference]:
         """A piece at a time: the outputs of all the samples need not fit in memory."""
         done = 0
         with progress.task("running", len(samples)) as advance:
-            for piece in infer_pieces(self.engine, samples):
+            for piece in self.predictor.pieces(samples):
                 finite = np.isfinite(piece.outputs).all(axis=1)
                 if not finite.all():
                     raise InputError(
@@ -65,16 +70,17 @@ def load_model(
     """The run at `path`, or the one last trained from here. It reads none of the run's data."""
     folder, record, loaded, kept = ranks.from_first(lambda: _read_run(path, progress))
     with loaded.locating():
-        engine = Engine(
+        model = Model(
             loaded.config,
             record.preprocessing.problem(),
             open_backend(backend, threads or ranks.threads, progress.say),
             class_counts=record.class_counts,
             ranks=ranks,
         )
-    check_fit(kept.weights, engine.weights(), kept.path)
-    engine.load_weights(kept.weights)
-    return TrainedModel(folder, record, loaded, engine, kept.epoch)
+        predictor = Predictor(model)
+    check_fit(kept.weights, model.network.shapes, kept.path)
+    model.load(kept.weights)
+    return TrainedModel(folder, record, loaded, predictor, kept.epoch)
 
 
 def _read_run(

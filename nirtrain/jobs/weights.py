@@ -1,6 +1,6 @@
 """Weights from a file: checking that they fit the model, and `model.weights`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,22 +8,23 @@ import numpy as np
 from nirtrain.config.data import DataConfig
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.errors import InputError, SettingError
+from nirtrain.nn.network import Network
 from nirtrain.progress import Progress
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.tensors import read_tensors
-from nirtrain.training.engine import Engine
+from nirtrain.training.model import Model
 from nirtrain.training.state import Weights
 
 
-def check_fit(found: Weights, wanted: Weights, path: Path) -> None:
+def check_fit(found: Weights, wanted: Mapping[str, tuple[int, ...]], path: Path) -> None:
     """Refuse arrays that differ from `wanted` in name or shape, or are not finite numbers."""
     for name in sorted(found.keys() | wanted.keys()):
         if name not in found:
             problem = f"it lacks {name}"
         elif name not in wanted:
             problem = f"the model has no {name}"
-        elif found[name].shape != wanted[name].shape:
-            problem = f"{name} has shape {found[name].shape}, not {wanted[name].shape}"
+        elif found[name].shape != wanted[name]:
+            problem = f"{name} has shape {found[name].shape}, not {wanted[name]}"
         elif found[name].dtype.kind != "f":
             problem = f"{name} holds {found[name].dtype}, not floats"
         elif not (np.abs(found[name]) <= np.finfo(np.float32).max).all():
@@ -66,21 +67,21 @@ def _conflicts(data: DataConfig, known: Preprocessing) -> Iterator[tuple[str, st
             yield "color", f"takes {color} pictures"
 
 
-def start_from(path: Path, engine: Engine, classes: list[str] | None, progress: Progress) -> None:
+def start_from(path: Path, model: Model, classes: list[str] | None, progress: Progress) -> None:
     """Load `model.weights`, but for a last layer that was made for other outputs."""
-    fresh = engine.weights()
+    fresh = model.weights
     try:
         found, other_classes = _read_start(path, classes, progress)
-        last = _last_layer(fresh)
+        last = _last_layer(model.network)
         if other_classes or any(n in found and found[n].shape != fresh[n].shape for n in last):
-            found |= {name: fresh[name] for name in last}
+            found = {**found, **{name: fresh[name] for name in last}}
             reason = "was trained for other classes" if other_classes else "has another size"
             layer = last[0].rpartition(".")[0]
             progress.say(f"The last layer ({layer}) starts afresh: in {path} it {reason}.")
-        check_fit(found, fresh, path)
+        check_fit(found, model.network.shapes, path)
     except InputError as error:
         raise SettingError(("model", "weights"), str(error)) from None
-    engine.load_weights(found)
+    model.load(found)
 
 
 def _read_start(path: Path, classes: list[str] | None, progress: Progress) -> tuple[Weights, bool]:
@@ -93,11 +94,11 @@ def _read_start(path: Path, classes: list[str] | None, progress: Progress) -> tu
     return {n: found[n] for n in found if not n.endswith(".num_batches_tracked")}, False
 
 
-def _last_layer(weights: Weights) -> list[str]:
+def _last_layer(network: Network) -> list[str]:
     """The names in the last dense or conv layer, and in any batch norm after it."""
 
     def position(name: str) -> int:
         return int(name.split(".")[1])
 
-    last = max((position(name) for name in weights if weights[name].ndim > 1), default=0)
-    return sorted((name for name in weights if position(name) >= last), key=position)
+    last = max((position(p.name) for p in network.parameters if p.role == "weight"), default=0)
+    return [p.name for p in network.parameters if position(p.name) >= last]

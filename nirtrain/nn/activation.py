@@ -1,79 +1,24 @@
-"""Element-wise layers. Each formula lets a NaN through, so that a divergence reaches the loss."""
+"""Element-wise layers."""
 
-from typing import Any
+from collections.abc import Callable
 
-import numpy as np
-
-from nirtrain.backends.base import Formula, Tensor
-from nirtrain.backends.special import exp, normal_cdf, normal_density, polynomial
 from nirtrain.config.model import ActivationConfig, LeakyReluConfig
-from nirtrain.nn.layer import Backward, Layer, Pass, Place
+from nirtrain.graph.value import Value
+from nirtrain.nn.layer import Layer
 
-
-def relu(x: Any) -> Any:
-    return np.where(x < 0, 0, x)
-
-
-def relu_gradient(dy: Any, y: Any) -> Any:
-    return np.where(y > 0, dy, 0)
-
-
-def leaky_relu(x: Any, slope: Any) -> Any:
-    return np.where(x < 0, slope * x, x)
-
-
-def leaky_relu_gradient(dy: Any, y: Any, slope: Any) -> Any:
-    return np.where(y > 0, dy, slope * dy)
-
-
-def sigmoid(x: Any) -> Any:
-    return 1 / (1 + exp(-x))
-
-
-def sigmoid_gradient(dy: Any, y: Any) -> Any:
-    return dy * y * (1 - y)
-
-
-def tanh(x: Any) -> Any:
-    # Near zero the usual form cancels its own digits, and the Taylor series takes over.
-    series = x * polynomial(x * x, 62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1)
-    return np.where(np.abs(x) < 0.1, series, 1 - 2 / (1 + exp(2 * x)))
-
-
-def tanh_gradient(dy: Any, y: Any) -> Any:
-    return dy * (1 - y * y)
-
-
-def gelu(x: Any) -> Any:
-    return x * normal_cdf(x)
-
-
-def gelu_gradient(dy: Any, x: Any) -> Any:
-    return dy * (normal_cdf(x) + x * normal_density(x))
-
-
-FORMULAS: dict[str, tuple[Formula, Formula]] = {
-    "relu": (relu, relu_gradient),
-    "leaky_relu": (leaky_relu, leaky_relu_gradient),
-    "sigmoid": (sigmoid, sigmoid_gradient),
-    "tanh": (tanh, tanh_gradient),
-    "gelu": (gelu, gelu_gradient),
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "relu": lambda x: x.relu(),
+    "sigmoid": lambda x: x.sigmoid(),
+    "tanh": lambda x: x.tanh(),
+    "gelu": lambda x: x * x.normal_cdf(),  # Hendrycks and Gimpel 2016
+    "silu": lambda x: x * x.sigmoid(),  # Elfwing et al. 2017
+    "hardswish": lambda x: x * (x + 3).clip(0, 6) * (1 / 6),  # Howard et al. 2019
 }
 
 
-class Activation(Layer):
-    def __init__(self, place: Place, config: ActivationConfig | LeakyReluConfig) -> None:
-        super().__init__(place, config.type)
-        self.type = config.type
-        self.settings = (config.slope,) if isinstance(config, LeakyReluConfig) else ()
+def activation(layer: Layer, config: ActivationConfig, x: Value) -> Value:
+    return ACTIVATIONS[config.type](x)
 
-    @property
-    def never_falls(self) -> bool:
-        """If so, its output tells its slope, and it gives the same before or after a max-pool."""
-        return self.type != "gelu"
 
-    def forward(self, step: Pass, x: Tensor) -> tuple[Tensor, Backward]:
-        formula, gradient = FORMULAS[self.type]
-        y = step.ops.map(formula, x, *self.settings)
-        kept = y if self.never_falls else x
-        return y, lambda dy: step.ops.map(gradient, dy, kept, *self.settings)
+def leaky_relu(layer: Layer, config: LeakyReluConfig, x: Value) -> Value:
+    return x.leaky_relu(config.slope)

@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.model import InitConfig, NormalInitConfig
-from nirtrain.nn.layer import Slot
+from nirtrain.graph.parameter import Parameter
 from nirtrain.random import Stream
 
 
-def initial_value(slot: Slot, config: InitConfig, seed: int) -> NDArray[np.float32]:
-    """In PyTorch's layout. A slot's draws depend on no other layer."""
-    if slot.role != "weight":
-        return np.full(slot.saved_shape, slot.start, np.float32)
-    stream = Stream(seed).child("init", slot.name)
-    count = math.prod(slot.saved_shape)
-    fan_in, fan_out = slot.rows, count // slot.saved_shape[1]
+def initial_value(parameter: Parameter, config: InitConfig, seed: int) -> NDArray[np.float32]:
+    """In PyTorch's layout. A parameter's draws depend on no other layer."""
+    if parameter.role != "weight":
+        return np.full(parameter.saved_shape, parameter.start, np.float32)
+    stream = Stream(seed).child("init", parameter.name)
+    count = math.prod(parameter.saved_shape)
+    fan_in, fan_out = parameter.rows, count // parameter.saved_shape[1]
     if isinstance(config, NormalInitConfig):
         draws = stream.normal(count) * config.std
     else:
@@ -27,4 +27,4 @@ def initial_value(slot: Slot, config: InitConfig, seed: int) -> NDArray[np.float
             "pytorch": 1 / (3 * fan_in),
         }[config.type]
         draws = (2 * stream.uniform(count) - 1) * math.sqrt(3 * variance)
-    return draws.astype(np.float32).reshape(slot.saved_shape)
+    return draws.astype(np.float32).reshape(parameter.saved_shape)

@@ -1,79 +1,51 @@
 """Convolution and dense layers."""
 
-import math
-from dataclasses import replace
-
-from nirtrain.backends.base import Tensor
-from nirtrain.backends.window import POINT, Shape, Window
-from nirtrain.config.model import ConvConfig
-from nirtrain.nn.layer import Backward, Layer, Pass, Place, Slot
+from nirtrain.backends.window import POINT, Window
+from nirtrain.config.model import ConvConfig, DenseConfig
+from nirtrain.graph.value import Value
+from nirtrain.nn.layer import Layer
 
 
-class Linear(Layer):
-    """A weight and perhaps a bias, applied at each place of a window over `view` of the input."""
-
-    def __init__(
-        self, place: Place, description: str, weight: Slot, bias: bool, window: Window, view: Shape
-    ) -> None:
-        super().__init__(place, description)
-        self.weight = weight
-        self.bias = Slot(f"{place.name}.bias", (weight.columns,), "offset") if bias else None
-        self.slots = [self.weight, self.bias] if self.bias else [self.weight]
-        self.window = window
-        self.view = view
-        self.stride = window.stride
-        self.output = (window.height, window.width, weight.columns)
-
-    def skip_unread(self, reader: Window) -> None:
-        """Leave out the last rows and columns, which the pool that follows never looks at."""
-        height, width = reader.reach
-        self.window = replace(self.window, height=height, width=width)
-
-    def forward(self, step: Pass, x: Tensor) -> tuple[Tensor, Backward]:
-        ops, weight = step.ops, step.values[self.weight.name]
-        shape = x.shape[1:]
-        x = ops.reshape(x, self.view)
-
-        def backward(dy: Tensor) -> Tensor:
-            if self.bias:
-                ops.column_sums(dy, step.gradients[self.bias.name])
-            gradient, of_input = step.gradients[self.weight.name], self.place.follows_learning
-            dx = ops.conv_gradients(x, dy, weight, self.window, gradient, of_input)
-            return ops.reshape(dx, shape) if of_input else None
-
-        bias = step.values[self.bias.name] if self.bias else None
-        return ops.conv(x, weight, bias, self.window), backward
+def dense(layer: Layer, config: DenseConfig, x: Value) -> Value:
+    if config.units is None:
+        raise layer.error("only the last dense layer can leave out `units`; add it")
+    layer.description = f"dense {config.units}"
+    weight = layer.parameter("weight", (config.units, x.size), "weight", patch=x.shape)
+    y = x.reshape((1, 1, x.size)).conv(weight, POINT)
+    return y + layer.parameter("bias", (config.units,), "bias") if config.bias else y
 
 
-def dense(place: Place, units: int, bias: bool) -> Linear:
-    features = math.prod(place.input)
-    weight = Slot(f"{place.name}.weight", (units, features), "weight", patch=place.input)
-    return Linear(place, f"dense {units}", weight, bias, POINT, (1, 1, features))
-
-
-def conv(place: Place, config: ConvConfig) -> Linear:
-    size, stride = config.kernel, config.stride
-    (height, top), (width, left) = (_axis(length, config) for length in place.input[:2])
+def conv(layer: Layer, config: ConvConfig, x: Value) -> Value:
+    layer.require_images(config.type)
+    size, span = config.kernel, (config.kernel - 1) * config.dilation + 1
+    (height, top), (width, left) = (_axis(length, span, config) for length in x.shape[:2])
     if height < 1 or width < 1:
-        raise place.error(
-            f"a {size}x{size} kernel does not fit the {place.input[0]}x{place.input[1]} input; "
+        raise layer.error(
+            f"a {span}x{span} kernel does not fit the {x.shape[0]}x{x.shape[1]} input; "
             "add padding or remove a pool"
         )
-    description = f"conv {config.filters} {size}x{size}" + f" stride {stride}" * (stride > 1)
-    window = Window(size, stride, height, width, top, left)
-    return convolution(place, description, config.filters, config.bias, window)
+    if x.channels % config.groups or config.filters % config.groups:
+        raise layer.error(
+            f"{config.groups} groups must divide both the {x.channels} input channels and the "
+            f"{config.filters} filters; change `groups`"
+        )
+    options = {"stride": config.stride, "dilation": config.dilation, "groups": config.groups}
+    stated = "".join(f" {name} {value}" for name, value in options.items() if value > 1)
+    layer.description = f"conv {config.filters} {size}x{size}{stated}"
+    window = Window(size, config.stride, height, width, top, left, config.dilation, config.groups)
+    y = convolve(layer, "weight", x, config.filters, window)
+    return y + layer.parameter("bias", (config.filters,), "bias") if config.bias else y
 
 
-def convolution(place: Place, description: str, filters: int, bias: bool, window: Window) -> Linear:
-    size, channels = window.size, place.input[2]
-    shape = (filters, channels, size, size)
-    weight = Slot(f"{place.name}.weight", shape, "weight", patch=(size, size, channels))
-    return Linear(place, description, weight, bias, window, place.input)
+def convolve(layer: Layer, name: str, x: Value, filters: int, window: Window) -> Value:
+    size, channels = window.size, x.channels // window.groups
+    shape, patch = (filters, channels, size, size), (size, size, channels)
+    return x.conv(layer.parameter(name, shape, "weight", patch=patch), window)
 
 
-def _axis(length: int, config: ConvConfig) -> tuple[int, int]:
+def _axis(length: int, span: int, config: ConvConfig) -> tuple[int, int]:
     """The number of outputs along one axis, and the padding before the first."""
     if config.padding == "same":
         outputs = -(-length // config.stride)
-        return outputs, max((outputs - 1) * config.stride + config.kernel - length, 0) // 2
-    return (length + 2 * config.padding - config.kernel) // config.stride + 1, config.padding
+        return outputs, max((outputs - 1) * config.stride + span - length, 0) // 2
+    return (length + 2 * config.padding - span) // config.stride + 1, config.padding

@@ -1,59 +1,22 @@
-"""Losses. Each gives every sample's own loss and gradient; the optimizer takes the mean."""
+"""Losses. Each gives every sample's own; the optimizer takes the mean."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.backends.base import Formula, Recorder, Tensor
-from nirtrain.backends.special import exp, log
 from nirtrain.config.loss import CrossEntropyConfig, DistanceConfig, HuberConfig, LossConfig
 from nirtrain.errors import SettingError
-
-
-def one_hot(index: Any, label: Any, weight: Any, hit: Any, miss: Any) -> Any:
-    return weight * np.where(index == label, hit, miss)
-
-
-def shifted_exp(z: Any, top: Any) -> Any:
-    return exp(z - top)
-
-
-def cross_entropy(
-    z: Any, top: Any, power: Any, total: Any, target: Any, target_total: Any
-) -> tuple[Any, Any, Any]:
-    probability = power / total
-    return target * (log(total) - (z - top)), probability * target_total - target, probability
-
-
-def mse(z: Any, target: Any, share: Any) -> tuple[Any, Any]:
-    error = z - target
-    return share * error * error, 2 * share * error
-
-
-def mae(z: Any, target: Any, share: Any) -> tuple[Any, Any]:
-    error = z - target
-    return share * np.abs(error), np.where(error > 0, share, np.where(error < 0, -share, 0))
-
-
-def huber(z: Any, target: Any, share: Any, delta: Any) -> tuple[Any, Any]:
-    error = z - target
-    slope = np.where(error > delta, delta, np.where(error < -delta, -delta, error))
-    return share * slope * (error - 0.5 * slope), share * slope
-
-
-DISTANCES: dict[str, Formula] = {"mse": mse, "mae": mae, "huber": huber}
+from nirtrain.graph.value import Value, constant, where
 
 
 @dataclass(frozen=True)
 class Scored:
-    losses: Tensor
-    gradient: Tensor
-    outputs: Tensor
+    losses: Value
+    outputs: Value
     """Probabilities under cross-entropy, else the model's own outputs."""
 
-    predictions: Tensor
+    predictions: Value
 
 
 def choose_loss(config: LossConfig | None, classes: int | None) -> LossConfig:
@@ -75,26 +38,24 @@ def balanced_weights(class_counts: NDArray[np.int64]) -> NDArray[np.float64]:
 
 
 def score(
-    ops: Recorder,
-    config: LossConfig,
-    class_weights: NDArray[np.float64] | None,
-    z: Tensor,
-    target: Tensor,
+    config: LossConfig, class_weights: NDArray[np.float64] | None, z: Value, target: Value
 ) -> Scored:
     """Compare the model's outputs `z` with the targets. Regression has no `class_weights`."""
-    outputs = z.shape[3]
-    predictions, top = ops.argmax(z)
+    predictions, top = z.largest()
     if class_weights is not None:
         smoothing = config.label_smoothing if isinstance(config, CrossEntropyConfig) else 0.0
-        index = ops.constant(np.arange(outputs, dtype=np.float64)[None])
-        weight, miss = ops.constant(class_weights[None]), smoothing / outputs
-        target = ops.map(one_hot, index, target, weight, 1 - smoothing + miss, miss)
+        is_target, miss = constant(np.arange(z.channels)).equals(target), smoothing / z.channels
+        target = constant(class_weights) * where(is_target, 1 - smoothing + miss, miss)
     if isinstance(config, CrossEntropyConfig):
-        power = ops.map(shifted_exp, z, top)
-        terms, gradient, z = ops.map(
-            cross_entropy, z, top, power, ops.sum_channels(power), target, ops.sum_channels(target)
-        )
-    else:
-        settings = (config.delta,) if isinstance(config, HuberConfig) else ()
-        terms, gradient = ops.map(DISTANCES[config.type], z, target, 1 / outputs, *settings)
-    return Scored(ops.sum_channels(terms), gradient, z, predictions)
+        power = (z - top).exp()
+        total = power.sum("channels")
+        terms = target * (total.log() - (z - top))
+        return Scored(terms.sum("channels"), power / total, predictions)
+    return Scored(_distance(config, z - target).mean("channels"), z, predictions)
+
+
+def _distance(config: DistanceConfig | HuberConfig, error: Value) -> Value:
+    if isinstance(config, HuberConfig):
+        size, delta = error.abs(), config.delta
+        return where(size < delta, 0.5 * error * error, delta * (size - 0.5 * delta))
+    return error * error if config.type == "mse" else error.abs()

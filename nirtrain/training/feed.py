@@ -1,25 +1,50 @@
-"""The arrays, one entry for each position in an epoch, that passes read and write."""
+"""The arrays that passes read and write, with an entry for each sample in the order of reading."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.backends.base import Backend, Images
+from nirtrain.backends.base import Images
 from nirtrain.config.data import Augment
-from nirtrain.data.samples import Problem, Samples
+from nirtrain.data.samples import Samples
 from nirtrain.random import Stream
+from nirtrain.training.model import Model
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of some samples, in the order in which they were read."""
+
+    losses: NDArray[Any]
+    correct: int
+    errors: NDArray[Any] | None
+    """For regression: prediction minus target, in standardized units."""
 
 
 class Feed:
-    """Recorded passes hold on to these arrays, so they are filled again and never replaced."""
+    """Recorded passes hold on to its `fields`, so they are filled again and never replaced.
+
+    It has room for `count` of the samples at a time, and for each of `results`.
+    """
 
     def __init__(
-        self, samples: Samples, problem: Problem, backend: Backend, augment: Augment | None = None
+        self,
+        model: Model,
+        samples: Samples,
+        count: int,
+        results: Sequence[str],
+        augment: Augment | None = None,
     ) -> None:
-        count = len(samples)
+        backend, problem = model.backend, model.problem
         self.samples = samples
-        self._backend = backend
+        self._model = model
         self._augment = augment if augment != Augment() else None
-        self.images = Images(
+        self._images = Images(
             backend.hold(samples.inputs),
             backend.zeros(count, np.int64),
             problem.offset,
@@ -27,21 +52,24 @@ class Feed:
             backend.zeros((count, 5), np.int32) if self._augment else None,
             augment.cutout if augment else 0,
         )
-        self.targets = backend.zeros(count)
-        self.keys = backend.zeros(count, np.uint32)
-        self.losses = backend.zeros((count, 1))
-        self.predictions = backend.zeros((count, 1))
-        self.outputs = backend.zeros((count, problem.outputs))
-        self.correct = backend.zeros(1, np.int64)
-        self.arrange(samples.rows)
+        self._widths = {name: problem.outputs if name == "outputs" else 1 for name in results}
+        self.fields: dict[str, Any] = {
+            "inputs": self._images,
+            "targets": backend.zeros(count),
+            "keys": backend.zeros(count, np.uint32),
+            "correct": backend.zeros(1, np.int64),
+            **{name: backend.zeros((count, width)) for name, width in self._widths.items()},
+        }
 
-    def arrange(self, order: NDArray[np.int64]) -> None:
-        self._backend.write(self.images.order, order)
+    def arrange(self, rows: NDArray[np.int64]) -> None:
+        write = self._model.backend.write
+        write(self._images.order[: len(rows)], rows)
         if self.samples.targets is not None:
-            self._backend.write(self.targets, self.samples.targets[order])
+            write(self.fields["targets"][: len(rows)], self.samples.targets[rows])
 
     def draw_keys(self, stream: Stream) -> None:
-        self._backend.write(self.keys, stream.bits(len(self.samples)).astype(np.uint32))
+        keys = stream.bits(len(self.samples)).astype(np.uint32)
+        self._model.backend.write(self.fields["keys"], keys)
 
     def draw_moves(self, stream: Stream) -> None:
         if self._augment is None:
@@ -52,4 +80,30 @@ class Feed:
         lowest = np.array([0, -shift, -shift, -(cutout // 2), -(cutout // 2)])
         choices = np.array([1 + flip, 2 * shift + 1, 2 * shift + 1, height, width])
         draws = stream.uniform(5 * len(self.samples)).reshape(-1, 5)
-        self._backend.write(self.images.moves, (draws * choices).astype(np.int32) + lowest)
+        self._model.backend.write(self._images.moves, (draws * choices).astype(np.int32) + lowest)
+
+    def forget_count(self) -> None:
+        self._model.backend.write(self.fields["correct"], 0)
+
+    def collect(
+        self, position: int, batches: int, size: int, share: range
+    ) -> tuple[Outcome, Arrays]:
+        """The results, with a row for each sample, joined from every rank's share of each batch."""
+        model, span = self._model, slice(position, position + batches * size)
+        own = {}
+        for name, width in self._widths.items():
+            array = model.backend.read(self.fields[name][span])
+            own[name] = array.reshape(batches, size, width)[:, share.start : share.stop]
+        shares = model.ranks.gather((int(model.backend.read(self.fields["correct"])[0]), own))
+        self.forget_count()
+        arrays = {name: _side_by_side([part[name] for _, part in shares]) for name in own}
+        errors = None
+        if not model.problem.classes:
+            errors = arrays["outputs"][:, 0] - model.backend.read(self.fields["targets"][span])
+        return Outcome(arrays["losses"][:, 0], sum(count for count, _ in shares), errors), arrays
+
+
+def _side_by_side(shares: list[NDArray[Any]]) -> NDArray[Any]:
+    """From (batches, share, columns) for each rank, to a row for each sample."""
+    whole = shares[0] if len(shares) == 1 else np.concatenate(shares, axis=1)
+    return whole.reshape(-1, whole.shape[2])

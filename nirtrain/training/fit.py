@@ -11,12 +11,13 @@ from nirtrain.config.root import Config
 from nirtrain.data.samples import Samples
 from nirtrain.errors import RunError
 from nirtrain.schedules.plan import EpochPlan, Plan
-from nirtrain.training.engine import Engine, Outcome
-from nirtrain.training.inference import infer_pieces
+from nirtrain.training.feed import Outcome
 from nirtrain.training.metrics import ordered_sum, squares
 from nirtrain.training.noise import epoch_noise_scale
 from nirtrain.training.pace import Pace
+from nirtrain.training.predictor import Predictor
 from nirtrain.training.state import EpochLine, EpochTotals, FitState, Snapshot, Weights
+from nirtrain.training.trainer import Trainer
 
 
 class DivergedError(RunError):
@@ -25,7 +26,7 @@ class DivergedError(RunError):
 
 @dataclass(frozen=True)
 class Advanced:
-    """One call of the engine is done, and trained on this many samples."""
+    """One call of the trainer is done, and trained on this many samples."""
 
     samples: int
 
@@ -36,18 +37,20 @@ class EpochEnded:
 
 
 class Fit:
-    """Trains an engine. After any record that it yields, it can be saved, or dropped."""
+    """Trains a model. After any record that it yields, it can be saved, or dropped."""
 
     def __init__(
         self,
-        engine: Engine,
+        trainer: Trainer,
         plan: Plan,
         config: Config,
         validation: Samples | None,
         target_unit: float | None,
     ) -> None:
         """`target_unit` is a regression target's standard deviation, and None for classes."""
-        self.engine = engine
+        self.trainer = trainer
+        self.model = trainer.model
+        self.predictor = Predictor(self.model)
         self.plan = plan
         self.state = FitState()
         self._validation = validation
@@ -66,14 +69,14 @@ class Fit:
             yield from self._epoch()
 
     def snapshot(self) -> Snapshot:
-        """Its `state` is shared with this object, so save it before training goes on."""
+        """It copies nothing, so save it before training goes on."""
         self._check_weights()
-        weights, optimizer = self.engine.weights(), self.engine.optimizer_state()
+        weights, optimizer = self.model.weights, self.trainer.optimizer_state
         return Snapshot(self.state, weights, optimizer, self._best_weights)
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.engine.load_weights(snapshot.weights)
-        self.engine.load_optimizer_state(snapshot.optimizer)
+        self.model.load(snapshot.weights)
+        self.trainer.optimizer_state.write(snapshot.optimizer.items())
         self.state = snapshot.state
         self._best_weights = snapshot.best_weights
 
@@ -89,22 +92,22 @@ class Fit:
         line: EpochLine = plan.line() | self._scores("train", totals)
         line |= self._scores("val", validated)
         if plan.measures_noise:
-            line["noise_scale"] = epoch_noise_scale(self.engine, self.plan.samples)
+            line["noise_scale"] = epoch_noise_scale(self.trainer, self.plan.samples)
         line["seconds"] = time.perf_counter() - started
         state.record(line)
         if self._keeps_best and state.best_epoch == plan.epoch:
-            self._best_weights = self.engine.weights()
+            self._best_weights = dict(self.model.weights)
         yield EpochEnded(line)
 
     def _train(self, plan: EpochPlan) -> Iterator[Advanced]:
         state, totals = self.state, self.state.current
-        self.engine.begin_epoch(plan.epoch)
+        self.trainer.begin_epoch(plan.epoch)
         for call in self._pace.calls(plan.sizes, totals.steps):
             size, rates = int(plan.sizes[call.start]), plan.rates[call]
             started = time.perf_counter()
-            outcome = self.engine.train(totals.samples, size, rates, state.steps)
+            outcome = self.trainer.train(totals.samples, size, rates, state.steps)
             # Every rank must cut the epoch in the same places.
-            seconds = max(self.engine.ranks.gather(time.perf_counter() - started))
+            seconds = max(self.model.ranks.gather(time.perf_counter() - started))
             self._pace.observe(size, len(rates), seconds)
             self._add(totals, outcome)
             if not math.isfinite(totals.loss + totals.squared_error):
@@ -119,7 +122,7 @@ class Fit:
     def _validate(self, totals: EpochTotals) -> Iterator[Advanced]:
         if self._validation is None:
             return
-        for outcome in infer_pieces(self.engine, self._validation):
+        for outcome in self.predictor.pieces(self._validation):
             self._add(totals, outcome)
             if not math.isfinite(totals.loss + totals.squared_error):
                 raise self._diverged("the validation loss is not finite after", self.state.steps)
@@ -145,7 +148,7 @@ class Fit:
         return {f"{split}_{name}": scores[name] if totals.samples else None for name in scores}
 
     def _check_weights(self) -> None:
-        if not self.engine.is_finite():
+        if not self.trainer.is_finite():
             raise self._diverged("a gradient or a weight is not finite by", self.state.steps)
 
     def _diverged(self, symptom: str, step: int) -> DivergedError:

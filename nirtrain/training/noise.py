@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.training.engine import Engine
+from nirtrain.training.trainer import Trainer
 
 CHUNKS = 4
 EPOCH_SHARE = 1 / 40
@@ -37,16 +37,16 @@ class GradientMoments:
         return float(f"{self.noise / max(self.signal, self.noise / samples):.4g}")
 
 
-def measure(engine: Engine, samples: int, count: int, position: int = 0) -> GradientMoments:
+def measure(trainer: Trainer, samples: int, count: int, position: int = 0) -> GradientMoments:
     """From about `count` of the epoch's `samples`, starting at `position` in its order."""
     chunks = min(CHUNKS, count)
     if chunks < 2:
         return GradientMoments()
     small = count // chunks
     large = small * chunks
-    total, small_squared = np.zeros((), engine.backend.dtype), 0.0
+    total, small_squared = np.zeros((), trainer.model.backend.dtype), 0.0
     for start in range(position, position + large, small):
-        gradient = engine.flat_gradient(start, small)
+        gradient = trainer.flat_gradient(start, small)
         total = total + gradient
         small_squared += _squared_norm(gradient) / (small**2 * chunks)
     large_squared = _squared_norm(total) / large**2
@@ -55,10 +55,10 @@ def measure(engine: Engine, samples: int, count: int, position: int = 0) -> Grad
     return GradientMoments(large_squared - noise * (1 / large - 1 / samples), noise)
 
 
-def epoch_noise_scale(engine: Engine, samples: int) -> float | None:
+def epoch_noise_scale(trainer: Trainer, samples: int) -> float | None:
     """After an epoch's last step. Its first samples are those that the weights remember least."""
     count = min(max(round(samples * EPOCH_SHARE), FEWEST_SAMPLES), samples)
-    return measure(engine, samples, count).scale(samples)
+    return measure(trainer, samples, count).scale(samples)
 
 
 def _squared_norm(vector: NDArray[Any]) -> float:

@@ -1,4 +1,4 @@
-"""How an epoch is cut into calls of the engine.
+"""How an epoch is cut into calls of the trainer.
 
 A call cannot be interrupted, so it should be short; each costs some Python, so it should not be
 too short. The cuts never change a result.

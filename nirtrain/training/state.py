@@ -1,11 +1,12 @@
-"""Where a training run stands. With the engine's weights and optimizer, it is all that there is."""
+"""Where a training run stands. With the weights and the optimizer, it is all that there is."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
 
-Weights = dict[str, NDArray[Any]]
+Weights = Mapping[str, NDArray[Any]]
 EpochLine = dict[str, Any]
 
 

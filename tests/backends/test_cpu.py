@@ -19,7 +19,7 @@ from nirtrain.backends.cpu import target
 from nirtrain.backends.cpu.driver import CompiledProgram
 from nirtrain.backends.window import Window
 from nirtrain.errors import InputError
-from nirtrain.nn import activation
+from nirtrain.graph.functions import FORMULAS
 from tests.backends.passes import Pass, assert_close, floats
 
 SHUFFLE = """
@@ -140,9 +140,9 @@ def test_workers_finish_a_run_that_its_caller_leaves(monkeypatch):
     [
         (special.exp, np.linspace(-59, 59, 4001), 0),
         (special.log, np.geomspace(1e-30, 1e30, 4001), 1e-7),
-        (activation.sigmoid, np.linspace(-200, 200, 4001), 1e-20),
-        (activation.tanh, np.sinh(np.linspace(-6, 6, 4001)), 1e-7),
-        (activation.gelu, np.linspace(-20, 20, 4001), 5e-7),
+        (FORMULAS["sigmoid"], np.linspace(-200, 200, 4001), 1e-20),
+        (FORMULAS["tanh"], np.sinh(np.linspace(-6, 6, 4001)), 1e-7),
+        (lambda x: x * FORMULAS["normal_cdf"](x), np.linspace(-20, 20, 4001), 5e-7),
     ],
 )
 def test_our_own_functions_are_accurate(formula, inputs, absolute):

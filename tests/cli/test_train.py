@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from nirtrain.training import inference
+from nirtrain.training import predictor
 
 NUMPY = "--backend", "numpy"
 PLANNED = "epoch", "batch_size", "lr", "lr_end", "steps", "samples"
@@ -112,7 +112,7 @@ def test_early_stopping_keeps_the_best_epoch(cli, write_config):
 
 def test_validation_in_pieces_gives_the_same_scores(cli, write_config, monkeypatch):
     whole = cli("train", write_config(), "--json", *NUMPY).lines[-1]
-    monkeypatch.setattr(inference, "LARGEST_PIECE", 4)
+    monkeypatch.setattr(predictor, "LARGEST_PIECE", 4)
     pieces = cli("train", write_config(), "--json", *NUMPY).lines[-1]
     assert pieces["val_accuracy"] == whole["val_accuracy"]
     assert pieces["val_loss"] == pytest.approx(whole["val_loss"], rel=1e-5)

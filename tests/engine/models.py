@@ -1,11 +1,42 @@
 """Small engines on made-up data."""
 
+from functools import cached_property
+
 import numpy as np
 
 from nirtrain.backends import open_backend
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Problem, Samples
-from nirtrain.training.engine import Engine
+from nirtrain.training.predictor import Inference, Predictor
+from nirtrain.training.trainer import Trainer
+
+
+class Engine(Trainer):
+    """A trainer with what most tests also want of its model."""
+
+    @property
+    def backend(self):
+        return self.model.backend
+
+    @cached_property
+    def predictor(self):
+        return Predictor(self.model)
+
+    def weights(self):
+        return {each.name: self.model.weights[each.name] for each in self.model.network.parameters}
+
+    def load_weights(self, weights):
+        self.model.load(weights)
+
+    def infer(self, samples):
+        """All the pieces as one."""
+        pieces = [vars(piece) for piece in self.predictor.pieces(samples)]
+        arrays = {
+            name: None if first is None else np.concatenate([piece[name] for piece in pieces])
+            for name, first in pieces[0].items()
+            if name != "correct"
+        }
+        return Inference(correct=sum(piece["correct"] for piece in pieces), **arrays)
 
 
 def conv(filters, kernel, **more):
@@ -58,7 +89,7 @@ def engine(
         opened = open_backend("numpy", dtype="float64")
     else:
         opened = open_backend(backend, threads)
-    made = Engine(config, problem, opened, samples)
+    made = Engine.starting(config, problem, opened, samples)
     made.begin_epoch(1)
     return made, samples
 

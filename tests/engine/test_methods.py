@@ -127,7 +127,7 @@ def test_initial_weights(init, deviation):
         (["dense", "dense"], "model.layers.0: only the last dense layer can leave out `units`"),
         ([residual(conv(4, 3)), "dense"], "turns 8x8 into 6x6"),
         ([dense(10**6), dense(10**6), "dense"], "model.layers.1: the model has 1,000,07"),
-        ([conv(1, 1, padding=10**6), "global_avg_pool", "dense"], "the limit is 1,000,000,000"),
+        ([conv(1, 1, padding=10**6), "global_avg_pool", "dense"], "the limit is 2,000,000,000"),
     ],
 )
 def test_a_model_that_cannot_work_is_refused(layers, message):

@@ -136,6 +136,55 @@ CASES = {
     "residual-of-dense-layers": Case(
         [residual(dense(4), "tanh"), residual(dense(7), "relu", dense(4)), "dense"]
     ),
+    # Batch norm's wide outputs reach both flat parts of hardswish.
+    "silu-and-hardswish": Case(
+        [dense(6), "silu", dense(40), "batch_norm", dense(30), "hardswish", "dense"],
+        optimizer=sgd(),
+    ),
+    "layer-norm": Case(
+        [conv(5, 2), "layer_norm", "relu", dense(6), layer("layer_norm", eps=0.1), "dense"],
+        shape=(4, 5, 2),
+        optimizer=sgd(weight_decay=0.1),
+    ),
+    "groups-and-dilation": Case(
+        [
+            *(conv(6, 3, groups=2, padding=1), "tanh", conv(6, 3, groups=6, stride=2, padding=1)),
+            *(conv(12, 2, groups=6, dilation=3, padding="same"), conv(3, 2, dilation=2), "dense"),
+        ],
+        shape=(9, 8, 4),
+        optimizer=sgd(),
+    ),
+    "padded-pools": Case(
+        [
+            *(conv(3, 2), "tanh", layer("max_pool", size=3, stride=2, padding=1), conv(4, 1)),
+            *(layer("avg_pool", size=2, padding=1), "dense"),
+        ],
+        shape=(9, 10, 2),
+    ),
+    "parameter-groups": Case(
+        [conv(3, 2), "relu", conv(4, 2), BY_FOURS, "tanh", *NORMED],
+        shape=(5, 4, 2),
+        optimizer=sgd(
+            weight_decay=0.1,
+            clip_norm=0.7,
+            groups=[
+                {"match": "layers.[23]", "frozen": True},
+                {"match": "layers.0", "lr_factor": 0.3},
+                {"match": "layers.5.weight", "weight_decay": 0.0},
+            ],
+        ),
+    ),
+    "frozen-start": Case(
+        [conv(3, 2), BY_FOURS, "relu", *SMALL],
+        shape=(5, 4, 2),
+        optimizer=layer(
+            "adamw",
+            groups=[
+                {"match": "layers.[01]", "frozen": True},
+                {"match": "layers.3", "lr_factor": 2.0, "weight_decay": 0.3},
+            ],
+        ),
+    ),
     "label-smoothing": Case(SMALL, loss=layer("cross_entropy", label_smoothing=0.1)),
     "class-weights": Case(SMALL, loss=layer("cross_entropy", class_weight="balanced")),
     "smoothing-with-class-weights": Case(

@@ -5,6 +5,7 @@
 Run it again after changing a case, or the way that dropout draws its masks.
 """
 
+import re
 import zlib
 
 import numpy as np
@@ -96,10 +97,16 @@ def stepper(case, model):
     options = dict(case.optimizer)
     kind, clip_norm = options.pop("type"), options.pop("clip_norm", None)
     classic = kind == "sgd" and options.pop("form", "classic") == "classic"
-    groups = [
-        {"params": [p for p in model.parameters() if p.dim() > 1]},
-        {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0},
-    ]
+    stated, groups = options.pop("groups", []), []
+    for name, parameter in model.named_parameters():
+        own = next((g for g in stated if re.match(g["match"] + r"($|\.)", name)), {})
+        if own.get("frozen"):
+            parameter.requires_grad_(False)
+            model.get_submodule(name.rpartition(".")[0]).eval()
+            continue
+        groups.append({"params": [parameter], "factor": own.get("lr_factor", 1)})
+        if parameter.dim() == 1 or "weight_decay" in own:
+            groups[-1]["weight_decay"] = own["weight_decay"] if parameter.dim() > 1 else 0
     rule = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[kind]
     optimizer = rule(groups, **options)
     decays = [group["weight_decay"] for group in optimizer.param_groups]
@@ -108,8 +115,10 @@ def stepper(case, model):
         if clip_norm:
             nn.utils.clip_grad_norm_(model.parameters(), clip_norm)
         # PyTorch's SGD is the classic form if its rate is 1 and its input carries ours.
-        inside, outside = (rate, 1) if classic else (1, rate)
         for group, decay in zip(optimizer.param_groups, decays, strict=True):
+            inside, outside = (
+                (rate * group["factor"], 1) if classic else (1, rate * group["factor"])
+            )
             group.update(lr=outside, weight_decay=decay * inside)
             for parameter in group["params"]:
                 parameter.grad *= inside

@@ -7,8 +7,7 @@ from safetensors.numpy import load_file
 from nirtrain.backends import open_backend
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Problem, Samples
-from nirtrain.training.engine import Engine
-from tests.engine.models import distance
+from tests.engine.models import Engine, distance
 from tests.pytorch.cases import (
     BATCH,
     CASES,
@@ -41,7 +40,7 @@ def train(case, weights):
     ones = np.ones(case.shape[2], np.float32)
     problem = Problem(case.shape, case.classes, 0 * ones, ones)
     backend = open_backend("numpy", dtype="float64")
-    engine = Engine(Config.model_validate(settings(case)), problem, backend, samples)
+    engine = Engine.starting(Config.model_validate(settings(case)), problem, backend, samples)
     engine.load_weights(weights)
     losses = []
     for epoch in range(1, EPOCHS + 1):

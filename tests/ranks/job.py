@@ -18,8 +18,9 @@ import nirtrain
 from nirtrain.cli import run_command
 from nirtrain.jobs.launch import launched_ranks
 from nirtrain.runs.writer import RunWriter
-from nirtrain.training.engine import Engine
-from nirtrain.training.passes import Passes
+from nirtrain.training.model import Model
+from nirtrain.training.trainer import Trainer
+from nirtrain.training.update import Update
 
 
 def at_call(owner, name, number, act):
@@ -45,27 +46,23 @@ def sending(number):
 
 
 def from_another_seed():
-    original = Engine.load_weights
-    return mock.patch.object(
-        Engine,
-        "load_weights",
-        lambda self, _: original(self, self.network.initial_weights(99)),
-    )
+    original = Model.initialize
+    return mock.patch.object(Model, "initialize", lambda self, _: original(self, 99))
 
 
 def with_memory_elsewhere():
     """As on a GPU, the gradient is not taken for a NumPy array."""
-    return mock.patch("nirtrain.training.parts.np", mock.Mock(ndarray=type(None)))
+    return mock.patch("nirtrain.training.accumulation.np", mock.Mock(ndarray=type(None)))
 
 
 # The rank that meets each fault, and the fault. `set_steps` is called once in every step.
 FAULTS = {
-    "memory": (1, lambda: at_call(Passes, "set_steps", 5, raising(MemoryError()))),
-    "bug": (2, lambda: at_call(Engine, "begin_epoch", 2, raising(ZeroDivisionError("a bug")))),
+    "memory": (1, lambda: at_call(Update, "set_steps", 5, raising(MemoryError()))),
+    "bug": (2, lambda: at_call(Trainer, "begin_epoch", 2, raising(ZeroDivisionError("a bug")))),
     "disk": (0, lambda: at_call(RunWriter, "add_epoch", 1, raising(OSError(28, "Disk full")))),
-    "interrupt": (1, lambda: at_call(Passes, "set_steps", 30, sending(signal.SIGINT))),
-    "early interrupt": (2, lambda: at_call(Engine, "load_weights", 1, sending(signal.SIGINT))),
-    "kill": (1, lambda: at_call(Passes, "set_steps", 70, sending(signal.SIGKILL))),
+    "interrupt": (1, lambda: at_call(Update, "set_steps", 30, sending(signal.SIGINT))),
+    "early interrupt": (2, lambda: at_call(Model, "initialize", 1, sending(signal.SIGINT))),
+    "kill": (1, lambda: at_call(Update, "set_steps", 70, sending(signal.SIGKILL))),
     "weights": (2, from_another_seed),
     "elsewhere": (1, with_memory_elsewhere),
 }

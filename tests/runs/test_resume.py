@@ -16,7 +16,7 @@ from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.writer import locked
 from nirtrain.schedules.plan import Plan
 from nirtrain.training import pace
-from nirtrain.training.engine import Engine
+from nirtrain.training.trainer import Trainer
 
 NUMPY = "--backend", "numpy"
 STATEFUL = {
@@ -44,18 +44,18 @@ def one_step_a_call(monkeypatch):
 
 @pytest.fixture
 def at_step(monkeypatch):
-    """`at_step(n, action)` calls `action` once, in the middle of the nth call of the engine."""
+    """`at_step(n, action)` calls `action` once, in the middle of the nth call of the trainer."""
 
     def arrange(step, action):
-        train = Engine.train
+        train = Trainer.train
 
         def hooked(self, position, size, rates, steps_done):
             if steps_done + 1 == step:
-                monkeypatch.setattr(Engine, "train", train)
+                monkeypatch.setattr(Trainer, "train", train)
                 action()
             return train(self, position, size, rates, steps_done)
 
-        monkeypatch.setattr(Engine, "train", hooked)
+        monkeypatch.setattr(Trainer, "train", hooked)
 
     return arrange
 
@@ -239,8 +239,8 @@ def test_an_epoch_that_format_1_cut_elsewhere(
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         cli("train", write_config(epochs=1, minibatch=35, lr=1e-9), "--out=run", *NUMPY, status=130)
         signal.signal(signal.SIGINT, previous)
-    taken, train = [], Engine.train
-    monkeypatch.setattr(Engine, "train", lambda *given: taken.append(given[1:3]) or train(*given))
+    taken, train = [], Trainer.train
+    monkeypatch.setattr(Trainer, "train", lambda *given: taken.append(given[1:3]) or train(*given))
     (line,) = cli("resume", "--json", status=0).lines
     assert taken == batches and (line["steps"], line["samples"]) == (3, 72)
     (unbroken,) = cli("train", "small.yaml", "--json", *NUMPY, status=0).lines

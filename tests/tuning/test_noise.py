@@ -17,41 +17,41 @@ SAMPLES = 900
 
 
 @pytest.fixture(scope="module")
-def engine(repository):
+def trainer(repository):
     layers = "model.layers=[{type: dense, units: 8}, relu, dense]"
     loaded = load_config(repository / "configs/tiny-mnist.yaml", [layers])
     fit = new_fit(loaded, load_data(loaded), open_backend("numpy", dtype="float64"))
     list(fit.until(2))
     assert fit.plan.samples == SAMPLES
-    return fit.engine
+    return fit.trainer
 
 
 @pytest.fixture(scope="module")
-def exact(engine):
-    each = [engine.gradient(position, 1).values() for position in range(SAMPLES)]
+def exact(trainer):
+    each = [trainer.gradient(position, 1).values() for position in range(SAMPLES)]
     gradients = np.array([np.concatenate([part.ravel() for part in parts]) for parts in each])
     signal = np.square(gradients.mean(axis=0)).sum()
     return noise.GradientMoments(signal, gradients.var(axis=0, ddof=1).sum())
 
 
-def test_estimates_average_to_the_exact_value(engine, exact):
+def test_estimates_average_to_the_exact_value(trainer, exact):
     total, draws = noise.GradientMoments(), 200
     for epoch in range(draws):
-        engine.begin_epoch(10 + epoch)
-        total += noise.measure(engine, SAMPLES, 256)
+        trainer.begin_epoch(10 + epoch)
+        total += noise.measure(trainer, SAMPLES, 256)
     assert total.signal / draws == pytest.approx(exact.signal, rel=0.1)
     assert total.noise / draws == pytest.approx(exact.noise, rel=0.05)
     assert total.scale(SAMPLES) == pytest.approx(exact.noise / exact.signal, rel=0.1)
 
 
-def test_the_whole_set_gives_the_exact_signal(engine, exact):
-    assert noise.measure(engine, SAMPLES, SAMPLES).signal == pytest.approx(exact.signal)
+def test_the_whole_set_gives_the_exact_signal(trainer, exact):
+    assert noise.measure(trainer, SAMPLES, SAMPLES).signal == pytest.approx(exact.signal)
 
 
-def test_scales_that_cannot_be_resolved(engine):
+def test_scales_that_cannot_be_resolved(trainer):
     assert noise.GradientMoments(-0.1, 5).scale(700) == 700
     assert noise.GradientMoments(1, 0).scale(700) is None
-    assert noise.epoch_noise_scale(engine, 1) is None
+    assert noise.epoch_noise_scale(trainer, 1) is None
 
 
 def test_measuring_leaves_the_training_alone(cli, write_config):

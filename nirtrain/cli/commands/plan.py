@@ -19,7 +19,7 @@ def command(
         for epoch in fit.plan.preview():
             print_json(epoch.line())
     else:
-        for part in summary(dataset), layer_table(fit.engine.network):
+        for part in summary(dataset), layer_table(fit.model.network):
             show_result(part)
             print_result("")
         table, steps = plan_table(loaded.config, len(dataset.train)), 0

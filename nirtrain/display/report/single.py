@@ -42,7 +42,7 @@ def run_page(run: RunFacts, examined: Examined | None, notes: list[str]) -> byte
         facts=facts,
         notes=notes,
         charts=run_charts(history),
-        layers=network.summary(),
+        layers=network.layers,
         config=dump_config(run.config).splitlines(),
         known=known,
         **(_results(examined, known) if examined else {"scores": None}),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 
-from nirtrain.nn.onnx_graph import IR_VERSION, OPSETS, Graph, Node, Port
+from nirtrain.graph.onnx_builder import IR_VERSION, OPSETS, Graph, Node, Port
 from nirtrain.version import __version__
 
 SIGNATURE = ModelProto(producer_name="nirtrain").SerializeToString()

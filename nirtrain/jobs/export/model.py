@@ -9,12 +9,12 @@ import numpy as np
 from nirtrain.config.loss import CrossEntropyConfig, LossConfig
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.extras import require_extra
+from nirtrain.graph.onnx_builder import Graph, Port
+from nirtrain.graph.onnx_rules import add_nodes
 from nirtrain.jobs.destination import Destination, marked
 from nirtrain.jobs.weights import check_fit
 from nirtrain.nn.loss import choose_loss
 from nirtrain.nn.network import Network
-from nirtrain.nn.onnx_graph import Graph, Port
-from nirtrain.nn.onnx_layers import add_layer
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.folder import RunFolder
 
@@ -41,15 +41,15 @@ def export(
         network = Network(loaded.config.model, problem.shape, problem.outputs)
         loss = choose_loss(loaded.config.loss, problem.classes)
     kept = folder.kept_weights(record, progress)
-    shapes = {slot.name: np.broadcast_to(0.0, slot.saved_shape) for slot in network.slots}
-    check_fit(kept.weights, shapes, kept.path)
+    check_fit(kept.weights, network.shapes, kept.path)
 
     from nirtrain.jobs.export.file import SIGNATURE, encode_model
 
     destination = Destination(out or folder.path / DEFAULT_NAME, force, marked(SIGNATURE, 16))
     graph = Graph()
     x = _add_inputs(graph, known)
-    _add_output(graph, add_layer(graph, network.chain, x, kept.weights), known, loss)
+    y = add_nodes(graph, network.forward(training=False)[0], {"inputs": x}, kept.weights)
+    _add_output(graph, y, known, loss)
     destination.write(encode_model(graph, _metadata(known)))
     return Exported(destination.path, graph.inputs, graph.outputs)
 

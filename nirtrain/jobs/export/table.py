@@ -15,7 +15,7 @@ from nirtrain.data.preprocessing import (
 )
 from nirtrain.data.tables.dates import DAY
 from nirtrain.data.tables.encoding import encode_table
-from nirtrain.nn.onnx_graph import Graph
+from nirtrain.graph.onnx_builder import Graph
 
 NO_SLOT = -1
 

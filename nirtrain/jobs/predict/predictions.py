@@ -1,6 +1,5 @@
 """Predicting with a run's model."""
 
-import gc
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -57,7 +56,7 @@ def predict_rows(
         config = load_config(config.model_copy(update={"data": unstated}), overrides).config
     reader = Unlabelled(known, config.data, progress, keep, forced=bool(overrides))
     with suggesting_set():
-        for index, piece in enumerate(reader.from_path(path)):
+        for piece in reader.from_path(path):
             best, outputs = _infer(model, piece)
             predicted = [Field(known.target, best, known.classes)]
             if probabilities and known.classes:
@@ -65,8 +64,6 @@ def predict_rows(
                 predicted += map(Field, known.classes, outputs.T)
             given = [Field(column.name, column.codes, column.words) for column in piece.columns]
             yield Rows(given, predicted)
-            if index % 3 == 2:
-                gc.collect()  # An earlier piece's recorded pass holds its features in a cycle.
 
 
 def _infer(model: TrainedModel, piece: Piece) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -79,7 +76,7 @@ def _infer(model: TrainedModel, piece: Piece) -> tuple[NDArray[Any], NDArray[Any
 
 
 def _check_probabilities(model: TrainedModel, wanted: bool) -> None:
-    if wanted and not isinstance(model.engine.loss, CrossEntropyConfig):
+    if wanted and not isinstance(model.loss, CrossEntropyConfig):
         raise InputError(
             f"{model.folder.path}: only a classifier trained with the cross_entropy loss gives "
             "probabilities; ask for the predictions alone"

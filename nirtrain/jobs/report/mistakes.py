@@ -61,7 +61,7 @@ def examine(model: TrainedModel, source: Source | None, progress: Progress = SIL
             for values in (true, predicted)
         )
         worst = np.argsort(-np.abs(predicted - true), kind="stable")
-    has_probabilities = isinstance(model.engine.loss, CrossEntropyConfig)
+    has_probabilities = isinstance(model.loss, CrossEntropyConfig)
 
     def named(value: Any) -> str | float:
         return known.classes[value] if known.classes else float(value)

@@ -75,7 +75,7 @@ def starting_point(fit: Fit, loaded: LoadedConfig, fingerprints: dict[str, str])
     """Checksums of what a run depends on besides its settings, which leave out paths."""
     sums = [fingerprints["train"], fingerprints["validation"]]
     if loaded.config.model.weights:
-        weights = fit.engine.weights()
+        weights = dict(fit.model.weights)
         sums += [hashlib.sha256(weights[name].tobytes()).hexdigest() for name in sorted(weights)]
     return sums
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.training import noise
-from nirtrain.training.engine import Engine
+from nirtrain.training.trainer import Trainer
 
 LOWEST_RATE, HIGHEST_RATE = 1e-6, 10.0
 RUNGS, STEPS_PER_RUNG = 21, 10
@@ -29,10 +29,10 @@ class Rung:
 
 
 class Walk:
-    """Trains an engine step by step, on through as many epochs as that takes."""
+    """Trains a model step by step, on through as many epochs as that takes."""
 
-    def __init__(self, engine: Engine, samples: int) -> None:
-        self.engine = engine
+    def __init__(self, trainer: Trainer, samples: int) -> None:
+        self.trainer = trainer
         self.samples = samples
         self._epoch = self._steps = 0
         self._position = samples
@@ -41,7 +41,7 @@ class Walk:
         """The position of the next `count` samples."""
         if self._position + count > self.samples:
             self._epoch, self._position = self._epoch + 1, 0
-            self.engine.begin_epoch(self._epoch)
+            self.trainer.begin_epoch(self._epoch)
         self._position += count
         return self._position - count
 
@@ -50,7 +50,7 @@ class Walk:
         total, at_once = 0.0, self.samples // size
         for start in range(0, len(rates), at_once):
             some = rates[start : start + at_once]
-            outcome = self.engine.train(self.take(size * len(some)), size, some, self._steps)
+            outcome = self.trainer.train(self.take(size * len(some)), size, some, self._steps)
             self._steps += len(some)
             with np.errstate(invalid="ignore"):
                 total += float(outcome.losses.sum(dtype=np.float64))
@@ -78,7 +78,7 @@ def early_noise_scale(walk: Walk, size: int, rate: float) -> float | None:
     for _ in range(NOISE_POINTS):
         if not np.isfinite(walk.train(size, rates)):
             return None
-        moments += noise.measure(walk.engine, walk.samples, count, walk.take(count))
+        moments += noise.measure(walk.trainer, walk.samples, count, walk.take(count))
     return moments.scale(walk.samples)
 
 

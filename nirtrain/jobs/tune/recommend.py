@@ -67,7 +67,7 @@ def tune(
 
     def new_walk(number: int) -> Walk:
         seeded = config.model_copy(update={"seed": (config.seed + number) % 2**64})
-        return Walk(new_fit(replace(loaded, config=seeded), dataset, backend).engine, samples)
+        return Walk(new_fit(replace(loaded, config=seeded), dataset, backend).trainer, samples)
 
     with progress.task("tuning", RANGE_TESTS + 2, "probes") as advance:
         tests = []

@@ -1,0 +1,45 @@
+"""The element-wise functions. Each lets a NaN through, so that a divergence reaches the loss."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from nirtrain.backends.base import Formula
+from nirtrain.backends.special import exp, identity, log, normal_cdf, polynomial
+
+
+def tanh(x: Any) -> Any:
+    # Near zero the usual form cancels its own digits, and the Taylor series takes over.
+    series = x * polynomial(x * x, 62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1)
+    return np.where(np.abs(x) < 0.1, series, 1 - 2 / (1 + exp(2 * x)))
+
+
+FORMULAS: dict[str, Formula] = {
+    "identity": identity,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "less": operator.lt,
+    "equal": operator.eq,
+    "where": np.where,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "exp": exp,
+    "log": log,
+    "clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
+    "relu": lambda x: np.where(x < 0, 0, x),
+    "leaky_relu": lambda x, slope: np.where(x < 0, slope * x, x),
+    "sigmoid": lambda x: 1 / (1 + exp(-x)),
+    "tanh": tanh,
+    "normal_cdf": normal_cdf,
+}
+
+COMPARISONS = {"less", "equal"}
+"""They give truth values, which only `where` reads. They are never stored."""
+
+NEVER_FALL = {"relu", "leaky_relu", "sigmoid", "tanh", "normal_cdf"}
+
+COSTLY = {"divide", "sqrt", "exp", "log", "sigmoid", "tanh", "normal_cdf"}

@@ -1,0 +1,134 @@
+"""Reverse-mode differentiation: one rule for each operation.
+
+A rule takes the gradient `dy` of a value `y`, then `y` and its inputs, and gives a gradient for
+each input. A gradient may be smaller than its value, and then stands for its own broadcast. It is
+each sample's own until it reaches a parameter, where it is summed.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nirtrain.graph import ops
+from nirtrain.graph.parameter import Parameter
+from nirtrain.graph.value import Value, Varies, number, ordered, results, where
+
+Gradients = Sequence[Value | None]
+Rule = Callable[..., Gradients]
+
+FUNCTIONS: dict[str, Rule] = {
+    "identity": lambda dy, y, x: [dy],
+    "add": lambda dy, y, a, b: [dy, dy],
+    "subtract": lambda dy, y, a, b: [dy, -dy],
+    "multiply": lambda dy, y, a, b: [dy * b, dy * a],
+    "divide": lambda dy, y, a, b: [dy / b, -dy * y / b],
+    "negative": lambda dy, y, x: [-dy],
+    "less": lambda dy, y, a, b: [],
+    "equal": lambda dy, y, a, b: [],
+    "where": lambda dy, y, truth, a, b: [None, where(truth, dy, 0), where(truth, 0, dy)],
+    "abs": lambda dy, y, x: [where(x > 0, dy, where(x < 0, -dy, 0))],
+    "sqrt": lambda dy, y, x: [0.5 * dy / y],
+    "exp": lambda dy, y, x: [dy * y],
+    "log": lambda dy, y, x: [dy / x],
+    "clip": lambda dy, y, x, low, high: [where(x > low, where(x < high, dy, 0), 0)],
+    # These four read their output, which the next layer keeps anyway.
+    "relu": lambda dy, y, x: [where(y > 0, dy, 0)],
+    "leaky_relu": lambda dy, y, x, slope: [where(y > 0, dy, slope * dy)],
+    "sigmoid": lambda dy, y, x: [dy * y * (1 - y)],
+    "tanh": lambda dy, y, x: [dy * (1 - y * y)],
+    "normal_cdf": lambda dy, y, x: [dy * (-0.5 * x * x).exp() * (1 / math.sqrt(2 * math.pi))],
+}
+
+
+def _moments(op: ops.Moments, dy: Value, y: Value, x: Value) -> Gradients:
+    [shared] = results(ops.MeanGroups(op.group), [dy], [dy.shape])
+    share = shared * (1 / x.pixels)
+    return [share * 2 * (x - x.moments(op.group)[0]) if y.result else share]
+
+
+def _conv(op: ops.Conv, dy: Value, y: Value, x: Value, weight: Value, *bias: Value) -> Gradients:
+    inputs = x, weight, dy.broadcast(y.shape)
+    both = [Value(ops.ConvGradients(op.window), inputs, inputs[i].shape, result=i) for i in (0, 1)]
+    return [*both, _summed(dy, y, *bias)] if bias else both
+
+
+def _pool(op: ops.Pool, dy: Value, y: Value, x: Value) -> Gradients:
+    choice = [Value(op, y.inputs, y.shape, result=1)] if op.takes_max else []
+    return [dy.broadcast(y.shape).then(ops.Unpool(op.window), x.shape, *choice)]
+
+
+def _normalized(op: ops.Normalized, dy: Value, y: Value, *inputs: Value) -> Gradients:
+    """Ioffe and Szegedy's (2015): two sums in one pass over the image, and one wait for them."""
+    _, _, standard, inverse, weight, _ = inputs
+    dy = dy.broadcast(y.shape)
+    own = dy.mean("pixels"), (dy * standard).mean("pixels")
+    of_bias, of_weight = (mean * y.pixels for mean in own)
+    mean, product = results(ops.MeanGroups(op.group), own, [weight.shape] * 2)
+    dx = (dy - mean - standard * product) * inverse * weight
+    return [None, dx, None, None, of_weight, of_bias]
+
+
+def _map(op: ops.Map, dy: Value, y: Value, *inputs: Value) -> Gradients:
+    each = zip(FUNCTIONS[op.function](dy, y, *inputs), inputs, strict=False)
+    return [None if dx is None or x.varies == Varies.NEVER else _summed(dx, y, x) for dx, x in each]
+
+
+RULES: dict[type, Rule] = {
+    ops.Map: _map,
+    ops.Reshape: lambda op, dy, y, x: [dy.broadcast(y.shape).reshape(x.shape)],
+    ops.MeanPixels: lambda op, dy, y, x: [dy * (1 / x.pixels)],
+    ops.SumChannels: lambda op, dy, y, x: [dy],
+    ops.Largest: lambda op, dy, y, x: [],
+    ops.Moments: _moments,
+    ops.Conv: _conv,
+    ops.Pool: _pool,
+    ops.Normalized: _normalized,
+}
+
+
+def _summed(gradient: Value, y: Value, x: Value) -> Value:
+    """Over the axes along which `x` was broadcast to make `y`."""
+    if x.pixels < y.pixels:
+        gradient = gradient.mean("pixels") * y.pixels
+    if x.channels < y.channels:
+        gradient = gradient.sum("channels") * (y.channels // gradient.channels)
+    return gradient
+
+
+def gradients(loss: Value) -> list[Value]:
+    """Sinks that write the gradient of the summed losses, for each learned parameter in them."""
+    order = ordered([loss])
+    follow_learning: set[Value] = set()
+    for value in order:
+        if value.varies == Varies.BY_STEP or not follow_learning.isdisjoint(value.inputs):
+            follow_learning.add(value)
+    found, sinks = {loss: number(1)}, []
+    for y in reversed(order):
+        if y not in found or y not in follow_learning:
+            continue
+        dy = found.pop(y)
+        if isinstance(y.op, Parameter):
+            sinks.append(_written(y.op, dy.broadcast(y.shape)))
+            continue
+        for x, dx in zip(y.inputs, RULES[type(y.op)](y.op, dy, y, *y.inputs), strict=False):
+            if dx is not None and x in follow_learning:
+                if _is_weight_gradient(dx) and (x in found or not isinstance(x.op, Parameter)):
+                    raise _shared(x.op)
+                found[x] = found[x] + dx if x in found else dx
+    return sinks
+
+
+def _is_weight_gradient(value: Value) -> bool:
+    return isinstance(value.op, ops.ConvGradients) and value.result == 1
+
+
+def _written(parameter: Parameter, gradient: Value) -> Value:
+    if _is_weight_gradient(gradient):
+        return gradient  # its operation sums over the samples, and writes it
+    if parameter.role == "weight":
+        raise _shared(parameter)
+    return gradient.then(ops.Total(parameter))
+
+
+def _shared(what: Any) -> NotImplementedError:
+    return NotImplementedError(f"a learned weight must be read by one product alone: {what}")

@@ -1,0 +1,108 @@
+"""How much a pass holds at once, and holding less by computing some of it twice."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from nirtrain.graph import ops
+from nirtrain.graph.fusion import Call
+from nirtrain.graph.value import Value, Varies
+
+SEGMENTS = (2, 4, 8, 16, 32)
+"""The numbers of segments that `recomputing` tries."""
+
+
+def peak(calls: Sequence[Call]) -> int:
+    """The most values of one sample that are alive at once."""
+    changes = [0] * (len(calls) + 1)
+    for value, first, last in _lifetimes(calls):
+        changes[first] += _room(value)
+        changes[last + 1] -= _room(value)
+    return max(
+        alive + _padding(call) for alive, call in zip(accumulate(changes), calls, strict=False)
+    )
+
+
+def recomputing(calls: Sequence[Call]) -> list[Call]:
+    """Keep images only between segments of the forward pass, and compute each segment again when
+    the backward pass reaches it (Chen et al. 2016). No result changes by a bit."""
+    forward = calls[: _backward_begins(calls)]
+    images = [span for span in _lifetimes(forward) if _is_image(span[0])]
+    changes = [0] * (len(forward) + 1)
+    for _, first, last in images:
+        changes[first] += 1
+        changes[last] -= 1
+    alive = list(accumulate(changes))
+    made = list(accumulate(sum(map(_room, call.results)) for call in forward))
+
+    def in_segments(count: int) -> list[Call]:
+        cuts: list[int] = []
+        for index in range(len(forward)):
+            since = made[index] - (made[cuts[-1]] if cuts else 0)
+            if alive[index] == 1 and since * count >= made[-1]:  # not inside a residual block
+                cuts.append(index)
+        dropped = {
+            value
+            for value, first, last in images
+            if cuts and last <= cuts[-1] and not any(first <= cut < last for cut in cuts)
+        }
+        return [*forward, *_remaking(calls[len(forward) :], forward, dropped)]
+
+    return min([list(calls), *map(in_segments, SEGMENTS if forward else ())], key=peak)
+
+
+def _backward_begins(calls: Sequence[Call]) -> int:
+    """The first call that makes an image's gradient; or any later one, which only saves less."""
+    for index, call in enumerate(calls):
+        if isinstance(call.results[0].op, ops.ConvGradients | ops.Unpool | ops.MeanGroups):
+            return index
+    return 0
+
+
+def _remaking(
+    backward: Sequence[Call], forward: Sequence[Call], dropped: set[Value]
+) -> Iterator[Call]:
+    made_at = {value: index for index, call in enumerate(forward) for value in call.results}
+    missing = set(dropped)
+    for call in backward:
+        needed: set[int] = set()
+        waiting = [call]
+        while waiting:
+            for index in {made_at[x] for x in waiting.pop().operands if x in missing}:
+                needed.add(index)
+                missing.difference_update(forward[index].results)
+                waiting.append(forward[index])
+        yield from (forward[index] for index in sorted(needed))
+        yield call
+
+
+def _lifetimes(calls: Sequence[Call]) -> list[tuple[Value, int, int]]:
+    """For each time that a value is computed: its call, and the last one that reads it."""
+    ended = []
+    alive: dict[Value, tuple[Value, int, int]] = {}
+    for index, call in enumerate(calls):
+        for value in call.operands:
+            if value in alive:
+                alive[value] = value, alive[value][1], index
+        for value in call.results:
+            ended += [alive[value]] if value in alive else []
+            alive[value] = value, index, index
+    return [*ended, *alive.values()]
+
+
+def _is_image(value: Value) -> bool:
+    return value.pixels > 1 and _room(value) > 0
+
+
+def _room(value: Value) -> int:
+    is_written = isinstance(value.op, ops.ConvGradients) and value.result == 1
+    return 0 if is_written or value.varies < Varies.BY_SAMPLE else value.size
+
+
+def _padding(call: Call) -> int:
+    """A padded copy of a window's input can outgrow both it and the output."""
+    op = call.results[0].op
+    if not isinstance(op, ops.Conv | ops.ConvGradients | ops.Pool):
+        return 0
+    x = call.operands[0]
+    return max(math.prod(op.window.reach) * x.channels - x.size, 0)

@@ -1,0 +1,177 @@
+"""Each forward operation as ONNX nodes.
+
+There, a value of one pixel is (batch, channels) and any other is (batch, channels, height, width).
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.backends.window import Window
+from nirtrain.graph import ops
+from nirtrain.graph.fusion import is_source
+from nirtrain.graph.onnx_builder import Graph
+from nirtrain.graph.parameter import Parameter, filters_first
+from nirtrain.graph.rewrites import FOLDS, rewritten
+from nirtrain.graph.value import Value, evaluate, ordered
+
+
+@dataclass
+class Translation:
+    graph: Graph
+    weights: Mapping[str, NDArray[Any]]
+    names: dict[Value, str] = field(default_factory=dict)
+
+    def fixed(self, value: Value, arrange: Callable[[NDArray[Any]], NDArray[Any]]) -> str:
+        """A constant, named after the first parameter in it."""
+        matrix = evaluate(value, lambda p: p.to_matrix(self.weights[p.name]), np.float32)
+        named = [x.op.name for x in ordered([value]) if isinstance(x.op, Parameter)]
+        name = named[0] + ".folded" * bool(value.inputs) if named else None
+        return self.graph.constant(arrange(matrix), np.float32, name)
+
+    def operand(self, x: Value, as_image: bool) -> str:
+        if is_source(x):
+            shape = () if isinstance(x.op, ops.Number) else (-1, 1, 1) if as_image else (-1,)
+            return self.fixed(x, lambda matrix: matrix.reshape(shape))
+        name = self.names[x]
+        return self.graph.unsqueeze(name, 2, 3) if as_image and x.pixels == 1 else name
+
+    def result(self, image: str, y: Value) -> str:
+        return self.graph.add("Flatten", image) if y.pixels == 1 else image
+
+    def integers(self, *values: int) -> str:
+        return self.graph.constant(values, np.int64)
+
+
+def add_nodes(
+    graph: Graph, output: Value, inputs: Mapping[str, str], weights: Mapping[str, NDArray[Any]]
+) -> str:
+    """Gives the output's name. `inputs` has the name in `graph` of each field that is read."""
+    onnx = Translation(graph, weights)
+    [output] = rewritten([output], FOLDS)
+    for y in ordered([output], is_source):
+        if isinstance(y.op, ops.Input):
+            onnx.names[y] = inputs[y.op.name]
+        elif not is_source(y):
+            onnx.names[y] = RULES[type(y.op)](onnx, y.op, y, *y.inputs)
+    return onnx.names[output]
+
+
+def _normal_cdf(graph: Graph, x: str) -> str:
+    # Gelu is an operator only from opset 20; runtimes recognize this spelling and fuse it.
+    root_two, one, half = (graph.constant(value, np.float32) for value in (math.sqrt(2), 1, 0.5))
+    twice = graph.add("Add", graph.add("Erf", graph.add("Div", x, root_two)), one)
+    return graph.add("Mul", twice, half)
+
+
+OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "negative": "Neg",
+    "less": "Less",
+    "equal": "Equal",
+    "where": "Where",
+    "abs": "Abs",
+    "sqrt": "Sqrt",
+    "exp": "Exp",
+    "log": "Log",
+    "clip": "Clip",
+    "relu": "Relu",
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+}
+
+
+def _map(onnx: Translation, op: ops.Map, y: Value, *inputs: Value) -> str:
+    graph, x = onnx.graph, onnx.operand(inputs[0], y.pixels > 1)
+    match op.function, inputs[-1].op:
+        case "identity", _:
+            shape = (y.channels, *y.shape[:2]) if y.pixels > 1 else (y.channels,)
+            return graph.add("Expand", x, onnx.integers(1, *shape))
+        case "leaky_relu", ops.Number(slope):
+            return graph.add("LeakyRelu", x, alpha=slope)
+        case "normal_cdf", _:
+            return _normal_cdf(graph, x)
+    others = (onnx.operand(other, y.pixels > 1) for other in inputs[1:])
+    return graph.add(OPERATORS[op.function], x, *others)
+
+
+def _reshape(onnx: Translation, op: ops.Reshape, y: Value, x: Value) -> str:
+    graph, name = onnx.graph, onnx.names[x]
+    if x.pixels > 1 and x.channels > 1:
+        name = graph.add("Transpose", name, perm=[0, 2, 3, 1])
+    if y.pixels == 1:
+        return graph.add("Flatten", name)
+    name = graph.add("Reshape", name, onnx.integers(0, *y.shape))
+    return graph.add("Transpose", name, perm=[0, 3, 1, 2])
+
+
+def _largest(onnx: Translation, op: ops.Largest, y: Value, x: Value) -> str:
+    if y.result:
+        return onnx.graph.add("ReduceMax", onnx.names[x], axes=[1])
+    return onnx.graph.cast(onnx.graph.add("ArgMax", onnx.names[x], axis=1), np.float32)
+
+
+def _conv(onnx: Translation, op: ops.Conv, y: Value, x: Value, weight: Value, *bias: Value) -> str:
+    window, biases = op.window, [onnx.operand(each, as_image=False) for each in bias]
+    if x.pixels == y.pixels == window.size == window.groups == 1 and not window.top:
+        matrix = onnx.fixed(weight, np.transpose)
+        return onnx.graph.add("Gemm", onnx.names[x], matrix, *biases, transB=1)
+    patch = window.size, window.size, x.channels // window.groups
+    filters = onnx.fixed(weight, lambda matrix: filters_first(matrix, patch))
+    settings = {"dilations": [window.dilation] * 2, "group": window.groups}
+    return _windowed(onnx, "Conv", window, y, x, filters, *biases, **settings)
+
+
+def _pool(onnx: Translation, op: ops.Pool, y: Value, x: Value) -> str:
+    if op.takes_max:
+        return _windowed(onnx, "MaxPool", op.window, y, x)
+    return _windowed(onnx, "AveragePool", op.window, y, x, count_include_pad=1)
+
+
+def _windowed(
+    onnx: Translation,
+    operator: str,
+    window: Window,
+    y: Value,
+    x: Value,
+    *more: str,
+    **settings: Any,
+) -> str:
+    before = window.top, window.left
+    after = [window.reach[axis] - before[axis] - x.shape[axis] for axis in (0, 1)]
+    name = onnx.graph.add(
+        operator,
+        onnx.operand(x, as_image=True),
+        *more,
+        kernel_shape=[window.size] * 2,
+        strides=[window.stride] * 2,
+        pads=[*before, *(max(padding, 0) for padding in after)],
+        **settings,
+    )
+    if min(after) <= -window.stride:
+        # A shortcut beside a pool stops one place short of where its stride would take it.
+        bounds = (onnx.integers(*each) for each in ((0, 0), y.shape[:2], (2, 3)))
+        name = onnx.graph.add("Slice", name, *bounds)
+    return onnx.result(name, y)
+
+
+RULES: dict[type, Callable[..., str]] = {
+    ops.Map: _map,
+    ops.Reshape: _reshape,
+    ops.MeanPixels: lambda onnx, op, y, x: onnx.result(
+        onnx.graph.add("GlobalAveragePool", onnx.names[x]), y
+    ),
+    ops.SumChannels: lambda onnx, op, y, x: onnx.graph.add(
+        "ReduceSum", onnx.names[x], onnx.integers(1)
+    ),
+    ops.Largest: _largest,
+    ops.Conv: _conv,
+    ops.Pool: _pool,
+}

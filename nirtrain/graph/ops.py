@@ -1,0 +1,159 @@
+"""The operations, each with its settings. `Value` has the methods that apply them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from nirtrain.backends.window import Window
+from nirtrain.graph.parameter import Parameter
+
+# Sources
+
+
+@dataclass(frozen=True)
+class Input:
+    """A named field of the samples."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A number for each channel."""
+
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class ByPlace:
+    """A number for each place in a pass, from the pass's number of samples."""
+
+    numbers: Callable[[int], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Draws from [0, 1) that follow from `salt` and the sample's entry in the field `keys`."""
+
+    keys: str
+    salt: int
+
+
+# Forward
+
+
+@dataclass(frozen=True)
+class Map:
+    """An element-wise function of `functions.FORMULAS`. Its inputs broadcast."""
+
+    function: str
+
+
+@dataclass(frozen=True)
+class Reshape: ...
+
+
+@dataclass(frozen=True)
+class MeanPixels: ...
+
+
+@dataclass(frozen=True)
+class SumChannels: ...
+
+
+@dataclass(frozen=True)
+class Largest:
+    """Two results: the first largest channel's index, and its value. Neither has a gradient."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Two results: each channel's mean and variance over the pixels of `group` samples."""
+
+    group: int
+
+
+@dataclass(frozen=True)
+class Conv:
+    """Of an image, a weight and perhaps a bias."""
+
+    window: Window
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A max-pool has a second result: the place in each window that it chose."""
+
+    window: Window
+    takes_max: bool
+
+
+# Backward
+
+
+@dataclass(frozen=True)
+class MeanGroups:
+    """A result for each input: its mean over each run of `group` samples."""
+
+    group: int
+
+
+@dataclass(frozen=True)
+class ConvGradients:
+    """Of (image, weight, output's gradient). Two results: the image's gradient and the weight's."""
+
+    window: Window
+
+
+@dataclass(frozen=True)
+class Unpool:
+    """Of a pool's gradient and, for a max-pool, its choices."""
+
+    window: Window
+
+
+@dataclass(frozen=True)
+class Normalized:
+    """Its first input, marked as a batch norm's output so that it gets the fused gradient."""
+
+    group: int
+
+
+# Sinks
+
+
+@dataclass(frozen=True)
+class Store:
+    """Writes each sample's channels to a named field."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class CountEqual:
+    """Adds the number of samples on which two values agree to a named counter."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Total:
+    """Sums over the samples, into the parameter's gradient."""
+
+    parameter: Parameter
+
+
+Sink = Store | CountEqual | Total
+Op = (
+    (Input | Parameter | Number | Constant | ByPlace | Uniform)
+    | (Map | Reshape | MeanPixels | SumChannels | Largest | Moments | Conv | Pool)
+    | (MeanGroups | ConvGradients | Unpool | Normalized)
+    | Sink
+)

@@ -1,0 +1,51 @@
+"""One saved array of a model."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from nirtrain.backends.window import Shape
+
+Role = Literal["weight", "bias", "statistic"]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The graph sees it as a matrix with a column for each output channel."""
+
+    name: str
+    saved_shape: tuple[int, ...]
+    """Its shape in PyTorch."""
+
+    role: Role
+    """Weights are drawn at random and decay. Biases, and a norm's gains with them, are only
+    learned. Statistics are measured."""
+
+    start: float = 0.0
+    """The initial value of anything but a weight."""
+
+    patch: Shape = (1, 1, 1)
+    """The part of the input that a weight's rows stand for."""
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.patch)
+
+    @property
+    def columns(self) -> int:
+        return self.saved_shape[0]
+
+    def to_matrix(self, saved: NDArray[Any]) -> NDArray[Any]:
+        height, width, channels = self.patch
+        channels_first = saved.reshape(self.columns, channels, height, width)
+        return channels_first.transpose(2, 3, 1, 0).reshape(self.rows, self.columns)
+
+    def to_saved(self, matrix: NDArray[Any]) -> NDArray[Any]:
+        return filters_first(matrix, self.patch).copy().reshape(self.saved_shape)
+
+
+def filters_first(matrix: NDArray[Any], patch: Shape) -> NDArray[Any]:
+    """As PyTorch and ONNX have it: (columns, channels, height, width)."""
+    return matrix.reshape(*patch, -1).transpose(3, 2, 0, 1)

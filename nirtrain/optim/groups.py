@@ -1,0 +1,52 @@
+"""Which parameters are frozen, and the rate and decay of the others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from nirtrain.config.optimizer import GroupConfig, OptimizerConfig
+from nirtrain.errors import SettingError
+from nirtrain.graph.parameter import Parameter
+
+THE_REST = GroupConfig.model_construct(match="*")
+
+
+@dataclass(frozen=True)
+class Group:
+    lr_factor: float
+    weight_decay: float
+
+
+class Groups:
+    def __init__(self, config: OptimizerConfig, parameters: Sequence[Parameter]) -> None:
+        self.learned: dict[Group, list[Parameter]] = {}
+        self.frozen: list[Parameter] = []
+        left = list(parameters)
+        for index, given in enumerate([*config.groups, THE_REST]):
+            taken = [parameter for parameter in left if _matches(parameter.name, given.match)]
+            if not taken and given is not THE_REST:
+                hint = f"those left begin with {left[0].name}" if left else "none is left"
+                raise SettingError(
+                    ("optimizer", "groups", index, "match"),
+                    f"matches no parameter outside the earlier groups; {hint}",
+                )
+            left = [parameter for parameter in left if not _matches(parameter.name, given.match)]
+            decay = config.weight_decay if given.weight_decay is None else given.weight_decay
+            for parameter in taken:
+                if given.frozen:
+                    self.frozen.append(parameter)
+                elif parameter.role != "statistic":
+                    group = Group(given.lr_factor, decay * (parameter.role == "weight"))
+                    self.learned.setdefault(group, []).append(parameter)
+        self.measured = [p for p in parameters if p.role == "statistic" and p not in self.frozen]
+        if not self.learned:
+            raise SettingError(("optimizer", "groups"), "every layer is frozen; leave one to learn")
+
+    @property
+    def all_learned(self) -> list[Parameter]:
+        """Those of one group together."""
+        return [parameter for some in self.learned.values() for parameter in some]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")

@@ -1,0 +1,66 @@
+"""A network with its loss and its weights, on one back end."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.backends.base import Backend
+from nirtrain.config.loss import CrossEntropyConfig
+from nirtrain.config.root import Config
+from nirtrain.data.samples import Problem
+from nirtrain.graph.ops import CountEqual, Store
+from nirtrain.graph.value import ONE, Value, field_of
+from nirtrain.nn.loss import Scored, balanced_weights, choose_loss, score
+from nirtrain.nn.network import Network
+from nirtrain.optim.groups import Groups
+from nirtrain.ranks import ALONE, Ranks
+from nirtrain.training.tensors import Tensors
+
+
+class Model:
+    """Its weights start as zeros. Every one of `ranks` holds the same, and gets the same results.
+
+    `class_counts` are the training data's, for a loss that balances the classes.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        problem: Problem,
+        backend: Backend,
+        class_counts: Any = None,
+        ranks: Ranks = ALONE,
+    ) -> None:
+        self.problem = problem
+        self.backend = backend
+        self.ranks = ranks
+        self.network = Network(config.model, problem.shape, problem.outputs)
+        self.loss = choose_loss(config.loss, problem.classes)
+        self._class_weights = np.ones(problem.classes) if problem.classes else None
+        is_balanced = isinstance(self.loss, CrossEntropyConfig) and self.loss.class_weight
+        if is_balanced and class_counts is not None:
+            self._class_weights = balanced_weights(np.asarray(class_counts))
+        self.groups = groups = Groups(config.optimizer, self.network.parameters)
+        self.weights = Tensors([*groups.all_learned, *groups.measured, *groups.frozen], backend)
+        self.loads = 0
+        self.updates = 0
+        """How often the weights were loaded, and trained. What is derived from them goes stale."""
+
+    def load(self, weights: Mapping[str, NDArray[Any]]) -> None:
+        self.weights.write(weights.items())
+        self.loads += 1
+
+    def initialize(self, seed: int) -> None:
+        self.weights.write(self.network.initial_weights(seed))
+        self.loads += 1
+
+    def scored(self, outputs: Value) -> tuple[Scored, list[Value]]:
+        """Against the field "targets", with the sinks that every pass has."""
+        targets = field_of("targets")
+        scored = score(self.loss, self._class_weights, outputs, targets)
+        sinks = [scored.losses.then(Store("losses"))]
+        if self.problem.classes:
+            sinks.append(scored.predictions.then(CountEqual("correct"), ONE, targets))
+        return scored, sinks

@@ -1,0 +1,80 @@
+"""A model's graph, ready to be recorded for any number of samples."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from nirtrain.backends.base import Matrix, Recorder
+from nirtrain.errors import SettingError
+from nirtrain.graph import memory
+from nirtrain.graph.fusion import Call, calls_for
+from nirtrain.graph.lowering import Lowering
+from nirtrain.graph.parameter import Parameter
+from nirtrain.graph.value import Value, evaluate
+from nirtrain.training.model import Model
+
+USUAL_VALUES = 64_000_000
+"""Left to choose, a pass takes as many samples as keep this many values alive at once."""
+
+RECOMPUTE_ABOVE = 256_000_000
+MOST_VALUES = 2_000_000_000
+
+
+class Recording:
+    def __init__(self, model: Model, sinks: Sequence[Value]) -> None:
+        self._model = model
+        self._calls = calls_for(sinks)
+        self._peak = memory.peak(self._calls)
+        self._derived: dict[Value, Matrix] = {}
+        self._derived_at: object = None
+        self.calls(1)
+
+    @property
+    def usual_samples(self) -> int:
+        return max(USUAL_VALUES // self._peak, 1)
+
+    @cached_property
+    def _frugal_calls(self) -> list[Call]:
+        return memory.recomputing(self._calls)
+
+    def calls(self, samples: int) -> list[Call]:
+        """A pass that would not fit is refused here, before anything is allocated."""
+        if samples * self._peak <= RECOMPUTE_ABOVE:
+            return self._calls
+        if (values := samples * memory.peak(self._frugal_calls)) > MOST_VALUES:
+            raise SettingError(
+                ("model", "layers"),
+                f"a pass over {samples:,} at once would hold {values:,} values, and the limit is "
+                f"{MOST_VALUES:,}; use smaller layers or images, or lower `minibatch.micro` and "
+                "batch norm's `group`",
+            )
+        return self._frugal_calls
+
+    def record(
+        self,
+        recorder: Recorder,
+        fields: Mapping[str, Any],
+        gradient: Callable[[Parameter], Matrix] | None = None,
+    ) -> None:
+        Lowering(recorder, fields, self._matrix, gradient).record(self.calls(recorder.samples))
+
+    def refresh(self, version: object) -> None:
+        """Work out again what follows from the weights, such as folded ones, if they changed."""
+        if version != self._derived_at:
+            for value in self._derived:
+                self._derive(value)
+        self._derived_at = version
+
+    def _matrix(self, value: Value) -> Matrix:
+        if isinstance(value.op, Parameter):
+            return self._model.weights.matrix(value.op)
+        if value not in self._derived:
+            backend, size = self._model.backend, value.shape[1:]
+            self._derived[value] = Matrix(backend.zeros(backend.packed_size(*size)), 0, *size)
+            self._derive(value)
+        return self._derived[value]
+
+    def _derive(self, value: Value) -> None:
+        backend = self._model.backend
+        matrix = evaluate(value, self._model.weights.read_matrix, backend.dtype)
+        backend.write(self._derived[value].memory, backend.pack(matrix))

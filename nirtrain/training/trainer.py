@@ -1,0 +1,151 @@
+"""Steps: a model, its training samples and its optimizer."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.backends.base import Backend, Program
+from nirtrain.config.root import Config
+from nirtrain.data.samples import Problem, Samples
+from nirtrain.graph.ops import Store, Total, Uniform
+from nirtrain.graph.rewrites import optimized
+from nirtrain.graph.value import ordered
+from nirtrain.random import Stream, shuffle_partners
+from nirtrain.ranks import ALONE, Ranks
+from nirtrain.training.accumulation import Accumulation
+from nirtrain.training.feed import Arrays, Feed, Outcome
+from nirtrain.training.model import Model
+from nirtrain.training.recording import Recording
+from nirtrain.training.update import STEPS_AT_ONCE, Update
+
+LARGEST_MICRO = 4096
+
+
+class Trainer:
+    def __init__(self, model: Model, config: Config, samples: Samples) -> None:
+        self.model = model
+        self._seed, self._shuffles = config.seed, config.data.shuffle
+        outputs, trace = model.network.forward(True, {each.name for each in model.groups.frozen})
+        scored, sinks = model.scored(outputs)
+        results = ["losses"]
+        if not model.problem.classes:
+            results.append("outputs")
+            sinks.append(scored.outputs.then(Store("outputs")))
+        for measurement in trace.measurements:
+            sinks += [value.then(Total(to)) for to, value in measurement.values.items()]
+        self._draws = any(isinstance(value.op, Uniform) for value in ordered([outputs]))
+        self._recording = Recording(model, optimized(sinks, scored.losses))
+
+        group, usual = model.network.group, min(self._recording.usual_samples, LARGEST_MICRO)
+        self.micro = max((config.minibatch.micro or usual) // group, 1) * group
+        """The most samples in one pass. It follows from the config and the shapes alone."""
+
+        self._feed = Feed(model, samples, len(samples), results, config.data.augment)
+        self._feed.arrange(samples.rows)
+        self._update = Update(model, config.optimizer, trace.measurements)
+        self.optimizer_state = self._update.state
+        # Each program has buffers of its own, so only those of the present batch size are kept.
+        programs = _Programs(model.backend, self._recording, self._feed, self._update)
+        self._whole_step = lru_cache(2)(programs.whole_step)
+        self._update_alone = lru_cache(2)(programs.update_alone)
+        gradient, backward = self._update.gradient.memory, lru_cache(4)(programs.backward)
+        self._accumulation = Accumulation(model, gradient, self.micro, backward)
+
+    @classmethod
+    def starting(
+        cls,
+        config: Config,
+        problem: Problem,
+        backend: Backend,
+        samples: Samples,
+        ranks: Ranks = ALONE,
+    ) -> Self:
+        """Of a new model, with the seed's weights."""
+        counts = None
+        if problem.classes and samples.targets is not None:
+            counts = np.bincount(samples.targets[samples.rows], minlength=problem.classes)
+        trainer = cls(Model(config, problem, backend, counts, ranks), config, samples)
+        trainer.model.initialize(config.seed)
+        return trainer
+
+    def is_finite(self) -> bool:
+        everything = self.model.weights, *self.optimizer_state.sets.values()
+        return all(tensors.is_finite() for tensors in everything)
+
+    def begin_epoch(self, epoch: int) -> None:
+        """Order, dropout and augmentation follow from the seed and the epoch's number alone."""
+        feed, seed = self._feed, self._seed
+        if self._shuffles:
+            partners = shuffle_partners(seed, len(feed.samples), epoch)
+            feed.arrange(self.model.backend.shuffled(feed.samples.rows, partners))
+        if self._draws:
+            feed.draw_keys(Stream(seed).child("dropout", epoch))
+        feed.draw_moves(Stream(seed).child("augment", epoch))
+
+    def train(
+        self, position: int, batch_size: int, rates: NDArray[np.float64], steps_done: int
+    ) -> Outcome:
+        """Take a step for each rate, from `position` in the epoch's order."""
+        model, steps = self.model, len(rates)
+        self._prepare(position, batch_size * steps)
+        model.updates += 1
+        numbers = self._update.step_numbers(rates, steps_done)
+        if batch_size > self.micro or model.ranks.size > 1:
+            update = self._update_alone(batch_size)
+            with self._accumulation.of_batches(batch_size, steps) as sum_gradient:
+                for step in range(steps):
+                    self._update.set_steps(numbers[:, step : step + 1])
+                    sum_gradient(position + step * batch_size)
+                    update.run()
+        else:
+            for done in range(0, steps, STEPS_AT_ONCE):
+                self._update.set_steps(some := numbers[:, done : done + STEPS_AT_ONCE])
+                self._whole_step(batch_size).run(position + done * batch_size, some.shape[1])
+        share = model.ranks.share(batch_size, model.network.group)
+        return self._feed.collect(position, steps, batch_size, share)[0]
+
+    def flat_gradient(self, position: int, count: int) -> NDArray[Any]:
+        """The summed gradient of some training samples, in the back end's layout. No update."""
+        self._prepare(position, count)
+        with self._accumulation.of_batches(count, 1) as sum_gradient:
+            sum_gradient(position)
+        self._feed.forget_count()
+        learned = self._update.gradient.covering(self.model.groups.all_learned)
+        return self.model.backend.read(learned)
+
+    def gradient(self, position: int, count: int) -> Arrays:
+        """Their mean gradient, by name."""
+        self.flat_gradient(position, count)
+        totals = self._update.gradient
+        return {each.name: totals[each.name] / count for each in self.model.groups.all_learned}
+
+    def _prepare(self, position: int, count: int) -> None:
+        if position < 0 or position + count > len(self._feed.samples):
+            raise IndexError(f"the epoch has no samples {position} to {position + count}")
+        self._recording.refresh(self.model.loads)  # steps leave alone what it derives from
+
+
+@dataclass(frozen=True)
+class _Programs:
+    backend: Backend
+    recording: Recording
+    feed: Feed
+    update: Update
+
+    def whole_step(self, samples: int) -> Program:
+        recorder = self.backend.recorder(samples)
+        self.recording.record(recorder, self.feed.fields, self.update.gradient.matrix)
+        self.update.record(recorder, samples)
+        return recorder.finish()
+
+    def backward(self, samples: int, adds: bool) -> Program:
+        recorder = self.backend.recorder(samples, adds)
+        self.recording.record(recorder, self.feed.fields, self.update.gradient.matrix)
+        return recorder.finish()
+
+    def update_alone(self, batch_size: int) -> Program:
+        self.update.record(recorder := self.backend.recorder(1), batch_size)
+        return recorder.finish()

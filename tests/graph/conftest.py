@@ -1,0 +1,1 @@
+from tests.backends.conftest import backend, gpu, simulator  # noqa: F401
