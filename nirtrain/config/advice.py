@@ -3,51 +3,15 @@
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
-from unicodedata import normalize
 
-from nirtrain.config.expected import Expected, keys_of
+from nirtrain.config import habits
+from nirtrain.config.expected import Expected, as_keyword, keys_of
 from nirtrain.config.section import Section
-
-# Names from Keras, PyTorch and others, and ours for the same thing.
-OTHER_NAMES = {
-    "base": ("initial", "learning_rate", "lr", "max_lr", "rate", "value"),
-    "categorical": ("categories",),
-    "cross_entropy": ("bce", "ce", "nll", "sparse_categorical_crossentropy"),
-    "dense": ("fc", "fully_connected", "linear"),
-    "drop": ("multistep", "step"),
-    "exp": ("exponential",),
-    "factor": ("gamma",),
-    "filters": ("channels", "out_channels", "units"),
-    "he": ("he_normal", "kaiming"),
-    "ignore": ("drop", "exclude"),
-    "inputs": ("images", "x"),
-    "kernel": ("size",),
-    "labels": ("targets", "y"),
-    "lr": ("learning_rate",),
-    "mae": ("l1", "mean_absolute_error"),
-    "minibatch": ("batch", "batch_size"),
-    "mse": ("l2", "mean_squared_error"),
-    "rate": ("p",),
-    "size": ("batch_size", "kernel", "kernel_size"),
-    "target": ("label", "y"),
-    "type": ("kind", "name"),
-    "units": ("neurons", "out_features", "size"),
-    "validation": ("val", "val_split"),
-    "xavier": ("glorot", "glorot_uniform"),
-}
-LOSS_INCLUDES_SOFTMAX = "the loss already includes softmax; remove this layer"
-NEEDLESS_LAYERS = {
-    "softmax": LOSS_INCLUDES_SOFTMAX,
-    "logsoftmax": LOSS_INCLUDES_SOFTMAX,
-    "flatten": "a dense layer flattens its input; remove this layer",
-    "input": "the input's shape comes from the data; remove this layer",
-}
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:
-    name = normalize("NFKC", name[:100]).lower()
-    synonyms = [ours for ours in known if name in OTHER_NAMES.get(ours, ())]
-    return next(iter(synonyms or get_close_matches(name, known, n=1, cutoff=0.65)), None)
+    close = get_close_matches(as_keyword(name[:100]), known, n=1, cutoff=0.65)
+    return _synonym(name, known) or next(iter(close), None)
 
 
 def choose_from(name: str, known: Collection[str]) -> str:
@@ -57,7 +21,7 @@ def choose_from(name: str, known: Collection[str]) -> str:
 
 
 def for_type(name: str, expected: Expected) -> str:
-    if "dense" in expected.types and (advice := NEEDLESS_LAYERS.get(name.lower().replace("_", ""))):
+    if "dense" in expected.types and (advice := _advice(name, habits.LAYER_ADVICE)):
         return advice
     return f'unknown type "{name}"; {choose_from(name, expected.types)}'
 
@@ -71,15 +35,32 @@ def for_key(name: str, section: type[Section], siblings: Expected, root: Expecte
     if name.isdigit():
         return "if this is the end of a number, write the number without a comma"
     known = list(keys_of(section))
-    if name == "activation" and "dense" in siblings.types:
-        return "an activation is a layer of its own, such as `- relu`"
-    match = nearest(name, known)
-    if not match or name not in OTHER_NAMES.get(match, ()):
+    if not _synonym(name, known):
         if owners := [kind for kind, other in siblings.types.items() if name in keys_of(other)]:
             return f"it belongs to type {' or '.join(owners)}"
-        if not match and (home := _home(name, root)):
-            return f"did you mean {home}?"
+        if advice := _advice(name, habits.KEY_ADVICE):
+            return advice
+        places = (ours for ours, theirs in habits.OTHER_PLACES.items() if _is_among(name, theirs))
+        if name != "type" and (home := next(places, None) or _home(name, root)):
+            is_top = "." not in home and section not in root.sections
+            return f"did you mean {home}{', at the top level' * is_top}?"
     return choose_from(name, [key for key in known if key != "type"] or known)
+
+
+def _synonym(name: str, known: Collection[str]) -> str | None:
+    return next((k for k in known if _is_among(name, f"{k} {habits.OTHER_NAMES.get(k, '')}")), None)
+
+
+def _advice(name: str, table: dict[str, str]) -> str | None:
+    return next((advice for names, advice in table.items() if _is_among(name, names)), None)
+
+
+def _is_among(name: str, names: str) -> bool:
+    return _stem(name) in map(_stem, names.split())
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"[\W_]|(?<=[a-z0-9])(2d|loss|lr)$", "", as_keyword(name[:100]))
 
 
 def _home(name: str, root: Expected) -> str | None:

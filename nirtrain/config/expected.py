@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hints
+from unicodedata import normalize
 
 from nirtrain.config.section import Section, Shorthand
 from nirtrain.config.tree import Node, Unquoted
@@ -54,7 +55,7 @@ class Expected:
         """The section that the mapping at `node` stands for."""
         if types := self.types:
             chosen = node.child("type")
-            return types.get(chosen.text or "") if chosen else None
+            return types.get(as_keyword(chosen.text or "")) if chosen else None
         return self.sections[0] if self.sections else None
 
     def child(self, node: Node, part: str | int) -> "Expected":
@@ -68,6 +69,11 @@ class Expected:
 def keys_of(section: type[Section]) -> dict[str, Expected]:
     hints = get_type_hints(section, include_extras=True)
     return {name: Expected().add(hints[name]) for name in section.model_fields}
+
+
+def as_keyword(text: str) -> str:
+    """`SGD` and `ReLU` can mean only one thing."""
+    return normalize("NFKC", text).lower()
 
 
 def is_null(node: Node) -> bool:
@@ -98,6 +104,8 @@ def read(node: Node, expected: Expected) -> object:
         return [read(child, expected.item or Expected()) for child in value]
     if isinstance(value, dict):
         return {name: read(child, expected.child(node, name)) for name, child in value.items()}
+    if str not in expected.scalars and (word := as_keyword(node.text or "")) in expected.words:
+        return word
     if isinstance(value, Unquoted):
         value = _meaning(value.text, expected.scalars)
     if Path in expected.scalars and isinstance(value, str | os.PathLike):

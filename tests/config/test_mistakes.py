@@ -38,6 +38,15 @@ def steps(*changes):
         ("batch_size: 3", 'did you mean "minibatch"?'),
         ("momentum: 0.9", "did you mean optimizer.momentum?"),
         ("optimizer: {type: adam, momentum: 0.9}", "it belongs to type sgd"),
+        ("optimizer: {type: adam, learning_rate: 1}", "did you mean lr, at the top level?"),
+        ("optimizer: {type: sgd, lr: 1}", "did you mean lr, at the top level?"),
+        ("optimizer: {type: sgd, batchSize: 1}", "did you mean minibatch.size?"),
+        ("optimizer: {type: adam, epsilon: 1}", 'did you mean "eps"?'),
+        ("minibatch: {shuffle: true}", "did you mean data.shuffle?"),
+        ("trainer: {epochs: 1}", "go at the top level"),
+        ("lr: {warmup_steps: 500}", "lr.warmup, which counts epochs"),
+        ("lr: {schedule: ReduceLROnPlateau}", 'did you mean "plateau"?'),
+        ("loss: MSELoss", 'did you mean "mse"?'),
         ("optimizer: adamm", 'optimizer: unknown type "adamm"; did you mean "adam"?'),
         ("optimizer: {momentum: 0.9}", "needs a `type`; choose from sgd, adam, adamw"),
         ("optimizer: {type:sgd}", "write {type: sgd, ...}"),
@@ -198,3 +207,14 @@ def test_a_damaged_config_loads_or_is_refused_by_line(tmp_path_factory, damage):
         return
     with pytest.raises(InputError, match=r"damaged\.yaml:\d+: "):
         load_config(path)
+
+
+def test_a_batch_size_is_not_taken_for_a_picture_s(refusal):
+    assert refusal(BASE, "data.batch_size=8").endswith("did you mean minibatch.size?")
+
+
+def test_a_keyword_may_be_in_any_case_but_a_name_keeps_its_own(tmp_path):
+    (path := tmp_path / "c.yaml").write_text(BASE + "optimizer: SGD\nkeep: Best\n")
+    config = load_config(path, ["model.layers=[ReLU, {type: Dense}]", "data.target=Best"]).config
+    assert (config.optimizer.type, config.keep, config.data.target) == ("sgd", "best", "Best")
+    assert [layer.type for layer in config.model.layers] == ["relu", "dense"]
