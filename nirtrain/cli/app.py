@@ -3,19 +3,21 @@
 import os
 import pkgutil
 import time
-from collections.abc import Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from nirtrain.cli import commands
 from nirtrain.display.streams import print_message, print_result
 from nirtrain.errors import InputError
 from nirtrain.failures import explained
 from nirtrain.jobs.launch import is_first_on_host, launched_ranks
+from nirtrain.printable import printable_lines
 from nirtrain.ranks import INDEPENDENT, Ranks
 from nirtrain.version import __version__
 
@@ -65,9 +67,32 @@ def _invoke(app: typer.Typer, arguments: Sequence[str]) -> None:
             raise
 
 
+class _Group(TyperGroup):
+    """Typer prints its own usage errors, which quote the command line."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with _printable_usage_errors():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _printable_usage_errors():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _printable_usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if hasattr(error, "format_message") and hasattr(error, "message"):
+            error.message = printable_lines(error.message)
+        raise
+
+
 def build_app(wanted: str | None) -> typer.Typer:
     """Only the wanted command's file is imported, or all of them if it has none."""
     app = typer.Typer(
+        cls=_Group,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,

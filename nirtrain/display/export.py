@@ -3,10 +3,11 @@
 from rich.table import Table
 
 from nirtrain.display.figures import counted, short_name
-from nirtrain.display.streams import print_message, print_result, printable
+from nirtrain.display.streams import print_message, print_result
 from nirtrain.display.terminal import plain_table, show_result
 from nirtrain.graph.onnx_builder import Port
 from nirtrain.jobs.export.model import Exported
+from nirtrain.printable import printable
 
 INPUTS_SHOWN = 40
 

@@ -1,6 +1,6 @@
 """Numbers and names, as short text."""
 
-from nirtrain.display.streams import printable
+from nirtrain.printable import printable
 
 NOTHING = "-"
 

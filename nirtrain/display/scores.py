@@ -5,8 +5,9 @@ import sys
 from rich.table import Table
 
 from nirtrain.display.figures import counted, number, percent, short_name
-from nirtrain.display.streams import print_result, printable
+from nirtrain.display.streams import print_result
 from nirtrain.display.terminal import fits, plain_table, show_result
+from nirtrain.printable import printable
 from nirtrain.training.metrics import Scores
 
 MOST_CLASSES_IN_MATRIX = 40

@@ -3,25 +3,18 @@
 import errno
 import json
 import os
-import re
 import sys
 from typing import Any, TextIO
 
-# Also the marks that break a line or reverse its direction.
-CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelt out, so that it cannot drive a terminal."""
-    return CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+from nirtrain.printable import printable_lines
 
 
 def print_result(text: str) -> None:
-    write(sys.stdout, "".join(f"{printable(line)}\n" for line in text.split("\n")))
+    write(sys.stdout, printable_lines(text) + "\n")
 
 
 def print_message(text: str) -> None:
-    write(sys.stderr, "".join(f"{printable(line)}\n" for line in text.split("\n")))
+    write(sys.stderr, printable_lines(text) + "\n")
 
 
 def print_json(value: Any) -> None:

@@ -4,9 +4,9 @@ from rich.table import Table
 
 from nirtrain.data.dataset import Dataset
 from nirtrain.display.figures import counted, dimensions, short_name
-from nirtrain.display.streams import printable
 from nirtrain.display.terminal import plain_table
 from nirtrain.nn.network import Network
+from nirtrain.printable import printable
 
 MOST_CLASSES_SHOWN = 12
 MOST_COLUMNS_SHOWN = 40

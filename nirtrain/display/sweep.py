@@ -6,9 +6,10 @@ from pathlib import Path
 from rich.text import Text
 
 from nirtrain.display.figures import counted, number, percent
-from nirtrain.display.streams import print_message, print_result, printable
+from nirtrain.display.streams import print_message, print_result
 from nirtrain.display.terminal import plain_table, show_result
 from nirtrain.jobs.sweep.ranking import Ranking
+from nirtrain.printable import printable
 
 
 def show_ranking(ranking: Ranking, folder: Path) -> None:

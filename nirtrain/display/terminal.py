@@ -9,10 +9,12 @@ from typing import TextIO
 
 from rich.console import Console, RenderableType
 from rich.progress_bar import ProgressBar
+from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
-from nirtrain.display.streams import print_message, printable, write
+from nirtrain.display.streams import print_message, write
+from nirtrain.printable import printable, printable_lines
 from nirtrain.progress import Advance, Progress
 
 REDRAW_SECONDS = 0.2
@@ -39,13 +41,17 @@ def console_for(stream: TextIO | None) -> Console:
 
 def render(renderable: RenderableType, stream: TextIO | None) -> str:
     console = console_for(stream)
+    segments = (
+        segment._replace(text=printable_lines(segment.text))
+        for segment in console.render(renderable)
+    )
     with console.capture() as capture:
-        console.print(renderable)
+        console.print(Segments(segments))
     return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
 
 
 def show_result(renderable: RenderableType) -> None:
-    """Users' text in it must have been through `printable`."""
+    """Users' text lines up only if it has been through `printable`."""
     write(sys.stdout, render(renderable, sys.stdout))
 
 

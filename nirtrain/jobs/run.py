@@ -23,6 +23,7 @@ from nirtrain.jobs.evaluate import choose_samples, score, source_of
 from nirtrain.jobs.launch import MOST_THREADS, launched_ranks
 from nirtrain.jobs.tensorboard import EventLog
 from nirtrain.jobs.trained import TrainedModel, load_model
+from nirtrain.printable import printable_lines
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import Ranks
 from nirtrain.runs.folder import RunFolder
@@ -37,7 +38,7 @@ class LoggedProgress(Progress):
     """Notices go to the `nirtrain` logger, and there are no bars."""
 
     def say(self, message: str) -> None:
-        logging.getLogger("nirtrain").warning(message)
+        logging.getLogger("nirtrain").warning(printable_lines(message))
 
 
 class Run:

@@ -21,7 +21,7 @@ def test_it_is_a_schema():
 
 
 def test_every_key_is_described_and_documented():
-    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").rglob("*.md"))
     for section in [SCHEMA, *SCHEMA["$defs"].values()]:
         for name, key in section["properties"].items():
             assert key.get("description") or "$ref" in key, name

@@ -9,6 +9,7 @@ import signal
 import struct
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -116,3 +117,19 @@ def test_help_and_a_config_error_import_nothing_heavy(tmp_path):
     )
     assert done.stderr.endswith("status 2\n")
     assert not {"numpy", "llvmlite", "rich", "duckdb", "PIL"} & set(done.stdout.split())
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_workers_of_a_sweep_save_and_stop_when_it_ends(write_config, tmp_path, number):
+    # The first trial shows the pace, and the other two go to workers.
+    code = "import nirtrain.jobs.sweep.search as s; s.WORTH_WORKERS_SECONDS = 0; "
+    command = sys.executable, "-c", code + "from nirtrain.cli import main; main()", "sweep"
+    grid = write_config(), "--vary=epochs=1,99999,100000", "--threads=2", "--out=grid"
+    process = subprocess.Popen([*command, *grid], cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+    while sum(path.stat().st_size > 0 for path in tmp_path.glob("grid/*/metrics.jsonl")) < 3:
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.send_signal(number)
+    # The pipe stays open for as long as any worker lives.
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert len(list(tmp_path.glob("grid/*/checkpoint.safetensors"))) == 3

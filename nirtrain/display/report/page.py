@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from nirtrain.display import figures
-from nirtrain.display.streams import printable
+from nirtrain.printable import printable
 from nirtrain.version import __version__
 
 SIGNATURE = b" - nirtrain</title>\n<style>"

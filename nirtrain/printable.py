@@ -1,0 +1,16 @@
+"""Users' text, made safe for a terminal."""
+
+import re
+
+# Also the marks that break a line or set its direction.
+CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable_lines(text: str) -> str:
+    """With every control character spelt out, but for the ends of lines."""
+    return CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def printable(text: str) -> str:
+    """The same, on one line."""
+    return printable_lines(text).replace("\n", "\\n")
