@@ -12,7 +12,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 import nirtrain
-from nirtrain.data.binary import read_array
+from nirtrain.data.read.binary import read_array
 
 REPOSITORY = Path(__file__).parents[2]
 BRANCH = [{"type": "conv", "filters": 16, "kernel": 3, "stride": 2, "padding": "same"}, "gelu"]

@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from benchmarks.processes import NIRTRAIN, run, write_config
 from benchmarks.reporting import command_line, medians, print_header, print_row
 from nirtrain.config.data import DataConfig
-from nirtrain.data.binary import read_array
 from nirtrain.data.dataset import load_dataset
+from nirtrain.data.read.binary import read_array
 
 AUGMENT = "data.augment={flip: true, shift: 2, cutout: 8}"
 POOLED = "relu", {"type": "max_pool", "size": 2}

@@ -4,7 +4,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import duckdb
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
 from benchmarks.processes import NIRTRAIN, PYTHON, run
 from benchmarks.reporting import command_line, medians, megabytes, print_header, print_row
@@ -15,15 +17,18 @@ from nirtrain.data.dataset import load_dataset
 
 def write_table(path: Path, rows: int) -> Path:
     """30 columns: 20 of numbers (4 with gaps), 4 of whole numbers, 5 of categories, a target."""
-    columns = [f"round(hash(i, {k}) % 1000000 / 997, 3) AS x{k}" for k in range(16)]
-    columns += [
-        f"if(hash(i, {k}) % 50 = 0, NULL, hash(i, {k}) % 100000 / 100) AS x{k}"
-        for k in range(16, 20)
+    chance = np.random.default_rng(0)
+    numbers = [chance.uniform(0, 1000, rows).round(3) for _ in range(16)]
+    gappy = [
+        pa.array(x.round(2), mask=chance.random(rows) < 0.02)
+        for x in chance.uniform(0, 1000, (4, rows))
     ]
-    columns += [f"hash(i, {k}) % 500 AS x{k}" for k in range(20, 24)]
-    columns += [f"'kind ' || hash(i, {k}) % 8 AS x{k}" for k in range(24, 29)]
-    columns.append("if(x0 + x1 > 1000, 'yes', 'no') AS label")
-    duckdb.sql(f"SELECT {', '.join(columns)} FROM range({rows}) AS t(i)").write_csv(str(path))
+    kinds = pa.array([f"kind {k}" for k in range(8)])
+    columns = [*numbers, *gappy, *chance.integers(0, 500, (4, rows))]
+    columns += map(kinds.take, chance.integers(0, 8, (5, rows)))
+    label = np.where(numbers[0] + numbers[1] > 1000, "yes", "no")
+    table = pa.table([*columns, label], names=[*(f"x{k}" for k in range(29)), "label"])
+    csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
     return path
 
 
@@ -50,17 +55,13 @@ def loading(folder: Path, rounds: int) -> None:
         work()
         return time.perf_counter() - start
 
-    def bare_read() -> None:
-        with duckdb.connect() as database:
-            database.read_csv(str(path)).create("cells")
-
     config = DataConfig(train=path, target="label")
     measures = {
         "ours": lambda: seconds(lambda: load_dataset(config)),
-        "peer": lambda: seconds(bare_read),
+        "peer": lambda: seconds(lambda: csv.read_csv(path)),
     }
     ours, theirs = medians(measures, rounds).values()
-    print_header("1,000,000 x 30 CSV", "To encoded features", "DuckDB's bare read", "Ratio")
+    print_header("1,000,000 x 30 CSV", "To encoded features", "Arrow's bare read", "Ratio")
     size = megabytes(path.stat().st_size)
     print_row(size, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}")
 

@@ -41,6 +41,8 @@ Task = Literal["classification", "regression"]
 Normalization = Literal["scale", "standardize", "none"]
 Color = Literal["gray", "rgb"]
 DateOrder = Literal["day_first", "month_first"]
+Mark = Literal[".", ","]
+Resize = Literal["stretch", "crop"]
 Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
 
 
@@ -82,25 +84,44 @@ class DataConfig(Section):
     categorical: list[ColumnKey] = Field(
         default=[], description="Tables: columns to read as categories, whatever they hold."
     )
+    numeric: list[ColumnKey] = Field(
+        default=[],
+        description="Tables: columns to read as numbers, though they look like codes or ids.",
+    )
+    missing: list[str | float] = Field(
+        default=[], description="Tables: more words or numbers that stand for a gap, in any column."
+    )
+    units: dict[str, str] = Field(
+        default={},
+        description="Tables: the sign or unit that later files may write beside a column's bare "
+        "numbers, such as {price: $}.",
+    )
     delimiter: str | None = Field(
         default=None, min_length=1, max_length=1, description="Tables: the character between cells."
     )
-    header: bool | None = Field(
-        default=None, description="Tables: whether the first row names columns."
+    header: bool | Count | None = Field(
+        default=None, description="Tables: whether a row names the columns, or that row's line."
     )
-    decimal: Literal[".", ","] | None = Field(default=None, description="Tables: the decimal mark.")
+    decimal: Mark | None = Field(default=None, description="Tables: the decimal mark.")
     date_order: DateOrder | None = Field(
         default=None, description="Tables: how to read a date such as 01/02/2024."
     )
     encoding: str | None = Field(
         default=None, description="Tables: the text encoding, such as cp1252."
     )
-    sheet: str | None = Field(default=None, description="Workbooks: by default, the largest sheet.")
+    sheet: str | None = Field(
+        default=None, description="Workbooks: by default, the largest visible sheet."
+    )
 
     size: Annotated[list[Side], Field(min_length=2, max_length=2)] | None = Field(
         default=None,
-        description="Image folders: [height, width] to resize and centre-crop to. By default the "
+        description="Image folders: [height, width] to resize to. By default the "
         "files' own if they agree and are small, else [64, 64].",
+    )
+    resize: Resize = Field(
+        default="stretch",
+        description="Image folders: `stretch` keeps the whole picture; `crop` keeps its "
+        "proportions, and cuts off the edges.",
     )
     color: Color | None = Field(
         default=None, description="Image folders: by default gray if every file is, else rgb."

@@ -1,132 +1,158 @@
-"""Columns of cells, as tables and label files hold them, and when two spellings are one value."""
+"""Columns of cells as a source holds them, before anything is decided about their meaning."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.errors import InputError
 
-ALWAYS_GAPS = frozenset({"", "?", "nan", "n/a", "#n/a", "<na>", "\\n"})
-# Among numbers these mean "missing", but among words each may be a real value.
-GAPS = ALWAYS_GAPS | {
-    "na",
-    "n.a",
-    "none",
-    "null",
-    "nil",
-    "nat",
-    "#nv",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    ".",
-}
+Holds = Literal[
+    "text", "strings", "categories", "booleans", "integers", "floats",
+    "dates", "instants", "durations", "lists",
+]  # fmt: skip
+"""The type that a source gives a column. `text` is a text file's, which has none; `instants` are
+dates with a time zone."""
 
-_DECIMAL = re.compile(r"(?:\+|(-))?0*(\d+)(?:(?:\.|,(?!\d{3}$))(\d*?)0*)?")
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad")) | {0x2019: "'", 0x2212: "-"}
+TIMES = ("dates", "instants", "durations")
+SAMPLE = 300
+EXACT_INTEGERS = 2**53
+"""Larger ones are held as words, since a float would lose their last digits."""
+Rows = NDArray[np.int64] | slice
 
 
-def fold(word: str) -> str:
-    """What spellings of one value share: `Yes`, `yes ` and `yes.`; or `1` and `1.0`."""
-    word = " ".join(unicodedata.normalize("NFKC", word).translate(_INVISIBLE).casefold().split())
-    if number := _DECIMAL.fullmatch(word):
-        sign, whole, fraction = number.groups("")
-        return f"{sign}{whole}.{fraction}".rstrip(".")
-    return word.rstrip(". ") or word
-
-
-def number_name(number: float) -> str:
-    return np.format_float_positional(number + 0.0, trim="-")
-
-
-def natural_order(key: str) -> tuple[bool, float, str]:
-    """Sorts numbers by value, and before words."""
-    is_number = bool(_DECIMAL.fullmatch(key))
-    return not is_number, float(key.replace(",", ".")) if is_number else 0.0, key
-
-
-@dataclass(frozen=True)
 class Column:
-    """Each cell is a number, a word, or both: `$5` keeps its spelling beside its value."""
+    """Each cell is a value that the source typed, or a word. A blank is the empty word."""
 
-    name: str
-    numbers: NDArray[np.float64]
-    """NaN where the cell is not a number."""
+    original: Any = None
+    """A typed source's own Arrow array, for writing the column out untouched."""
 
-    codes: NDArray[np.int32]
-    """Indices into `words`; -1 where the cell is only a number."""
-
-    words: list[str]
-    """Distinct spellings. A blank cell is the empty word."""
-
-    unit: str = ""
-    """What followed each number, such as `kg`."""
-
-    @staticmethod
-    def of_numbers(name: str, numbers: NDArray[np.float64]) -> "Column":
-        return Column(name, numbers, np.broadcast_to(np.int32(-1), len(numbers)), [])
-
-    @staticmethod
-    def of_words(name: str, codes: NDArray[np.int32], words: list[str]) -> "Column":
-        return Column(name, np.broadcast_to(np.nan, len(codes)), codes, words)
+    def __init__(
+        self,
+        name: str,
+        values: NDArray[np.floating[Any]],
+        codes: NDArray[np.int32],
+        words: list[str],
+        holds: Holds,
+    ) -> None:
+        self.name = name
+        self.values = values
+        """Numbers, or seconds for times; NaN where the cell is a word."""
+        self._spelling = codes, words
+        self.holds = holds
 
     @staticmethod
-    def joined(parts: Sequence["Column"]) -> "Column":
-        if len(parts) == 1:
-            return parts[0]
+    def of_values(name: str, values: NDArray[np.floating[Any]], holds: Holds) -> "Column":
+        gaps = np.isnan(values)
+        if gaps.any():
+            return Column(name, values, gaps.astype(np.int32) - 1, [""], holds)
+        return Column(name, values, np.broadcast_to(np.int32(-1), len(values)), [], holds)
+
+    @staticmethod
+    def of_words(
+        name: str, codes: NDArray[np.int32], words: list[str], holds: Holds = "text"
+    ) -> "Column":
+        return Column(name, np.broadcast_to(np.nan, len(codes)), codes, words, holds)
+
+    @property
+    def codes(self) -> NDArray[np.int32]:
+        """Indices into `words`; -1 where the cell is a value."""
+        return self._spelling[0]
+
+    @property
+    def words(self) -> list[str]:
+        return self._spelling[1]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Rows) -> "Column":
+        values, codes = take(self.values, rows), take(self.codes, rows)
+        return self._with_original(Column(self.name, values, codes, self.words, self.holds), rows)
+
+    def _with_original(self, taken: "Column", rows: Rows) -> "Column":
+        if self.original is not None and isinstance(rows, slice):
+            taken.original = self.original[rows]
+        return taken
+
+    def followed_by(self, others: Sequence["Column"]) -> "Column":
+        parts = [self, *others]
+        typed = {part.holds for part in parts if (part.codes < 0).any()}
+        if len(typed) > 1 and typed != {"integers", "floats"}:
+            parts = [part.spelt() for part in parts]
         words = list(dict.fromkeys(word for part in parts for word in part.words))
         index = {word: code for code, word in enumerate(words)}
         codes = [part.per_cell([index[word] for word in part.words], -1) for part in parts]
-        numbers = np.concatenate([part.numbers for part in parts])
-        return Column(parts[0].name, numbers, np.concatenate(codes), words, parts[0].unit)
+        values = np.concatenate([part.values for part in parts])
+        return Column(
+            self.name, values, np.concatenate(codes), words, min(typed, default=self.holds)
+        )
 
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    @property
-    def has_numbers(self) -> bool:
-        return not np.isnan(self.numbers).all()
-
-    def take(self, rows: NDArray[np.int64]) -> "Column":
-        return replace(self, numbers=_take(self.numbers, rows), codes=_take(self.codes, rows))
+    def with_plain_cells(self, kind: Literal[".", ",", "iso"]) -> "Column":
+        """A shortcut for large files: numbers with this mark, or ISO dates, may become values."""
+        return self
 
     def per_cell(self, per_word: Sequence[int], otherwise: int) -> NDArray[np.int32]:
         return np.array([*per_word, otherwise], np.int32).take(self.codes)
+
+    def filled(self, per_word: Sequence[float] | NDArray[np.float64]) -> NDArray[np.float64]:
+        """The values, with these numbers in place of the words."""
+        if not self.words:
+            return self.values.astype(np.float64, copy=False)
+        return np.where(self.codes < 0, self.values, np.append(per_word, np.nan).take(self.codes))
 
     def spelt(self) -> "Column":
         """The same column with a word for every cell."""
         bare = self.codes < 0
         if not bare.any():
             return self
-        values, inverse = np.unique(self.numbers[bare], return_inverse=True)
+        values, inverse = np.unique(self.values[bare], return_inverse=True)
         codes = self.codes.copy()
         codes[bare] = inverse + len(self.words)
-        return replace(self, codes=codes, words=self.words + list(map(number_name, values)))
+        words = self.words + [value_name(value, self.holds) for value in values]
+        spelt = Column.of_words(self.name, codes, words, self.holds)
+        spelt.original = self.original
+        return spelt
 
-    def counts(self) -> NDArray[np.int64]:
+    def counts(self) -> list[int]:
         """How many cells have each word."""
-        return np.bincount(self.codes + 1, minlength=len(self.words) + 1)[1:]
-
-    def other_words(self) -> dict[int, int]:
-        """The code and the count of each word that is not a number."""
         if not self.words:
-            return {}
-        counts = np.bincount(self.codes[np.isnan(self.numbers)], minlength=len(self.words))
-        used = np.flatnonzero(counts)
-        return dict(zip(used.tolist(), counts[used].tolist(), strict=True))
+            return []
+        return list(np.bincount(self.codes + 1, minlength=len(self.words) + 1)[1:].tolist())
+
+    def sample(self) -> list[str]:
+        """The words of some cells that are not blank, from all over the column."""
+        codes = self.codes[:: len(self) // SAMPLE + 1].tolist() if self.words else []
+        return [word for code in codes if code >= 0 and (word := self.words[code].strip())]
+
+    def blanks(self) -> NDArray[np.bool_]:
+        return self.per_cell([not word.strip() for word in self.words], False).astype(bool)
 
     def first_row(self, codes: Sequence[int]) -> int:
         return int(np.isin(self.codes, codes).argmax())
 
+    def cell(self, row: int) -> str:
+        code = int(self.codes[row])
+        return self.words[code] if code >= 0 else value_name(self.values[row], self.holds)
 
-def _take(values: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[Any]:
+
+def value_name(value: Any, holds: Holds = "floats") -> str:
+    """By the shortest digits of its own type, so that a float32 0.1 is called 0.1."""
+    if holds in ("dates", "instants"):
+        moment = str(np.datetime64(round(value), "s")).replace("T", " ")
+        return f"{moment}Z" if holds == "instants" else moment.removesuffix(" 00:00:00")
+    if holds == "durations":
+        minutes, seconds = divmod(abs(round(value)), 60)
+        return f"{'-' * int(value < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+    return np.format_float_positional(value + 0, trim="-")
+
+
+def take(values: NDArray[Any], rows: Rows) -> NDArray[Any]:
+    if isinstance(rows, slice):
+        return values[rows]
     is_constant = values.strides == (0,)
     return np.broadcast_to(values[0], len(rows)) if is_constant else values.take(rows)
 
@@ -140,17 +166,14 @@ class Frame:
     locate: Callable[[int], str]
     """A row's place, for an error: the file and the line."""
 
-    gap_words: frozenset[str] = ALWAYS_GAPS
-    """Folded words that mean "missing" even among other words."""
-
-    named: bool = True
-    """False when the file has no header."""
-
-    notes: list[str] = field(default_factory=list)
+    all_words: Callable[[int], list[str]] | None = None
+    """If this is one piece of a file: a column's words in all of it, by the column's index."""
 
     @staticmethod
     def joined(parts: Sequence["Frame"]) -> "Frame":
         """One frame below another; all have the same columns."""
+        if len(parts) == 1:
+            return parts[0]
         starts = np.cumsum([0, *map(len, parts)])
         locators = [part.locate for part in parts]
 
@@ -159,13 +182,8 @@ class Frame:
             return locators[index](row - int(starts[index]))
 
         pieces = zip(*(part.columns for part in parts), strict=True)
-        return replace(
-            parts[0],
-            columns=[Column.joined(column) for column in pieces],
-            locate=locate,
-            gap_words=frozenset().union(*(part.gap_words for part in parts)),
-            notes=[note for part in parts for note in part.notes],
-        )
+        columns = [first.followed_by(others) for first, *others in pieces]
+        return Frame(parts[0].origin, columns, locate)
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -174,16 +192,15 @@ class Frame:
     def short_name(self) -> str:
         return PurePath(self.origin).name
 
-    def take(self, rows: NDArray[np.int64]) -> "Frame":
-        return replace(
-            self,
-            columns=[column.take(rows) for column in self.columns],
-            locate=lambda row: self.locate(int(rows[row])),
-        )
+    def take(self, rows: Rows) -> "Frame":
+        chosen, locate = range(len(self))[rows] if isinstance(rows, slice) else rows, self.locate
+        columns = [column.take(rows) for column in self.columns]
+        return replace(self, columns=columns, locate=lambda row: locate(int(chosen[row])))
+
+    def words_in_file(self, column: Column) -> list[str]:
+        return self.all_words(self.columns.index(column)) if self.all_words else column.words
 
     def reject(self, column: Column, row: int, problem: str) -> InputError:
-        code = column.codes[row]
-        cell = column.words[code] if code >= 0 else number_name(column.numbers[row])
-        cell = " ".join(cell.split())
+        cell = " ".join(column.cell(row).split())
         shown = cell if len(cell) <= 40 else cell[:37] + "..."
         return InputError(f'{self.locate(row)}: "{shown}" in column "{column.name}" {problem}')

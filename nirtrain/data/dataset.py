@@ -1,4 +1,4 @@
-"""From the `data` section of a config to the samples of each split."""
+"""From the `data` section of a config to the samples of each split: read, split, fit, encode."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,18 +10,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import ArrayPair, DataConfig, Source
-from nirtrain.data import target as targets
-from nirtrain.data.arrays import as_array, as_labels, check_augment, fit_inputs
-from nirtrain.data.listing import Split
+from nirtrain.data.copies import Chance, Keys, sample_keys, were_seen
+from nirtrain.data.examples import ArrayExamples, Examples
 from nirtrain.data.preprocessing import Inputs, Preprocessing, Target
 from nirtrain.data.published import fetch_command
-from nirtrain.data.samples import Samples
-from nirtrain.data.sources import Labelled, from_arrays, own_splits, paired, read_source
+from nirtrain.data.read.arrays import as_array, as_labels
+from nirtrain.data.read.listing import Split
+from nirtrain.data.read.sources import (
+    from_arrays,
+    label_frame,
+    own_splits,
+    paths_of,
+    read_arrays,
+    source_kind,
+)
+from nirtrain.data.samples import Membership, Samples
+from nirtrain.data.scaling import check_augment
 from nirtrain.data.split import hold_out
 from nirtrain.data.statistics import fingerprint
-from nirtrain.data.unlabelled import Unlabelled
+from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import Key, SettingError
 from nirtrain.progress import SILENT, Progress
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a run hands on: to itself when it is opened again, or to one that starts from it."""
+
+    preprocessing: Preprocessing
+    membership: Membership
+    is_same_run: bool = True
 
 
 @dataclass(frozen=True)
@@ -30,11 +48,12 @@ class Dataset:
     validation: Samples | None
     test: Samples | None
     preprocessing: Preprocessing
+    membership: Membership
     notes: list[str]
     """What was skipped, merged or left out, for the summary."""
 
     columns: list[tuple[str, str]] = field(default_factory=list)
-    """For a table whose encoding was just fitted: each column's name, and how it was read."""
+    """For a table whose schema was just fitted: each column's name, and how it was read."""
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -54,88 +73,196 @@ class Dataset:
 
 def load_dataset(
     config: DataConfig,
-    preprocessing: Preprocessing | None = None,
+    earlier: Earlier | None = None,
     progress: Progress = SILENT,
     *,
-    new_target: bool = False,
     keep_frames: bool = False,
 ) -> Dataset:
-    """Read and split the data, fitting the preprocessing unless it is given.
+    """A run that starts from another keeps its schema for the inputs, but has a target of its own.
 
-    With `new_target`, the given preprocessing serves the inputs, but the task and the classes
-    come from this data: a trained model is starting on another problem. The samples have
-    their `frame` only with `keep_frames`, as a table's cells take more memory than its features.
+    The samples have their `frame` only with `keep_frames`, as cells take more room than features.
     """
+    notes: list[str] = []
+    return prepare(
+        read_training(config, earlier, progress, notes),
+        config,
+        earlier,
+        progress,
+        notes,
+        keep_frames,
+    )
+
+
+def read_training(
+    config: DataConfig, earlier: Earlier | None, progress: Progress, notes: list[str]
+) -> Examples:
     check_paths(config)
+    known, new_target = (
+        (earlier.preprocessing, not earlier.is_same_run) if earlier else (None, True)
+    )
+    return _read(config.train, "train", config, known, new_target, progress, notes)
+
+
+def prepare(
+    examples: Examples,
+    config: DataConfig,
+    earlier: Earlier | None,
+    progress: Progress,
+    notes: list[str],
+    keep_frames: bool = False,
+) -> Dataset:
     sources = _other_sources(config)
     share = 0.0 if "validation" in sources else config.validation
     assert isinstance(share, float | int)
-    kept = None if new_target else preprocessing
-    notes: list[str] = []
+    keys, labels = examples.keys(), examples.labels
+    chance = Chance.of(keys, examples.features(), labels.values)
+    held = _split(examples, chance.groups(keys, labels.values), share, config, earlier, notes)
+    rows = np.flatnonzero(~held)
 
-    read = read_source(config.train, "train", config, preprocessing, progress)
-    read = _with_targets(read, kept, notes)
-    target, encoded, rows, held = _split(read, config, share, kept, notes)
-    if new_target and preprocessing and _is_same_quantity(target, preprocessing):
-        target = preprocessing
-        encoded = targets.encode_targets(read.frame, read.labels, target, notes)
-
-    columns: list[tuple[str, str]] = []
-    inputs: Inputs
-    if preprocessing:
-        inputs = preprocessing
-    elif read.inputs is not None:
-        inputs = fit_inputs(read.inputs, rows, config, read.channels_first)
+    if not earlier or not _is_same_quantity(labels.target, earlier.preprocessing):
+        labels = labels.standardized_on(rows)
     else:
-        from nirtrain.data.tables.fitting import fit_table
-
-        inputs, frame, columns = fit_table(read.frame, read.labels.name, rows, config)
-        read = replace(read, frame=frame)
-    check_augment(config, inputs)
+        labels = replace(labels, target=earlier.preprocessing)
+    encoded = examples.encode(rows)
+    check_augment(config, encoded.schema)
     fitted = Preprocessing(
-        **{name: getattr(inputs, name) for name in Inputs.model_fields},
-        **{name: getattr(target, name) for name in Target.model_fields},
+        **{name: getattr(encoded.schema, name) for name in Inputs.model_fields},
+        **{name: getattr(labels.target, name) for name in Target.model_fields},
     )
+    train = Samples(encoded.inputs, labels.encoded(), rows, encoded.frame)
+    seen = chance.seen(sample_keys(train.inputs) if fitted.table else keys, labels.encoded(), ~held)
+    if earlier:
+        seen = np.union1d(earlier.membership.seen, seen)
 
-    train = Samples(_features(read, config, fitted), encoded, rows, read.frame)
     others = {
-        split: _prepare(read_source(source, split, config, fitted, progress), config, fitted, notes)
+        split: _later(_read(source, split, config, fitted, False, progress, notes), fitted, seen)
         for split, source in sources.items()
     }
+    validation = replace(train, rows=np.flatnonzero(held))
+    if given := others.get("validation"):
+        validation = replace(given, rows=_unseen_rows(given, earlier, notes), overlap=None)
+    elif share and not held.any():
+        notes.append("no validation data: there are too few different samples to hold any out")
+    membership = Membership(validation.rows, seen)
+    splits = [train, validation or None, others.get("test")]
     if not keep_frames:
-        train = replace(train, frame=None)
-        others = {split: replace(samples, frame=None) for split, samples in others.items()}
-    if share and not len(held):
-        notes.append("no validation data: there are too few samples to hold any out")
-    validation = replace(train, rows=held) if len(held) else others.get("validation")
-    return Dataset(train, validation, others.get("test"), fitted, notes, columns)
+        splits = [samples and replace(samples, frame=None) for samples in splits]
+    return Dataset(
+        splits[0] or train, splits[1], splits[2], fitted, membership, notes, encoded.columns
+    )
+
+
+def _split(
+    examples: Examples,
+    groups: Keys,
+    share: float,
+    config: DataConfig,
+    earlier: Earlier | None,
+    notes: list[str],
+) -> NDArray[np.bool_]:
+    labels = examples.labels
+    strata = labels.values if labels.target.classes else np.zeros(len(groups), np.int32)
+    if earlier is None or not share:
+        return hold_out(strata, share, config.split_seed, groups)
+    if earlier.is_same_run:
+        if (rows := earlier.membership.validation) is None:
+            return hold_out(strata, share, config.split_seed)
+        return np.isin(np.arange(len(groups)), rows)
+    keys = sample_keys(examples.encode(labels.rows).inputs, earlier.preprocessing.dtype)
+    targets = (
+        labels.values
+        if labels.target.classes
+        else replace(labels, target=earlier.preprocessing).encoded()
+    )
+    seen = were_seen(keys, targets, earlier.membership.seen, or_all=False)
+    if seen.any():
+        notes.append(
+            f"held out none of the {seen.sum():,} samples that model.weights was trained on"
+        )
+    return hold_out(strata, share, config.split_seed, groups, ~seen)
+
+
+def _unseen_rows(
+    validation: Samples, earlier: Earlier | None, notes: list[str]
+) -> NDArray[np.int64]:
+    assert validation.overlap is not None
+    if earlier and earlier.is_same_run:
+        rows = earlier.membership.validation
+        return validation.rows if rows is None else np.intersect1d(validation.rows, rows)
+    if copies := np.count_nonzero(validation.overlap):
+        notes.append(f"left out {copies:,} validation samples that are in the training data too")
+    return np.flatnonzero(~validation.overlap)
 
 
 def load_labelled(
-    source: Source, config: DataConfig, preprocessing: Preprocessing, progress: Progress = SILENT
+    source: Source, config: DataConfig, run: Earlier, progress: Progress = SILENT
 ) -> Samples:
-    """Other data to score, prepared as the training data was."""
+    """Other data to score, held to the run's schema."""
     notes: list[str] = []
-    read = read_source(source, "test", config, preprocessing, progress)
-    samples = _prepare(read, config, preprocessing, notes)
+    examples = _read(source, "test", config, run.preprocessing, False, progress, notes)
     for note in notes:
         progress.say(note)
-    return samples
+    return _later(examples, run.preprocessing, run.membership.seen)
 
 
-def labelled_arrays(
-    inputs: Any, labels: Any, config: DataConfig, preprocessing: Preprocessing
-) -> Samples:
-    """As `load_labelled`, for data in memory; a table's model takes what `predict` takes."""
-    labels = as_array(labels, "labels")
-    if not preprocessing.table:
-        inputs = as_array(inputs, "inputs")
-        read = from_arrays(inputs, labels, "inputs", "labels", config, preprocessing)
+def labelled_objects(inputs: Any, labels: Any, config: DataConfig, run: Earlier) -> Samples:
+    """As `load_labelled`, for data in memory. With no `labels`, a table has them in a column."""
+    known = run.preprocessing
+    examples: Examples
+    if known.table:
+        from nirtrain.data.columns.matching import model_columns
+        from nirtrain.data.read.objects import memory_table
+        from nirtrain.data.table_examples import HeldTable, model_frame
+
+        table = memory_table(inputs, "inputs")
+        if labels is None:
+            frame = model_frame([table], config, known, False, [])
+        else:
+            frame = table.frame(model_columns(table, known)[0])
+            column, _ = as_labels(as_array(labels, "labels"), "labels")
+            frame.columns.append(label_frame(column, len(frame), "inputs", "labels").columns[0])
+        examples = HeldTable(frame, config, known, False, False, [])
     else:
-        pieces = Unlabelled(preprocessing, config, SILENT).from_memory(inputs)
-        features = np.concatenate([piece.samples.inputs for piece in pieces])
-        read = paired(features, *as_labels(labels, "labels"), "inputs", "labels")
-    return _prepare(read, config, preprocessing, [])
+        arrays = as_array(inputs, "inputs"), as_array(labels, "labels")
+        read = from_arrays(*arrays, "inputs", "labels", config, known)
+        examples = ArrayExamples(read, config, known, False, [])
+    return _later(examples, known, run.membership.seen)
+
+
+def _read(
+    source: Source,
+    split: Split,
+    config: DataConfig,
+    known: Preprocessing | None,
+    new_target: bool,
+    progress: Progress,
+    notes: list[str],
+) -> Examples:
+    if source_kind(source, known) != "table":
+        return ArrayExamples(
+            read_arrays(source, split, config, known, progress), config, known, new_target, notes
+        )
+    from nirtrain.data.table_examples import HeldTable, NewTable, model_frame, open_tables
+
+    training = split == "train"
+    tables = list(open_tables(paths_of(source), config, known, training))
+    if known is None:
+        return NewTable(tables, config, notes)
+    frame = model_frame(tables, config, known, training, notes)
+    return HeldTable(frame, config, known, training, new_target, notes)
+
+
+def _later(examples: Examples, known: Preprocessing, seen: Keys) -> Samples:
+    targets, unfamiliar = examples.labels.encoded(), Unfamiliar()
+    rows = np.arange(len(targets))
+    encoded = examples.encode(rows, unfamiliar)
+    overlap = were_seen(sample_keys(encoded.inputs, known.dtype), targets, seen)
+    return Samples(encoded.inputs, targets, rows, encoded.frame, unfamiliar, overlap)
+
+
+def _is_same_quantity(new: Target, old: Target) -> bool:
+    """The trained last layer then still gives values in the old standardized units."""
+    return new.task == old.task == "regression" and new.target == old.target
 
 
 def check_paths(config: DataConfig) -> None:
@@ -168,58 +295,3 @@ def _other_sources(config: DataConfig) -> dict[Split, Source]:
     if config.test or "test" in held:
         sources["test"] = config.test or config.train
     return sources
-
-
-def _with_targets(read: Labelled, known: Target | None, notes: list[str]) -> Labelled:
-    """Without the table rows that have no target."""
-    notes += read.frame.notes
-    if read.inputs is not None:
-        return read
-    rows = targets.labelled_rows(read.frame, read.labels, known)
-    if not (missing := len(read.frame) - len(rows)):
-        return read
-    notes.append(
-        f"{read.frame.short_name}: left out {missing:,} row{'s' * (missing > 1)} with no "
-        f'"{read.labels.name}"'
-    )
-    return Labelled(read.frame.take(rows), read.labels.take(rows))
-
-
-def _split(
-    read: Labelled, config: DataConfig, share: float, known: Target | None, notes: list[str]
-) -> tuple[Target, NDArray[Any], NDArray[np.int64], NDArray[np.int64]]:
-    """The target, its value for every row, the training rows and the held-out rows."""
-    frame, labels = read.frame, read.labels
-    task = known.task if known else config.task
-    task = task or ("classification" if read.are_classes else targets.infer_task(frame, labels))
-    if task == "classification":
-        exact = read.inputs is not None
-        # Whole numbers that seldom recur are prices or counts, unless the config says otherwise.
-        trusted = exact and (config.task is not None or not labels.has_numbers)
-        target = known or targets.fit_classes(frame, labels, exact, must_recur=not trusted)
-        encoded = targets.encode_targets(frame, labels, target, notes)
-        return target, encoded, *hold_out(encoded, share, config.split_seed)
-    targets.check_values(frame, labels)
-    rows, held = hold_out(np.zeros(len(labels), np.int32), share, config.split_seed)
-    target = known or targets.fit_values(labels, rows)
-    return target, targets.encode_targets(frame, labels, target, notes), rows, held
-
-
-def _is_same_quantity(new: Target, old: Target) -> bool:
-    """The trained last layer then still gives values in the old standardized units."""
-    return new.task == old.task == "regression" and new.target == old.target
-
-
-def _features(read: Labelled, config: DataConfig, known: Preprocessing) -> NDArray[Any]:
-    if read.inputs is not None:
-        return read.inputs
-    from nirtrain.data.tables.encoding import encode_table
-
-    assert known.table
-    return encode_table(read.frame, known.table, config.date_order)
-
-
-def _prepare(read: Labelled, config: DataConfig, known: Preprocessing, notes: list[str]) -> Samples:
-    read = _with_targets(read, known, notes)
-    encoded = targets.encode_targets(read.frame, read.labels, known, notes)
-    return Samples(_features(read, config, known), encoded, np.arange(len(encoded)), read.frame)

@@ -1,15 +1,20 @@
-"""All that was learnt from the training data, stored with a run to prepare later data alike."""
+"""The schema: all that was learnt from the training data, stored with a run for later data."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Callable
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from nirtrain.config.data import DateOrder, Task
+from nirtrain.config.data import DateOrder, Mark, Resize, Task
 from nirtrain.config.section import LARGEST_NUMBER, Count
 from nirtrain.data.samples import Problem
+from nirtrain.data.words import Vocabulary, truth
 
 DatePart = Literal["time", "month", "day", "weekday", "hour"]
+LabelType = Literal["text", "integer", "float", "boolean"]
 
 
 class Stored(BaseModel):
@@ -17,40 +22,72 @@ class Stored(BaseModel):
 
 
 class Scaling(Stored):
-    """One feature: `(value - mean) / std`, a gap taking the value `median`."""
+    """One feature: `(value - mean) / std`, of the value held between `least` and `most`."""
 
     median: float
+    """What a gap stands for."""
+
     mean: float
     std: Annotated[float, Field(gt=0)]
+    least: float
+    most: float
 
 
-class NumberEncoding(Stored):
+class Measured(Stored):
+    """What training showed of a column of numbers or of dates."""
+
+    gap_words: list[str] = []
+    """Words that this column uses for a gap, beside the usual ones."""
+
+    gap_codes: list[float] = []
+    """Values that stand for a gap, such as -9999."""
+
+    low: float = 0.0
+    high: float = 0.0
+
+
+class Numbers(Measured):
+    """How a column writes its numbers. None means that the run did not record it."""
+
+    mark: Mark = "."
+    unit: str | None = ""
+    """A currency, `%` or a word such as `kg`."""
+
+    thousandths: bool | None = False
+    """Whether some value has three or more decimals, so that 1.234 is at home here."""
+
+
+class Dates(Measured):
+    """How a column writes its dates. Values are seconds since 1970."""
+
+    order: DateOrder | None = None
+    zoned: bool | None = False
+    """Whether they state their offset from UTC. With None, an offset in text is passed over."""
+
+    century: int | None = None
+    """The first of the hundred years that a two-digit year can mean, if any hold them all."""
+
+
+class NumberEncoding(Numbers):
     """The scaled number; then, if `indicator`, 1 for a gap and 0 otherwise."""
 
     type: Literal["number"] = "number"
     name: str
     scaling: Scaling
     indicator: bool
-    gap_words: list[str]
-    """Words that this column uses for a gap, beside the usual ones."""
-
-    unit: str
-    low: float
-    high: float
 
     @property
     def width(self) -> int:
         return 1 + self.indicator
 
 
-class DateEncoding(Stored):
+class DateEncoding(Dates):
     """Each scaled part, in order; then, if `indicator`, 1 for a gap and 0 otherwise."""
 
     type: Literal["date"] = "date"
     name: str
     parts: Annotated[dict[DatePart, Scaling], Field(min_length=1)]
     indicator: bool
-    order: DateOrder | None
 
     @property
     def width(self) -> int:
@@ -65,11 +102,15 @@ class CategoryEncoding(Stored):
     values: list[str]
     """A gap is the empty value."""
 
-    rare_slot: bool
+    rare_slot: bool = False
 
     @property
     def width(self) -> int:
         return len(self.values) + self.rare_slot
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.values)
 
 
 ColumnEncoding = Annotated[
@@ -85,6 +126,8 @@ class TableEncoding(Stored):
     """All of the training file's columns, for matching a file by position."""
 
     named: bool
+    encoding: str | None = None
+    """The training file's, if it was not Unicode. Such later files share it."""
 
     @property
     def width(self) -> int:
@@ -97,6 +140,17 @@ class Target(Stored):
     classes: list[str] | None = None
     target_mean: float = 0.0
     target_std: Annotated[float, Field(gt=0)] = 1.0
+    label_type: LabelType = "text"
+    """What the classes were in the training data, and so what Python gets back."""
+
+    target_notation: Numbers = Numbers()
+
+    def labels(self) -> NDArray[Any]:
+        """The classes, in their own type."""
+        types: dict[LabelType, Callable[[str], Any]] = {
+            "text": str, "integer": int, "float": float, "boolean": truth,
+        }  # fmt: skip
+        return np.array([types[self.label_type](name) for name in self.classes or ()])
 
 
 class Inputs(Stored):
@@ -109,6 +163,16 @@ class Inputs(Stored):
     low: float = 0.0
     high: float = 0.0
     """The training array's extremes, for noticing input on another scale."""
+
+    dimmest: float = 0.0
+    """Images: the least that any training image's largest magnitude was."""
+
+    white: float = 255.0
+    """Images: the value that an 8-bit picture's 255 stands for."""
+
+    resize: Resize = "stretch"
+    bounds: tuple[list[float], list[float]] | None = None
+    """Arrays of features: the least and the most that each may be; later values are held to it."""
 
     channels_first: bool = False
     table: TableEncoding | None = None
@@ -125,6 +189,8 @@ class Preprocessing(Inputs, Target):
         channels = self.shape[2]
         if not len(self.offset) == len(self.scale) == channels:
             raise ValueError("offset and scale must have one value for each channel")
+        if self.bounds and not len(self.bounds[0]) == len(self.bounds[1]) == channels:
+            raise ValueError("bounds must have one value for each feature")
         if max(map(abs, self.offset + self.scale)) > LARGEST_NUMBER:
             raise ValueError("offset and scale must be finite in float32")
         if self.table and self.shape != (1, 1, self.table.width):
@@ -141,6 +207,6 @@ class Preprocessing(Inputs, Target):
         return Problem(
             self.shape,
             None if self.classes is None else len(self.classes),
-            np.array(self.offset, np.float32),
+            np.array(self.offset, np.float64),
             np.array(self.scale, np.float32),
         )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.data.cells import Frame
+from nirtrain.data.unfamiliar import Unfamiliar
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,26 @@ class Samples:
     frame: Frame | None = None
     """For each row of `inputs`: its cells, and where it came from."""
 
+    unfamiliar: Unfamiliar | None = None
+    """For data that came after training: what in it training never saw."""
+
+    overlap: NDArray[np.bool_] | None = None
+    """For such data, with labels: which rows are copies of a training sample."""
+
     def __len__(self) -> int:
         return len(self.rows)
+
+
+@dataclass(frozen=True)
+class Membership:
+    """Which samples a run trained on, and which it validated on."""
+
+    validation: NDArray[np.int64] | None
+    """Rows of the validation source if there is one, else of the training source. None stands for
+    a split that took no notice of copies, which the seed is enough to repeat."""
+
+    seen: NDArray[np.uint64]
+    """Hashes, by which `copies.were_seen` knows a training sample again."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +59,7 @@ class Problem:
     classes: int | None
     """None for regression."""
 
-    offset: NDArray[np.float32]
+    offset: NDArray[np.float64]
     scale: NDArray[np.float32]
     """Per channel: the model sees `(inputs - offset) * scale`."""
 

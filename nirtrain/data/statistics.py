@@ -8,6 +8,8 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 BLOCK_VALUES = 2**18
+MARGIN = 0.1
+"""A later value may pass the training range by this share of it, and is bounded there."""
 
 
 def blocks(inputs: NDArray[Any], rows: NDArray[np.int64]) -> Iterator[NDArray[Any]]:
@@ -18,9 +20,14 @@ def blocks(inputs: NDArray[Any], rows: NDArray[np.int64]) -> Iterator[NDArray[An
         yield flat.take(rows[start : start + step], axis=0)
 
 
-def extremes(inputs: NDArray[Any], rows: NDArray[np.int64]) -> tuple[float, float]:
-    bounds = np.array([(block.min(), block.max()) for block in blocks(inputs, rows)])
-    return float(bounds.min()), float(bounds.max())
+def extremes(
+    inputs: NDArray[Any], rows: NDArray[np.int64], axis: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The least and the greatest of each feature (axis 0), or of each sample (axis 1)."""
+    lows, highs = zip(*((b.min(axis), b.max(axis)) for b in blocks(inputs, rows)), strict=True)
+    if axis == 0:
+        return np.min(lows, 0).astype(np.float64), np.max(highs, 0).astype(np.float64)
+    return np.concatenate(lows, dtype=np.float64), np.concatenate(highs, dtype=np.float64)
 
 
 def channel_moments(

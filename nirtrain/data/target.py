@@ -1,148 +1,241 @@
 """What the labels mean: the task, the classes, and each sample's target."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.config.data import Task
-from nirtrain.data.cells import GAPS, Column, Frame, fold, natural_order
+from nirtrain.config.data import DataConfig, Task
+from nirtrain.data.cells import Column, Frame, value_name
+from nirtrain.data.columns.fit import is_nines, measure
+from nirtrain.data.columns.held import Holder
+from nirtrain.data.columns.kinds import (
+    FEW_VALUES,
+    MOST_GAP_WORDS,
+    STRAY_SHARE,
+    Interpreter,
+    are_codes,
+    stated_gaps,
+)
+from nirtrain.data.columns.numbers import Amounts
 from nirtrain.data.limits import MOST_CLASSES
-from nirtrain.data.preprocessing import Target
+from nirtrain.data.preprocessing import LabelType, Numbers, Target
 from nirtrain.data.statistics import moments
+from nirtrain.data.words import GAPS, Vocabulary, fold, group_spellings
 from nirtrain.errors import InputError
 
-MOST_WHOLE_CLASSES = 20
-STRAY_SHARE = 0.05
-MOST_GAP_WORDS = 3
+NO_CLASS = -1
 
 
-def labelled_rows(frame: Frame, column: Column, known: Target | None) -> NDArray[np.int64]:
-    """The rows that have a target."""
-    others = column.other_words()
-    gaps = frame.gap_words
-    if known:
-        gaps = GAPS - {fold(name) for name in known.classes or ()}
-    elif sum(others.values()) < len(column) and all(fold(column.words[c]) in GAPS for c in others):
-        gaps = GAPS
-    missing = [code for code in others if fold(column.words[code]) in gaps]
-    rows = np.flatnonzero(~np.isin(column.codes, missing))
+@dataclass(frozen=True)
+class Labels:
+    """For each row that has one: a class index, or a value in the target's own units."""
+
+    target: Target
+    values: NDArray[Any]
+    rows: NDArray[np.int64]
+    """Those rows, among the frame's."""
+
+    def standardized_on(self, rows: NDArray[np.int64]) -> "Labels":
+        if self.target.classes:
+            return self
+        mean, std = moments(self.values[rows])
+        return replace(
+            self, target=self.target.model_copy(update={"target_mean": mean, "target_std": std})
+        )
+
+    def encoded(self) -> NDArray[Any]:
+        if self.target.classes:
+            return self.values
+        centred = self.values - self.target.target_mean
+        return np.asarray(centred / self.target.target_std, np.float32)
+
+
+def new_labels(
+    frame: Frame,
+    column: Column,
+    reader: Interpreter,
+    task: Task | None,
+    notes: list[str],
+    in_table: bool,
+) -> Labels:
+    """Outside a table every spelling is a class of its own, and no label is a gap."""
+    column = _in_seconds(reader.category(column) if column.holds == "lists" else column)
+    if column.holds in ("dates", "instants"):
+        column = column.spelt()
+    if task == "classification":
+        notation, amounts = Numbers(), Amounts.of(column, ".")
+    else:
+        notation, amounts = reader.amounts(column)
+    others = amounts.others(notation.unit or "")
+    keys = {code: fold(amounts.cells.words[code]) for code in others}
+    only_gaps = set(keys.values()) <= GAPS and bool(amounts.unit_counts)
+    gaps = (GAPS if only_gaps else frozenset()) | reader.gap_words if in_table else frozenset()
+    words = [code for code, key in keys.items() if key not in gaps]
+    values = amounts.values(notation.unit or "")
+    task = task or _infer_task(frame, column, amounts, words, values)
+    if task == "classification":
+        names = _class_names(frame, column := column.spelt(), gaps, exact=not in_table)
+        target = Target(
+            task=task, target=column.name, classes=names, label_type=_label_type(column, names)
+        )
+        return _labelled(frame, column, target, _classes(frame, column, names, gaps, notes), notes)
+    if words:
+        raise frame.reject(
+            column,
+            amounts.cells.first_row(words),
+            "is not a finite number, as a regression target must be; correct or empty the cell, or "
+            "name it under data.missing",
+        )
+    quantity = reader.quantity(column, notation, amounts)
+    measured, _, _ = measure(quantity)
+    codes = [
+        c
+        for c in measured.gap_codes
+        if c in quantity.notation.gap_codes or (in_table and is_nines(c))
+    ]
+    notation = Numbers.model_validate(dict(measured) | {"gap_codes": codes})
+    target = Target(task=task, target=column.name, target_notation=notation)
+    return _labelled(frame, column, target, values, notes)
+
+
+def known_labels(
+    frame: Frame,
+    column: Column,
+    target: Target,
+    holder: Holder,
+    config: DataConfig,
+    notes: list[str],
+) -> Labels:
+    if target.classes is None:
+        values: NDArray[Any] = holder.numbers(column := _in_seconds(column), target.target_notation)
+    else:
+        values = _classes(frame, column.spelt(), target.classes, GAPS | stated_gaps(config), notes)
+    return _labelled(frame, column, target, values, notes)
+
+
+def _in_seconds(column: Column) -> Column:
+    if column.holds != "durations":
+        return column
+    return Column(column.name, column.values, column.codes, column.words, "floats")
+
+
+def _labelled(
+    frame: Frame, column: Column, target: Target, values: NDArray[Any], notes: list[str]
+) -> Labels:
+    codes = target.target_notation.gap_codes
+    rows = np.flatnonzero(
+        values != NO_CLASS if target.classes else ~(np.isnan(values) | np.isin(values, codes))
+    )
     if not len(rows):
         raise InputError(
             f'{frame.origin}: no row has a value in "{column.name}"; to get values for such a '
             "file, use `nirtrain predict`"
         )
-    return rows
+    if missing := len(values) - len(rows):
+        counting = f", counting {', '.join(map(value_name, codes))}" if codes else ""
+        counted = f"{missing:,} row{'s' * (missing > 1)}"
+        notes.append(f'{frame.short_name}: left out {counted} with no "{column.name}"{counting}')
+    return Labels(target, values[rows], rows)
 
 
-def infer_task(frame: Frame, column: Column) -> Task:
-    others = column.other_words()
-    words = sum(others.values())
-    numbers = column.numbers[~np.isnan(column.numbers)]
-    if words >= STRAY_SHARE * len(column):
-        many = len(numbers) > words and len(np.unique(numbers)) > MOST_WHOLE_CLASSES
-        if many and len(others) <= MOST_GAP_WORDS:
+def _infer_task(
+    frame: Frame, column: Column, amounts: Amounts, words: list[int], values: NDArray[np.float64]
+) -> Task:
+    numbers = values[~np.isnan(values)]
+    count, distinct = sum(amounts.counts[code] for code in words), len(np.unique(numbers))
+    if count >= STRAY_SHARE * (count + len(numbers)):
+        if len(numbers) > count and distinct > FEW_VALUES and len(words) <= MOST_GAP_WORDS:
             raise frame.reject(
                 column,
-                int(np.isnan(column.numbers).argmax()),
-                "is a word among many different numbers; empty such cells for a regression, or "
-                "set data.task to classification if all are classes",
+                amounts.cells.first_row(words),
+                "is a word among many different numbers; name it under data.missing for a "
+                "regression, or set data.task to classification if all are classes",
             )
         return "classification"
-    whole = bool((numbers == np.rint(numbers)).all())
-    few = whole and len(np.unique(numbers)) <= MOST_WHOLE_CLASSES
+    if are_codes(column, numbers):
+        return "classification"
+    few = (numbers == np.rint(numbers)).all() and distinct <= min(
+        FEW_VALUES, max(2, len(numbers) / 2)
+    )
     if few and words:
         raise frame.reject(
             column,
-            int(np.isnan(column.numbers).argmax()),
+            amounts.cells.first_row(words),
             "is a word among numbers; correct it, or set data.task to classification if it is "
             "a class",
         )
     return "classification" if few else "regression"
 
 
-def group_spellings(column: Column, exact: bool = False) -> dict[str, list[int]]:
-    """The codes of each value in a spelt column, commonest spelling first, values in order."""
-    counts = column.counts()
-    used = sorted(np.flatnonzero(counts).tolist(), key=lambda c: (-counts[c], column.words[c]))
-    # In an alphabet, `a` and `A` are two values.
-    letters = {word for code in used if len(word := column.words[code].strip()) == 1}
-    cased = sum(letter.islower() and letter.upper() in letters for letter in letters) >= 5
-    groups: dict[str, list[int]] = defaultdict(list)
-    for code in used:
-        word = column.words[code]
-        groups[word if exact else word.strip() if cased else fold(word)].append(code)
-    return {key: groups[key] for key in sorted(groups, key=natural_order)}
-
-
-def match_spellings(words: Sequence[str], values: Sequence[str]) -> list[int]:
-    """For each word, the index of the value that it spells, or -1."""
-    exact = {value: index for index, value in enumerate(values)}
-    folded = {fold(value): index for value, index in exact.items()}
-    return [exact.get(word, exact.get(word.strip(), folded.get(fold(word), -1))) for word in words]
-
-
-def fit_classes(frame: Frame, column: Column, exact: bool, must_recur: bool) -> Target:
-    """`exact` keeps every spelling apart, as folder names and array labels must be."""
-    column = column.spelt()
-    found = np.count_nonzero(column.counts())
-    if found > MOST_CLASSES or (must_recur and found > max(100, len(column) // 2)):
-        advice = "check data.target, or set data.task to regression"
-        if exact and found <= MOST_CLASSES:
-            advice = "set data.task to regression, or to classification if they are classes"
+def check_recur(frame: Frame, column: Column, most: int) -> None:
+    """Values that seldom recur are prices, counts or ids, unless the config says otherwise."""
+    found = np.count_nonzero(column.spelt().counts())
+    if found > max(most, len(column) // 2):
         raise InputError(
             f'{frame.origin}: "{column.name}" has {found:,} different values in {len(column):,} '
-            f"samples, too many for classes (at most {MOST_CLASSES:,}, most of them recurring); "
-            f"{advice}"
+            "samples, too many for classes; check the target, or set data.task to regression, or "
+            "to classification if they are classes"
         )
-    names = [column.words[codes[0]] for codes in group_spellings(column, exact).values()]
-    if len(names) < 2:
+
+
+def _class_names(frame: Frame, column: Column, gaps: frozenset[str], exact: bool) -> list[str]:
+    counts = column.counts()
+    if (found := np.count_nonzero(counts)) > MOST_CLASSES:
+        raise InputError(
+            f'{frame.origin}: "{column.name}" has {found:,} different values, too many for classes '
+            f"(at most {MOST_CLASSES:,}); check data.target, or set data.task to regression"
+        )
+    spellings = (column.words[codes[0]] for codes in group_spellings(column.words, counts, exact))
+    names = [name if exact else name.strip() for name in spellings if fold(name) not in gaps]
+    if len(names) == 1:
         raise InputError(
             f'{frame.origin}: every sample is of the class "{names[0]}"; '
             "training needs at least two classes"
             + ("" if exact else "; a row whose target is blank or a gap is left out")
         )
-    classes = names if exact else [name.strip() for name in names]
-    return Target(task="classification", target=column.name, classes=classes)
+    return names or [""]
 
 
-def fit_values(column: Column, rows: NDArray[np.int64]) -> Target:
-    mean, std = moments(column.numbers[rows])
-    return Target(task="regression", target=column.name, target_mean=mean, target_std=std)
+def _label_type(column: Column, names: list[str]) -> LabelType:
+    """A typed source's own; for text, the type that every name is the plain spelling of."""
+    if column.holds in ("strings", "dates", "instants"):
+        return "text"
+    if {name.lower() for name in names} == {"true", "false"}:
+        return "boolean"
+    if column.holds != "floats" and are_integers(names):
+        return "integer"
+    is_plain = all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.0|\.\d*[1-9])?", name) for name in names)
+    return "float" if is_plain and column.holds in ("floats", "text") else "text"
 
 
-def check_values(frame: Frame, column: Column) -> None:
-    usable = np.abs(column.numbers) < 1e38
-    if not usable.all():
+def are_integers(names: list[str]) -> bool:
+    return all(
+        re.fullmatch("0|-?[1-9][0-9]{0,18}", name) and abs(int(name)) < 2**63 for name in names
+    )
+
+
+def _classes(
+    frame: Frame, column: Column, classes: list[str], gaps: frozenset[str], notes: list[str]
+) -> NDArray[np.int32]:
+    vocabulary, counts = Vocabulary(list(filter(None, classes))), column.counts()
+    indices = [vocabulary.find(word) for word in column.words]
+    used = [(code, word) for code, word in enumerate(column.words) if counts[code]]
+    if unknown := [code for code, word in used if indices[code] < 0 and fold(word) not in gaps]:
+        shown = ", ".join(classes[:10]) + (", ..." if len(classes) > 10 else "")
         raise frame.reject(
             column,
-            int(usable.argmin()),
-            "is not a finite number, as a regression target must be; correct or empty the cell",
-        )
-
-
-def encode_targets(frame: Frame, column: Column, target: Target, notes: list[str]) -> NDArray[Any]:
-    if target.classes is None:
-        check_values(frame, column)
-        return ((column.numbers - target.target_mean) / target.target_std).astype(np.float32)
-    column = column.spelt()
-    indices = match_spellings(column.words, target.classes)
-    encoded = column.per_cell(indices, -1)
-    if encoded.min() < 0:
-        shown = ", ".join(target.classes[:10]) + (", ..." if len(target.classes) > 10 else "")
-        raise frame.reject(
-            column,
-            int(encoded.argmin()),
+            column.first_row(unknown),
             f"is not a class of the training data ({shown}); correct or remove such samples",
         )
     respelt = sorted(
-        f'"{word.strip()}" as "{target.classes[index]}"'
-        for word, index, count in zip(column.words, indices, column.counts(), strict=True)
-        if count and word.strip() != target.classes[index].strip()
+        f'"{word.strip()}" as "{classes[indices[code]]}"'
+        for code, word in used
+        if indices[code] >= 0 and word.strip() != classes[indices[code]].strip()
     )
     if respelt:
         more = f" and {len(respelt) - 4} more" if len(respelt) > 4 else ""
         notes.append(f"{frame.short_name}: read {', '.join(respelt[:4])}{more}")
-    return encoded
+    return column.per_cell(indices, NO_CLASS)

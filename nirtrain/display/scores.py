@@ -20,7 +20,9 @@ def headline(scores: Scores) -> str:
         figure = f"RMSE {_with_error(scores, 'rmse')}"
     else:
         figure = f"accuracy {_with_error(scores, 'accuracy')}"
-    return f"{scores['split'].capitalize()} {figure} on {counted(scores['samples'], 'sample')}"
+    copies = f", {scores['overlap']:,} of them in the training data too" * bool(scores["overlap"])
+    size = counted(scores["samples"], "sample")
+    return f"{scores['split'].capitalize()} {figure} on {size}{copies}"
 
 
 def show_scores(scores: Scores) -> None:
@@ -63,7 +65,10 @@ def totals(scores: Scores) -> dict[str, str]:
         }
         if scores["auc"] is not None:
             rows["AUC"] = number(scores["auc"])
-    return rows | {"Loss": _with_error(scores, "loss")}
+    rows["Loss"] = _with_error(scores, "loss")
+    if copies := scores["overlap"]:
+        rows["Overlap"] = f"{counted(copies, 'sample')} identical to training samples"
+    return rows
 
 
 def _totals(scores: Scores) -> Table:

@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import ArrayPair, Source
 from nirtrain.config.loss import CrossEntropyConfig
-from nirtrain.data.dataset import check_paths, load_labelled
+from nirtrain.data.dataset import Earlier, check_paths, load_labelled
+from nirtrain.data.read.sources import own_splits
 from nirtrain.data.samples import Samples
-from nirtrain.data.sources import own_splits
 from nirtrain.errors import InputError, RunError
-from nirtrain.jobs.setup import same_data
+from nirtrain.jobs.setup import membership_of, same_data
 from nirtrain.jobs.train import Training
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
 from nirtrain.training.metrics import Scores, classification_scores, loss_scores, regression_scores
+
+MOST_OVERLAP = 0.01
+"""Even published test sets repeat a few training samples."""
 
 
 def source_of(data: Path | None, labels: Path | None) -> Source | None:
@@ -36,20 +39,23 @@ def choose_samples(
     model: TrainedModel, source: Source | None = None, progress: Progress = SILENT
 ) -> tuple[str, Samples]:
     """`source`; else the run's test, validation or training data, with the name of which."""
-    config, preprocessing = model.config.data, model.preprocessing
     if source is not None:
-        return "given", load_labelled(source, config, preprocessing, progress)
+        return "given", load_labelled(source, model.config.data, as_earlier(model), progress)
     try:
         with model.loaded.locating():
             if (test := _test_samples(model, progress)) is not None:
                 return "test", test
         # Changed data would split otherwise, and put training samples among the held-out ones.
-        dataset = same_data(model.loaded, model.record, progress, keep_frames=True)
+        dataset = same_data(model.folder, model.loaded, model.record, progress, keep_frames=True)
     except InputError as error:
         raise InputError(f"{error}\nTo score other data, name it with --data.") from None
     if dataset.validation is not None:
         return "validation", dataset.validation
     return "training", dataset.train
+
+
+def as_earlier(model: TrainedModel) -> Earlier:
+    return Earlier(model.preprocessing, membership_of(model.folder))
 
 
 def _test_samples(model: TrainedModel, progress: Progress) -> Samples | None:
@@ -58,7 +64,7 @@ def _test_samples(model: TrainedModel, progress: Progress) -> Samples | None:
     try:
         if not config.test and "test" not in own_splits(config.train):
             return None
-        return load_labelled(config.test or config.train, config, model.preprocessing, progress)
+        return load_labelled(config.test or config.train, config, as_earlier(model), progress)
     except InputError:
         check_paths(config)  # its message for a missing file has the key, and how to fetch it
         raise
@@ -99,6 +105,8 @@ def answer(model: TrainedModel, samples: Samples, progress: Progress = SILENT) -
 
 def score(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Scores:
     """All that `eval --json` prints."""
+    for line in samples.unfamiliar.lines() if samples.unfamiliar else ():
+        progress.say(line)
     return score_answers(model, split, samples, answer(model, samples, progress))
 
 
@@ -123,6 +131,8 @@ def score_answers(model: TrainedModel, split: str, samples: Samples, answers: An
         "task": preprocessing.task,
         **loss_scores(answers.losses),
         **scores,
+        "overlap": 0 if samples.overlap is None else int(samples.overlap.sum()),
+        "unfamiliar": samples.unfamiliar.by_column() if samples.unfamiliar else {},
     }
 
 
@@ -161,10 +171,25 @@ class Gate:
         raise InputError(f"{model.folder.path}: {problem}")
 
     def check(self, scores: Scores) -> None:
-        if (least := self._min_accuracy) is not None and scores["accuracy"] < least:
-            raise RunError(f"accuracy {scores['accuracy']:.6g} is below --min-accuracy {least:g}")
-        if (most := self._max_rmse) is not None and scores["rmse"] > most:
-            raise RunError(f"RMSE {scores['rmse']:.6g} is above --max-rmse {most:g}")
+        """The few copies of training samples that may be there count as if none was wrong."""
+        if self._min_accuracy is None and self._max_rmse is None:
+            return
+        samples, copies = scores["samples"], scores["overlap"]
+        if copies > MOST_OVERLAP * samples:
+            raise InputError(
+                f"{scores['run']}: a gate needs held-out data, and {copies:,} of these {samples:,} "
+                "samples are identical to training samples; remove the overlap"
+            )
+        without = f", without {copies:,} copies of training samples," if copies else ""
+        if (least := self._min_accuracy) is not None:
+            if (accuracy := (scores["correct"] - copies) / (samples - copies)) < least:
+                raise RunError(
+                    f"accuracy {accuracy:.6g}{without} is below --min-accuracy {least:g}"
+                )
+        elif (most := self._max_rmse) is not None and (
+            rmse := scores["rmse"] * math.sqrt(samples / (samples - copies))
+        ) > most:
+            raise RunError(f"RMSE {rmse:.6g}{without} is above --max-rmse {most:g}")
 
 
 def _margins(outputs: NDArray[Any], are_probabilities: bool) -> NDArray[np.float64]:

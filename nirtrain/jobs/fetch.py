@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 import requests
 from filelock import FileLock
 
-from nirtrain.data.files import CHUNK, unpacked
 from nirtrain.data.limits import ALWAYS_UNPACKED
 from nirtrain.data.published import PUBLISHED, Published
+from nirtrain.data.read.files import CHUNK, unpacked
 from nirtrain.errors import InputError, RunError
 from nirtrain.progress import Advance, Progress
 from nirtrain.runs.files import replacing, write_whole, writing

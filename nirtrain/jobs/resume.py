@@ -49,7 +49,7 @@ def resume(
         writer = (RunWriter if ranks.is_first else Onlooker)(folder, loaded.config, record)
         logs = continued_logs(folder.path, progress) if ranks.is_first else []
         total = _total_epochs(epochs, record, loaded.config, checkpoint)
-        dataset = same_data(loaded, record, progress)
+        dataset = same_data(folder, loaded, record, progress)
         opened = open_backend(backend or record.backend, threads or ranks.threads, progress.say)
         fit = new_fit(loaded, dataset, opened, progress, from_start=not checkpoint, ranks=ranks)
         if checkpoint:

@@ -14,12 +14,12 @@ from numpy.typing import ArrayLike, NDArray
 from nirtrain.backends import open_backend
 from nirtrain.config.load import ConfigSource, load_config
 from nirtrain.config.root import Config
-from nirtrain.data.dataset import labelled_arrays
+from nirtrain.data.dataset import labelled_objects
 from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
 from nirtrain.jobs import resume as resuming
 from nirtrain.jobs import train as training
-from nirtrain.jobs.evaluate import choose_samples, score, source_of
+from nirtrain.jobs.evaluate import as_earlier, choose_samples, score, source_of
 from nirtrain.jobs.launch import MOST_THREADS, launched_ranks
 from nirtrain.jobs.tensorboard import EventLog
 from nirtrain.jobs.trained import TrainedModel, load_model
@@ -82,14 +82,14 @@ class Run:
     ) -> Scores:
         """What `nirtrain eval --json` prints: on the run's own data, on files, or on two arrays."""
         with self._model() as model:
-            return score(model, *_samples_to_score(model, data, labels))
+            return score(model, *_samples_to_score(model, data, labels), LoggedProgress())
 
     def predict(self, data: Data, probabilities: bool = False) -> NDArray[Any]:
         """A class or a value for each sample; or a row of probabilities, ordered as `classes`."""
         from nirtrain.jobs.predict.predictions import predict_values
 
         with self._model() as model:
-            return predict_values(model, data, probabilities)
+            return predict_values(model, data, probabilities, LoggedProgress())
 
     def export(self, out: AnyPath | None = None, *, force: bool = False) -> Path:
         """Write the model as ONNX, by default into the run's folder, and give the file's path."""
@@ -172,9 +172,17 @@ def _samples_to_score(
     if isinstance(data, str | os.PathLike) and isinstance(labels, str | os.PathLike | None):
         source = source_of(_path(data), None if labels is None else _path(labels))
         return choose_samples(model, source, LoggedProgress())
-    if any(part is None or isinstance(part, str | os.PathLike) for part in (data, labels)):
-        raise InputError("evaluate takes one path, two paths, or two arrays: inputs and labels")
-    return "given", labelled_arrays(data, labels, model.config.data, model.preprocessing)
+    lacks_labels = labels is None and not model.preprocessing.table
+    if (
+        data is None
+        or lacks_labels
+        or any(isinstance(p, str | os.PathLike) for p in (data, labels))
+    ):
+        raise InputError(
+            "evaluate takes one path, two paths, a table that holds the target, or two arrays: "
+            "inputs and labels"
+        )
+    return "given", labelled_objects(data, labels, model.config.data, as_earlier(model))
 
 
 def _check_threads(threads: int | None) -> None:

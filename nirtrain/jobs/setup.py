@@ -1,17 +1,20 @@
 """From a config to a loop that is ready to train."""
 
 import zlib
+from contextlib import suppress
 
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.lr import PlateauConfig
 from nirtrain.config.model import ActivationConfig
 from nirtrain.config.root import Config
-from nirtrain.data.dataset import Dataset, load_dataset
-from nirtrain.errors import Key, SettingError
+from nirtrain.data.dataset import Dataset, Earlier, load_dataset
+from nirtrain.data.samples import Membership
+from nirtrain.errors import InputError, Key, SettingError
 from nirtrain.jobs.weights import lent_preprocessing, start_from
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
+from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.schedules.plan import Plan
@@ -27,18 +30,30 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
     with loaded.locating():
         if config.model.weights is None or not config.model.weights.is_dir():
             return load_dataset(config.data, progress=progress)
-        preprocessing = lent_preprocessing(config.model.weights, config.data, progress)
-        return load_dataset(config.data, preprocessing, progress, new_target=True)
+        known = lent_preprocessing(config.model.weights, config.data, progress)
+        earlier = Earlier(known, membership_of(RunFolder(config.model.weights)), is_same_run=False)
+        return load_dataset(config.data, earlier, progress)
+
+
+def membership_of(folder: RunFolder) -> Membership:
+    """For a run that kept no list of its samples, from its training data if that is still there."""
+    if (found := folder.membership()).validation is None:
+        with suppress(InputError):
+            return same_data(folder, folder.config(), folder.record(), SILENT).membership
+    return found
 
 
 def same_data(
-    loaded: LoadedConfig, record: RunRecord, progress: Progress, keep_frames: bool = False
+    folder: RunFolder,
+    loaded: LoadedConfig,
+    record: RunRecord,
+    progress: Progress,
+    keep_frames: bool = False,
 ) -> Dataset:
     """The run's data, if the training and validation samples are what they were."""
+    earlier = Earlier(record.preprocessing, folder.membership())
     with loaded.locating():
-        dataset = load_dataset(
-            loaded.config.data, record.preprocessing, progress, keep_frames=keep_frames
-        )
+        dataset = load_dataset(loaded.config.data, earlier, progress, keep_frames=keep_frames)
         for split in "train", "validation":
             if dataset.fingerprints.get(split) != record.fingerprints.get(split):
                 raise SettingError(

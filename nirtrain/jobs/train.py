@@ -91,7 +91,8 @@ def train(
     record = _new_record(loaded.config, dataset, backend)
     with ExitStack() as held:
         if ranks.is_first:
-            writer = held.enter_context(create_run(out, loaded.name, loaded.config, record))
+            created = create_run(out, loaded.name, loaded.config, record, dataset.membership)
+            writer = held.enter_context(created)
         folder = ranks.from_first(lambda: writer.folder)
         if not ranks.is_first:
             writer = Onlooker(folder, loaded.config, record)

@@ -52,10 +52,10 @@ def lent_preprocessing(path: Path, data: DataConfig, progress: Progress) -> Prep
 
 def _conflicts(data: DataConfig, known: Preprocessing) -> Iterator[tuple[str, str]]:
     if known.table:
-        from nirtrain.data.tables.matching import find_column
+        from nirtrain.data.columns.matching import find_column
 
         names, types = known.table.names, {c.name: c.type for c in known.table.columns}
-        for key, allowed in ("ignore", None), ("categorical", "category"):
+        for key, allowed in ("ignore", None), ("categorical", "category"), ("numeric", "number"):
             for index in (find_column(names, column) for column in getattr(data, key)):
                 if index is not None and (kind := types.get(names[index])) not in (None, allowed):
                     yield key, f'reads "{names[index]}" as a {kind}'

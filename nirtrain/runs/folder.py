@@ -5,8 +5,11 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from nirtrain.config.load import LoadedConfig, load_config
 from nirtrain.config.root import Config
+from nirtrain.data.samples import Membership
 from nirtrain.errors import InputError
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.checkpoint import Checkpoint, glance_at_settings, read_checkpoint
@@ -21,6 +24,7 @@ CONFIG = "config.yaml"
 RECORD = "run.json"
 METRICS = "metrics.jsonl"
 MODEL = "model.safetensors"
+SAMPLES = "samples.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 PREVIOUS_CHECKPOINT = "checkpoint.previous.safetensors"
 MOST_METRICS_BYTES = 2**30
@@ -58,6 +62,15 @@ class RunFolder:
 
     def record(self) -> RunRecord:
         return read_record(self.path / RECORD)
+
+    def membership(self) -> Membership:
+        """Format 1 kept none."""
+        if not (path := self.path / SAMPLES).exists():
+            return Membership(None, np.empty(0, np.uint64))
+        found = read_tensors(path, needs_checksum=True)
+        if found.keys() != {"validation", "seen"}:
+            raise InputError(f"{path}: not a list of samples; restore it from a copy")
+        return Membership(**found)
 
     def config(self) -> LoadedConfig:
         """Refused if it was edited so as to alter predictions. Its notes tell of other edits."""

@@ -15,7 +15,7 @@ from nirtrain.errors import InputError
 from nirtrain.runs.files import read_limited
 from nirtrain.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKSUM_KEY = "preprocessing_sha256"
 MOST_RECORD_BYTES = 256 * 2**20
 
@@ -80,7 +80,13 @@ def read_record(path: Path) -> RunRecord:
     if fields.get(CHECKSUM_KEY) != _checksum(fields):
         raise InputError(f"{path}: damaged (its checksum does not match); restore it from a copy")
     try:
+        if version == 1:
+            from nirtrain.runs.migration import from_format_1
+
+            fields = from_format_1(fields)
         return RunRecord.model_validate(fields)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path}: damaged (at {error}); restore it from a copy") from None
     except ValidationError as error:
         first = error.errors()[0]
         problem = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from nirtrain.config.load import dump_config
 from nirtrain.config.root import Config
+from nirtrain.data.samples import Membership
 from nirtrain.errors import InputError
 from nirtrain.runs import folder as names
 from nirtrain.runs.checkpoint import Checkpoint, write_checkpoint
@@ -101,8 +102,8 @@ def check_vacant(path: Path) -> None:
         )
     if blocker := next((p for p in (path, *path.parents) if p.exists() and not p.is_dir()), None):
         raise InputError(f"{blocker}: is a file, not a folder; choose another --out")
-    # Beside a lock file, these two are from a run that was killed before it began.
-    leftovers = () if (path / LOCK).exists() else (names.CONFIG, names.METRICS)
+    # Beside a lock file, these are from a run that was killed before it began.
+    leftovers = () if (path / LOCK).exists() else (names.CONFIG, names.METRICS, names.SAMPLES)
     for name in (*leftovers, names.MODEL, names.CHECKPOINT, names.PREVIOUS_CHECKPOINT):
         if (path / name).exists():
             raise InputError(f"{path / name}: would be overwritten; choose another --out")
@@ -110,7 +111,7 @@ def check_vacant(path: Path) -> None:
 
 @contextmanager
 def create_run(
-    path: Path | None, name: str, config: Config, record: RunRecord
+    path: Path | None, name: str, config: Config, record: RunRecord, membership: Membership
 ) -> Iterator[RunWriter]:
     """In `path`, or by default in a new ./runs/<name>-<n>."""
     if path is None:
@@ -123,6 +124,7 @@ def create_run(
         check_vacant(path)
         writer = RunWriter(RunFolder(path), config, record)
         write_whole(path / names.CONFIG, dump_config(config).encode())
+        write_tensors(path / names.SAMPLES, {"": vars(membership)})
         writer.write_history([])
         writer.update()  # run.json comes last: with it, the folder is a run
         yield writer

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nirtrain.config.data import ArrayPair, DataConfig
-from nirtrain.data.dataset import labelled_arrays, load_dataset
+from nirtrain.data.dataset import Earlier, labelled_objects, load_dataset
 from nirtrain.data.split import hold_out
 from nirtrain.errors import InputError
 
@@ -53,7 +53,9 @@ def test_big_endian_idx(load, pair):
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_a_plain_file_is_never_copied(load, pair, dtype):
-    source = pair(np.ones((8000, 64, 64), dtype), np.arange(8000) % 2)
+    inputs = np.ones((8000, 64, 64), dtype)
+    inputs[:, 0, 0] = np.arange(8000) % 251
+    source = pair(inputs, np.arange(8000) % 2)
     tracemalloc.start()
     dataset = load(source, normalize="standardize")
     assert dataset.fingerprints
@@ -73,9 +75,31 @@ def test_standardizing_uses_the_training_rows_alone(load, pair, dtype):
     assert dataset.preprocessing.scale == pytest.approx([*1 / seen.std(0)[:2], 1], rel=1e-12)
 
 
-@pytest.mark.parametrize(("dtype", "top"), [("u1", 255), ("u2", 65535), ("i8", 255), ("f4", 1)])
-def test_scale(load, pair, dtype, top):
-    assert load(pair(PIXELS.astype(dtype))).preprocessing.scale == [1 / top]
+@pytest.mark.parametrize(
+    ("dtype", "black", "white"),
+    [
+        ("u1", 0, 255),
+        ("u2", 0, 65535),
+        ("u2", 0, 4095),
+        ("u2", 30_000, 30_510),
+        ("i4", 0, 1_000_000),
+        ("i8", 0, 255),
+        ("f4", 0, 1),
+        ("f4", 0, 255),
+        ("f4", 0, 1e-6),
+        ("f8", 1.7e9, 1.7e9 + 1),
+    ],
+)
+def test_pixels_get_one_scale_whatever_range_they_use(load, pair, dtype, black, white):
+    known = load(pair((black + PIXELS / 255 * (white - black)).astype(dtype))).preprocessing
+    seen = (np.array([black, white]) - known.offset) * known.scale
+    assert seen == pytest.approx([0, 1], abs=0.01)
+
+
+def test_a_hot_pixel_does_not_set_the_scale(load, pair):
+    pixels = np.random.default_rng(0).integers(0, 4096, (30, 40, 40), np.uint16)
+    pixels[:10, 3, 3] = 65535
+    assert 1 / load(pair(pixels)).preprocessing.scale[0] == pytest.approx(4095, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -160,14 +184,13 @@ def test_cifar_batches(load, refusal, write):
 
 def test_the_split_is_stratified_and_exact():
     strata = np.repeat(np.arange(4, dtype=np.int32), [605, 392, 2, 1])
-    train, held = hold_out(strata, 0.1, seed=0)
+    held = hold_out(strata, 0.1, seed=0)
     assert np.bincount(strata[held], minlength=4).tolist() == [61, 39, 1, 0]
-    assert np.array_equal(np.sort(np.concatenate([train, held])), np.arange(1000))
-    assert not np.array_equal(held, hold_out(strata, 0.1, seed=1)[1])
+    assert not np.array_equal(held, hold_out(strata, 0.1, seed=1))
 
 
 def test_a_truth_table_is_too_small_to_split():
-    assert len(hold_out(np.array([0, 1, 1, 0], np.int32), 0.1, seed=0)[0]) == 4
+    assert not hold_out(np.array([0, 1, 1, 0], np.int32), 0.1, seed=0).any()
 
 
 def test_fingerprints_follow_the_content(load, pair):
@@ -181,10 +204,11 @@ def test_fingerprints_follow_the_content(load, pair):
 @pytest.mark.parametrize("inputs", [PIXELS / 255, PIXELS.astype("u2") * 257, PIXELS - 128.0])
 def test_input_on_another_scale_is_refused(pair, inputs):
     config = DataConfig(train=pair())
-    known = load_dataset(config).preprocessing
-    assert len(labelled_arrays(PIXELS.astype(float), DIGITS, config, known)) == 30
+    dataset = load_dataset(config)
+    known = Earlier(dataset.preprocessing, dataset.membership)
+    assert len(labelled_objects(PIXELS.astype(float), DIGITS, config, known)) == 30
     with pytest.raises(InputError, match="the training data ran from 0 to 255"):
-        labelled_arrays(inputs, DIGITS, config, known)
+        labelled_objects(inputs, DIGITS, config, known)
 
 
 def test_a_missing_published_file_names_its_fetch(refusal, tmp_path, monkeypatch):
@@ -196,6 +220,15 @@ def test_a_missing_published_file_names_its_fetch(refusal, tmp_path, monkeypatch
 def test_augmentation_needs_images(refusal, pair):
     assert "only to images" in refusal(pair(PIXELS.reshape(30, -1)), augment={"flip": True})
     assert "data.augment.shift" in refusal(pair(), augment={"shift": 5})
+
+
+def test_later_features_are_bounded_and_counted(pair):
+    config = DataConfig(train=pair(np.arange(60.0).reshape(30, 2)), validation=0)
+    dataset = load_dataset(config)
+    known = Earlier(dataset.preprocessing, dataset.membership)
+    later = labelled_objects([[1e9, 3.0], [2.0, 5.0], [4.0, 7.0]], [0, 1, 2], config, known)
+    assert later.inputs.ravel().tolist() == pytest.approx([63.8, 3, 2, 5, 4, 7])
+    assert later.unfamiliar.by_column() == {"x[0]": {"out_of_range": 1}}
 
 
 def test_whole_numbers_that_seldom_recur_need_a_task(load, refusal, tmp_path):

@@ -32,7 +32,7 @@ def test_litter_is_neither_class_nor_sample(load, folder):
 def test_split_folders_are_not_classes(load, folder):
     counts = {"Train": 3, "val": 2, "test": 1}
     names = [f"{s}/{c}/{i}.png" for s, n in counts.items() for c in "ab" for i in range(n)]
-    dataset = load(folder(dict.fromkeys(names, RED)))
+    dataset = load(folder({n: Image.new("L", (8, 8), at) for at, n in enumerate(names)}))
     assert dataset.preprocessing.classes == ["a", "b"]
     assert [len(dataset.train), len(dataset.validation), len(dataset.test)] == [6, 4, 2]
 
@@ -71,23 +71,27 @@ def test_size_and_colour(load, folder, other, keys, shape):
         (saved(RED.convert("CMYK"), "JPEG"), (255, 0, 0)),
         (saved(Image.new("I;16", (8, 8), 257 * 100)), (100, 100, 100)),
         (saved(Image.new("1", (8, 8), 1)), (255, 255, 255)),
+        (saved(Image.new("LAB", (8, 8), (255, 128, 128)), "TIFF"), (255, 255, 255)),
+        (saved(Image.new("F", (8, 8), 0.4), "TIFF"), (102, 102, 102)),
     ],
-    ids=["palette", "RGBA", "clear palette", "CMYK", "16-bit", "1-bit"],
+    ids=["palette", "RGBA", "clear palette", "CMYK", "16-bit", "1-bit", "Lab", "float"],
 )
 def test_colours_are_as_a_person_sees_them(load, folder, content, seen):
-    inputs = load(folder({"a/1.png": content, "b/1.png": RED})).train.inputs
-    assert inputs[0, 4, 4].tolist() == pytest.approx(seen, abs=2)
+    dataset = load(folder({"a/1.png": content, "b/1.png": RED}))
+    pixel = dataset.train.inputs[0, 4, 4] * dataset.preprocessing.scale * 255
+    assert pixel.tolist() == pytest.approx(seen, abs=2)
 
 
 @pytest.mark.parametrize("format", ["JPEG", "TIFF"])
-def test_a_photo_is_turned_upright_and_centre_cropped(load, folder, format):
+@pytest.mark.parametrize("keys", [{}, {"resize": "crop"}])
+def test_a_photo_is_turned_upright_and_cropped_only_if_asked(load, folder, format, keys):
     upright = np.zeros((900, 600, 3), np.uint8)
-    upright[:140] = 255  # Cropped away.
+    upright[:140] = 255
     upright[450:, 300:, 0] = 255
     (exif := Image.Exif())[0x0112] = 6
     content = saved(Image.fromarray(np.rot90(upright)), format, exif=exif)
-    picture = load(folder({"a/1.JPG": content, "b/1.png": RED})).train.inputs[0]
-    assert np.array_equal(picture[2::59, 2::59, 0] > 128, [[False, False], [False, True]])
+    picture = load(folder({"a/1.JPG": content, "b/1.png": RED}), **keys).train.inputs[0]
+    assert np.array_equal(picture[2::59, 2::59, 0] > 128, [[not keys] * 2, [False, True]])
 
 
 @pytest.mark.parametrize(
@@ -131,3 +135,37 @@ def test_classes_that_only_hold_a_splits_word_stay_classes(load, folder):
     names = "freight_train/old/1.png", "contest/old/1.png", "bus/old/1.png"
     dataset = load(folder(dict.fromkeys(names, RED)))
     assert dataset.preprocessing.classes == ["bus", "contest", "freight_train"]
+
+
+def test_a_class_is_one_however_its_accents_are_spelt(load, folder):
+    names = "caf\u00e9/1.png", "cafe\u0301/2.png", "tea/1.png"
+    assert load(folder(dict.fromkeys(names, RED))).preprocessing.classes == ["caf\u00e9", "tea"]
+
+
+LEVELS = np.random.default_rng(0).integers(0, 256, (2, 8, 8)) // np.array([200, 1])[:, None, None]
+COPIES = {
+    "8-bit": LEVELS.astype(np.uint8),
+    "16-bit": (LEVELS * 257).astype(np.uint16),
+    "floats to 1": (LEVELS / 255).astype(np.float32),
+    "floats to 255": LEVELS.astype(np.float32),
+    "32-bit": LEVELS.astype(np.int32),
+}
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [(kind, other) for kind in COPIES for other in sorted({kind, "8-bit", "16-bit"})]
+    + [("8-bit", kind) for kind in list(COPIES)[2:]],
+)
+def test_a_dark_and_a_bright_picture_look_the_same_in_any_depth(load, folder, first, later):
+    root = folder(
+        {
+            f"{split}/{name}/1.tif": saved(Image.fromarray(pixels), "TIFF")
+            for split, kind in (("train", first), ("test", later))
+            for name, pixels in zip("ab", COPIES[kind], strict=True)
+        }
+    )
+    dataset = load(root)
+    for samples in dataset.train, dataset.test:
+        seen = (samples.inputs - dataset.preprocessing.offset) * dataset.preprocessing.scale
+        assert seen[..., 0] == pytest.approx(LEVELS / 255, abs=1e-6)

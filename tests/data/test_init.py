@@ -25,12 +25,35 @@ def test_any_column_name_survives_the_config(cli, write, name):
     assert data.target == name and data.train.samefile(path)
 
 
-@pytest.mark.parametrize(("every", "weight"), [(9, "balanced"), (4, None)])
-def test_classes_are_weighted_when_accuracy_would_mislead(cli, write, every, weight):
-    write("".join(f"{i * 7 % 31},{'ab'[i % every == 0]}\n" for i in range(180)))
+def test_a_rare_class_gets_no_weight_and_the_best_epoch_is_kept(cli, write):
+    write("".join(f"{i * 7 % 31},{'ab'[i % 9 == 0]}\n" for i in range(180)))
     assert '"column 2" as the target' in cli("init", "table.csv", status=0).err
     config = load_config("table.yaml").config
-    assert config.data.target == 2 and (config.loss and config.loss.class_weight) == weight
+    assert config.data.target == 2 and config.loss is None and config.keep == "best"
+
+
+@pytest.mark.parametrize(
+    ("column", "target", "leaks"),
+    [
+        (lambda i: "xy"[i % 3 == 0], lambda i: i % 3 == 0, True),
+        (lambda i: "" if i % 3 else f"2024-01-{i % 28 + 1:02}", lambda i: i % 3 == 0, True),
+        (lambda i: 0 if i % 3 else i + 0.5, lambda i: i % 3 == 0, True),
+        (lambda i: round(np.log(i * 7 % 120 + 1.5), 4), lambda i: i * 7 % 120 + 0.5, True),
+        (lambda i: f"product {i % 30}", lambda i: i % 3 == 0, False),
+        (lambda i: i * 7 % 120 / 2, lambda i: i * 7 % 120 > 50, False),
+    ],
+    ids=["renamed", "filled in later", "zero unless", "logarithm", "a code", "a threshold"],
+)
+def test_a_column_that_gives_the_target_away_is_left_out(cli, write, column, target, leaks):
+    write("x,other,y\n" + "".join(f"{i * 37 % 101},{column(i)},{target(i)}\n" for i in range(120)))
+    said = cli("init", "table.csv", status=0).err
+    assert ("gives the target away" in said) == leaks
+    assert load_config("table.yaml").config.data.ignore == ["other"] * leaks
+
+
+def test_many_whole_numbers_may_be_classes(cli, write):
+    write("x,y\n" + "".join(f"{i * 37 % 101},{i % 35}\n" for i in range(350)))
+    assert "--task classification" in cli("init", "table.csv", status=0).err
 
 
 def test_a_reading_key_goes_into_the_config(cli, write):

@@ -3,12 +3,14 @@ import io
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import yaml
 from PIL import Image
+from pyarrow.parquet import read_table, write_table
 
 import nirtrain
-from nirtrain.data import unlabelled
+from nirtrain.data import later
 from nirtrain.errors import InputError
 
 
@@ -52,7 +54,7 @@ def test_one_prediction_for_each_row_however_the_file_is_laid_out(
     path = write("\n".join(map(";".join, turned)).replace(".", ","), "turned.csv")
     assert rows(predict(path, "--probabilities")) == expected
     assert rows(predict(write(",".join(body[200][1:]), "one.csv"))) == [["species"], ["Gentoo"]]
-    monkeypatch.setattr(unlabelled, "MOST_ROWS", 150)
+    monkeypatch.setattr(later, "MOST_ROWS", 150)
     assert rows(predict("table.csv")) == [row[:1] for row in expected]
 
 
@@ -90,14 +92,14 @@ def test_the_order_of_day_and_month_holds_for_a_whole_file(train, write, monkeyp
         + "".join(f"2024-{m:02}-{d:02},{'ab'[m > 6]}\n" for m in range(1, 13) for d in (1, 12, 20))
     )
     predict = train({"train": "table.csv", "target": "half"}, epochs=100)
-    monkeypatch.setattr(unlabelled, "MOST_ROWS", 1)
+    monkeypatch.setattr(later, "MOST_ROWS", 1)
     assert rows(predict(write("day\n01/12/2024\n20/01/2024\n", "new.csv")))[1:] == [["b"], ["a"]]
     assert "--set data.KEY" in predict(write("day\n01/12/2024\n", "new.csv"), status=2).err
     assert rows(predict("new.csv", "--set=data.date_order=month_first"))[1:] == [["a"]]
 
 
 def test_a_late_error_writes_nothing(predict, write, penguins, monkeypatch):
-    monkeypatch.setattr(unlabelled, "MOST_ROWS", 200)
+    monkeypatch.setattr(later, "MOST_ROWS", 200)
     bad, earlier = (
         write(penguins + "Gentoo,Dream,x,1,1,1,male,2009\n", "bad.csv"),
         write("old", "out.csv"),
@@ -194,3 +196,23 @@ def test_a_table_in_python_may_be_rows_or_columns(graded, write):
     ):
         with pytest.raises(InputError, match=f"^inputs: {problem}"):
             run.predict(data)
+
+
+@pytest.mark.parametrize(
+    "labels", [[False, True], [3, 10], [0.5, 2.0], ["1", "2"], [2**62, 2**62 + 1]], ids=str
+)
+def test_labels_and_kept_columns_keep_their_types(train, labels):
+    ids = pa.array([2**60 + at for at in range(40)])
+    write_table(pa.table({"id": ids, "x": [-1.0, 1.0] * 20, "y": labels * 20}), "t.parquet")
+    predict = train({"train": "t.parquet", "target": "y", "task": "classification"})
+    found = nirtrain.load("run", backend="numpy").predict({"x": [-1, 1]}).tolist()
+    assert found == labels and type(found[0]) is type(labels[0])
+    predict("t.parquet", "--keep=id", "--out=out.parquet")
+    assert read_table("out.parquet") == pa.table({"id": ids, "y": labels * 20})
+
+
+def test_what_training_never_saw_is_told(graded, cli, write):
+    path = write("grade,size,kind\nsuperb,1e6,x\ngood,2,x\n", "new.csv")
+    assert '"size": 1 of 2 values out of range' in graded(path).err
+    [scores] = cli("eval", "--data", path, "--json", "--backend=numpy", status=0).lines
+    assert scores["unfamiliar"] == {"grade": {"unseen": 1}, "size": {"out_of_range": 1}}

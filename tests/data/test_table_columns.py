@@ -25,7 +25,7 @@ def read(load, write):
 
     def read_column(cells, name="cells", **keys):
         text = table(first=NUMBERS, **{name: cells}, y=LABELS)
-        dataset = load(write(text), target="y", normalize="none", validation=0, **keys)
+        dataset = load(write(text), target="y", validation=0, **{"normalize": "none"} | keys)
         return dataset.train.inputs[:, 0, 0, 1:], dict(dataset.columns)[name]
 
     return read_column
@@ -42,11 +42,14 @@ def read(load, write):
         ("1'234.5", 1234.5),
         ("12,34,567.5", 1234567.5),
         ("-1.5E-2", -0.015),
+        ("R$ 12.5", 12.5),
+        ("-CHF 1'234.5", -1234.5),
+        ("12.5 kr", 12.5),
         ("\uff11\uff12.5", 12.5),
     ],
 )
 def test_ways_to_write_a_number(read, cell, value):
-    features, _ = read([cell, *NUMBERS[1:]])
+    features, _ = read([cell, *(number * 1e5 for number in NUMBERS[1:])])
     assert features.shape[1] == 1 and features[0, 0] == np.float32(value)
 
 
@@ -79,9 +82,68 @@ def test_a_common_word_among_numbers_is_a_gap(read):
 
 def test_categories(read):
     features, said = read(["lone", "odd", "", "", "Red ", *["red", "blue", "red"] * 38, "blue"])
-    blank, blue, red, rare = np.eye(4).tolist()
-    assert features[:7].tolist() == [rare, rare, blank, blank, red, red, blue]
-    assert said == "category, 4 values, 2 rare; 2 blank"
+    blank, blue, lone, odd, red = np.eye(5).tolist()
+    assert features[:7].tolist() == [lone, odd, blank, blank, red, red, blue]
+    assert said == "category: blue, lone, odd, red; 2 missing"
+
+
+def test_no_category_is_lost(load, write):
+    codes = [f"p{i % 1000}" for i in range(3000)]
+    dataset = load(write(table(code=codes, y=LABELS * 25)), target="y", validation=0)
+    assert np.array_equal(dataset.train.inputs.sum(axis=(0, 1, 2)), [3] * 1000)
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["01", "1", "2"],
+        ["02134", "10001", "94110"],
+        ["1.1", "1.10", "1.2"],
+        [str(1234567890123456700 + last) for last in range(3)],
+    ],
+    ids=" ".join,
+)
+def test_codes_that_look_like_numbers_stay_apart(read, load, write, codes):
+    assert read(codes * 40)[0][:3].tolist() == np.eye(3).tolist()
+    assert read(codes * 40, numeric=["cells"])[0].shape[1] <= 1
+    assert load(write(table(x=NUMBERS, y=codes * 40)), target="y").preprocessing.classes == codes
+
+
+@pytest.mark.parametrize(
+    ("gap", "keys"),
+    [("n.d.", {}), ("#DIV/0!", {}), ("not done", {}), (-9999, {}), (-1, {"missing": [-1]})],
+)
+def test_a_word_or_a_code_may_stand_for_a_gap(read, gap, keys):
+    assert np.array_equal(read([gap, *NUMBERS[1:]], **keys)[0], read(["", *NUMBERS[1:]])[0])
+
+
+def test_a_date_may_stand_for_a_gap(read):
+    days = [f"2024-03-{i % 28 + 1:02}" for i in range(1, ROWS)]
+    assert np.array_equal(read(["9999-12-31", *days])[0], read(["", *days])[0])
+
+
+def test_a_code_in_the_target_is_no_value(load, write):
+    dataset = load(write(table(x=NUMBERS, y=[-9999, *NUMBERS[1:]])), target="y")
+    assert dataset.preprocessing.target_std < 10 and "counting -9999" in dataset.notes[0]
+
+
+def test_one_wild_value_does_not_wreck_the_scale(load, write):
+    dataset = load(write(table(x=[4e7, *NUMBERS[1:]], y=LABELS)), target="y", validation=0)
+    features = dataset.train.inputs.ravel()
+    assert features[1:].std() == pytest.approx(1) and features[0] == features.max() < 3
+
+
+@pytest.mark.parametrize(
+    "style", ["{h}:{m:02}:00", "0 days {h:02}:{m:02}:00", "PT{h}H{m}M", "{h}h {m}m"]
+)
+def test_durations_are_seconds(read, style):
+    features, _ = read([style.format(h=i // 4, m=i % 4 * 15) for i in range(ROWS)], normalize=None)
+    assert np.diff(features[:, 0]) == pytest.approx(12**0.5 / ROWS, rel=1e-3)
+
+
+def test_two_digit_years_stay_in_one_run(read):
+    features, said = read([f"25/03/{(40 + i // 2) % 100:02}" for i in range(ROWS)])
+    assert (np.diff(features[:, 0]) >= 0).all() and "1940-03-25 to 1999-03-25" in said
 
 
 def test_numbers_can_be_categories(read):
@@ -166,13 +228,15 @@ def test_the_task_is_inferred(load, write):
 
     assert task([i % 20 for i in range(ROWS)]) == "classification"
     assert task([i % 21 for i in range(ROWS)]) == task([0.5, 1.5] * 60) == "regression"
+    few = write(table(x=NUMBERS[:15], y=[120_000 + 500 * i for i in range(15)]), "few.csv")
+    assert load(few, target="y").preprocessing.task == "regression"
     assert task([3, 4] * 60, task="regression") == "regression"
 
 
 def test_bad_targets(refusal, write):
     path = write(table(x=NUMBERS, y=["high", *NUMBERS[1:]], z=[f"n{i}" for i in range(ROWS)]))
     assert ':2: "high" in column "y" is not a finite number' in refusal(path, target="y")
-    assert "too many for classes" in refusal(path, target="z")
+    assert "too many for classes" in refusal(path, target="z", ignore=["y"])
     assert "name the column to predict, one of x, y, z" in refusal(path)
     assert "data.ignore.0" in refusal(path, target="x", ignore=["w"])
 

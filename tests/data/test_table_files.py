@@ -5,9 +5,10 @@ import gzip
 import io
 import re
 
-import duckdb
 import numpy as np
 import pytest
+from pyarrow import csv as arrow_csv
+from pyarrow.parquet import write_table, write_to_dataset
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.dataset import load_dataset
@@ -42,7 +43,33 @@ def numbered(text, name):
     return "\n".join([name + header, *(f"{i},{row}" for i, row in enumerate(rows, 1))])
 
 
+def aligned(text, pad):
+    rows = [line.split(",") for line in text.replace("Dream", "Dream Isle").splitlines()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(" ".join(map(pad, row, widths)) for row in rows)
+
+
+def as_arff(text):
+    names = text.partition("\n")[0].split(",")
+    kinds = {"species": "{Adelie,Gentoo}", "island": "string", "sex": "{male,female}"}
+    attributes = "".join(f"@attribute '{name}' {kinds.get(name, 'real')}\n" for name in names)
+    body = headless(text).replace("NA", "?").replace("Dream", "'Dream, D\\'Urville'")
+    return f"% Birds\n@relation birds\n{attributes}\n@data\n% 2007\n{body}"
+
+
 SAVINGS = {
+    "R's write.table": lambda text: quoted(numbered(text, "")).replace(",", " "),
+    "aligned right": lambda text: aligned(text, str.rjust),
+    "aligned left": lambda text: aligned(text, str.ljust),
+    "ARFF": as_arff,
+    "notes above": lambda text: "Survey\nFrom,2007-01-01,to,2009-12-31,by,boat,at,sea\n\n" + text,
+    "comment above": lambda text: "# one, two, three, four, five, six, seven, eight\n" + text,
+    "units under the header": lambda text: after_line(text, 1, ",,mm,mm,mm,g,,\n"),
+    "types under the header": lambda text: after_line(text, 1, "text,text" + ",real" * 6 + "\n"),
+    "groups above the header": lambda text: "Bird,Bird,Bill,Bill,Body,Body,Bird,Visit\n" + text,
+    "repeated header": lambda text: after_line(text, 200, text.partition("\n")[0] + "\n"),
+    "spaces before quotes": lambda text: quoted(text).replace(",", ", "),
+    "padded footnote": lambda text: text + "Source: a survey,,,,,,,\n",
     "tabs": lambda text: text.replace(",", "\t"),
     "bars": lambda text: text.replace(",", "|"),
     "spaces": lambda text: text.replace(",", " , "),
@@ -89,17 +116,62 @@ def test_same_features(load, write, penguins, clean, saving):
         assert "Dréam" in dataset.preprocessing.table.columns[0].values
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_symbols_among_digits_keep_their_encoding(load, write, encoding):
-    text = "price,y\n" + "€12,±\n€7,É\n" * 100
-    assert load(write(text.encode(encoding)), target="y").preprocessing.classes == ["±", "É"]
+@pytest.mark.parametrize(
+    ("encoding", "classes"),
+    [
+        ("cp1252", ["±", "É"]),
+        ("cp1251", ["рост", "спад"]),
+        ("cp1250", ["Kraków", "Łódź"]),
+        ("shift_jis", ["不良", "良品"]),
+    ],
+)
+def test_an_encoding_in_doubt_is_refused(load, refusal, write, encoding, classes):
+    text = "price,y\n" + "12,{}\n7,{}\n".format(*classes) * 100
+    assert load(write(text), target="y").preprocessing.classes == classes
+    path = write(text.encode(encoding))
+    assert "data.encoding" in refusal(path, target="y")
+    assert load(path, target="y", encoding=encoding).preprocessing.classes == classes
+
+
+def test_a_damaged_byte_is_located(refusal, write, penguins):
+    content = accented(after_line(penguins, 300, "~")).encode().replace(b"~", b"\x81")
+    assert "table.csv:301: not text" in refusal(write(content), target=1)
+
+
+def test_blocks_of_any_size_give_the_same_table(load, refusal, write, penguins, clean, monkeypatch):
+    monkeypatch.setattr("nirtrain.data.read.text.BLOCK", 700)
+    text = (
+        after_line(penguins, 99, "# checked\n").replace("Dream", '"Dream\nIsle"')
+        + ",,,,,,,\n" * 200
+    )
+    assert load(write(text), target=1).fingerprints == clean.fingerprints
+    spoilt = after_line(penguins, 300, "Adelie,Dream,tall,18.7,181,3750,male,2007\n")
+    assert 'table.csv:301: "tall"' in refusal(write(spoilt), target=1)
+
+
+def test_a_folder_of_parquet_parts(load, refusal, write, penguins, clean):
+    gaps = arrow_csv.ConvertOptions(strings_can_be_null=True)
+    whole = arrow_csv.read_csv(write(penguins), convert_options=gaps)
+    folder = write("", "parts/_SUCCESS").parent
+    for number in range(12):
+        write_table(whole[number * 30 : number * 30 + 30], folder / f"part.{number}.parquet")
+    assert load(folder, target=1).fingerprints == clean.fingerprints
+    write_to_dataset(whole, folder.with_name("by-year"), partition_cols=["year"])
+    assert ("year", "number, 2007 to 2009") in load(folder.with_name("by-year"), target=1).columns
+    write_table(
+        whole.append_column("tags", [[[1, 2]] * len(whole)]), path := folder / "part.99.parquet"
+    )
+    assert "its columns differ" in refusal(folder, target=1)
+    assert 'column "tags" is not one value' in refusal(path, target=1)
+    assert load(path, target=1, ignore=["tags"]).fingerprints == clean.fingerprints
 
 
 def test_a_path_is_a_name_not_a_pattern(load, write, penguins, clean):
     write("x,y\n1,2\n", "year=1/a1.parquet")
     text = write(penguins, "year=1/a[1].csv")
     parquet = text.with_suffix(".parquet")
-    duckdb.read_csv(str(write(penguins)), na_values="NA").write_parquet(str(parquet))
+    gaps = arrow_csv.ConvertOptions(strings_can_be_null=True)
+    write_table(arrow_csv.read_csv(write(penguins), convert_options=gaps), parquet)
     for path in text, parquet:
         assert load(path, target="species").fingerprints == clean.fingerprints
 
@@ -107,6 +179,8 @@ def test_a_path_is_a_name_not_a_pattern(load, write, penguins, clean):
 def test_a_workbook_with_a_cover_sheet(load, refusal, tmp_path, penguins, clean):
     book = pytest.importorskip("openpyxl").Workbook()
     book.active.append(["About this file"])
+    book.create_sheet("Old").sheet_state = "hidden"
+    book["Old"]["Z999"], book["Old"]["A1"] = 1, 1
     sheet = book.create_sheet("Birds")
     sheet.append([])
     for row in csv.reader(penguins.splitlines()):

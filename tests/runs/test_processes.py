@@ -116,7 +116,7 @@ def test_help_and_a_config_error_import_nothing_heavy(tmp_path):
         [sys.executable, "-c", script, commands], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.stderr.endswith("status 2\n")
-    assert not {"numpy", "llvmlite", "rich", "duckdb", "PIL"} & set(done.stdout.split())
+    assert not {"numpy", "llvmlite", "rich", "pyarrow", "PIL"} & set(done.stdout.split())
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

@@ -84,7 +84,7 @@ def test_ctrl_c_in_mid_epoch(cli, unbroken, stopped):
     assert result.lines[0]["epoch"] == 2
     assert outcome(stopped) == unbroken
     assert {path.name for path in stopped.glob("[!.]*")} == {
-        *("config.yaml", "run.json", "metrics.jsonl"),
+        *("config.yaml", "run.json", "metrics.jsonl", "samples.safetensors"),
         *("model.safetensors", "checkpoint.safetensors"),
     }
 
@@ -257,8 +257,8 @@ def test_changed_settings_are_refused(cli, stopped):
 
 @pytest.mark.parametrize("command", ["resume", "eval"])
 def test_a_newer_format_is_refused(cli, stopped, command):
-    (stopped / "run.json").write_text(json.dumps({"format_version": 2, "state": ["new"]}))
-    assert "has format 2" in cli(command, stopped, status=2).err
+    (stopped / "run.json").write_text(json.dumps({"format_version": 3, "state": ["new"]}))
+    assert "has format 3" in cli(command, stopped, status=2).err
 
 
 def test_a_second_resume_is_refused(cli, stopped):
@@ -285,4 +285,4 @@ def test_a_bad_gradient_in_the_last_step_is_never_saved(cli, write_config):
     config = write_config(epochs=1, minibatch=100, lr=1e38, optimizer="sgd", loss="mse")
     result = cli("train", config, "--set", "data.normalize=none", "--out", "run", *NUMPY, status=1)
     assert "weight is not finite by step 1" in result.err
-    assert not list(Path("run").glob("*.safetensors"))
+    assert not list(Path("run").glob("[cm]*.safetensors"))

@@ -76,9 +76,13 @@ def _add_inputs(graph: Graph, known: Preprocessing) -> str:
 
 def _normalized(graph: Graph, x: str, known: Preprocessing) -> str:
     problem, shape = known.problem(), (-1, 1, 1) if known.is_image else (-1,)
-    x = graph.cast(x, np.float32)
+    exact = np.promote_types(known.dtype, np.float32)
+    x = graph.cast(x, exact)
+    for operator, bound in zip(("Max", "Min"), known.bounds or (), strict=False):
+        x = graph.add(operator, x, graph.constant(bound, exact))
     if problem.offset.any():
-        x = graph.add("Sub", x, graph.constant(problem.offset.reshape(shape), np.float32, "offset"))
+        x = graph.add("Sub", x, graph.constant(problem.offset.reshape(shape), exact, "offset"))
+    x = graph.cast(x, np.float32)
     return graph.add("Mul", x, graph.constant(problem.scale.reshape(shape), np.float32, "scale"))
 
 

@@ -5,7 +5,9 @@ from itertools import product
 
 import numpy as np
 
-from nirtrain.data.cells import GAPS, Column, Frame, fold
+from nirtrain.data.cells import Column
+from nirtrain.data.columns.dates import DAY
+from nirtrain.data.columns.held import category_indices
 from nirtrain.data.preprocessing import (
     CategoryEncoding,
     ColumnEncoding,
@@ -13,8 +15,7 @@ from nirtrain.data.preprocessing import (
     Scaling,
     TableEncoding,
 )
-from nirtrain.data.tables.dates import DAY
-from nirtrain.data.tables.encoding import encode_table
+from nirtrain.data.words import BOOLEANS, GAPS, bare_number, fold
 from nirtrain.graph.onnx_builder import Graph
 
 NO_SLOT = -1
@@ -35,6 +36,9 @@ def add_table(graph: Graph, table: TableEncoding) -> str:
             slots += column.width
             continue
         first = len(series)
+        for code in column.gap_codes:
+            is_code = graph.add("Equal", x, graph.constant(code, np.float64))
+            x = graph.add("Where", is_code, graph.constant(np.nan, np.float64), x)
         if column.type == "number":
             series.append((x, column.scaling))
         else:
@@ -53,19 +57,21 @@ def _declare(graph: Graph, column: ColumnEncoding) -> str:
     if column.type == "category":
         return graph.input(column.name, np.object_, (), 'a category; "" for a gap')
     meaning = "seconds since 1970" if column.type == "date" else "a number"
-    if column.type == "number" and column.unit:
+    if column.type == "number" and column.unit not in (None, "", "%"):
         meaning += f", in {column.unit}"
     return graph.input(column.name, np.float64, (), f"{meaning}; NaN for a gap")
 
 
 def _scaled_and_gaps(graph: Graph, series: list[tuple[str, Scaling]]) -> tuple[str, str]:
-    median, mean, std = (
+    median, mean, std, least, most = (
         graph.constant([getattr(scaling, name) for _, scaling in series], np.float64, name)
-        for name in ("median", "mean", "std")
+        for name in ("median", "mean", "std", "least", "most")
     )
     values = graph.add("Concat", *(graph.unsqueeze(x, 1) for x, _ in series), axis=1)
     gaps = graph.add("IsNaN", values)
-    scaled = graph.add("Div", graph.add("Sub", graph.add("Where", gaps, median, values), mean), std)
+    filled = graph.add("Where", gaps, median, values)
+    bounded = graph.add("Min", graph.add("Max", filled, least), most)
+    scaled = graph.add("Div", graph.add("Sub", bounded, mean), std)
     return graph.cast(scaled, np.float32), graph.cast(gaps, np.float32)
 
 
@@ -87,16 +93,14 @@ def _known_spellings(column: CategoryEncoding) -> dict[str, int]:
     """ONNX cannot fold text, so usual other spellings are listed, each with `predict`'s slot."""
     cased = dict.fromkeys(
         form
-        for value in (*column.values, *sorted(GAPS), "NaN")
-        for word in (value, fold(value), f"{value}.0", f"{value}.")
+        for value in (*column.values, *sorted(GAPS | BOOLEANS), "NaN")
+        for word in (value, fold(value), bare_number(value) or value, f"{value}.0", f"{value}.")
         for form in (word, word.lower(), word.upper(), word.title(), word.capitalize())
     )
     words = list(dict.fromkeys(map("".join, product(("", " "), cased, ("", " ")))))
     cells = Column.of_words(column.name, np.arange(len(words), dtype=np.int32), words)
-    alone = TableEncoding(columns=[column], names=[column.name], named=True)
-    features = encode_table(Frame(column.name, [cells], str), alone, None)[:, 0, 0]
-    found, slots = np.nonzero(features[:, : len(column.values)])
-    return {words[at]: slot for at, slot in zip(found.tolist(), slots.tolist(), strict=True)}
+    slots = zip(words, category_indices(cells, column, ()).tolist(), strict=True)
+    return {word: slot for word, slot in slots if 0 <= slot < len(column.values)}
 
 
 @dataclass(frozen=True)

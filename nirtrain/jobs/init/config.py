@@ -10,20 +10,23 @@ from typing import Any
 
 import numpy as np
 import yaml
+from numpy.typing import NDArray
 
 from nirtrain.config.data import ArrayPair, DataConfig, Task
 from nirtrain.config.load import load_config
-from nirtrain.data.dataset import Dataset, load_dataset
-from nirtrain.data.discovery import discover
-from nirtrain.data.files import suggesting_set
-from nirtrain.data.sources import kind_of, own_splits
+from nirtrain.data.dataset import Dataset, prepare, read_training
+from nirtrain.data.read.discovery import discover
+from nirtrain.data.read.files import suggesting_set
+from nirtrain.data.read.sources import kind_of, own_splits
 from nirtrain.errors import InputError
 from nirtrain.jobs.destination import Destination
+from nirtrain.jobs.init.leaks import find_leaks
 from nirtrain.jobs.init.recipe import choose_recipe, survives_mirroring
 from nirtrain.progress import Progress
 
 USUAL_TARGETS = ("target", "label", "class", "y")
-FEW_SAMPLES = 5000
+FEW_SAMPLES = 5500
+GIVES_AWAY = "it gives the target away"
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,27 @@ def write_config(request: Request, out: Destination, progress: Progress) -> Data
             data = data.model_copy(update={"target": _choose_target(request, data, progress)})
         elif request.target:
             raise InputError(f"--target names a table's column, but {request.path} is not a table")
-        dataset = load_dataset(data, progress=progress)
-    if data.validation == 0.1 and len(dataset.train) < FEW_SAMPLES and not dataset.test:
-        # With so few samples, and none to test on, a tenth would give too rough a score.
-        share = 0.2 if len(dataset.train) >= 20 else 0.0
-        data = data.model_copy(update={"validation": share})
-        dataset = load_dataset(data, progress=progress)
-    out.write(_config_text(data, dataset, out.path).encode())
+        notes: list[str] = []
+        examples = read_training(data, None, progress, notes)
+        if leaks := find_leaks(examples.named_features(), examples.labels.values):
+            data = data.model_copy(update={"ignore": [*data.ignore, *leaks]})
+            examples.leave_out(leaks, GIVES_AWAY)
+        count, has_test = len(examples.labels.rows), data.test or "test" in own_splits(data.train)
+        if data.validation == 0.1 and count < FEW_SAMPLES and not has_test:
+            # With so few samples, and none to test on, a tenth would give too rough a score.
+            data = data.model_copy(update={"validation": 0.2 if count >= 22 else 0.0})
+        dataset = prepare(examples, data, None, progress, notes)
+    if not (data.task or dataset.preprocessing.classes):
+        dataset.notes.extend(_doubts_about_regression(examples.labels.values))
+    out.write(_config_text(data, dataset, out.path, leaks).encode())
     return dataset
+
+
+def _doubts_about_regression(values: NDArray[np.float64]) -> list[str]:
+    distinct = len(np.unique(values))
+    if (values != np.rint(values)).any() or distinct > min(len(values) / 3, 1000):
+        return []
+    return [f"if the target's {distinct:,} whole numbers are classes, add --task classification"]
 
 
 def _with_overrides(data: DataConfig, overrides: Sequence[str]) -> DataConfig:
@@ -71,26 +87,26 @@ def _with_overrides(data: DataConfig, overrides: Sequence[str]) -> DataConfig:
 
 
 def _choose_target(request: Request, data: DataConfig, progress: Progress) -> str | int:
-    from nirtrain.data.tables import matching
-    from nirtrain.data.tables.reader import open_table
+    from nirtrain.data.columns import matching
+    from nirtrain.data.read.formats import open_table
 
     wanted = request.target or (None if data.target is None else str(data.target))
     hinted = data.model_copy(update={"target": wanted})
-    with open_table(request.path, data, matching.expectation(hinted, None, True)) as table:
-        if wanted:
-            index = matching.option_column(table, wanted, "--target")
-        else:
-            usual = (matching.find_column(table.names, name) for name in USUAL_TARGETS)
-            index = next((at for at in usual if at is not None), len(table.names) - 1)
-            progress.say(f'Taking "{table.names[index]}" as the target; --target picks another.')
-        return table.names[index] if table.named else index + 1
+    table = open_table(request.path, data, matching.expectation(hinted, None, True))
+    if wanted:
+        index = matching.option_column(table, wanted, "--target")
+    else:
+        usual = (matching.find_column(table.names, name) for name in USUAL_TARGETS)
+        index = next((at for at in usual if at is not None), len(table.names) - 1)
+        progress.say(f'Taking "{table.names[index]}" as the target; --target picks another.')
+    return table.names[index] if table.named else index + 1
 
 
-def _config_text(data: DataConfig, dataset: Dataset, out: Path) -> str:
+def _config_text(data: DataConfig, dataset: Dataset, out: Path, leaks: Sequence[str]) -> str:
     known, train = dataset.preprocessing, dataset.train
-    assert train.targets is not None
-    counts = np.bincount(train.targets[train.rows]).tolist() if known.classes else None
-    recipe = choose_recipe(known.shape, len(train), counts, survives_mirroring(train, known))
+    recipe = choose_recipe(
+        known.shape, len(train), bool(known.classes), survives_mirroring(train, known)
+    )
 
     lines = [f"epochs: {recipe.epochs}", "data:"]
     stated = {
@@ -101,6 +117,8 @@ def _config_text(data: DataConfig, dataset: Dataset, out: Path) -> str:
     for key, value in stated.items():
         if key != "task" and not isinstance(value, float):
             lines += _entry(key, value, out.resolve().parent)
+        if key == "ignore" and leaks:
+            lines[-1] = _remark(lines[-1], "init found that these give the target away")
     other = "regression" if known.classes else "classification"
     numeric = all(re.fullmatch(r"-?[\d.]+", name) for name in known.classes or ())
     remark = f"or {other}" if numeric and known.table else f"{len(known.classes or ())} classes"
@@ -117,6 +135,8 @@ def _config_text(data: DataConfig, dataset: Dataset, out: Path) -> str:
     lines += ["model:", "  layers:", *(f"    - {layer}" for layer in recipe.layers)]
     lines.append(_remark("    - dense", "its size comes from the data"))
     lines += [_remark(line, why) for line, why in recipe.training]
+    if dataset.validation:
+        lines.append(_remark("keep: best", "the epoch with the lowest validation loss"))
     title = "# Written by `nirtrain init`. `nirtrain plan` shows what it will do."
     return "\n".join([title, *lines, ""])
 

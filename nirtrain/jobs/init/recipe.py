@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from nirtrain.data.samples import Samples
 # A line of YAML, and the remark beside it.
 Line = tuple[str, str]
 
-# Past this share for the commonest class, naming it every time would pass for a good model.
-LOPSIDED = 0.8
 FILTERS = (32, 64, 64, 128)
 
 
@@ -29,21 +26,12 @@ class Recipe:
 
 
 def choose_recipe(
-    shape: tuple[int, int, int], samples: int, class_counts: Sequence[int] | None, mirrored: bool
+    shape: tuple[int, int, int], samples: int, classifies: bool, mirrored: bool
 ) -> Recipe:
-    """`class_counts` is None for regression; `mirrored` says that a flip keeps an image's class."""
+    """`mirrored` says that a flip keeps an image's class."""
     if min(shape[:2]) >= 8:
-        recipe = _for_images(shape, samples, class_counts is not None, mirrored)
-    else:
-        recipe = _for_features(math.prod(shape), samples, class_counts is not None)
-    if class_counts and (share := max(class_counts) / samples) >= LOPSIDED:
-        weighted = [
-            ("loss:", ""),
-            ("  type: cross_entropy", ""),
-            ("  class_weight: balanced", f"one class is {share:.0%} of the samples"),
-        ]
-        return replace(recipe, training=weighted + recipe.training)
-    return recipe
+        return _for_images(shape, samples, classifies, mirrored)
+    return _for_features(math.prod(shape), samples, classifies)
 
 
 def survives_mirroring(train: Samples, known: Preprocessing) -> bool:

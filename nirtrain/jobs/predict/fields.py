@@ -14,6 +14,9 @@ class Field:
     """Numbers; or with `words`, indices into them."""
 
     words: Sequence[str] | None = None
+    typed: NDArray[Any] | None = None
+    """What the words stand for, if not for text."""
+
     original: Any = None
     """The same cells as an Arrow array, if they have a type of their own."""
 

@@ -22,6 +22,8 @@ def write_parquet(pieces: Iterable[Rows], path: Path) -> None:
 def _array(field: Field) -> Any:
     if field.original is not None:
         return field.original
+    if field.typed is not None:
+        return pa.array(field.typed.take(field.values))
     if field.words is None:
         return pa.array(field.values)
     return pa.array([word or None for word in field.words], pa.string()).take(field.values)

@@ -1,7 +1,6 @@
 """Predicting with a run's model."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,29 +10,31 @@ from numpy.typing import NDArray
 
 from nirtrain.config.load import load_config
 from nirtrain.config.loss import CrossEntropyConfig
-from nirtrain.data.files import suggesting_set
-from nirtrain.data.unlabelled import Piece, Unlabelled
+from nirtrain.data.later import Piece, Unlabelled
+from nirtrain.data.read.files import suggesting_set
 from nirtrain.errors import InputError
 from nirtrain.jobs.predict.fields import Field, Rows
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
 
 READING_KEYS = ("delimiter", "header", "decimal", "date_order", "encoding", "sheet")
+OTHER_KEYS = ("missing", "units")
 
 
-def predict_values(model: TrainedModel, data: Any, probabilities: bool = False) -> NDArray[Any]:
-    """A class or a value for each sample; classes named by whole numbers come as integers."""
+def predict_values(
+    model: TrainedModel, data: Any, probabilities: bool = False, progress: Progress = SILENT
+) -> NDArray[Any]:
+    """A value for each sample, or a class in the training target's own type."""
     _check_probabilities(model, probabilities)
-    reader = Unlabelled(model.preprocessing, model.config.data, SILENT)
+    reader = Unlabelled(model.preprocessing, model.config.data, progress)
     is_path = isinstance(data, str | os.PathLike)
     pieces = reader.from_path(Path(data).expanduser()) if is_path else reader.from_memory(data)
     answers = (_infer(model, piece) for piece in pieces)
     found = np.concatenate([outputs if probabilities else best for best, outputs in answers])
-    classes = model.preprocessing.classes
-    if probabilities or classes is None:
+    reader.tell_of_unfamiliar()
+    if probabilities or model.preprocessing.classes is None:
         return found
-    whole = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", name) for name in classes)
-    return np.array([int(name) for name in classes] if whole else classes).take(found)
+    return model.preprocessing.labels().take(found)
 
 
 def predict_rows(
@@ -49,21 +50,24 @@ def predict_rows(
     known, config = model.preprocessing, model.config
     if overrides:
         for override in overrides:
-            if override.partition("=")[0].removeprefix("data.") not in READING_KEYS:
-                keys = ", ".join(f"data.{key}" for key in READING_KEYS)
+            if override.partition("=")[0].removeprefix("data.") not in READING_KEYS + OTHER_KEYS:
+                keys = ", ".join(f"data.{key}" for key in READING_KEYS + OTHER_KEYS)
                 raise InputError(f"--set {override}: predict takes only {keys}")
         unstated = config.data.model_copy(update=dict.fromkeys(READING_KEYS))
         config = load_config(config.model_copy(update={"data": unstated}), overrides).config
     reader = Unlabelled(known, config.data, progress, keep, forced=bool(overrides))
+    labels = known.labels() if known.classes and known.label_type != "text" else None
     with suggesting_set():
         for piece in reader.from_path(path):
             best, outputs = _infer(model, piece)
-            predicted = [Field(known.target, best, known.classes)]
+            predicted = [Field(known.target, best, known.classes, labels)]
             if probabilities and known.classes:
                 predicted.append(Field("confidence", outputs.max(axis=1)))
                 predicted += map(Field, known.classes, outputs.T)
-            given = [Field(column.name, column.codes, column.words) for column in piece.columns]
+            kept = (column.spelt() for column in piece.columns)
+            given = [Field(c.name, c.codes, c.words, original=c.original) for c in kept]
             yield Rows(given, predicted)
+    reader.tell_of_unfamiliar()
 
 
 def _infer(model: TrainedModel, piece: Piece) -> tuple[NDArray[Any], NDArray[Any]]:

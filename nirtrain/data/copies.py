@@ -1,0 +1,114 @@
+"""Telling copies of a sample, which must not lie on both sides of a split, from coincidences.
+
+In a table of a few small columns, rows are alike by chance. Those are separate observations, and
+holding all of them out together would hide a whole kind of row from the model.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.data.statistics import BLOCK_VALUES
+from nirtrain.random import Stream
+
+Keys = NDArray[np.uint64]
+
+FEW_TWINS = 0.01
+"""If under this share of the rows have a twin, chance is too rare a cause to matter."""
+
+UNLIKELY = 0.01
+"""A later row counts as a copy only if chance would give fewer twins than this."""
+
+
+def sample_keys(inputs: NDArray[Any], dtype: str | None = None) -> Keys:
+    """A 64-bit hash of each sample's values, as `dtype` holds them."""
+    flat = inputs.reshape(len(inputs), -1)
+    size = flat.shape[1] * np.dtype(dtype or flat.dtype).itemsize
+    step = max(1, BLOCK_VALUES // size)
+    words = np.zeros((step, -(-size // 8)), np.uint64)
+    salts = Stream(0).bits(words.shape[1]) | np.uint64(1)
+    keys = np.empty(len(flat), np.uint64)
+    for start in range(0, len(flat), step):
+        block = flat[start : start + step].astype(dtype or flat.dtype, copy=False)
+        part = words[: len(block)]
+        part[:, -1] = 0
+        part.view(np.uint8)[:, :size] = block.view(np.uint8)
+        keys[start : start + step] = np.einsum("ij,j", _stirred(part), salts)
+    return keys
+
+
+def joined_keys(columns: Iterable[NDArray[Any]]) -> Keys:
+    """A hash of each row of columns of numbers, or of keys."""
+    keys: Any = np.uint64(0)
+    for column in columns:
+        bits = (
+            column
+            if column.dtype == np.uint64
+            else (column + 0.0).astype(np.float64).view(np.uint64)
+        )
+        keys = _stirred(_stirred(keys + np.uint64(1) + bits))
+    return np.asarray(keys)
+
+
+def _stirred(words: Keys) -> Keys:
+    """In place. Brings the high bits down, where the next product spreads them over the rest."""
+    words ^= words >> np.uint64(32)
+    words *= np.uint64(0xD6E8FEB86659FD93)
+    words ^= words >> np.uint64(29)
+    return words
+
+
+@dataclass(frozen=True)
+class Chance:
+    """For each row, how many alike would be expected if the columns were independent."""
+
+    of_inputs: NDArray[np.float64]
+    with_target: NDArray[np.float64]
+
+    @staticmethod
+    def of(keys: Keys, columns: Sequence[NDArray[Any]], targets: NDArray[Any]) -> "Chance":
+        """With no `columns`, as for pictures, nothing is alike by chance."""
+        ordered = np.sort(keys)
+        expected = np.zeros(len(keys))
+        if columns and np.count_nonzero(ordered[1:] == ordered[:-1]) > FEW_TWINS / 2 * len(keys):
+            expected += len(keys)
+            for column in columns:
+                if (expected := expected * _shares(column)).max() < UNLIKELY:
+                    break
+        return Chance(expected, expected * _shares(targets) if expected.any() else expected)
+
+    def groups(self, keys: Keys, targets: NDArray[Any]) -> Keys:
+        """Equal for copies, and only for them."""
+        if not self.of_inputs.any():
+            return keys
+        alone = np.where(self.with_target < 1, targets, 0.5 + np.arange(len(keys)))
+        return np.where(self.of_inputs < 1, keys, joined_keys([keys, alone]))
+
+    def seen(self, keys: Keys, targets: NDArray[Any], trained: NDArray[np.bool_]) -> Keys:
+        """What a run keeps, to know its training samples again, and their source as a whole."""
+        labelled = joined_keys([keys, targets])
+        telling = np.where(self.of_inputs < UNLIKELY, keys, labelled)
+        return np.append(telling[trained & (self.with_target < UNLIKELY)], labelled.sum())
+
+
+def were_seen(
+    keys: Keys, targets: NDArray[Any], seen: Keys, or_all: bool = True
+) -> NDArray[np.bool_]:
+    """With `or_all`, every row counts if together they are the training source itself."""
+    labelled = joined_keys([keys, targets])
+    if or_all and labelled.sum() in seen:
+        return np.ones(len(keys), bool)
+    return np.asarray(among(keys, seen) | among(labelled, seen))
+
+
+def among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
+    ordered = np.sort(np.append(others, np.uint64(2**64 - 1)))
+    return np.asarray(ordered[np.searchsorted(ordered, keys)] == keys)
+
+
+def _shares(column: NDArray[Any]) -> NDArray[np.float64]:
+    _, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
+    return np.asarray(counts[inverse] / len(column))

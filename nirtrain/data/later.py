@@ -1,0 +1,135 @@
+"""Data to predict on, prepared as in training, a bounded piece at a time."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.config.data import DataConfig
+from nirtrain.data.cells import Column
+from nirtrain.data.preprocessing import Preprocessing
+from nirtrain.data.read import binary
+from nirtrain.data.read.arrays import as_array, as_samples
+from nirtrain.data.read.listing import pictures
+from nirtrain.data.read.objects import memory_table
+from nirtrain.data.read.sources import check_suits, kind_of
+from nirtrain.data.read.table import Table
+from nirtrain.data.samples import Samples
+from nirtrain.data.scaling import bounded, check_scale
+from nirtrain.data.unfamiliar import Unfamiliar
+from nirtrain.errors import InputError
+from nirtrain.progress import Progress
+
+MOST_ROWS = 2**16
+MOST_VALUES = 2**23
+
+
+@dataclass(frozen=True)
+class Piece:
+    samples: Samples
+    columns: list[Column] = field(default_factory=list)
+    """What to print beside each prediction: file names, or cells to keep."""
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    known: Preprocessing
+    config: DataConfig
+    progress: Progress
+    keep: Sequence[str] = ()
+    forced: bool = False
+    """Whether the config's reading keys were given for this very file."""
+
+    unfamiliar: Unfamiliar = field(default_factory=Unfamiliar)
+    """Complete once every piece has been read."""
+
+    def from_path(self, path: Path) -> Iterator[Piece]:
+        kind = kind_of(path)
+        check_suits(kind, path, self.known)
+        if kind == "table":
+            from nirtrain.data.columns.matching import expectation
+            from nirtrain.data.read.formats import open_table
+
+            expected = expectation(self.config, self.known.table, self.forced)
+            return self._table(open_table(path, self.config, expected))
+        if self.keep:
+            raise InputError(f"--keep copies a table's column, but {path} is not a table")
+        if kind == "images":
+            return self._pictures(path)
+        if kind == "cifar":
+            return self._array(binary.read_cifar(path)[0], str(path))
+        array = _archived_inputs(path) if kind == "npz" else binary.read_array(path)
+        return self._array(array, str(path))
+
+    def from_memory(self, data: Any) -> Iterator[Piece]:
+        """An array; or for a table's model, raw cells by row or by column."""
+        if self.known.table:
+            return self._table(memory_table(data, "inputs"))
+        return self._array(as_array(data, "inputs"), "inputs")
+
+    def tell_of_unfamiliar(self) -> None:
+        for line in self.unfamiliar.lines():
+            self.progress.say(line)
+
+    @property
+    def _step(self) -> int:
+        widest = max(int(np.prod(self.known.shape)), len(self.known.classes or ()))
+        return max(1, min(MOST_ROWS, MOST_VALUES // widest))
+
+    def _array(self, array: NDArray[Any], where: str) -> Iterator[Piece]:
+        inputs, _ = as_samples(array, where, self.config, self.known)
+        check_scale(inputs, where, self.known)
+        with self.progress.task("predicting", len(inputs)) as advance:
+            for start in range(0, len(inputs), self._step):
+                some = bounded(inputs[start : start + self._step], self.known, self.unfamiliar)
+                yield Piece(Samples(some, None, np.arange(len(some))))
+                advance(len(some))
+
+    def _pictures(self, path: Path) -> Iterator[Piece]:
+        from nirtrain.data.read.pictures import read_for_model
+
+        paths = pictures(path) if path.is_dir() else [str(path)]
+        if not paths:
+            raise InputError(f"{path}: found no pictures in this folder or below it")
+        with self.progress.task("predicting", len(paths), "pictures") as advance:
+            for start in range(0, len(paths), self._step):
+                run = paths[start : start + self._step]
+                inputs = read_for_model(run, self.known, advance)
+                names = [os.fsencode(name).decode(errors="backslashreplace") for name in run]
+                files = Column.of_words("file", np.arange(len(run), dtype=np.int32), names)
+                yield Piece(Samples(inputs, None, np.arange(len(run))), [files])
+
+    def _table(self, table: Table) -> Iterator[Piece]:
+        from nirtrain.data.columns import matching
+        from nirtrain.data.columns.encode import count_unfamiliar, each, encode_table
+        from nirtrain.data.columns.held import Holder
+
+        schema = self.known.table
+        assert schema
+        indices, _ = matching.model_columns(table, self.known)
+        kept = [matching.option_column(table, key, "--keep") for key in self.keep]
+        values = matching.first_words(schema) if table.typed_by_hand else ()
+        for frame in table.frames([*indices, *kept], True, values):
+            holder = Holder(frame, schema.columns, self.config, self.forced)
+            columns = each(holder.read, range(len(indices)), len(frame))
+            count_unfamiliar(columns, schema, self.unfamiliar)
+            for start in range(0, len(frame), self._step):
+                run = slice(start, start + self._step)
+                inputs = encode_table([column[run] for column in columns], schema, table.origin)
+                given = [column.take(run) for column in frame.columns[len(indices) :]]
+                yield Piece(Samples(inputs, None, np.arange(len(inputs))), given)
+        for note in table.said():
+            self.progress.say(note)
+
+
+def _archived_inputs(path: Path) -> NDArray[Any]:
+    names = binary.archive_names(path)
+    by_lower = {name.lower(): name for name in names}
+    usual = [by_lower[name] for name in ("x", "x_test", "x_train") if name in by_lower]
+    if not usual and len(names) != 1:
+        raise InputError(f"{path}: holds {', '.join(names) or 'no arrays'}; call the inputs x")
+    return binary.read_archived(path, (usual or names)[0])

@@ -1,0 +1,135 @@
+"""What an array means to a model: its layout and its labels."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.config.data import DataConfig
+from nirtrain.data.cells import Column
+from nirtrain.data.limits import check_memory
+from nirtrain.data.preprocessing import Inputs
+from nirtrain.data.read.objects import column_of
+from nirtrain.data.statistics import blocks
+from nirtrain.errors import InputError
+
+LARGEST_VALUE = 1e38
+
+
+def as_samples(
+    array: NDArray[Any], where: str, config: DataConfig, known: Inputs | None
+) -> tuple[NDArray[Any], bool]:
+    """The array as (samples, height, width, channels), and whether its channels came first."""
+    if array.dtype.kind not in "buif":
+        raise InputError(f"{where}: holds {array.dtype} values, but inputs must be real numbers")
+    if not array.size or not 1 <= array.ndim <= 4:
+        raise InputError(f"{where}: an array of shape {array.shape} holds no usable samples")
+    if known:
+        array, first = _fitted(array, where, known)
+    elif array.ndim == 4:
+        first = _channels_come_first(array.shape, where, config)
+    else:
+        first = False
+        array = array[..., None] if array.ndim == 3 else array.reshape(len(array), 1, 1, -1)
+    if first:
+        array = array.transpose(0, 2, 3, 1)
+    dtype = array.dtype.newbyteorder("=")
+    if dtype.kind == "b":
+        dtype = np.dtype(np.float32)
+    elif dtype.kind == "f" and dtype.itemsize not in (4, 8):
+        dtype = np.dtype(np.float32 if dtype.itemsize < 4 else np.float64)
+    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype):
+        advice = "save it as a C-ordered, channels-last .npy file, which is read in place"
+        check_memory(where, array.size * dtype.itemsize, advice)
+        array = np.array(array, dtype, order="C")
+    _check_finite(array, where)
+    return array, first
+
+
+def _channels_come_first(shape: tuple[int, ...], where: str, config: DataConfig) -> bool:
+    if config.channels:
+        return config.channels == "first"
+    _, first, middle, last = shape
+    if last <= 4 or first == middle:
+        return False
+    if first <= 4 and (middle == last or min(middle, last) > 16):
+        return True
+    if first > 16 and last < min(first, middle):
+        return False
+    raise InputError(
+        f"{where}: shape {shape} may have {first} channels or {last}; "
+        "set data.channels to first or last"
+    )
+
+
+def _fitted(array: NDArray[Any], where: str, known: Inputs) -> tuple[NDArray[Any], bool]:
+    """Match the layouts that can mean the model's shape: a batch first, then one sample."""
+    height, width, channels = known.shape
+    layouts: list[tuple[tuple[int, ...], bool]] = [
+        (known.shape, False),
+        ((channels, height, width), True),
+    ]
+    if known.channels_first:
+        layouts.reverse()
+    if channels == 1:
+        layouts.append(((height, width), False))
+    if channels == 1 or not known.is_image:
+        layouts.append(((math.prod(known.shape),), False))
+    if known.shape == (1, 1, 1):
+        layouts.append(((), False))
+    for found in array.shape[1:], array.shape:
+        for layout, first in layouts:
+            if found == layout:
+                return array.reshape(-1, *(layout if first else known.shape)), first
+    expected = known.shape if known.is_image else (channels,)
+    raise InputError(
+        f"{where}: the array has shape {array.shape}, but the model takes samples of shape "
+        f"{expected}; check that this is the inputs file, and that it matches the training data"
+    )
+
+
+def _check_finite(array: NDArray[Any], where: str) -> None:
+    if array.dtype.kind != "f":
+        return
+    start = 0
+    for block in blocks(array, np.arange(len(array))):
+        if not -LARGEST_VALUE < block.min() <= block.max() < LARGEST_VALUE:
+            row, position = np.argwhere(~(np.abs(block) < LARGEST_VALUE))[0]
+            raise InputError(
+                f"{where}: the sample at index {start + row} holds {block[row, position]}; "
+                "fill in or remove values that are not finite in float32"
+            )
+        start += len(block)
+
+
+def as_array(data: Any, where: str) -> NDArray[Any]:
+    """From whatever Python code passed: lists, or a data frame's column of text."""
+    try:
+        array = np.asarray(data)
+        return np.array(array.tolist()) if array.dtype == object else array
+    except ValueError:
+        raise InputError(f"{where}: the samples differ in shape; give them all alike") from None
+
+
+def as_labels(array: NDArray[Any], where: str) -> tuple[Column, bool]:
+    """One label a sample, and whether the array's type says that they are classes."""
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.dtype.kind not in "buifUS":
+        raise InputError(f"{where}: holds {array.dtype} values, but labels are numbers or text")
+    if array.ndim == 2 and array.dtype.kind in "buif":
+        ones = array == 1
+        if ((ones | (array == 0)).all(axis=1) & (ones.sum(axis=1) == 1)).all():
+            array = ones.argmax(axis=1)
+    if array.ndim != 1:
+        raise InputError(
+            f"{where}: labels of shape {array.shape} are neither one value nor one one-hot row "
+            "for each sample; if this is the inputs file, swap inputs and labels"
+        )
+    if array.dtype.kind == "f":
+        _check_finite(array, where)
+        # Through the shortest decimal, so that a float32 label 0.1 is 0.1.
+        if array.itemsize < 8 and len(np.unique(array[:1000])) <= 100:
+            array = array.astype(str).astype(float)
+    return column_of("label", array), array.dtype.kind != "f"

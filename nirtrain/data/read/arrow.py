@@ -1,0 +1,159 @@
+"""Arrow's arrays as columns.
+
+Nothing here passes Python values to Arrow or asks it for NumPy's arrays: either would import
+pandas wherever that is installed, which takes longer than reading most tables.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike, NDArray
+
+from nirtrain.data.cells import EXACT_INTEGERS, SAMPLE, Column, Holds, Rows
+
+TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_PLAIN = {
+    ".": r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$",
+    ",": r"^[-+]?(\d+,?\d*|,\d+)([eE][-+]?\d{1,2})?$",
+    "iso": r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$",
+}
+
+
+class TextColumn(Column):
+    """Text that stays with Arrow until its words are asked for, as most numbers' never are."""
+
+    def __init__(self, name: str, text: pa.ChunkedArray, holds: Holds = "text") -> None:
+        self.name, self.text, self.holds = name, text, holds
+        self.values = np.broadcast_to(np.nan, len(text))
+        self._plain: dict[str, Column] = {}
+
+    @cached_property
+    def _spelling(self) -> tuple[NDArray[np.int32], list[str]]:  # type: ignore[override]
+        coded = pc.dictionary_encode(self.text, null_encoding="encode").combine_chunks()
+        words = [word or "" for word in coded.dictionary.to_pylist()]
+        return _to_numpy(coded.indices, np.int32), words
+
+    def take(self, rows: Rows) -> Column:
+        text = self.text[rows] if isinstance(rows, slice) else self.text.take(_indices(rows))
+        return self._with_original(TextColumn(self.name, text, self.holds), rows)
+
+    def followed_by(self, others: Sequence[Column]) -> Column:
+        parts = [part for part in (self, *others) if isinstance(part, TextColumn)]
+        if len(parts) <= len(others):
+            return super().followed_by(others)
+        chunks = [chunk for part in parts for chunk in part.text.chunks]
+        return TextColumn(self.name, pa.chunked_array(chunks, pa.string()), self.holds)
+
+    def with_plain_cells(self, kind: Literal[".", ",", "iso"]) -> Column:
+        if kind not in self._plain:
+            self._plain[kind] = self._split_plain(kind)
+        return self._plain[kind]
+
+    def _split_plain(self, kind: str) -> Column:
+        if kind == ".":
+            with suppress(pa.ArrowInvalid):
+                values = _to_numpy(self.text.cast(pa.float64()), np.float64, np.nan)
+                if not np.isinf(values).any():
+                    return Column.of_values(self.name, values, "floats")
+        text = pc.ascii_trim_whitespace(self.text)
+        matches = pc.match_substring_regex(text, _PLAIN[kind]).cast(pa.uint8())
+        is_plain = _to_numpy(matches, np.uint8, 0).astype(bool)
+        rows, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
+        plain, values = text.take(_indices(rows)), np.full(len(self), np.nan)
+        try:
+            if kind == "iso":
+                values[rows] = _seconds(plain.cast(pa.timestamp("us")))
+            else:
+                plain = pc.replace_substring(plain, ",", ".") if kind == "," else plain
+                values[rows] = _to_numpy(plain.cast(pa.float64()), np.float64)
+        except pa.ArrowInvalid:  # such as 30 February, which the slow reading will name
+            return self
+        rest, codes = self.take(others), np.full(len(self), -1, np.int32)
+        codes[others] = rest.codes
+        return Column(self.name, values, codes, rest.words, "dates" if kind == "iso" else "floats")
+
+    def sample(self) -> list[str]:
+        text = self.text.drop_null() if self.text.null_count * 2 > len(self) else self.text
+        some = text.take(_indices(np.arange(0, len(text), len(text) // SAMPLE + 1))).to_pylist()
+        return [word for cell in some if cell and (word := cell.strip())]
+
+    def blanks(self) -> NDArray[np.bool_]:
+        lengths = pc.binary_length(pc.ascii_trim_whitespace(self.text))
+        return np.asarray(_to_numpy(lengths, np.int32, 0) == 0)
+
+    def has_line_breaks(self) -> bool:
+        return any(b"\n" in bytes(chunk.buffers()[2] or b"") for chunk in self.text.chunks)
+
+    def cell(self, row: int) -> str:
+        return str(self.text[row].as_py() or "")
+
+
+def typed_column(name: str, array: pa.Array | pa.ChunkedArray) -> Column:
+    column = _converted(
+        name, array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    )
+    column.original = array
+    return column
+
+
+def _converted(name: str, array: pa.ChunkedArray) -> Column:
+    kind, types = array.type, pa.types
+    if types.is_dictionary(kind):
+        return TextColumn(name, array.cast(kind.value_type).cast(pa.string()), "categories")
+    if types.is_boolean(kind):
+        codes = _to_numpy(array.cast(pa.int32()), np.int32, 2)
+        return Column.of_words(name, codes, ["False", "True", ""], "booleans")
+    if types.is_temporal(kind) and not types.is_interval(kind):
+        holds: Holds = "instants" if getattr(kind, "tz", None) else "dates"
+        is_span = types.is_duration(kind) or types.is_time(kind)
+        return Column.of_values(name, _seconds(array), "durations" if is_span else holds)
+    if types.is_float32(kind):
+        return Column.of_values(name, _to_numpy(array, np.float32, np.nan), "floats")
+    if types.is_floating(kind) or types.is_null(kind):
+        return Column.of_values(name, _doubles(array), "floats")
+    if types.is_integer(kind):
+        if not (np.abs(values := _doubles(array)) >= EXACT_INTEGERS).any():
+            return Column.of_values(name, values, "integers")
+        return TextColumn(name, array.cast(pa.string()), "integers")
+    try:
+        # A decimal's digits are its value: Arrow's cast to a float can be off in the last place.
+        text = array.cast(pa.string())
+    except pa.ArrowException:
+        return Column.of_words(name, np.zeros(len(array), np.int32), [f"<{kind}>"], "lists")
+    if types.is_decimal(kind) and kind.scale:
+        return Column.of_values(name, _doubles(text), "floats")
+    return TextColumn(name, text, "integers" if types.is_decimal(kind) else "strings")
+
+
+def _doubles(array: pa.ChunkedArray) -> NDArray[np.float64]:
+    return _to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
+
+
+def _seconds(array: pa.ChunkedArray) -> NDArray[np.float64]:
+    if pa.types.is_date(array.type):
+        array = array.cast(pa.timestamp("ms"))
+    ticks = array.cast(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    return _doubles(ticks) / TICKS[array.type.unit]
+
+
+def _to_numpy(array: Any, dtype: DTypeLike, gap: float = 0) -> NDArray[Any]:
+    if isinstance(array, pa.ChunkedArray):
+        parts = [_to_numpy(chunk, dtype, gap) for chunk in array.chunks]
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
+    valid, data = array.buffers()
+    span = slice(array.offset, array.offset + len(array))
+    values = np.frombuffer(data or b"", dtype, span.stop)[span]
+    if not array.null_count:
+        return values
+    present = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[span]
+    return np.where(present, values, np.array(gap, dtype))
+
+
+def _indices(rows: NDArray[np.int64]) -> pa.Array:
+    data = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, data])

@@ -1,0 +1,117 @@
+"""How lines of text are cut into cells: by a delimiter, by position, or as ARFF."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from nirtrain.data.read.layout import Expectation, Layout, Record, column_names
+from nirtrain.errors import InputError
+
+# In order of preference: a decimal comma or a list inside a cell is commoner than a stray tab.
+DELIMITERS = "\t;|,"
+_ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(.*)""")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    """A space stands for any run of them."""
+
+    quote: str = '"'
+    escape: str | None = None
+    comment: str = "#"
+    cuts: tuple[int, ...] = ()
+    """For aligned columns whose cells hold spaces: the positions that are blank in every line."""
+
+    def records(self, lines: Iterable[str], first: int = 1) -> Iterator[Record]:
+        if self.cuts:
+            yield from (Record(n, n, self._cut(line)) for n, line in enumerate(lines, first))
+            return
+        if self.delimiter == " ":
+            lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=True,
+        )
+        limit, line = csv.field_size_limit(2**30), first
+        try:
+            for cells in reader:
+                yield Record(line, first + reader.line_num - 1, cells)
+                line = first + reader.line_num
+        finally:
+            csv.field_size_limit(limit)
+
+    def filled_records(self, lines: Iterable[str]) -> list[Record]:
+        stripped = (
+            Record(r.line, r.last_line, list(map(str.strip, r.cells))) for r in self.records(lines)
+        )
+        return [record for record in stripped if record.filled]
+
+    def _cut(self, line: str) -> list[str]:
+        if any(line[cut : cut + 1].strip() for cut in self.cuts):
+            return [line.strip()]
+        return [line[start:stop].strip() for start, stop in pairwise((0, *self.cuts, None))]
+
+
+def find_dialect(head: Sequence[str], stated: str | None, expected: Expectation) -> Dialect:
+    """The one that finds the expected names and cuts the most lines alike."""
+    if stated and expected.forced:
+        return Dialect(stated)
+    if named := re.fullmatch(r'"?sep=(.)"?\s*', head[0]):
+        return Dialect(named[1])
+    lines = head[: max(8, 200_000 // max(map(len, head)))]
+
+    def score(dialect: Dialect) -> tuple[bool, float]:
+        rows = [r for r in dialect.filled_records(lines) if not r.cells[0].startswith("#")]
+        lengths = Counter(len(row.cells) for row in rows) or Counter([1])
+        width = max(lengths, key=lambda length: (lengths[length], length))
+        has_names = any(
+            len(row.cells) >= width - 1 and expected.is_met_by(row.cells) for row in rows[:40]
+        )
+        share = lengths[width] / lengths.total() if width > 1 or has_names else 0
+        # Cells hold spaces far more often than spaces stand between them.
+        return has_names, share * (0.7 if dialect.delimiter == " " else 1)
+
+    dialects = [*map(Dialect, (stated or "") + DELIMITERS), Dialect(" ")]
+    if cuts := _blank_positions(lines):
+        dialects.append(Dialect(" ", cuts=cuts))
+    best = max(dialects, key=score)
+    # One column of names such as `New York`, unless a header says otherwise.
+    is_prose = best.delimiter == " " and len(expected.names) == 2 and not score(best)[0]
+    return dialects[0] if is_prose else best
+
+
+def _blank_positions(lines: Sequence[str]) -> tuple[int, ...]:
+    """The last blank before each column but the first. The top fifth may be a title."""
+    rows = [line.rstrip() for line in lines[len(lines) // 5 :] if line.strip()]
+    if len(rows) < 3 or not any("  " in row for row in rows):
+        return ()
+    width = max(map(len, rows))
+    for above in reversed(lines[: len(lines) // 5]):
+        if not above.strip() or "  " not in above:
+            break
+        rows.append(above.rstrip())
+    used = {at for row in rows for at, character in enumerate(row) if character != " "}
+    return tuple(at for at in range(min(used), width) if at not in used and at + 1 in used)
+
+
+def read_arff_header(lines: Iterable[str], where: str) -> tuple[Dialect, Layout, set[int]]:
+    """Weka's format. Also gives the columns that it declares to be categories."""
+    names: list[str] = []
+    nominal, quote = set(), "'"
+    for number, line in enumerate(lines, 1):
+        if attribute := _ATTRIBUTE.match(line):
+            if attribute[4].startswith("{"):
+                nominal.add(len(names))
+            quote = '"' if '"' in line and "'" not in line else quote
+            names.append(attribute[1] or attribute[2] or attribute[3])
+        elif line.strip().lower() == "@data" and names:
+            layout = Layout(column_names(names, where), names, number)
+            return Dialect(",", quote, "\\", "%"), layout, nominal
+    raise InputError(f"{where}: this ARFF file has no @attribute or no @data; save it again")

@@ -1,0 +1,67 @@
+"""Finding the sources in a file or a folder, by the names that such files usually have."""
+
+import re
+from pathlib import Path
+
+from nirtrain.config.data import ArrayPair, Source
+from nirtrain.data.read.listing import subfolders
+from nirtrain.data.read.sources import kind_of
+from nirtrain.errors import InputError
+
+_ARRAY = re.compile(r"(?i)(\.npy|ubyte|\.idx)(\.gz)?$")
+_INPUTS = re.compile(r"(?i)(?<![a-z])(images?|imgs|inputs|features|data|x|idx3)(?![a-z])")
+_LABELS = re.compile(r"(?i)(?<![a-z])(labels?|targets?|y|idx1)(?![a-z])")
+_TEST = re.compile(r"(?i)test|t10k")
+_VALIDATION = re.compile(r"(?i)(?<![a-z])val(id|idation)?(?![a-z])")
+
+
+def discover(path: Path, labels: Path | None) -> dict[str, Source]:
+    """The `train` source, and `validation` and `test` where there are such."""
+    kind = kind_of(path)
+    if labels:
+        kind_of(labels)
+        return {"train": ArrayPair(inputs=path, labels=labels)}
+    if kind == "array":
+        if pair := _pairs(_files(path.parent)).get(path.name):
+            return {"train": pair}
+        raise InputError(f"{path}: an array needs its labels; name their file with --labels")
+    if not path.is_dir() or kind == "table":
+        return {"train": path}
+    files = _files(path)
+    found: dict[str, Source] = {}
+    for name, pair in _pairs(files).items():
+        if found.setdefault(_split(name), pair) != pair:
+            raise InputError(f"{path}: holds several data sets; name the inputs file of one")
+    batches = [file for file in files if file.suffix.lower() == ".bin"]
+    for split in dict.fromkeys(_split(file.name) for file in batches):
+        found.setdefault(split, [file for file in batches if _split(file.name) == split])
+    if "train" in found:
+        return found
+    if files and not subfolders(path) and kind_of(files[0]) != "images":
+        raise InputError(f"{path}: has no class folders or arrays; name a file, such as {files[0]}")
+    return {"train": path}
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
+
+
+def _split(name: str) -> str:
+    return "test" if _TEST.search(name) else "validation" if _VALIDATION.search(name) else "train"
+
+
+def _pairs(files: list[Path]) -> dict[str, ArrayPair]:
+    """Files whose names differ only as `images` does from `labels`, by the inputs' name."""
+    arrays = [file for file in files if _ARRAY.search(file.name)]
+    # Of a file that is there both packed and unpacked, the unpacked one is read in place.
+    arrays = [file for file in arrays if file.suffix != ".gz" or file.with_suffix("") not in arrays]
+
+    def stem(file: Path) -> str:
+        return _LABELS.sub("", _INPUTS.sub("", file.name.removesuffix(".gz")))
+
+    labels = {stem(file): file for file in arrays if _LABELS.search(file.name)}
+    return {
+        file.name: ArrayPair(inputs=file, labels=labels[stem(file)])
+        for file in arrays
+        if stem(file) in labels and not _LABELS.search(file.name)
+    }

@@ -1,0 +1,176 @@
+"""Opening a table by what its file holds: Parquet, a workbook, or text."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from nirtrain.config.data import DataConfig
+from nirtrain.data.cells import Column, Frame
+from nirtrain.data.limits import MOST_SHEET_CELLS, check_expansion
+from nirtrain.data.read.files import first_bytes, open_zip, reading
+from nirtrain.data.read.layout import HEAD_ROWS, Expectation, Record, column_names, find_layout
+from nirtrain.data.read.listing import table_parts
+from nirtrain.data.read.objects import of_objects
+from nirtrain.data.read.table import Table
+from nirtrain.errors import InputError
+
+PIECE_CELLS = 2**22
+MARKUP_STARTS = (b'{"', b'[{"', b"{\n", b"[\n", b"<!doctype", b"<html", b"<?xml")
+
+
+def open_table(path: Path, config: DataConfig, expected: Expectation) -> Table:
+    if path.is_dir():
+        return _folder(path, config, expected)
+    start = first_bytes(path, 64)
+    if start.startswith(b"PAR1"):
+        return _parquet(path)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return _workbook(path, config.sheet, expected)
+    if start.lstrip().lower().startswith(MARKUP_STARTS):
+        raise InputError(f"{path}: holds JSON or markup; save the table as CSV, Parquet or xlsx")
+    from nirtrain.data.read.text import TextFile
+
+    return TextFile(path, config, expected).table
+
+
+def _folder(root: Path, config: DataConfig, expected: Expectation) -> Table:
+    """Parts of one table. A folder called `year=2024` holds a column that its parts lack."""
+    parts: list[tuple[Table, dict[str, str]]] = []
+    for path in table_parts(root):
+        folders = (name.partition("=") for name in path.relative_to(root).parts[:-1])
+        keys = {unquote(key): unquote(value) for key, is_key, value in folders if is_key}
+        parts.append((open_table(path, config, expected), keys))
+    first, first_keys = parts[0]
+    names = list(dict.fromkeys([*first.names, *first_keys]))
+    for table, keys in parts:
+        if {*table.names, *keys} != set(names):
+            raise InputError(
+                f"{table.origin}: its columns differ from those of {first.origin}; "
+                "keep the parts of one table in a folder of their own"
+            )
+
+    def pieces() -> Iterator[Frame]:
+        for table, keys in parts:
+            for frame in table.pieces():
+                found = dict(zip(table.names, frame.columns, strict=True))
+                for name, value in keys.items():
+                    word = "" if value == "__HIVE_DEFAULT_PARTITION__" else value
+                    found.setdefault(
+                        name, Column.of_words(name, np.zeros(len(frame), np.int32), [word])
+                    )
+                yield Frame(str(root), [found[name] for name in names], frame.locate)
+
+    notes = [f"read {len(parts):,} parts", *dict.fromkeys(n for t, _ in parts for n in t.notes)]
+    return Table(str(root), names, first.named, pieces, notes, first.typed_by_hand, first.delimiter)
+
+
+def _parquet(path: Path) -> Table:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    from nirtrain.data.read.arrow import typed_column
+
+    @contextmanager
+    def opened() -> Iterator[Any]:
+        try:
+            with reading(path), pa.OSFile(str(path)) as file:
+                yield ParquetFile(file)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"{path}: cannot be read as a table: {cause}") from None
+
+    with opened() as file:
+        names = column_names(file.schema_arrow.names, path)
+
+    def piece(batch: Any, start: int) -> Frame:
+        columns = list(map(typed_column, names, batch.columns))
+        return Frame(str(path), columns, lambda row: f"{path}, row {start + row + 1}")
+
+    def pieces() -> Iterator[Frame]:
+        with opened() as file:
+            start = 0
+            for batch in file.iter_batches(max(PIECE_CELLS // max(len(names), 1), 1000)):
+                yield piece(batch, start)
+                start += len(batch)
+
+    return Table(str(path), names, True, pieces)
+
+
+def _workbook(path: Path, stated: str | None, expected: Expectation) -> Table:
+    cells, top, notes = _sheet(path, stated, expected.forced)
+    shown = (
+        Record(top + at + 1, top + at + 1, [str(cell).strip() for cell in row])
+        for at, row in enumerate(cells[:HEAD_ROWS])
+    )
+    layout = find_layout([record for record in shown if record.filled], str(path), expected)
+    body = list(zip(*cells[layout.skip - top :], strict=True))
+    for position, column in enumerate(body[len(layout.names) :], len(layout.names) + 1):
+        if any(cell != "" for cell in column):
+            layout.names.append(f"column {position}")
+    columns = list(map(of_objects, layout.names, body))
+    frames = [Frame(str(path), columns, lambda row: f"{path}:{layout.skip + row + 1}")] * bool(body)
+    return Table(str(path), layout.names, layout.named, frames.__iter__, notes + layout.notes, True)
+
+
+def _sheet(path: Path, stated: str | None, forced: bool) -> tuple[list[list[Any]], int, list[str]]:
+    """The cells of the stated sheet or the largest visible one, the rows above them, and notes."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    _check_workbook_size(path)
+    try:
+        with reading(path), path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        if stated and forced and stated not in book.sheet_names:
+            raise InputError(
+                f'{path}: has no sheet "{stated}"; set data.sheet to one of '
+                + ", ".join(book.sheet_names)
+            )
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        names = [stated] if stated and stated in book.sheet_names else names
+        merges = path.suffix.lower() != ".ods"
+        loaded = (book.get_sheet_by_name(name, load_merged_cells=merges) for name in names)
+        sheets = [sheet for sheet in loaded if sheet.height]
+    except CalamineError as error:
+        raise InputError(
+            f"{path}: cannot be read as a workbook ({error}); if it is an archive, unpack it"
+        ) from None
+    if not sheets:
+        raise InputError(f"{path}: the file is empty")
+    sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=True)
+    top, left = sheet.start or (0, 0)
+    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+        # A cell merged down a column holds its value for each of those rows.
+        if first >= top and 0 <= column - left < sheet.width:
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
+    # A workbook stores the class 3 as 3.0.
+    rows = [[int(c) if type(c) is float and c.is_integer() else c for c in row] for row in rows]
+    note = f'read the largest sheet, "{sheet.name}"; data.sheet picks another'
+    return rows, top, [note] * (len(sheets) > 1)
+
+
+def _check_workbook_size(path: Path) -> None:
+    if not zipfile.is_zipfile(path):
+        return
+    with open_zip(path) as archive:
+        check_expansion(path, sum(member.file_size for member in archive.infolist()))
+        for name in archive.namelist():
+            if not name.startswith("xl/worksheets/sheet"):
+                continue
+            with archive.open(name) as sheet:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
+            if corner:
+                width = sum((c - 64) * 26**i for i, c in enumerate(reversed(corner[1])))
+                if width * int(corner[2]) > MOST_SHEET_CELLS:
+                    raise InputError(
+                        f"{path}: a sheet reaches to cell {(corner[1] + corner[2]).decode()}, past "
+                        f"the limit of {MOST_SHEET_CELLS:,} cells; delete stray cells, or save "
+                        "it as CSV"
+                    )

@@ -1,0 +1,255 @@
+"""Where a table lies in a text file or a sheet: the notes above it, its header, its first row."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from nirtrain.data.limits import MOST_COLUMNS
+from nirtrain.data.words import is_no_reading, name_key
+from nirtrain.errors import InputError
+
+HEAD_ROWS = 300
+_VALUE = re.compile(
+    r"(?:[A-Z]{1,3}\$|[A-Z]{3} )?\W*\d[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?\W*"
+    r"|\d+[-/.:]\d+[-/.:]\d.*"
+)
+_QUANTITY = re.compile(r"[-+]?\d[\d.,]* ?[^\W\d]\D{0,5}")
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def extent(self) -> int:
+        """The number of cells, up to the last that is not blank."""
+        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1].strip()), 0)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What is known of the table beforehand."""
+
+    names: Sequence[str]
+    header: bool | int | None
+    forced: bool
+    """Whether the config's reading keys were given for this very file."""
+
+    usually_named: bool = True
+    encoding: str | None = None
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return {name_key(name) for name in self.names if not is_value(name)}
+
+    def is_met_by(self, cells: Sequence[str]) -> bool:
+        wanted = self._keys
+        found = wanted.intersection(map(name_key, cells)) if wanted else ()
+        return bool(found) and 2 * len(found) >= min(len(wanted), len(cells))
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    header: list[str]
+    """Its cells as they stand; none if the columns have no names."""
+
+    skip: int
+    """All lines above the first row."""
+
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def named(self) -> bool:
+        return bool(self.header)
+
+
+def is_value(cell: str) -> bool:
+    """Whether it looks like a number or a date, which a column's name seldom does."""
+    return bool(_VALUE.fullmatch(cell))
+
+
+def find_layout(rows: list[Record], where: str, expected: Expectation) -> Layout:
+    """From the first rows that are not blank."""
+    if not rows:
+        raise InputError(f"{where}: the file has no data in its first {HEAD_ROWS} lines")
+    lengths = Counter(len(row.cells) for row in rows)
+    usual = max(lengths, key=lambda length: (lengths[length], length))
+    width = max(row.extent for row in rows if len(row.cells) == usual)
+    body = _Body([row.cells for row in rows if len(row.cells) >= width], width)
+    at = _header_index(rows, width, body, where, expected)
+    if at is None:
+        first = next((i for i, row in enumerate(rows) if not _is_aside(row, usual, body)), 0)
+        names = column_names([""] * width, where)
+        return Layout(names, [], rows[first].line - 1, _skipped(rows[:first], "above the table"))
+
+    header, below = rows[at], rows[at + 1 :]
+    cells = header.cells
+    if len(cells) == width - 1 and _start_with_row_names(below):
+        cells = ["", *cells]
+    width = max(width, Record(0, 0, cells).extent) if len(cells) >= width else len(cells)
+    extra = 0
+    while extra < min(len(below) - 1, 3) and body.is_second_header(below[extra].cells):
+        extra += 1
+    notes = _skipped(rows[:at], "above the table") + _skipped(below[:extra], "under the header")
+    return Layout(
+        column_names(cells[:width], where), header.cells, rows[at + extra].last_line, notes
+    )
+
+
+class _Body:
+    """What the columns hold, judged by rows that lie well below any header."""
+
+    def __init__(self, rows: list[list[str]], width: int) -> None:
+        some = rows[min(len(rows) // 2, 30) or 1 :][: max(10, 20_000 // width)]
+        columns = [
+            [c for c in column if not is_no_reading(c)] for column in zip(*some, strict=False)
+        ]
+        self._words = [Counter(column) for column in zip(*rows, strict=False)]
+        self._of_values = [
+            bool(cells) and sum(map(_is_measure, cells[:20])) >= 0.7 * len(cells[:20])
+            for cells in columns
+        ]
+        self._of_few_words = [len(set(cells)) * 3 <= len(cells) > 0 for cells in columns]
+
+    def compare(self, cells: Sequence[str]) -> tuple[int, int, int]:
+        """How many cells are words above values, new words above categories, and like the rest."""
+        above_values = novel = alike = 0
+        for cell, words, of_values, of_few in zip(
+            cells, self._words, self._of_values, self._of_few_words, strict=False
+        ):
+            if is_no_reading(cell) and len(cell) != 2:  # `No` and `Na` may be names
+                continue
+            if of_values:
+                is_like = _is_measure(cell) or (is_no_reading(cell) and words[cell] > 1)
+                alike, above_values = alike + is_like, above_values + (not is_like)
+            elif words[cell] > 2 or (words[cell] == 2 and not above_values and not of_few):
+                alike += 1
+            else:
+                novel += of_few
+        return above_values, novel, alike
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        above_values, novel, alike = self.compare(cells)
+        return above_values > alike or (novel > alike and not any(map(is_value, cells)))
+
+    def is_second_header(self, cells: Sequence[str]) -> bool:
+        """Units, types, descriptions or a rule."""
+        if re.fullmatch(r"[-=+:| ]*(---|===)[-=+:| ]*", "".join(cells)):
+            return True
+        above_values, _, alike = self.compare(cells)
+        bracketed = all(re.fullmatch(r"|\[.*\]|\(\D*\)", cell) for cell in cells)
+        return bracketed or (above_values > 0 and not alike)
+
+
+def _is_measure(cell: str) -> bool:
+    return is_value(cell) or bool(_QUANTITY.fullmatch(cell))
+
+
+def _header_index(
+    rows: list[Record], width: int, body: _Body, where: str, expected: Expectation
+) -> int | None:
+    stated = expected.header if expected.forced else None
+    if stated is False:
+        return None
+    if stated is not None and stated is not True:
+        at = next((i for i, row in enumerate(rows) if row.line == stated), None)
+        if at is None:
+            raise InputError(f"{where}: data.header names line {stated}, which holds no names")
+        return at
+    full = [
+        i for i, row in enumerate(rows) if 2 * row.filled > width and len(row.cells) >= width - 1
+    ]
+    candidates: list[tuple[bool, bool, bool, int, int]] = []
+    data_rows = 0
+    for at in full[:100] or [0]:
+        cells = rows[at].cells
+        is_remark = cells[0].startswith("#") or len(cells) != width
+        if (named := expected.is_met_by(cells)) and not (is_remark or candidates):
+            return at
+        if (
+            named
+            or body.is_header(["", *cells] if len(cells) < width else cells)
+            or _counts_up(cells)
+        ):
+            stands_apart = at + 1 < len(rows) and rows[at + 1].line > rows[at].last_line + 1
+            candidates.append((is_remark, not named, stands_apart, -len(set(cells) - {""}), at))
+        elif candidates or (data_rows := data_rows + 1) > 5:
+            break
+    if candidates:
+        return min(candidates)[-1]
+    if expected.is_met_by(rows[0].cells):
+        return 0
+
+    at = (full or [0])[0]
+    above_values, _, alike = body.compare(rows[at].cells)
+    if stated or (expected.usually_named and expected.header and (above_values or not alike)):
+        return at
+    if not expected.usually_named or expected.header is False:
+        return None
+    if above_values or (
+        not alike and not any(map(is_value, rows[at].cells)) and len(rows) > 1 < width
+    ):
+        raise InputError(
+            f"{where}:{rows[at].line}: this line could be column names or a row of data; set "
+            "data.header to true or false"
+        )
+    return None if alike or any(map(is_value, rows[at].cells)) else at
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    """pandas names columns 0, 1, 2 and so on when it has no better names."""
+    counted = [cell for cell in cells if cell]
+    return len(counted) > 3 and counted[:-1] == [str(i) for i in range(len(counted) - 1)]
+
+
+def _start_with_row_names(rows: Sequence[Record]) -> bool:
+    """R writes no name above its row names, which are words or row numbers."""
+    first = [row.cells[0] for row in rows]
+    # Not 1,234 split at its comma: what follows would have three digits in every row.
+    grouped = all(re.fullmatch(r"\d{1,3},\d{3}(\.\d*)?", ",".join(r.cells[:2])) for r in rows)
+    counted = first == [str(number) for number in range(1, len(first) + 1)]
+    return len(set(first)) == len(first) and ((counted and len(first) > 3) or not grouped)
+
+
+def _is_aside(row: Record, usual: int, body: _Body) -> bool:
+    """Above a table with no header: a line that is not of its shape."""
+    is_remark = row.cells[0].startswith(("#", "sep="))
+    if len(row.cells) == usual:
+        return is_remark and body.is_header(row.cells)
+    return row.filled == 1 < usual or is_remark
+
+
+def _skipped(rows: Sequence[Record], place: str) -> list[str]:
+    if not rows:
+        return []
+    lines = f"line {rows[0].line}" if len(rows) == 1 else f"lines {rows[0].line} to {rows[-1].line}"
+    start = " ".join(" ".join(rows[0].cells).split())
+    return [f'skipped {lines}, {place}: "{start[:30]}{"..." * (len(start) > 30)}"']
+
+
+def column_names(header: Sequence[str], where: object = "inputs") -> list[str]:
+    """Tidy and distinct: a blank name is `column 3`, and a second `age` is `age (2)`."""
+    if len(header) > MOST_COLUMNS:
+        raise InputError(
+            f"{where}: {len(header):,} columns is past the limit of {MOST_COLUMNS:,}; save such "
+            "wide data as .npy"
+        )
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        # NumPy's savetxt writes the header as a comment.
+        stem = " ".join(cell.removeprefix("# " * (position == 1)).split()) or f"column {position}"
+        name, copy = stem, 1
+        while name in names:
+            copy += 1
+            name = f"{stem} ({copy})"
+        names[name] = None
+    return list(names)

@@ -1,0 +1,107 @@
+"""What is in a folder: splits, classes and pictures, or the parts of a table."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from nirtrain.data.read.files import reading
+
+Split = Literal["train", "validation", "test"]
+
+SPLIT_NAMES: dict[Split, tuple[str, ...]] = {
+    "train": ("train", "training"),
+    "validation": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+READABLE = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".tga"),
+}
+# These count as pictures so that they are refused, not passed over.
+UNREADABLE = {
+    *(".heic", ".heif", ".hif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf"),
+    *(".rw2", ".raw", ".dcm", ".exr", ".psd", ".svg"),
+}
+PICTURES = tuple(READABLE | UNREADABLE)
+_PART = re.compile(r"(?i)^part[-.]|\.(?:parquet|parq|pq)$")
+
+
+def is_picture(path: Path) -> bool:
+    return path.name.lower().endswith(PICTURES)
+
+
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
+    with reading(folder), os.scandir(folder) as entries:
+        hidden = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
+        return sorted((e for e in entries if not e.name.startswith(hidden)), key=lambda e: e.name)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in _visible(folder) if entry.is_dir()]
+
+
+def pictures(folder: Path, *, deep: bool = True, above: tuple[Path, ...] = ()) -> list[str]:
+    """The pictures in a folder and below it, in the order of their names."""
+    real = folder.resolve()
+    if real in above:
+        return []
+    found: list[str] = []
+    for entry in _visible(folder):
+        if entry.is_dir():
+            found += pictures(Path(entry.path), above=(*above, real)) if deep else []
+        elif entry.name.lower().endswith(PICTURES):
+            found.append(entry.path)
+    return found
+
+
+def split_folders(folder: Path) -> dict[Split, Path]:
+    """`train/`, `val/` and `test/`, where they are splits of labelled pictures."""
+    by_name = {path.name.lower(): path for path in subfolders(folder)}
+    found = {
+        split: by_name[name]
+        for split, names in SPLIT_NAMES.items()
+        for name in names
+        if name in by_name
+    }
+    if "train" not in found:
+        found = _affixed_splits(by_name) or found
+    found = {split: _unwrapped(path) for split, path in found.items()}
+    # Beside "bus", a folder of pictures called "train" is a class; beside "test" alone it is not.
+    if len(found) == len(by_name) > 1 and "train" in found and not subfolders(found["train"]):
+        return {"train": found["train"]}
+    return {split: path for split, path in found.items() if subfolders(path)}
+
+
+def _affixed_splits(by_name: dict[str, Path]) -> dict[Split, Path]:
+    """Names like `seg_train` and `seg_test`, which differ only in the word for the split."""
+    families: dict[tuple[str, str], dict[Split, Path]] = {}
+    for name, path in by_name.items():
+        for split, words in SPLIT_NAMES.items():
+            for word in words:
+                before, held, after = name.partition(word)
+                if held:
+                    families.setdefault((before, after), {})[split] = path
+    return next((found for found in families.values() if "train" in found and len(found) > 1), {})
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Unpacking an archive often gives `train/train/`."""
+    inner = folder / folder.name
+    return inner if subfolders(folder) == [inner] and subfolders(inner) else folder
+
+
+def table_parts(folder: Path) -> list[Path]:
+    """A table saved as a folder, as Spark, Dask and Arrow save one; or nothing."""
+    found: list[Path] = []
+    for entry in _visible(folder):
+        if entry.name.startswith("_"):  # such as _SUCCESS and _metadata
+            continue
+        if entry.is_dir() and "=" in entry.name:
+            found += table_parts(Path(entry.path))
+        elif entry.is_dir() or not _PART.search(entry.name):
+            return []
+        elif entry.stat().st_size:
+            found.append(Path(entry.path))
+    # Dask's part.10 comes after its part.9.
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))

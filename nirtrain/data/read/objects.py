@@ -1,0 +1,132 @@
+"""Python's values, NumPy's arrays and data frames as columns, keeping their types."""
+
+import datetime
+import numbers
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.data.cells import EXACT_INTEGERS, Column, Frame, Holds, value_name
+from nirtrain.data.read.layout import column_names
+from nirtrain.data.read.table import Table
+from nirtrain.errors import InputError
+
+
+def memory_table(data: Any, where: str) -> Table:
+    """A data frame, a dict of columns, dicts for rows, a structured array, or plain rows."""
+    given, parts = _names_and_parts(data, where)
+    names = column_names([""] * len(parts) if given is None else list(map(str, given)))
+    columns = list(map(column_of, names, parts))
+    if len(set(map(len, columns))) > 1:
+        raise InputError(f"{where}: the columns differ in length; give None for a gap")
+    if not columns or not len(columns[0]):
+        raise InputError(f"{where}: holds no rows")
+    frame = Frame(where, columns, lambda row: f"{where}, index {row}")
+    return Table(where, names, given is not None, lambda: iter([frame]))
+
+
+def _names_and_parts(data: Any, where: str) -> tuple[list[Any] | None, list[Any]]:
+    if hasattr(data, "to_dict") and getattr(data, "ndim", None) == 1:  # one row of a data frame
+        data = data.to_dict()
+    if isinstance(data, Mapping) or hasattr(data, "iloc"):
+        pairs = list(data.items())
+        return [name for name, _ in pairs], [part for _, part in pairs]
+    if hasattr(data, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        table = pa.table(data)
+        return table.column_names, table.columns
+    if isinstance(data, Sequence) and data and all(isinstance(row, Mapping) for row in data):
+        names = list(dict.fromkeys(name for row in data for name in row))
+        return names, [[row.get(name) for row in data] for name in names]
+    if fields := getattr(getattr(data, "dtype", None), "names", None):
+        return list(fields), [np.atleast_1d(data)[name] for name in fields]
+    cells = np.atleast_2d(data if isinstance(data, np.ndarray) else np.asarray(data, object))
+    ragged = cells.dtype == object and any(
+        isinstance(c, list | tuple | np.ndarray) for c in cells.flat
+    )
+    if cells.ndim != 2 or ragged:
+        raise InputError(f"{where}: the model takes a table; give rows that are all of one length")
+    return None, list(cells.T)
+
+
+def column_of(name: str, part: Any) -> Column:
+    """From an array of any library, a list, or one value."""
+    if isinstance(getattr(part, "dtype", None), np.dtype):
+        return _of_array(name, np.atleast_1d(np.asarray(part)))
+    if hasattr(part, "__arrow_c_stream__") or hasattr(part, "__arrow_c_array__"):
+        import pyarrow as pa
+
+        from nirtrain.data.read.arrow import typed_column
+
+        is_stream = hasattr(part, "__arrow_c_stream__")
+        return typed_column(name, pa.chunked_array(part) if is_stream else pa.array(part))
+    return of_objects(name, part if isinstance(part, list | tuple | range) else [part])
+
+
+def _of_array(name: str, array: NDArray[Any]) -> Column:
+    kind = array.dtype.kind if array.ndim == 1 else "O"
+    if kind == "f":
+        return Column.of_values(
+            name, array if array.itemsize <= 8 else array.astype(float), "floats"
+        )
+    if kind in "iu" and not (np.abs(values := array.astype(float)) >= EXACT_INTEGERS).any():
+        return Column.of_values(name, values, "integers")
+    if kind in "Mm":
+        since = array - np.datetime64(0, "s") if kind == "M" else array
+        seconds = since / np.timedelta64(1, "s")
+        return Column.of_values(name, seconds, "dates" if kind == "M" else "durations")
+    return of_objects(name, array.tolist())
+
+
+def of_objects(name: str, cells: Sequence[Any]) -> Column:
+    """The commonest type is the column's. A value of another type is spelt out."""
+    typed = list(map(_typed, cells))
+    kinds = Counter(kind for kind, _ in typed if kind)
+    if "floats" in kinds:
+        kinds["floats"] += kinds.pop("integers", 0)
+    with_values = [kind for kind in kinds if kind not in ("strings", "booleans")]
+    holds: Holds = max(with_values or kinds, key=kinds.__getitem__, default="strings")
+    alike = (holds, "integers") if holds == "floats" else (holds,)
+    words: dict[str, int] = {}
+    values, codes = [np.nan] * len(typed), [-1] * len(typed)
+    for row, (kind, cell) in enumerate(typed):
+        if isinstance(cell, str) or kind not in alike:
+            word = cell if isinstance(cell, str) else value_name(cell, kind or holds)
+            codes[row] = words.setdefault(word, len(words))
+        else:
+            values[row] = cell
+    return Column(name, np.array(values, float), np.array(codes, np.int32), list(words), holds)
+
+
+def _typed(cell: Any) -> tuple[Holds | None, float | str]:
+    if isinstance(cell, str):
+        return "strings" if cell else None, cell
+    if isinstance(cell, float):
+        return ("floats", cell) if cell == cell else (None, "")
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return None, ""
+    if isinstance(cell, bool | np.bool_):
+        return "booleans", str(cell)
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return _typed(cell.astype(f"{cell.dtype.kind}8[us]").item())
+    if isinstance(cell, numbers.Integral):
+        return "integers", float(cell) if abs(int(cell)) < EXACT_INTEGERS else str(cell)
+    if isinstance(cell, numbers.Real | Decimal):
+        return _typed(float(cell))
+    if isinstance(cell, datetime.datetime):
+        zone = cell.tzinfo or datetime.UTC
+        return "instants" if cell.tzinfo else "dates", cell.replace(tzinfo=zone).timestamp()
+    if isinstance(cell, datetime.date):
+        return _typed(datetime.datetime.combine(cell, datetime.time()))
+    if isinstance(cell, datetime.time):
+        return "durations", cell.hour * 3600.0 + cell.minute * 60 + cell.second
+    if isinstance(cell, datetime.timedelta):
+        return "durations", cell.total_seconds()
+    if isinstance(cell, list | tuple | dict | set | np.ndarray):
+        return "lists", f"<{type(cell).__name__}>"
+    return "strings", cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)

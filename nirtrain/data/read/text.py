@@ -1,0 +1,260 @@
+"""A table in a text file. Arrow parses each block of regular rows, and Python any other block."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from nirtrain.config.data import DataConfig
+from nirtrain.data.cells import Column, Frame
+from nirtrain.data.limits import check_expansion
+from nirtrain.data.read.arrow import TextColumn
+from nirtrain.data.read.dialects import find_dialect, read_arff_header
+from nirtrain.data.read.files import CHUNK, unpacked
+from nirtrain.data.read.layout import HEAD_ROWS, Expectation, Record, find_layout
+from nirtrain.data.read.table import FOOTNOTE, Table
+from nirtrain.errors import InputError
+
+BLOCK = 2**24
+LONGEST_LINE = 2_000_000
+WINDOWS = ("cp1252", "cp1250")
+"""Either decodes nearly anything, so only text that reads the same in both is trusted."""
+
+_ARFF = re.compile(r"(?i)(?:\s|%.*\n)*@relation")
+
+
+def find_encoding(path: Path, stated: str | None, expected: Expectation) -> str:
+    """Valid UTF-8 is never anything else. In doubt it is UTF-8 too, and fails at its bad line."""
+    if stated and expected.forced:
+        return stated
+    with suppress(UnicodeError), unpacked(path) as file:
+        for _ in codecs.iterdecode(iter(partial(file.read, CHUNK), b""), "utf-8"):
+            check_expansion(path, file.tell())
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    with unpacked(path) as file:
+        found = from_bytes(file.read(), cp_isolation=["utf_16", "utf_32", *WINDOWS]).best()
+    if found and found.encoding.startswith("utf"):
+        return found.encoding
+    is_sure = found and set(found.could_be_from_charset) == set(WINDOWS)
+    return stated or expected.encoding or (WINDOWS[0] if is_sure else "utf-8")
+
+
+class TextFile:
+    def __init__(self, path: Path, config: DataConfig, expected: Expectation) -> None:
+        self._path = path
+        self._encoding = find_encoding(path, config.encoding, expected)
+        self._categories: set[int] = set()
+        head = self._head()
+        if path.name.lower().endswith((".arff", ".arff.gz")) or _ARFF.match("".join(head)):
+            with self._open() as file:
+                self._dialect, self._layout, self._categories = read_arff_header(file, str(path))
+        else:
+            self._dialect = find_dialect(head, config.delimiter, expected)
+            self._layout = find_layout(self._dialect.filled_records(head), str(path), expected)
+        self._width = len(self._layout.names)
+        self._header_line = (
+            head[self._layout.skip - 1].strip() if 0 < self._layout.skip <= len(head) else ""
+        )
+        self._usual_cells = max(self._width, len(self._layout.header))
+        self._lines = lru_cache(1)(self._lines_of_block)
+        self.table = Table(
+            str(path), self._layout.names, self._layout.named, self._pieces,
+            self._layout.notes, True, self._dialect.delimiter, self._encoding,
+        )  # fmt: skip
+
+    @contextmanager
+    def _open(self) -> Iterator[io.TextIOWrapper]:
+        try:
+            with (
+                unpacked(self._path) as file,
+                io.TextIOWrapper(file, self._encoding, newline="") as text,
+            ):
+                yield text
+        except UnicodeError:
+            with unpacked(self._path) as file:
+                lines = io.TextIOWrapper(file, self._encoding, "replace")
+                line = next((n for n, text in enumerate(lines, 1) if "\ufffd" in text), 1)
+            raise self._undecodable(line) from None
+
+    def _undecodable(self, line: int) -> InputError:
+        return InputError(
+            f"{self._path}:{line}: not text in {self._encoding.replace('_', '-')}; if the line is "
+            "sound, set data.encoding to the file's encoding, such as cp1252, or save it as UTF-8"
+        )
+
+    def _head(self) -> list[str]:
+        lines: list[str] = []
+        size = 0
+        with self._open() as file:
+            while len(lines) < (HEAD_ROWS if size < CHUNK // 4 else 40):
+                if not (line := file.readline(LONGEST_LINE)):
+                    break
+                self._check_length(line, len(lines) + 1)
+                if line.count("\0") * 3 > len(line) > 3:
+                    raise self._undecodable(len(lines) + 1)
+                lines.append(_clean(line))
+                size += len(line)
+        if not "".join(lines).strip():
+            raise InputError(f"{self._path}: the file is empty")
+        return lines
+
+    def _check_length(self, line: str, number: int) -> None:
+        if len(line) >= LONGEST_LINE:
+            raise InputError(
+                f"{self._path}:{number}: the line is past the limit of {LONGEST_LINE:,} "
+                "characters; check that this is a table"
+            )
+
+    def _blocks(self) -> Iterator[tuple[int, str]]:
+        """Whole rows, with the number of their first line."""
+        line, size, quote = self._layout.skip + 1, 0, self._dialect.quote
+        with self._open() as file:
+            for _ in range(self._layout.skip):
+                file.readline()
+            while block := file.read(BLOCK):
+                rest = [file.readline(LONGEST_LINE)]
+                quotes = (block.count(quote) if quote in block else 0) + rest[0].count(quote)
+                # Past this many lines the quote was a stray one, and no cell is open.
+                while quotes % 2 and len(rest) < 1000:
+                    rest.append(file.readline(LONGEST_LINE))
+                    quotes += rest[-1].count(quote)
+                block += "".join(rest)
+                lines = block.count("\n") or block.count("\r")
+                self._check_length(max(rest, key=len), line + lines)
+                check_expansion(self._path, size := size + len(block))
+                yield line, _clean(block)
+                line += lines
+
+    def _pieces(self) -> Iterator[Frame]:
+        for index, (line, block) in enumerate(self._blocks()):
+            columns = self._parse_regular(block) or self._parse_any(block, line)
+            for at in self._categories:
+                columns[at].holds = "categories"
+            frame = Frame(str(self._path), columns, partial(self._locate, index))
+            if self._dialect.quote in block:
+                self._check_quotes(frame)
+            yield frame
+
+    def _parse_regular(self, block: str) -> list[Column] | None:
+        delimiter, header = self._dialect.delimiter, self._header_line
+        spaced_quote = '"' in block and f'{delimiter} "' in block
+        is_odd = delimiter == " " or self._dialect.escape or not delimiter.isascii()
+        if is_odd or spaced_quote or self._width == 1 or (header and header in block):
+            return None
+        names = list(map(str, range(self._usual_cells)))
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(block.encode()),
+                csv.ReadOptions(column_names=names, block_size=max(BLOCK // 4, 2 * LONGEST_LINE)),
+                csv.ParseOptions(delimiter=delimiter, newlines_in_values='"' in block),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if any(extra.null_count < len(extra) for extra in table.columns[self._width :]):
+            return None
+        return list(map(TextColumn, self._layout.names, table.columns))
+
+    def _parse_any(self, block: str, line: int) -> list[Column]:
+        rows = [record.cells for record in self._rows(block, line)]
+        columns = []
+        for at, name in enumerate(self._layout.names):
+            words: dict[str, int] = {}
+            codes = [words.setdefault(cells[at], len(words)) for cells in rows]
+            columns.append(Column.of_words(name, np.array(codes, np.int32), list(words)))
+        return columns
+
+    def _rows(self, block: str, line: int) -> Iterator[Record]:
+        """A line that does not fit is an error, unless it is blank, a comment or a footnote."""
+        footnote: Record | None = None
+        for record in self._dialect.records(io.StringIO(block, newline=""), line):
+            cells, where = record.cells, f"line {record.line}"
+            is_one_line, first = record.line == record.last_line, "".join(cells[:1]).strip()
+            if self._width == 1 and not cells:
+                yield Record(record.line, record.line, [""])
+            elif self._width > 1 and [c.strip() for c in cells] == self._layout.header:
+                self.table.note("skipped the header where it is repeated")
+            elif self._dialect.escape and first.startswith((self._dialect.comment, "{")):
+                if first.startswith("{"):
+                    raise InputError(
+                        f"{self._path}:{record.line}: sparse ARFF is not read; save it dense"
+                    )
+            elif len(cells) >= self._width >= record.extent:
+                if footnote:
+                    raise self._misfit(footnote)
+                yield record
+            elif not record.extent:
+                continue
+            elif is_one_line and first.startswith(self._dialect.comment):
+                self.table.note("skipped lines of remarks")
+            # One word or number alone is more likely a row that was cut short.
+            elif is_one_line and (
+                FOOTNOTE.match(first) or (len(cells) == 1 and re.search(r"^\W*$| ", first))
+            ):
+                footnote = footnote or record
+                self.table.note(f"skipped {where}, below the table")
+            else:
+                raise self._misfit(footnote or record)
+
+    def _misfit(self, record: Record) -> InputError:
+        where, found = f"{self._path}:{record.line}", len(record.cells)
+        if record.last_line > record.line or record.cells[-1].endswith(("\n", "\r")):
+            return InputError(
+                f"{where}: a quote is not closed; write a quote inside a cell twice, as in "
+                '"5"" wide"'
+            )
+        return InputError(
+            f"{where}: this row has {found} cell{'s' * (found > 1)}, but the table has "
+            f"{self._width} columns; correct the row, putting quotes round any cell that holds "
+            f"{self._dialect.delimiter!r}, or set data.delimiter"
+        )
+
+    def _check_quotes(self, frame: Frame) -> None:
+        """Stray quotes make one cell of all the rows between them, or down to the end."""
+        separators = self._width - 1
+        for column in frame.columns:
+            if isinstance(column, TextColumn) and not column.has_line_breaks():
+                continue
+            for code, word in enumerate(column.words):
+                if "\n" not in word:
+                    continue
+                first, *whole, last = (
+                    part.count(self._dialect.delimiter) for part in word.split("\n")
+                )
+                closed = first + last == separators > 1 or (
+                    whole and (not last or last == separators)
+                )
+                if separators and closed and all(count == separators for count in whole):
+                    raise frame.reject(
+                        column,
+                        column.first_row([code]),
+                        "runs on into the rows below; close the quote, or write it twice",
+                    )
+
+    def _lines_of_block(self, index: int) -> list[int]:
+        line, block = next(islice(self._blocks(), index, None))
+        return [record.line for record in self._rows(block, line)]
+
+    def _locate(self, block: int, row: int) -> str:
+        lines = self._lines(block)
+        return f"{self._path}:{lines[min(row, len(lines) - 1)]}"
+
+
+def _clean(text: str) -> str:
+    """Without byte-order marks, and the NUL padding and end-of-file mark of old exporters."""
+    return text.replace("\0", "").replace("\ufeff", "").removesuffix("\x1a")

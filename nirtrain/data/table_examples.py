@@ -1,0 +1,249 @@
+"""A labelled table: a new one, whose schema is to be fitted, or one that is held to a schema."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.config.data import DataConfig
+from nirtrain.data.cells import Column, Frame, take
+from nirtrain.data.columns import matching
+from nirtrain.data.columns.encode import count_unfamiliar, each, encode_table
+from nirtrain.data.columns.fit import Fitted, fit_category, fit_quantity
+from nirtrain.data.columns.held import Holder, category_indices
+from nirtrain.data.columns.kinds import ROW_NUMBERS, Interpreter, Quantity, Reading
+from nirtrain.data.copies import Keys, joined_keys
+from nirtrain.data.examples import Encoded, Examples
+from nirtrain.data.preprocessing import Inputs, Preprocessing, TableEncoding
+from nirtrain.data.read.formats import open_table
+from nirtrain.data.read.table import Table
+from nirtrain.data.target import Labels, check_recur, known_labels, new_labels
+from nirtrain.data.unfamiliar import Unfamiliar
+from nirtrain.data.words import group_spellings
+from nirtrain.errors import InputError, SettingError
+
+
+def open_tables(
+    paths: Sequence[Path], config: DataConfig, known: Preprocessing | None, training: bool
+) -> Iterator[Table]:
+    expected = matching.expectation(config, known.table if known else None, training)
+    return (open_table(path, config, expected) for path in paths)
+
+
+class NewTable(Examples):
+    def __init__(self, tables: Sequence[Table], config: DataConfig, notes: list[str]) -> None:
+        first = tables[0]
+        self._config, self._names, self._named = config, first.names, first.named
+        self._encoding = None if first.encoding.lower().startswith("utf") else first.encoding
+        self._target = _target_index(first, config)
+        frame = Frame.joined([self._lined_up(table) for table in tables])
+        notes += (note for table in tables for note in table.said())
+        reader = Interpreter(frame, config, first.named, first.delimiter)
+        readings = self._interpret(frame, reader)
+        self._gap_words = reader.gap_words
+        self.labels = _new_labels(frame, frame.columns[self._target], reader, config, notes)
+        if len(rows := self.labels.rows) < len(frame):
+            frame = frame.take(rows)
+            readings = [found if isinstance(found, str) else found.take(rows) for found in readings]
+        self._frame, self._readings = frame, readings
+
+    def _lined_up(self, table: Table) -> Frame:
+        found = matching.line_up(table, self._names, self._named, self._names[self._target])
+        matching.require(table, self._names, found)
+        return table.frame([found[name] for name in self._names])
+
+    def _interpret(self, frame: Frame, reader: Interpreter) -> list[Reading]:
+        ignored, categorical, numeric = (
+            matching.configured_columns(self._names, self._config, key, frame.origin)
+            for key in ("ignore", "categorical", "numeric")
+        )
+
+        def read(index: int) -> Reading:
+            column = frame.columns[index]
+            if index == self._target or index in ignored:
+                return "the target" if index == self._target else "in data.ignore"
+            if index in categorical:
+                return reader.category(column)
+            return reader.numbers(column) if index in numeric else reader.read(column)
+
+        readings = each(read, range(len(self._names)), len(frame))
+        if all(isinstance(found, str) for found in readings):
+            # With nothing else to go on, 1, 2, 3 is the input: a series to fit a curve to.
+            pairs = zip(frame.columns, readings, strict=True)
+            return [
+                reader.numbers(column) if found == ROW_NUMBERS else found for column, found in pairs
+            ]
+        return readings
+
+    def keys(self) -> Keys:
+        return joined_keys(self.features() or [np.arange(len(self._frame))])
+
+    def features(self) -> Sequence[NDArray[Any]]:
+        return list(self.named_features().values())
+
+    def named_features(self) -> dict[str, NDArray[Any]]:
+        return {
+            name: found.values if isinstance(found, Quantity) else _value_indices(found)
+            for name, found in zip(self._names, self._readings, strict=True)
+            if not isinstance(found, str)
+        }
+
+    def leave_out(self, names: Sequence[str], reason: str) -> None:
+        for name in names:
+            self._readings[self._names.index(name)] = reason
+
+    def encode(self, rows: NDArray[np.int64], unfamiliar: Unfamiliar | None = None) -> Encoded:
+        def fit(index: int) -> Fitted:
+            found = self._readings[index]
+            if isinstance(found, Quantity):
+                standardize = self._config.normalize in (None, "standardize")
+                return fit_quantity(self._names[index], found, rows, standardize)
+            return (
+                (None, found)
+                if isinstance(found, str)
+                else fit_category(found, rows, self._gap_words)
+            )
+
+        fitted = each(fit, range(len(self._names)), len(rows))
+        summary = [
+            (name, text if encoding or index == self._target else f"left out: {text}")
+            for index, (name, (encoding, text)) in enumerate(zip(self._names, fitted, strict=True))
+        ]
+        used = {index: encoding for index, (encoding, _) in enumerate(fitted) if encoding}
+        if not used:
+            reasons = "; ".join(f'"{name}" is {text}' for name, text in summary[:8])
+            raise InputError(
+                f"{self._frame.origin}: no column is left to learn from ({reasons}); add columns, "
+                "or list some under data.categorical"
+            )
+        values = []
+        for index, encoding in used.items():
+            found: Any = self._readings[index]
+            if encoding.type == "category":
+                values.append(category_indices(found, encoding, self._gap_words))
+            else:
+                values.append(found.values)
+        table = TableEncoding(
+            columns=list(used.values()),
+            names=self._names,
+            named=self._named,
+            encoding=self._encoding,
+        )
+        width = table.width
+        schema = Inputs(
+            shape=(1, 1, width),
+            offset=[0.0] * width,
+            scale=[1.0] * width,
+            dtype="float32",
+            table=table,
+        )
+        frame = replace(self._frame, columns=[self._frame.columns[index] for index in used])
+        return Encoded(schema, encode_table(values, table, frame.origin), frame, summary)
+
+
+class HeldTable(Examples):
+    """`frame` has the model's columns in their order, and then the target."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        config: DataConfig,
+        known: Preprocessing,
+        training: bool,
+        new_target: bool,
+        notes: list[str],
+    ) -> None:
+        assert known.table
+        self._known, self._table = known, known.table
+        holder, target = Holder(frame, known.table.columns, config, training), frame.columns[-1]
+        if new_target:
+            self.labels = _new_labels(frame, target, Interpreter(frame, config), config, notes)
+        else:
+            self.labels = known_labels(frame, target, known, holder, config, notes)
+        self._frame, self._values = (
+            frame,
+            each(holder.read, range(len(known.table.columns)), len(frame)),
+        )
+        if len(rows := self.labels.rows) < len(frame):
+            self._frame, self._values = (
+                frame.take(rows),
+                [take(values, rows) for values in self._values],
+            )
+
+    def keys(self) -> Keys:
+        return joined_keys(self._values)
+
+    def features(self) -> Sequence[NDArray[Any]]:
+        return self._values
+
+    def encode(self, rows: NDArray[np.int64], unfamiliar: Unfamiliar | None = None) -> Encoded:
+        if unfamiliar:
+            count_unfamiliar(self._values, self._table, unfamiliar)
+        return Encoded(
+            self._known, encode_table(self._values, self._table, self._frame.origin), self._frame
+        )
+
+
+def model_frame(
+    tables: Sequence[Table],
+    config: DataConfig,
+    known: Preprocessing,
+    training: bool,
+    notes: list[str],
+) -> Frame:
+    """The model's columns and then the target, from each of the tables."""
+    frames = []
+    for table in tables:
+        indices, target = matching.model_columns(table, known)
+        if training and config.target is not None:
+            target = matching.configured_column(
+                table.names, config.target, ("target",), table.origin
+            )
+            if target in indices:
+                raise SettingError(
+                    ("data", "target"),
+                    "the model that this run starts from reads that column as an input",
+                )
+        if target is None:
+            raise InputError(
+                f'{table.origin}: has no column "{known.target}" to score against; for a file '
+                "without the target, use `nirtrain predict` once the model is trained"
+            )
+        frames.append(
+            table.frame([*indices, target], () if training else matching.first_words(known.table))
+        )
+        notes += table.said()
+    return Frame.joined(frames)
+
+
+def _target_index(table: Table, config: DataConfig) -> int:
+    if len(table.names) < 2:
+        raise InputError(
+            f"{table.origin}: reads as one column, but training needs inputs and a target; if it "
+            "has more, set data.delimiter to the character between them"
+        )
+    if config.target is None:
+        raise SettingError(
+            ("data", "target"), f"name the column to predict, one of {matching.listed(table.names)}"
+        )
+    return matching.configured_column(table.names, config.target, ("target",), table.origin)
+
+
+def _new_labels(
+    frame: Frame, column: Column, reader: Interpreter, config: DataConfig, notes: list[str]
+) -> Labels:
+    labels = new_labels(frame, column, reader, config.task, notes, in_table=True)
+    if labels.target.classes:
+        check_recur(frame, column, 100)
+    return labels
+
+
+def _value_indices(column: Column) -> NDArray[np.int32]:
+    indices = [0] * len(column.words)
+    for index, codes in enumerate(group_spellings(column.words, column.counts())):
+        for code in codes:
+            indices[code] = index
+    return column.per_cell(indices, 0)

@@ -1,1 +1,0 @@
-"""Tables: from a file's text to cells, and from cells to features."""
