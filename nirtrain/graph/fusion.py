@@ -12,6 +12,7 @@ from nirtrain.graph.value import Value, Varies, ordered
 MOST_OPERANDS = 12
 MOST_FUNCTIONS = 40
 MOST_REPEATED_FUNCTIONS = 10
+ONE_VECTOR = 16
 
 PLAIN_NUMBERS = {0, 1, -1, 0.5, -0.5, 2}
 """They are written into a kernel. Others are passed, so that a new setting compiles nothing."""
@@ -99,7 +100,7 @@ def _inlined(order: Sequence[Value]) -> set[Value]:
             continue
         computed = {value}.union(*(inner.get(x, ()) for x in value.inputs))
         read = set[Value]().union(*(operands.get(x, {x}) for x in value.inputs))
-        fits = all(_takes_formula(y) and _extent(y) == _extent(value) for y in readers[value])
+        fits = all(_fits_into(value, y) for y in readers[value])
         is_short = len(computed) < MOST_FUNCTIONS and sum(map(_is_passed, read)) < MOST_OPERANDS
         if value.function in COMPARISONS or (fits and is_short):
             inner[value], operands[value] = computed, read
@@ -109,6 +110,12 @@ def _inlined(order: Sequence[Value]) -> set[Value]:
         if len(found) == 1 or _is_cheaper_to_repeat(value, inner[value], operands[value]):
             callers[value] = found
     return set(callers)
+
+
+def _fits_into(value: Value, reader: Value) -> bool:
+    """A reader that goes over more would compute it again for each element, or each sample."""
+    size, varies = _extent(reader)
+    return _takes_formula(reader) and varies == value.varies and size <= max(value.size, ONE_VECTOR)
 
 
 def _is_cheaper_to_repeat(value: Value, inner: set[Value], operands: set[Value]) -> bool:
