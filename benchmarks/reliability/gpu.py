@@ -22,7 +22,7 @@ from nirtrain.errors import NirtrainError
 RECIPE = "keras-cnn"
 TARGETS = {"eager": 4.0, "graph": 1.3}
 SAMPLES, EPOCHS = 60_000, 3
-PYTEST = *processes.PYTHON, "-m", "pytest", "-q", "tests/cuda"
+PYTEST = *processes.PYTHON, "-m", "pytest", "-q", "tests/cuda", "tests/backends"
 SANITIZERS = "memcheck", "racecheck", "initcheck", "synccheck"
 
 
@@ -42,7 +42,7 @@ def sanitizer(options: argparse.Namespace) -> bool:
         return False
     # The back end checks each driver call itself, and the bindings probe for newer functions.
     watched = program, "--error-exitcode=1", "--report-api-errors=no", "--launch-timeout=0"
-    small = *PYTEST, "-k", "not full_size and not large"
+    small = *PYTEST, "-k", "not full_size and not large and not test_cpu"
     clean = [passes(*watched, f"--tool={tool}", *small) for tool in SANITIZERS]
     return all(clean)
 

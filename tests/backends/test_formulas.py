@@ -147,6 +147,13 @@ def test_large_numbers_are_centred_before_they_are_rounded(backend, dtype, offse
     np.testing.assert_array_equal(actual, (stored - offset) * 0.5)
 
 
+@pytest.mark.parametrize("shape", [(41, 37, 3), (1, 1, 1500), (5, 7, 1100)], ids=str)
+def test_a_large_image_is_normalized_channel_by_channel(backend, shape):
+    step, stored = Pass(backend, 1), floats(1, *shape).astype(np.float32)
+    offset, scale = floats(shape[2]), floats(shape[2], seed=1)
+    assert_close(*step.run(step.gathered(stored, offset, scale)), (stored - offset) * scale)
+
+
 def test_updates_happen_in_order_wherever_their_gradient_came_from(backend):
     step, x = Pass(backend, 3), floats(3, 1, 1, 32)
     start, earlier = floats(96), floats(96, seed=1)

@@ -139,7 +139,6 @@ class FormulaRecorder(SourceRecorder):
         self._tape.by_sample().call(count_equal_kernel, ITEMS, *operands, existing(counter))
 
     def column_sums(self, x: View, gradient: Matrix) -> None:
-        x = x.pooled or x
         if x.pixels > 1:
             [x] = self._sum_pixels(IDENTITY, [self._view(x)], x.shape[1:], 1)
         if x.stride and dense.sums_as_it_goes(gradient, self.samples):

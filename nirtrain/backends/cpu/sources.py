@@ -27,6 +27,8 @@ from nirtrain.backends.window import Shape
 
 Array = NDArray[Any]
 ONE_NUMBER = (1, 1, 1, 1)
+PERIOD = 1024
+"""An image's offsets and scales are spelt out for about this many floats, and then used again."""
 
 
 class SourceRecorder(Recorder):
@@ -39,15 +41,16 @@ class SourceRecorder(Recorder):
         shape, size = (height, width, channels), height * width * channels
         pitch = channels if height * width > 1 else None
         job, x = self._tape.by_sample(), new_view(self.samples, shape, pitch)
-        centre = images.centre()
+        centre, pixels = images.centre(), min(height * width, whole_vectors(PERIOD // channels + 1))
         offset, scale = (
-            _in_vectors(np.tile(values, (1, height * width)), dtype)
+            _in_vectors(np.tile(values, (1, pixels)), dtype)
             for values, dtype in ((centre, centre.dtype), (images.scale, np.float32))
         )
         job.call(
             gather_kernel,
             *(ITEMS, existing(images.inputs), existing(images.order).by(1, POSITION)),
-            *(len(images.order) - 1, Times(1, POSITION), size, offset, scale, x.ref, x.stride),
+            *(len(images.order) - 1, Times(1, POSITION), size, whole_vectors(pixels * channels)),
+            *(offset, scale, x.ref, x.stride),
             dtype=images.inputs.dtype.name,
             offset_dtype=centre.dtype.name,
         )

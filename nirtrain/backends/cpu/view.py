@@ -27,9 +27,6 @@ class View:
     density: float = 1
     """A guess at the share of values that are not zero."""
 
-    pooled: "View | None" = None
-    """For the gradient behind a pool: the smaller one that it came from, with the same sums."""
-
     @property
     def stride(self) -> int:
         """From one sample to the next; 0 if all samples share the values."""

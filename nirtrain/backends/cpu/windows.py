@@ -107,5 +107,4 @@ class WindowRecorder(FormulaRecorder):
         job, dy, canvas = self._tape.by_sample(), self._view(dy), self._blank_canvas(window, shape)
         unpool(job, canvas, dy, choice, window)
         density = 1 / window.stride**2 if choice else 1
-        pooled = None if needs_padding(window, shape) else dy
-        return replace(self._cropped(canvas, window, shape), density=density, pooled=pooled)
+        return replace(self._cropped(canvas, window, shape), density=density)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.backends.base import Formula, Images, Matrix, Program, Recorder
-from nirtrain.backends.cuda import grouped, windows
+from nirtrain.backends.cuda import direct, windows
 from nirtrain.backends.cuda.driver import Driver
 from nirtrain.backends.cuda.feeding import Cursor, Stage, gather
 from nirtrain.backends.cuda.memory import DeviceArray
@@ -232,7 +232,7 @@ class CudaRecorder(Recorder):
     def conv(self, x: Node, weight: Matrix, bias: Matrix | None, window: Window) -> Node:
         y = Node((self.samples, window.height, window.width, weight.columns))
         if window.groups > 1:
-            grouped.forward(self._tape, x, _in_memory(weight), window, y)
+            direct.convolve(self._tape, x, _in_memory(weight), window, y)
         else:
             weights = windows.matrix(_in_memory(weight), weight.columns)
             multiply(self._tape, windows.patches(x, window), weights.transposed(), y)
@@ -248,7 +248,7 @@ class CudaRecorder(Recorder):
         of_input: bool,
     ) -> Node | None:
         if gradient and window.groups > 1:
-            grouped.weight_gradient(self._tape, x, dy, window, self._gradient(gradient))
+            direct.weight_gradient(self._tape, x, dy, window, self._gradient(gradient))
         elif gradient:
             factors = windows.patches(x, window), windows.matrix(dy, weight.columns)
             a, b = (factor.transposed() for factor in factors)
@@ -257,26 +257,22 @@ class CudaRecorder(Recorder):
             return None
         dx, weights = Node(x.shape), _in_memory(weight)
         if window.groups > 1:
-            grouped.input_gradient(self._tape, dy, weights, window, dx)
+            direct.convolve(self._tape, dy, weights, window, dx, backwards=True)
         else:
             returning = windows.returning_patches(dy, window, dx)
             multiply(self._tape, returning, windows.by_input_channel(weights, window), dx)
         return dx
 
     def max_pool(self, x: Node, window: Window) -> tuple[Node, Node]:
-        y, choice = (Node((self.samples, window.height, window.width, x.channels)) for _ in "yc")
-        self._tape.step("max_pool", windows.pool(x, y, window, FIRST_LARGEST), choice, y)
+        choice, y = direct.pool(self._tape, x, window, FIRST_LARGEST)
         return y, choice
 
-    def avg_pool(self, x: Node, window: Window) -> Node:
-        y = Node((self.samples, window.height, window.width, x.channels))
-        self._tape.step("avg_pool", windows.pool(x, y, window, SUM), y)
-        return y
+    def avg_pool(self, x: Node, window: Window) -> Any:
+        return self.map(operator.truediv, *direct.pool(self._tape, x, window, SUM), window.area)
 
     def pool_gradient(self, dy: Node, choice: Node | None, window: Window, shape: Shape) -> Node:
         dx = Node((self.samples, *shape))
-        dy.kept()  # several threads read each element
-        self._tape.step("unpool", windows.unpool(dy, choice, dx, window), dx)
+        direct.unpool(self._tape, dy, choice, window, dx)
         return dx
 
     # Flat arrays

@@ -1,15 +1,10 @@
-"""Sliding windows: the factors that make a convolution a product, and pooling."""
+"""Sliding windows: where they meet an image, and the factors that make a convolution a product."""
 
 from typing import Any
 
-import numpy as np
-
 from nirtrain.backends.cuda.product import Factor
-from nirtrain.backends.cuda.tape import Body, Emit
-from nirtrain.backends.cuda.tensors import Element, Kernel, Node
-from nirtrain.backends.llvm.functions import Fold
+from nirtrain.backends.cuda.tensors import Element, Node
 from nirtrain.backends.llvm.values import Mask, Unsigned
-from nirtrain.backends.special import as_float
 from nirtrain.backends.window import Window
 
 
@@ -73,46 +68,3 @@ def meeting(window: Window, x: Node, pixel: Any, tap: Any) -> tuple[Any, Mask]:
     row, column = down // window.stride, right // window.stride
     stops = (down % window.stride == 0) & (right % window.stride == 0)
     return row * window.width + column, stops & (row < window.height) & (column < window.width)
-
-
-def pool(x: Node, y: Node, window: Window, fold: Fold) -> Body:
-    """Emits the choice and the maximum, or the mean."""
-
-    def body(code: Kernel, emit: Emit) -> None:
-        for index in code.each(y.size):
-            at, totals = y.element(index), code.variables(fold.start)
-            for tap in code.range(0, window.area, unroll=min(window.area, 9)):
-                pixel, exists = met(window, x, at.pixel, tap)
-                with code.when(exists):
-                    value = code.value(x, at._replace(pixel=pixel))
-                    totals.set(fold.combine(totals.get(), fold.term(as_float(tap), value)))
-            emit(index, totals.get() if fold.takes_max else [totals.get()[0] / window.area])
-
-    return body
-
-
-def unpool(dy: Node, choice: Node | None, dx: Node, window: Window) -> Body:
-    """Each input gathers from the windows that cover it, so that no two threads write one place."""
-    step = window.stride if window.dilation == 1 else 1  # between the taps that can meet a pixel
-    covering = -(-window.size // step)
-
-    def body(code: Kernel, emit: Emit) -> None:
-        for index in code.each(dx.size):
-            at, total = dx.element(index), code.variables([0.0])
-            down, right = at.pixel // dx.shape[2] + window.top, at.pixel % dx.shape[2] + window.left
-            for turn in code.range(0, covering**2, unroll=min(covering**2, 4)):
-                row = down % step + turn // covering * step
-                column = right % step + turn % covering * step
-                tap = row * window.size + column
-                place, exists = meeting(window, dx, at.pixel, tap)
-                with code.when(exists & (row < window.size) & (column < window.size)):
-                    source = at._replace(pixel=place)
-                    share = code.value(dy, source)
-                    if choice is None:
-                        share = share / window.area
-                    else:
-                        share = np.where(code.value(choice, source) == as_float(tap), share, 0)
-                    total.set([total.get()[0] + share])
-            emit(index, total.get())
-
-    return body

@@ -26,8 +26,16 @@ class Operand:
     """One number for all the channels."""
 
 
-def _operands(rest: Rest, count: int) -> list[tuple[Floats, Int, Int]]:
-    return [(Floats(rest.take()), rest.take(), rest.take()) for _ in range(count)]
+class Stream:
+    """An `Operand` inside a kernel. `scalar` says for what it has one number, if it has."""
+
+    def __init__(self, rest: Rest, scalar: str = "") -> None:
+        self._start, self._step, self._pitch = Floats(rest.take()), rest.take(), rest.take()
+        self.scalar = scalar
+
+    def row(self, sample: Int, pixel: Int | int = 0) -> Any:
+        pixel = 0 if self.scalar == "sample" else pixel
+        return self._start + sample * self._step + self._pitch * pixel
 
 
 def map_kernel(
@@ -40,27 +48,17 @@ def map_kernel(
     formula: Trace,
     scalars: tuple[str, ...],
 ) -> None:
-    inputs, outputs = _operands(rest, len(scalars)), _operands(rest, len(formula.results))
+    inputs, outputs = [Stream(rest, x) for x in scalars], [Stream(rest) for _ in formula.results]
     for sample in code.range(0, samples):
-        fixed = [
-            start.spread(sample * step) if scalar == "for each sample" else None
-            for (start, step, _), scalar in zip(inputs, scalars, strict=True)
-        ]
+        fixed = {x: x.row(sample).spread() for x in inputs if x.scalar == "sample"}
         for pixel in code.range(0, pixels):
-            rows = [
-                start + sample * step + pixel * pitch for start, step, pitch in inputs + outputs
-            ]
-            spread = [
-                row.spread() if scalar == "for each pixel" else x
-                for x, row, scalar in zip(fixed, rows, scalars, strict=False)
-            ]
+            rows = {x: x.row(sample, pixel) for x in inputs + outputs}
+            fixed |= {x: rows[x].spread() for x in inputs if x.scalar == "pixel"}
             for channel in code.range(0, channels, LANES):
-                values = [x or row[channel] for x, row in zip(spread, rows, strict=False)]
+                values = [fixed.get(x) or rows[x][channel] for x in inputs]
                 real = (channels - channel).first_lanes()
-                for row, y in zip(
-                    rows[len(inputs) :], formula(values, code.zeros.like), strict=True
-                ):
-                    row[channel] = real.choose(y, 0)
+                for out, y in zip(outputs, formula(values, code.zeros.like), strict=True):
+                    rows[out][channel] = real.choose(y, 0)
 
 
 def sum_kernel(
@@ -75,24 +73,18 @@ def sum_kernel(
     formula: Trace,
     scalars: tuple[str, ...],
 ) -> None:
-    inputs, outputs = _operands(rest, len(scalars)), _operands(rest, len(formula.results))
+    inputs, outputs = [Stream(rest, x) for x in scalars], [Stream(rest) for _ in formula.results]
     divisors = divisor.in_lanes().converted()
     for sample in code.range(0, samples):
         for channel in code.range(0, channels, LANES):
-            targets = [start + sample * step + channel for start, step, _ in outputs]
+            targets = [out.row(sample) + channel for out in outputs]
             sums = [Variable((resume > 0).choose(target[0], 0)) for target in targets]
             # Summing short runs first keeps the rounding of a long sum small.
             for first in code.range(0, pixels, 64):
                 runs = [Variable(code.zeros) for _ in targets]
                 for pixel in code.range(first, (first + 64).at_most(pixels)):
-                    values = [
-                        start.spread(
-                            sample * step + (pixel * pitch if scalar == "for each pixel" else 0)
-                        )
-                        if scalar
-                        else start[sample * step + pixel * pitch + channel]
-                        for (start, step, pitch), scalar in zip(inputs, scalars, strict=True)
-                    ]
+                    rows = {x: x.row(sample, pixel) for x in inputs}
+                    values = [rows[x].spread() if x.scalar else rows[x][channel] for x in inputs]
                     for run, term in zip(runs, formula(values, code.zeros.like), strict=True):
                         run.value += term
                 for total, run in zip(sums, runs, strict=True):
@@ -115,9 +107,7 @@ def _call(
         width = 1 if operand.is_scalar else whole_vectors(channels)
         ref = operand.ref.spanning((pixels - 1) * operand.pixel_step + width)
         arguments += ref, operand.sample_step, operand.pixel_step
-    scalars = tuple(
-        x.is_scalar * ("for each pixel" if x.pixel_step else "for each sample") for x in inputs
-    )
+    scalars = tuple(x.is_scalar * ("pixel" if x.pixel_step else "sample") for x in inputs)
     job.call(kernel, *sizes, *arguments, formula=formula, scalars=scalars)
     job.cost += pixels * whole_vectors(channels) / LANES * 2 * (len(inputs) + len(outputs))
 

@@ -22,6 +22,7 @@ def gather_kernel(
     last_position: Int,
     position: Int,
     size: Int,
+    period: Int,
     offset_address: Int,
     scale: Floats,
     out: Floats,
@@ -30,18 +31,22 @@ def gather_kernel(
     dtype: str,
     offset_dtype: str,
 ) -> None:
+    """`offset` and `scale` repeat after `period` numbers."""
     rows, offset = Vectors(inputs, dtype), Vectors(offset_address, offset_dtype)
     full = size & -LANES
+    rest = full % period
     for sample in code.range(0, samples):
         row, target = rows + order[sample] * size, out + sample * step
         coming = rows + order[(sample + LOOK_AHEAD).at_most(last_position - position)] * size
-        for i in code.range(0, full, LANES):
-            (coming + i).prefetch()
-            target[i] = normalized(row[i], offset[i], scale[i])
+        for first in code.range(0, full, period):
+            for i in code.range(0, period.at_most(full - first), LANES):
+                (coming + first + i).prefetch()
+                target[first + i] = normalized(row[first + i], offset[i], scale[i])
         (coming + (size - 1)).prefetch()
         with code.when(full < size):
-            tail = row.load_some(full, (size - full).first_lanes())
-            target[full] = normalized(tail, offset[full], scale[full])
+            real = (size - full).first_lanes()
+            tail = normalized(row.load_some(full, real), offset[rest], scale[rest])
+            target[full] = real.choose(tail, 0)
 
 
 def shuffle_kernel(code: Code, order: Longs, partners: Longs, count: Int) -> None:

@@ -1,0 +1,111 @@
+"""Pools and convolutions in groups. Their sums are short, so each thread makes one, with no tiles.
+
+For a gradient, each input gathers from the windows over it, so that no two threads write one place.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nirtrain.backends.cuda.reduction import reduce
+from nirtrain.backends.cuda.tape import Emit, Tape
+from nirtrain.backends.cuda.tensors import Element, Kernel, Node
+from nirtrain.backends.cuda.windows import meeting, met
+from nirtrain.backends.llvm.functions import SUM, Fold
+from nirtrain.backends.llvm.values import Unsigned
+from nirtrain.backends.special import as_float
+from nirtrain.backends.window import Window
+
+Terms = Callable[[Kernel, Element], Iterator[list[Any]]]
+"""Emits the loops for one output, and yields inside them."""
+
+
+def _fold(tape: Tape, outputs: Sequence[Node], terms: Terms, fold: Fold = SUM) -> None:
+    def body(code: Kernel, emit: Emit) -> None:
+        for index in code.each(outputs[0].size):
+            totals = code.variables(fold.start)
+            for term in terms(code, outputs[0].element(index)):
+                totals.set(fold.combine(totals.get(), term))
+            emit(index, totals.get())
+
+    tape.step("window", body, *outputs)
+
+
+def _under(code: Kernel, window: Window, x: Node, at: Element) -> Iterator[tuple[Any, Element]]:
+    """Each tap that falls inside `x` when the window is `at` a place, and where it falls."""
+    for tap in code.range(0, window.area, unroll=min(window.area, 9)):
+        pixel, exists = met(window, x, at.pixel, tap)
+        with code.when(exists):
+            yield tap, at._replace(pixel=pixel)
+
+
+def _over(code: Kernel, window: Window, x: Node, at: Element) -> Iterator[tuple[Any, Element]]:
+    """Each tap that ever falls `at` a pixel of `x`, and the window's place when it does."""
+    step = window.stride if window.dilation == 1 else 1
+    covering = -(-window.size // step)
+    for turn in code.range(0, covering**2, unroll=min(covering**2, 4)):
+        row = (at.pixel // x.shape[2] + window.top) % step + turn // covering * step
+        column = (at.pixel % x.shape[2] + window.left) % step + turn % covering * step
+        place, exists = meeting(window, x, at.pixel, tap := row * window.size + column)
+        with code.when(exists & (row < window.size) & (column < window.size)):
+            yield tap, at._replace(pixel=place)
+
+
+def pool(tape: Tape, x: Node, window: Window, fold: Fold) -> list[Node]:
+    def terms(code: Kernel, at: Element) -> Iterator[list[Any]]:
+        for tap, source in _under(code, window, x, at):
+            yield fold.term(as_float(tap), code.value(x, source))
+
+    outputs = [Node((x.shape[0], window.height, window.width, x.channels)) for _ in fold.start]
+    _fold(tape, outputs, terms, fold)
+    return outputs
+
+
+def unpool(tape: Tape, dy: Node, choice: Node | None, window: Window, dx: Node) -> None:
+    def terms(code: Kernel, at: Element) -> Iterator[list[Any]]:
+        for tap, source in _over(code, window, dx, at):
+            share = code.value(dy, source)
+            if choice is None:
+                yield [share / window.area]
+            else:
+                yield [np.where(code.value(choice, source) == as_float(tap), share, 0)]
+
+    dy.kept()  # several threads read each element
+    _fold(tape, [dx], terms)
+
+
+def convolve(
+    tape: Tape, source: Node, weight: Node, window: Window, out: Node, backwards: bool = False
+) -> None:
+    """From the input to the output or, `backwards`, from the one's gradient to the other's."""
+    members, channels = source.channels // window.groups, weight.shape[0] // window.area
+
+    def terms(code: Kernel, at: Element) -> Iterator[list[Any]]:
+        first = at.channel // (out.channels // window.groups) * members
+        taps = _over(code, window, out, at) if backwards else _under(code, window, source, at)
+        for tap, place in taps:
+            for member in code.range(first, first + members):
+                channel, column = (at.channel, member) if backwards else (member, at.channel)
+                factor = code.value(weight, Element(tap * channels + channel % channels, 0, column))
+                yield [factor * code.value(source, place._replace(channel=member))]
+
+    source.kept()
+    _fold(tape, [out], terms)
+
+
+def weight_gradient(tape: Tape, x: Node, dy: Node, window: Window, gradient: Node) -> None:
+    channels, filters = x.channels // window.groups, dy.channels // window.groups
+
+    def term(code: Kernel, output: Unsigned, turn: Unsigned) -> list[Any]:
+        row, column = output // dy.channels, output % dy.channels
+        at, product = Element(turn // dy.pixels, turn % dy.pixels, column), code.variables([0.0])
+        pixel, exists = met(window, x, at.pixel, row // channels)
+        with code.when(exists):
+            read = Element(at.sample, pixel, column // filters * channels + row % channels)
+            product.set([code.value(x, read) * code.value(dy, at)])
+        return product.get()
+
+    x.kept()
+    dy.kept()
+    reduce(tape, [gradient], dy.size // dy.channels, term)
