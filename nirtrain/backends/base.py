@@ -118,6 +118,20 @@ class Recorder(ABC):
     @abstractmethod
     def reshape(self, x: Tensor, shape: Shape) -> Tensor: ...
 
+    # Choosing, from tensors of one pixel that have every sample
+
+    @abstractmethod
+    def pick(self, tensors: Sequence[Tensor], channels: Sequence[int]) -> Tensor:
+        """Those channels of the tensors laid end to end. -1 gives a zero."""
+
+    @abstractmethod
+    def lookup(self, indices: Tensor, table: Matrix) -> Tensor:
+        """A pixel for each channel of `indices`, with that row of the table, or the nearest one."""
+
+    @abstractmethod
+    def lookup_gradient(self, indices: Tensor, dy: Tensor, gradient: Matrix) -> None:
+        """Each row is the sum of the pixels of `dy` that were looked up there."""
+
     # Element-wise formulas and reductions
 
     @abstractmethod

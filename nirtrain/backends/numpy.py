@@ -109,6 +109,23 @@ class NumpyRecorder(Recorder):
     def reshape(self, x: Array, shape: Shape) -> Array:
         return x.reshape(len(x), *shape)
 
+    def pick(self, tensors: Sequence[Array], channels: Sequence[int]) -> Array:
+        parts, chosen = [*tensors, np.zeros((self.samples, 1, 1, 1))], list(channels)
+        shape = (self.samples, 1, 1, len(chosen))
+        return self._tensor(shape, lambda: np.concatenate(parts, 3)[..., chosen])
+
+    def lookup(self, indices: Array, table: Matrix) -> Array:
+        shape = (self.samples, 1, indices.shape[3], table.columns)
+        return self._tensor(shape, lambda: _view(table)[_rows(indices, table)])
+
+    def lookup_gradient(self, indices: Array, dy: Array, gradient: Matrix) -> None:
+        def compute() -> Array:
+            sums = np.zeros((gradient.rows, gradient.columns))
+            np.add.at(sums, _rows(indices, gradient), dy)
+            return sums
+
+        self._gradient(gradient, compute)
+
     def map(self, formula: Formula, *operands: Array | float, shape: Shape | None = None) -> Any:
         full = self.broadcast(operands, shape)
         traced = trace(formula, len(operands))
@@ -219,6 +236,10 @@ class NumpyRecorder(Recorder):
 def _view(matrix: Matrix) -> Array:
     flat: Array = matrix.memory[matrix.offset : matrix.offset + matrix.rows * matrix.columns]
     return flat.reshape(matrix.rows, matrix.columns)
+
+
+def _rows(indices: Array, table: Matrix) -> Array:
+    return np.fmin(np.fmax(indices[:, 0], 0), table.rows - 1).astype(np.int64)
 
 
 def _assign(targets: Sequence[Array], results: Sequence[Array]) -> None:

@@ -18,10 +18,11 @@ _ARITHMETIC = "add", "sub", "mul", "truediv"
 _COMPARISONS, _LOGIC = ("lt", "le", "gt", "ge", "eq", "ne"), ("and", "or", "invert")
 _OPERATORS = *_ARITHMETIC, "neg", *_COMPARISONS, *_LOGIC
 _SPECIAL: tuple[Any, ...] = special.exp, special.log, special.normal_cdf
+_NUMPY: tuple[Any, ...] = np.where, np.absolute, np.sqrt, np.rint, np.maximum, np.minimum
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, f"__{name}__") for name in _OPERATORS},
-    **{f.__name__: f for f in (np.where, np.absolute, np.sqrt, np.maximum, np.minimum, *_SPECIAL)},
+    **{f.__name__: f for f in (*_NUMPY, *_SPECIAL)},
 }
 """All that a formula may use, besides numbers. `&`, `|` and `~` are for comparisons, which
 elsewhere count as 0 or 1."""

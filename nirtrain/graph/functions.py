@@ -27,6 +27,7 @@ FORMULAS: dict[str, Formula] = {
     "where": np.where,
     "abs": np.abs,
     "sqrt": np.sqrt,
+    "round": np.rint,
     "exp": exp,
     "log": log,
     "clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),

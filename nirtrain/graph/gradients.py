@@ -7,11 +7,12 @@ each sample's own until it reaches a parameter, where it is summed.
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 from nirtrain.graph import ops
 from nirtrain.graph.parameter import Parameter
-from nirtrain.graph.value import Value, Varies, number, ordered, results, where
+from nirtrain.graph.value import ONE, Value, Varies, number, ordered, results, where
 
 Gradients = Sequence[Value | None]
 Rule = Callable[..., Gradients]
@@ -28,6 +29,7 @@ FUNCTIONS: dict[str, Rule] = {
     "where": lambda dy, y, truth, a, b: [None, where(truth, dy, 0), where(truth, 0, dy)],
     "abs": lambda dy, y, x: [where(x > 0, dy, where(x < 0, -dy, 0))],
     "sqrt": lambda dy, y, x: [0.5 * dy / y],
+    "round": lambda dy, y, x: [],
     "exp": lambda dy, y, x: [dy * y],
     "log": lambda dy, y, x: [dy / x],
     "clip": lambda dy, y, x, low, high: [where(x > low, where(x < high, dy, 0), 0)],
@@ -57,6 +59,22 @@ def _pool(op: ops.Pool, dy: Value, y: Value, x: Value) -> Gradients:
     return [dy.broadcast(y.shape).then(ops.Unpool(op.window), x.shape, *choice)]
 
 
+def _pick(op: ops.Pick, dy: Value, y: Value, *inputs: Value) -> Gradients:
+    places = {channel: place for place, channel in enumerate(op.channels) if channel >= 0}
+    assert len(places) + op.channels.count(-1) == y.channels, "a channel is picked twice"
+    dy, starts = dy.broadcast(y.shape), accumulate((x.channels for x in inputs), initial=0)
+    return [
+        dy.pick(places.get(start + channel, -1) for channel in range(x.channels))
+        for x, start in zip(inputs, starts, strict=False)
+    ]
+
+
+def _lookup(op: ops.Lookup, dy: Value, y: Value, indices: Value, table: Value) -> Gradients:
+    if not isinstance(table.op, Parameter):
+        raise _shared(table.op)
+    return [None, dy.broadcast(y.shape).then(ops.Total(table.op), ONE, indices)]
+
+
 def _normalized(op: ops.Normalized, dy: Value, y: Value, *inputs: Value) -> Gradients:
     """Ioffe and Szegedy's (2015): two sums in one pass over the image, and one wait for them."""
     _, _, standard, inverse, weight, _ = inputs
@@ -76,6 +94,8 @@ def _map(op: ops.Map, dy: Value, y: Value, *inputs: Value) -> Gradients:
 RULES: dict[type, Rule] = {
     ops.Map: _map,
     ops.Reshape: lambda op, dy, y, x: [dy.broadcast(y.shape).reshape(x.shape)],
+    ops.Pick: _pick,
+    ops.Lookup: _lookup,
     ops.MeanPixels: lambda op, dy, y, x: [dy * (1 / x.pixels)],
     ops.SumChannels: lambda op, dy, y, x: [dy],
     ops.Largest: lambda op, dy, y, x: [],
@@ -108,7 +128,7 @@ def gradients(loss: Value) -> list[Value]:
             continue
         dy = found.pop(y)
         if isinstance(y.op, Parameter):
-            sinks.append(_written(y.op, dy.broadcast(y.shape)))
+            sinks.append(dy if _is_weight_gradient(dy) else _written(y, y.op, dy))
             continue
         for x, dx in zip(y.inputs, RULES[type(y.op)](y.op, dy, y, *y.inputs), strict=False):
             if dx is not None and x in follow_learning:
@@ -119,16 +139,16 @@ def gradients(loss: Value) -> list[Value]:
 
 
 def _is_weight_gradient(value: Value) -> bool:
-    return isinstance(value.op, ops.ConvGradients) and value.result == 1
+    """Whether its operation sums over the samples, and writes it."""
+    is_of_product = isinstance(value.op, ops.ConvGradients) and value.result == 1
+    return is_of_product or isinstance(value.op, ops.Total)
 
 
-def _written(parameter: Parameter, gradient: Value) -> Value:
-    if _is_weight_gradient(gradient):
-        return gradient  # its operation sums over the samples, and writes it
+def _written(y: Value, parameter: Parameter, gradient: Value) -> Value:
     if parameter.role == "weight":
         raise _shared(parameter)
-    return gradient.then(ops.Total(parameter))
+    return gradient.broadcast(y.shape).then(ops.Total(parameter))
 
 
 def _shared(what: Any) -> NotImplementedError:
-    return NotImplementedError(f"a learned weight must be read by one product alone: {what}")
+    return NotImplementedError(f"a learned weight must be read by one operation alone: {what}")

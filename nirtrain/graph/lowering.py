@@ -77,6 +77,10 @@ class Lowering:
         match y.op:
             case ops.Reshape():
                 return recorder.reshape(x, y.shape)
+            case ops.Pick(channels):
+                return recorder.pick([*map(self.tensor, operands)], channels)
+            case ops.Lookup():
+                return recorder.lookup(x, self.matrix(operands[1]))
             case ops.SumChannels():
                 return recorder.sum_channels(x)
             case ops.Largest():
@@ -105,6 +109,8 @@ class Lowering:
                 recorder.put(x, self.fields[name])
             case ops.CountEqual(name):
                 recorder.count_equal(x, self.tensor(operands[1]), self.fields[name])
+            case ops.Total(parameter) if self.gradient and operands[1:]:
+                recorder.lookup_gradient(self.tensor(operands[1]), x, self.gradient(parameter))
             case ops.Total(parameter) if self.gradient:
                 recorder.column_sums(x, self.gradient(parameter))
             case _:

@@ -79,6 +79,7 @@ OPERATORS = {
     "where": "Where",
     "abs": "Abs",
     "sqrt": "Sqrt",
+    "round": "Round",
     "exp": "Exp",
     "log": "Log",
     "clip": "Clip",
@@ -110,6 +111,23 @@ def _reshape(onnx: Translation, op: ops.Reshape, y: Value, x: Value) -> str:
         return graph.add("Flatten", name)
     name = graph.add("Reshape", name, onnx.integers(0, *y.shape))
     return graph.add("Transpose", name, perm=[0, 3, 1, 2])
+
+
+def _pick(onnx: Translation, op: ops.Pick, y: Value, *inputs: Value) -> str:
+    graph, names = onnx.graph, [onnx.names[x] for x in inputs]
+    name = graph.add("Concat", *names, axis=1) if len(names) > 1 else names[0]
+    if op.channels == tuple(range(sum(x.channels for x in inputs))):
+        return name
+    if -1 in op.channels:
+        name = graph.add("Pad", name, onnx.integers(0, 0, 0, 1))
+    return graph.add("Gather", name, onnx.integers(*op.channels), axis=1)
+
+
+def _lookup(onnx: Translation, op: ops.Lookup, y: Value, indices: Value, table: Value) -> str:
+    graph = onnx.graph
+    rows = graph.unsqueeze(graph.cast(onnx.names[indices], np.int64), 1)
+    found = graph.add("Gather", onnx.fixed(table, np.asarray), rows)
+    return onnx.result(graph.add("Transpose", found, perm=[0, 3, 1, 2]), y)
 
 
 def _largest(onnx: Translation, op: ops.Largest, y: Value, x: Value) -> str:
@@ -165,6 +183,8 @@ def _windowed(
 RULES: dict[type, Callable[..., str]] = {
     ops.Map: _map,
     ops.Reshape: _reshape,
+    ops.Pick: _pick,
+    ops.Lookup: _lookup,
     ops.MeanPixels: lambda onnx, op, y, x: onnx.result(
         onnx.graph.add("GlobalAveragePool", onnx.names[x]), y
     ),

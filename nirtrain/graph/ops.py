@@ -61,6 +61,18 @@ class Reshape: ...
 
 
 @dataclass(frozen=True)
+class Pick:
+    """Some channels of its inputs, which have one pixel and are laid end to end. -1 gives a zero."""
+
+    channels: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Of indices and a table: a pixel for each index, with that row of the table."""
+
+
+@dataclass(frozen=True)
 class MeanPixels: ...
 
 
@@ -145,7 +157,8 @@ class CountEqual:
 
 @dataclass(frozen=True)
 class Total:
-    """Sums over the samples, into the parameter's gradient."""
+    """Sums over the samples, into the parameter's gradient. A table's has a second input: the row
+    to which each pixel adds."""
 
     parameter: Parameter
 
@@ -154,6 +167,7 @@ Sink = Store | CountEqual | Total
 Op = (
     (Input | Parameter | Number | Constant | ByPlace | Uniform)
     | (Map | Reshape | MeanPixels | SumChannels | Largest | Moments | Conv | Pool)
+    | (Pick | Lookup)
     | (MeanGroups | ConvGradients | Unpool | Normalized)
     | Sink
 )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nirtrain.backends.window import Shape
 
-Role = Literal["weight", "bias", "statistic"]
+Role = Literal["weight", "bias", "table", "statistic", "fitted"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Parameter:
 
     role: Role
     """Weights are drawn at random and decay. Biases, and a norm's gains with them, are only
-    learned. Statistics are measured."""
+    learned. Tables decay, and their rows are looked up. Statistics are measured at each step, and
+    what is fitted is worked out once from the training samples."""
 
     start: float = 0.0
     """The initial value of anything but a weight."""
@@ -35,14 +36,22 @@ class Parameter:
 
     @property
     def columns(self) -> int:
-        return self.saved_shape[0]
+        return self.saved_shape[self._is_saved_by_row]
+
+    @property
+    def _is_saved_by_row(self) -> bool:
+        return self.role in ("table", "fitted") and len(self.saved_shape) == 2
 
     def to_matrix(self, saved: NDArray[Any]) -> NDArray[Any]:
+        if self._is_saved_by_row:
+            return saved
         height, width, channels = self.patch
         channels_first = saved.reshape(self.columns, channels, height, width)
         return channels_first.transpose(2, 3, 1, 0).reshape(self.rows, self.columns)
 
     def to_saved(self, matrix: NDArray[Any]) -> NDArray[Any]:
+        if self._is_saved_by_row:
+            return matrix.copy()
         return filters_first(matrix, self.patch).copy().reshape(self.saved_shape)
 
 

@@ -79,6 +79,7 @@ class Value:
     __neg__ = _function("negative")
     abs = _function("abs")
     sqrt = _function("sqrt")
+    round = _function("round")
     exp = _function("exp")
     log = _function("log")
     relu = _function("relu")
@@ -108,6 +109,15 @@ class Value:
     def reshape(self, shape: Shape) -> "Value":
         """The values keep their order: by row, column, then channel."""
         return self if shape == self.shape else self.then(ops.Reshape(), shape)
+
+    def pick(self, channels: Iterable[int]) -> "Value":
+        """To pick a channel twice, it must not follow from anything that is learned."""
+        chosen = tuple(channels)
+        is_all = chosen == tuple(range(self.channels))
+        return self if is_all else self.then(ops.Pick(chosen), (1, 1, len(chosen)))
+
+    def lookup(self, table: "Value") -> "Value":
+        return self.then(ops.Lookup(), (1, self.channels, table.channels), table)
 
     def sum(self, axis: Axis) -> "Value":
         if axis == "pixels":
@@ -149,6 +159,14 @@ def apply(function: str, *operands: Value | float) -> Value:
 
 def where(condition: Value, yes: Value | float, no: Value | float) -> Value:
     return apply("where", condition, yes, no)
+
+
+def joined(parts: Sequence[Value]) -> Value:
+    """The channels of values of one pixel, end to end."""
+    total = sum(x.channels for x in parts)
+    if len(parts) == 1:
+        return parts[0]
+    return results(ops.Pick(tuple(range(total))), parts, [(1, 1, total)])[0]
 
 
 def results(op: ops.Op, inputs: Sequence[Value], shapes: Sequence[Shape]) -> list[Value]:

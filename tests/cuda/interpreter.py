@@ -101,6 +101,7 @@ _ARITHMETIC = {
     **{"min": np.fmin, "max": np.fmax, "abs": np.abs, "neg": operator.neg, "mov": np.copy},
     **{"min.NaN": np.minimum, "max.NaN": np.maximum, "sqrt.rn": np.sqrt, "rcp.rn": np.reciprocal},
     **{"div.rn": operator.truediv, "div": operator.floordiv, "rem": np.fmod, "fma.rn": _fma},
+    "cvt.rni.f32": np.rint,
     "mul.hi": _high_half,
     "mul.wide": lambda a, b: _wider(a) * b,
     "mad.lo": lambda a, b, c: a * b + c,

@@ -9,7 +9,8 @@ import pytest
 from nirtrain.graph import gradients, onnx_rules, ops
 from nirtrain.graph.functions import FORMULAS
 from nirtrain.graph.onnx_builder import Graph, Port
-from nirtrain.graph.value import Value, constant, field_of, ordered, where
+from nirtrain.graph.parameter import Parameter
+from nirtrain.graph.value import Value, constant, field_of, joined, matrix_of, ordered, where
 from tests.graph import harness
 from tests.graph.harness import assert_close, conv, draws, plain, probe, run, vector, window
 
@@ -33,6 +34,12 @@ def of_x(formula, shape=IMAGE):
 
 def with_other(formula, shape):
     return lambda: formula(probe("x", IMAGE), probe("other", shape))
+
+
+def looked_up(rows, columns, count):
+    table = matrix_of(Parameter("table", (rows, columns), "table", patch=(1, 1, rows)), True)
+    draws = field_of("other", (1, 1, count)).abs() * (rows / 2)
+    return draws.clip(0, rows - 1).round().lookup(table)
 
 
 def arithmetic(a, b):
@@ -60,6 +67,12 @@ CASES = {
     "flatten": of_x(lambda x: x.reshape((1, 1, x.size))),
     "unflatten": of_x(lambda x: x.reshape((1, 7, 5)), ROW),
     "regroup": of_x(lambda x: x.reshape((2, 9, 7)), TALL),
+    "round": of_x(lambda x: x * (x - x.round()), ROW),
+    "pick": of_x(lambda x: x.pick([34, -1, *range(2, 30), 0]), ROW),
+    "pick again": lambda: field_of("other", ROW).pick([3, 4, 5] * 7) * vector("v", 21),
+    "join": lambda: joined([probe("x", ROW), field_of("other"), probe("z", (1, 1, 3))]),
+    "lookup": partial(looked_up, 7, 5, 3),
+    "lookup of one wide row": partial(looked_up, 3, 70, 1),
     "mean of pixels": of_x(lambda x: (x + 1).exp().mean("pixels")),
     "sum of a row": of_x(lambda x: x.sum("channels"), ROW),
     "sum of each pixel": of_x(lambda x: x.sum("channels")),

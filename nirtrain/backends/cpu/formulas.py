@@ -1,6 +1,7 @@
 """Records element-wise formulas and reductions."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from nirtrain.backends.base import Formula, Matrix
 from nirtrain.backends.cpu import dense
 from nirtrain.backends.cpu.gradients import Gradients
+from nirtrain.backends.cpu.kernels import lookup
 from nirtrain.backends.cpu.kernels.channels import count_equal_kernel, fold_channels
 from nirtrain.backends.cpu.kernels.elementwise import (
     IDENTITY,
@@ -26,7 +28,7 @@ from nirtrain.backends.cpu.tape import (
     shared,
 )
 from nirtrain.backends.cpu.target import whole_vectors
-from nirtrain.backends.cpu.view import View, new_view, whole
+from nirtrain.backends.cpu.view import View, new_view, panels, whole
 from nirtrain.backends.cutting import runs
 from nirtrain.backends.llvm.functions import FIRST_LARGEST, SUM, Fold
 from nirtrain.backends.trace import Trace, trace
@@ -43,9 +45,9 @@ class FormulaRecorder(SourceRecorder):
     def _partial(self, gradient: Matrix) -> Ref:
         """Where each shard of the samples sums its share of a gradient."""
         job = self._tape.by_sample()
-        partial = job.partial_sums(len(whole(gradient)))
-        self._gradients.add_rows(partial, lambda: job.shards, gradient, len(self._tape.stages))
-        return partial
+        sums = job.partial_sums(len(whole(gradient)))
+        self._gradients.add_rows(sums, lambda: job.shards, gradient, len(self._tape.stages))
+        return sums
 
     def _at_hand(self, x: View) -> View:
         """An image that formulas made in an earlier job is made again, and not kept in memory."""
@@ -56,6 +58,26 @@ class FormulaRecorder(SourceRecorder):
         if made_in is not job and (job, x) not in self._remade:
             [self._remade[job, x]] = self._map(formula, operands, x.shape[1:])
         return self._remade.get((job, x), x)
+
+    def pick(self, tensors: Sequence[View], channels: Sequence[int]) -> View:
+        y = new_view(self.samples, (1, 1, len(channels)), keeps_zeros=True)
+        for x in tensors:
+            lookup.pick_channels(self._tape.by_sample(), x, channels, y)
+            channels = [channel - x.channels for channel in channels]
+        return y
+
+    def lookup(self, indices: View, table: Matrix) -> View:
+        y = new_view(self.samples, (1, indices.channels, table.columns))
+        for panel in panels(table):
+            lookup.lookup(self._tape.by_sample(), indices, panel, table.rows, y)
+        return y
+
+    def lookup_gradient(self, indices: View, dy: View, gradient: Matrix) -> None:
+        for panel in panels(gradient):
+            memory = whole(gradient)[panel.offset :][: gradient.rows * panel.width]
+            operands = indices, self._view(dy), gradient, panel, self.accumulate
+            job = Job(gradient.rows, largest_grain=8192)
+            self._gradients.add(job, memory, partial(lookup.scatter, *operands))
 
     def map(self, formula: Formula, *operands: View | float, shape: Shape | None = None) -> Any:
         traced = trace(formula, len(operands))

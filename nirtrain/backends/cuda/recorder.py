@@ -18,7 +18,7 @@ from nirtrain.backends.cuda.program import GraphProgram, Loader
 from nirtrain.backends.cuda.reduction import reduce
 from nirtrain.backends.cuda.tape import Emit, Tape
 from nirtrain.backends.cuda.tensors import Element, Kernel, Node, Scope
-from nirtrain.backends.llvm.functions import FIRST_LARGEST, SUM, Fold
+from nirtrain.backends.llvm.functions import FIRST_LARGEST, SUM, Fold, row_number
 from nirtrain.backends.llvm.values import I64, Unsigned
 from nirtrain.backends.special import as_float, chance
 from nirtrain.backends.trace import trace
@@ -111,6 +111,43 @@ class CudaRecorder(Recorder):
         y = self._lazy(layout.shape, lambda s, at: s.value(x, x.element(layout.index(at))), x)
         y.reshapes = x
         return y
+
+    # Choosing
+
+    def pick(self, tensors: Sequence[Node], channels: Sequence[int]) -> Node:
+        chosen = DeviceArray.copy_of(self._driver, np.array(channels, np.int32))
+
+        def compute(scope: Scope, at: Element) -> Any:
+            channel, value = scope.code.pointer(chosen)[at.channel], scope.code.constant(0)
+            for x in tensors:
+                own = scope.value(x, at._replace(channel=channel.at_most(x.channels - 1)))
+                value, channel = (channel < x.channels).choose(own, value), channel - x.channels
+            return value
+
+        shape = (self.samples, 1, 1, len(channels))
+        return self._tape.lazy(Node(shape, compute, tuple(tensors), is_elementwise=False)).kept()
+
+    def lookup(self, indices: Node, table: Matrix) -> Node:
+        rows = _in_memory(table)
+
+        def compute(scope: Scope, at: Element) -> Any:
+            index = scope.value(indices, Element(at.sample, 0, at.pixel))
+            row = row_number(index, scope.code.integer(table.rows - 1))
+            return scope.value(rows, Element(row, 0, at.channel))
+
+        shape = (self.samples, 1, indices.channels, table.columns)
+        return self._tape.lazy(Node(shape, compute, (indices,), is_elementwise=False))
+
+    def lookup_gradient(self, indices: Node, dy: Node, gradient: Matrix) -> None:
+        def term(code: Kernel, output: Unsigned, turn: Unsigned) -> list[Any]:
+            at, found = indices.element(turn), code.variables([0.0])
+            row = row_number(code.value(indices, at), code.integer(gradient.rows - 1))
+            with code.when(row == output // dy.channels):
+                found.set([code.value(dy, Element(at.sample, at.channel, output % dy.channels))])
+            return found.get()
+
+        indices.kept()
+        reduce(self._tape, [self._gradient(gradient)], indices.size, term)
 
     # Element-wise formulas and reductions
 

@@ -45,6 +45,13 @@ def normalized(stored: Integer | Float, offset: Float, scale: Float) -> Float:
     return result
 
 
+def row_number(index: Float, last: Integer) -> Integer:
+    """A table's row, whatever `index` holds: a wrong one must not reach outside the table."""
+    most = last.converted()
+    inside = (index > 0).choose((index < most).choose(index, most), 0)
+    return type(last)(index.builder, index.builder.fptosi(inside.raw, last.raw.type))
+
+
 @dataclass(frozen=True)
 class Fold:
     """Sums or, with `takes_max`, finds the first largest of some (place, value) pairs."""

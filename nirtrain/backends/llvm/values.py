@@ -162,7 +162,7 @@ class Float(Value):
         if function in (np.maximum, np.minimum):
             a, b = map(self.like, operands)
             return ((a < b if function is np.maximum else a > b) | (b != b)).choose(b, a)
-        return self._call({np.abs: "fabs", np.sqrt: "sqrt"}[function])
+        return self._call({np.abs: "fabs", np.sqrt: "sqrt", np.rint: "rint"}[function])
 
     def fma(self, factor: Any, addend: Any) -> "Float":
         """self * factor + addend, rounded once."""
