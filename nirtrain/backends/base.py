@@ -194,6 +194,15 @@ class Recorder(ABC):
     ) -> Tensor:
         """Send `dy` to the places that `max_pool` chose or, with no `choice`, share it evenly."""
 
+    # Matrices of each sample's own: every row of an image is one, of width x channels
+
+    @abstractmethod
+    def swap(self, x: Tensor, axis: int) -> Tensor:
+        """Exchange the width with the height (axis 0) or with the channels (axis 2)."""
+
+    @abstractmethod
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor: ...
+
     # Flat arrays, made of whole packed matrices
 
     @abstractmethod

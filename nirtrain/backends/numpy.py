@@ -221,6 +221,13 @@ class NumpyRecorder(Recorder):
 
         return self._tensor((self.samples, *shape), compute)
 
+    def swap(self, x: Array, axis: int) -> Array:
+        swapped = x.swapaxes(2, axis + 1)
+        return self._tensor(swapped.shape, lambda: swapped)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        return self._tensor((*a.shape[:3], b.shape[3]), lambda: a @ b)
+
     def squared_norm(self, values: Array) -> Array:
         return self._tensor((1, 1, 1, 1), lambda: np.square(values, dtype=np.float64).sum())
 

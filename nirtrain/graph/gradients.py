@@ -75,6 +75,11 @@ def _lookup(op: ops.Lookup, dy: Value, y: Value, indices: Value, table: Value) -
     return [None, dy.broadcast(y.shape).then(ops.Total(table.op), ONE, indices)]
 
 
+def _matmul(op: ops.MatMul, dy: Value, y: Value, a: Value, b: Value) -> Gradients:
+    dy = dy.broadcast(y.shape)
+    return [dy @ b.swap("channels"), a.swap("channels") @ dy]
+
+
 def _normalized(op: ops.Normalized, dy: Value, y: Value, *inputs: Value) -> Gradients:
     """Ioffe and Szegedy's (2015): two sums in one pass over the image, and one wait for them."""
     _, _, standard, inverse, weight, _ = inputs
@@ -102,6 +107,8 @@ RULES: dict[type, Rule] = {
     ops.Moments: _moments,
     ops.Conv: _conv,
     ops.Pool: _pool,
+    ops.Swap: lambda op, dy, y, x: [dy.broadcast(y.shape).then(op, x.shape)],
+    ops.MatMul: _matmul,
     ops.Normalized: _normalized,
 }
 

@@ -81,6 +81,10 @@ class Lowering:
                 return recorder.pick([*map(self.tensor, operands)], channels)
             case ops.Lookup():
                 return recorder.lookup(x, self.matrix(operands[1]))
+            case ops.Swap(axis):
+                return recorder.swap(x, axis)
+            case ops.MatMul():
+                return recorder.matmul(x, self.tensor(operands[1]))
             case ops.SumChannels():
                 return recorder.sum_channels(x)
             case ops.Largest():

@@ -130,6 +130,17 @@ def _lookup(onnx: Translation, op: ops.Lookup, y: Value, indices: Value, table: 
     return onnx.result(graph.add("Transpose", found, perm=[0, 3, 1, 2]), y)
 
 
+def _swap(onnx: Translation, op: ops.Swap, y: Value, x: Value) -> str:
+    order = [0, 3, 2, 1] if op.axis else [0, 1, 3, 2]
+    return onnx.result(onnx.graph.add("Transpose", onnx.operand(x, True), perm=order), y)
+
+
+def _matmul(onnx: Translation, op: ops.MatMul, y: Value, *factors: Value) -> str:
+    graph = onnx.graph
+    a, b = (graph.add("Transpose", onnx.operand(x, True), perm=[0, 2, 3, 1]) for x in factors)
+    return onnx.result(graph.add("Transpose", graph.add("MatMul", a, b), perm=[0, 3, 1, 2]), y)
+
+
 def _largest(onnx: Translation, op: ops.Largest, y: Value, x: Value) -> str:
     if y.result:
         return onnx.graph.add("ReduceMax", onnx.names[x], axes=[1])
@@ -150,7 +161,17 @@ def _conv(onnx: Translation, op: ops.Conv, y: Value, x: Value, weight: Value, *b
 def _pool(onnx: Translation, op: ops.Pool, y: Value, x: Value) -> str:
     if op.takes_max:
         return _windowed(onnx, "MaxPool", op.window, y, x)
+    if op.window.size == op.window.stride == 1:  # it only pads and cuts, beyond what a pool may
+        before, after = _padding(op.window, x)
+        pads = onnx.integers(0, 0, *before, 0, 0, *after)
+        return onnx.result(onnx.graph.add("Pad", onnx.operand(x, as_image=True), pads), y)
     return _windowed(onnx, "AveragePool", op.window, y, x, count_include_pad=1)
+
+
+def _padding(window: Window, x: Value) -> tuple[list[int], list[int]]:
+    """Before the image and after it, where a negative number leaves some of it unread."""
+    before = [window.top, window.left]
+    return before, [window.reach[axis] - before[axis] - x.shape[axis] for axis in (0, 1)]
 
 
 def _windowed(
@@ -162,8 +183,7 @@ def _windowed(
     *more: str,
     **settings: Any,
 ) -> str:
-    before = window.top, window.left
-    after = [window.reach[axis] - before[axis] - x.shape[axis] for axis in (0, 1)]
+    before, after = _padding(window, x)
     name = onnx.graph.add(
         operator,
         onnx.operand(x, as_image=True),
@@ -194,4 +214,6 @@ RULES: dict[type, Callable[..., str]] = {
     ops.Largest: _largest,
     ops.Conv: _conv,
     ops.Pool: _pool,
+    ops.Swap: _swap,
+    ops.MatMul: _matmul,
 }

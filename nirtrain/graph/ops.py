@@ -107,6 +107,18 @@ class Pool:
     takes_max: bool
 
 
+@dataclass(frozen=True)
+class Swap:
+    """Exchanges the width with the height (axis 0) or with the channels (axis 2)."""
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class MatMul:
+    """Of two values, whose every row is a matrix of width x channels."""
+
+
 # Backward
 
 
@@ -168,6 +180,7 @@ Op = (
     (Input | Parameter | Number | Constant | ByPlace | Uniform)
     | (Map | Reshape | MeanPixels | SumChannels | Largest | Moments | Conv | Pool)
     | (Pick | Lookup)
+    | (Swap | MatMul)
     | (MeanGroups | ConvGradients | Unpool | Normalized)
     | Sink
 )

@@ -137,6 +137,19 @@ class Value:
         """Each channel's mean and variance, over the pixels of each run of `group` samples."""
         return results(ops.Moments(group), [self], [(1, 1, self.channels)] * 2)
 
+    def swap(self, axis: Literal["height", "channels"]) -> "Value":
+        """Exchange the width with that axis."""
+        height, width, channels = self.shape
+        if axis == "height":
+            return self.then(ops.Swap(0), (width, height, channels))
+        return self.then(ops.Swap(2), (height, channels, width))
+
+    def __matmul__(self, other: "Value") -> "Value":
+        """Each sample's own: (rows, m, k) @ (rows, k, n) is (rows, m, n)."""
+        assert other.shape[:2] == (self.shape[0], self.channels)
+        shape = *self.shape[:2], other.channels
+        return self.then(ops.MatMul(), shape, other.broadcast(other.shape))
+
     def conv(self, weight: "Value", window: Window, *bias: "Value") -> "Value":
         shape = window.height, window.width, weight.channels
         return self.then(ops.Conv(window), shape, weight, *bias)

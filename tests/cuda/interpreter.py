@@ -109,6 +109,9 @@ _ARITHMETIC = {
     "selp": lambda a, b, condition: np.where(condition, a, b),
     "shl": lambda a, by: a << by.astype(a.dtype),
     "shr": lambda a, by: a >> by.astype(a.dtype),
+    "shf.l.wrap": lambda low, high, by: ((_wider(high) << 32 | low) << (by & 31) >> 32).astype(
+        low.dtype
+    ),
     "bfe": _bit_field,
     "setp.eq": operator.eq,
     "setp.ne": lambda a, b: (a < b) | (a > b),

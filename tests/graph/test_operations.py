@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
+from nirtrain.backends.window import POINT, Window
 from nirtrain.graph import gradients, onnx_rules, ops
 from nirtrain.graph.functions import FORMULAS
 from nirtrain.graph.onnx_builder import Graph, Port
@@ -90,6 +91,16 @@ CASES = {
     "padded max pool": partial(pooled, True, 3, 2, 1),
     "mean pool": partial(pooled, False, 3, 2),
     "padded mean pool": partial(pooled, False, 2, 1, 1),
+    "a pool that pads": of_x(lambda x: x.pool(Window(1, 1, 3, 3, left=1), takes_max=False)),
+    "a pool that cuts": of_x(lambda x: x.pool(POINT, takes_max=False)),
+    "swap a tall image's height": of_x(lambda x: x.swap("height"), TALL),
+    "swap a wide image's height": of_x(lambda x: x.swap("height"), (2, 5, 33)),
+    "swap channels": of_x(lambda x: x.swap("channels"), (2, 18, 35)),
+    "swap a row's channels": of_x(lambda x: x.swap("channels"), ROW),
+    "matmul": with_other(lambda a, b: a @ b, (3, 19, 70)),
+    "matmul of a row": lambda: probe("x", ROW) @ probe("other", (1, 35, 3)),
+    "matmul with itself": of_x(lambda x: x @ x.swap("channels"), TALL),
+    "matmul of inputs": lambda: (field_of("a", TALL) @ field_of("b", (7, 3, 2))) * vector("v", 2),
 }
 TRAINING_CASES = {
     "a formula of parameters": of_x(lambda x: x * (vector("v", 19) * 0.3).exp()),

@@ -1,10 +1,10 @@
-"""Records convolutions and pools, choosing each one's method by its shapes alone."""
+"""Records products and pools, choosing each one's method by its shapes alone."""
 
 import math
 from dataclasses import replace
 
 from nirtrain.backends.base import Matrix
-from nirtrain.backends.cpu import conv, dense, grouped, sparse_conv
+from nirtrain.backends.cpu import conv, dense, grouped, matrices, sparse_conv
 from nirtrain.backends.cpu.canvas import cropped, needs_padding, padded
 from nirtrain.backends.cpu.formulas import FormulaRecorder
 from nirtrain.backends.cpu.kernels.moving import clear
@@ -90,6 +90,13 @@ class WindowRecorder(FormulaRecorder):
             if dx:
                 method.input_gradient(job, dy, weight, window, dx)
         return self._cropped(dx, cover, x.shape[1:]) if dx else None
+
+    def swap(self, x: View, axis: int) -> View:
+        method = matrices.swap_channels if axis else matrices.swap_height
+        return method(self._tape.by_sample(), self._view(x))
+
+    def matmul(self, a: View, b: View) -> View:
+        return matrices.matmul(self._tape.by_sample(), self._view(a), self._view(b))
 
     def max_pool(self, x: View, window: Window) -> tuple[View, View]:
         job, shape = self._tape.by_sample(), (window.height, window.width, x.channels)

@@ -1,4 +1,4 @@
-"""Pools and convolutions in groups. Their sums are short, so each thread makes one, with no tiles.
+"""Pools, convolutions in groups, and each sample's own products: a thread for each sum, no tiles.
 
 For a gradient, each input gathers from the windows over it, so that no two threads write one place.
 """
@@ -109,3 +109,31 @@ def weight_gradient(tape: Tape, x: Node, dy: Node, window: Window, gradient: Nod
     x.kept()
     dy.kept()
     reduce(tape, [gradient], dy.size // dy.channels, term)
+
+
+def swap(tape: Tape, x: Node, axis: int) -> Node:
+    samples, height, width, channels = x.shape
+    y = Node((samples, height, channels, width) if axis else (samples, width, height, channels))
+
+    def terms(code: Kernel, at: Element) -> Iterator[list[Any]]:
+        row, column = at.pixel // y.shape[2], at.pixel % y.shape[2]
+        read = (row * width + at.channel, column) if axis else (column * width + row, at.channel)
+        yield [code.value(x, Element(at.sample, *read))]
+
+    _fold(tape, [y], terms)
+    return y
+
+
+def matmul(tape: Tape, a: Node, b: Node) -> Node:
+    y = Node((*a.shape[:3], b.channels))
+
+    def terms(code: Kernel, at: Element) -> Iterator[list[Any]]:
+        first = at.pixel // a.shape[2] * a.channels
+        for k in code.range(0, a.channels):
+            left, right = at._replace(channel=k), at._replace(pixel=first + k)
+            yield [code.value(a, left) * code.value(b, right)]
+
+    a.kept()
+    b.kept()
+    _fold(tape, [y], terms)
+    return y

@@ -312,6 +312,12 @@ class CudaRecorder(Recorder):
         direct.unpool(self._tape, dy, choice, window, dx)
         return dx
 
+    def swap(self, x: Node, axis: int) -> Node:
+        return direct.swap(self._tape, x, axis)
+
+    def matmul(self, a: Node, b: Node) -> Node:
+        return direct.matmul(self._tape, a, b)
+
     # Flat arrays
 
     def squared_norm(self, values: DeviceArray) -> Node:

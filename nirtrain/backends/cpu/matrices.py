@@ -1,0 +1,40 @@
+"""Operations that take each row of an image as a matrix of the sample's own."""
+
+import numpy as np
+
+from nirtrain.backends.cpu.kernels.moving import copy, transpose
+from nirtrain.backends.cpu.kernels.product import Rows, product
+from nirtrain.backends.cpu.tape import Job, grid
+from nirtrain.backends.cpu.view import View, column_spans, new_view
+
+
+def swap_height(job: Job, x: View) -> View:
+    samples, height, width, channels = x.shape
+    y = new_view(samples, (width, height, channels))
+    # A call for each step along the shorter axis.
+    across, along = (x.line, y.pitch), (x.pitch, y.line)
+    outer, inner = (across, along) if height < width else (along, across)
+    for index in range(min(height, width)):
+        source, target = x.ref + index * outer[0], y.ref + index * outer[1]
+        copy(job, source, inner[0], target, inner[1], max(height, width), x.pitch)
+    return y
+
+
+def swap_channels(job: Job, x: View) -> View:
+    samples, height, width, channels = x.shape
+    y = new_view(samples, (height, channels, width))
+    job.largest_grain = 1  # the kernel's batches are the rows of one sample
+    transpose(job, x.ref, x.pitch, y.ref, y.pitch, (width, channels), (height, x.line, y.line))
+    return y
+
+
+def matmul(job: Job, a: View, b: View) -> View:
+    samples, height, width, depth = a.shape
+    y = new_view(samples, (height, width, b.channels))
+    job.largest_grain = 1  # samples cannot share a tile, as each has its own `b`
+    left, terms = Rows(a.ref, grid((width, a.pitch))), grid((depth, 1))
+    shifts = np.outer(np.arange(height), (a.line, b.line, y.line))
+    for column, span in column_spans(b.channels):
+        out = Rows(y.ref + column, grid((width, y.pitch)))
+        product(job, left, terms, b.ref + column, b.pitch, out, span, batches=shifts)
+    return y
