@@ -1,9 +1,9 @@
 """The `data` section: where the samples are, and how to read and split them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag, field_validator
+from pydantic import Discriminator, Field, PrivateAttr, Tag, field_validator
 
 from nirtrain.config.section import ConfigPath, Count, CountOrZero, Fraction, Section, Seed
 
@@ -17,7 +17,26 @@ class ArrayPair(Section):
     labels: ConfigPath = Field(description="One label, number or one-hot row for each sample.")
 
 
+class InMemory(Section):
+    """Stands in a run's config for a data frame or arrays that were given from Python."""
+
+    in_memory: bool = Field(description="The data itself is not saved.")
+    _data: Any = PrivateAttr(default=None)
+
+    @staticmethod
+    def of(data: Any) -> "InMemory":
+        source = InMemory(in_memory=True)
+        source._data = data
+        return source
+
+    @property
+    def data(self) -> Any:
+        return self._data
+
+
 def _form(value: object) -> str:
+    if isinstance(value, InMemory) or (isinstance(value, Mapping) and "in_memory" in value):
+        return "memory"
     if isinstance(value, Mapping | ArrayPair):
         return "pair"
     return "list" if isinstance(value, list) else "path"
@@ -29,6 +48,7 @@ def _form_or_share(value: object) -> str:
 
 _Forms = (
     Annotated[ArrayPair, Tag("pair")]
+    | Annotated[InMemory, Tag("memory")]
     | Annotated[ConfigPath, Tag("path")]
     | Annotated[list[ConfigPath], Field(min_length=1), Tag("list")]
 )
@@ -79,6 +99,18 @@ class DataConfig(Section):
 
     target: ColumnKey | None = Field(
         default=None, description="Tables: the column to predict, by name or by position from 1."
+    )
+    group: ColumnKey | None = Field(
+        default=None,
+        description="Tables: rows that share this column's value stay on one side of every split. "
+        "It is not a feature.",
+    )
+    time: ColumnKey | None = Field(
+        default=None, description="Tables: validate on the rows that are latest by this column."
+    )
+    weight: ColumnKey | None = Field(
+        default=None,
+        description="Tables: each row's share of the loss and of the scores. It is not a feature.",
     )
     ignore: list[ColumnKey] = Field(default=[], description="Tables: columns to leave out.")
     categorical: list[ColumnKey] = Field(
@@ -131,6 +163,10 @@ class DataConfig(Section):
         description="Image arrays: where the channels are, if the shape does not tell.",
     )
     augment: Augment = Field(default_factory=Augment, description="Random changes to images.")
+
+    def holding(self, objects: Mapping[str, Any]) -> "DataConfig":
+        """With these data frames or arrays as its sources, by split."""
+        return self.model_copy(update={key: InMemory.of(data) for key, data in objects.items()})
 
     @field_validator("encoding")
     @classmethod

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,10 @@ class LoadedConfig:
     name: str
     notes: list[str]
     tree: Node
+
+    def holding(self, objects: Mapping[str, Any]) -> "LoadedConfig":
+        data = self.config.data.holding(objects)
+        return replace(self, config=self.config.model_copy(update={"data": data}))
 
     @contextmanager
     def locating(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ MOST_EPOCHS = 1_000_000
 
 
 def _require_validation(info: ValidationInfo, *key: str) -> None:
-    if (data := info.data.get("data")) and data.validation == 0:
+    if (data := info.data.get("data")) and data.validation == 0 and not info.data.get("folds"):
         problem = "needs validation data, but data.validation is 0; set that to a share such as 0.1"
         raise ConflictError(key, problem)
 
@@ -36,6 +36,13 @@ class Config(Section):
         "but not the validation split.",
     )
     epochs: int = Field(ge=1, le=MOST_EPOCHS, description="Passes over the training data.")
+    folds: int | None = Field(
+        default=None,
+        ge=2,
+        le=64,
+        description="Train this many members, each validated on the rows that it does not train "
+        "on, and average them. No share is then held out, except under `data.time`.",
+    )
     data: DataConfig = Field(description="Where the samples are, and how to prepare them.")
     model: ModelConfig = Field(description="The layers and their initial weights.")
     loss: LossConfig | None = Field(

@@ -11,22 +11,17 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import ArrayPair, DataConfig, Source
 from nirtrain.data.copies import Chance, Keys, sample_keys, were_seen
-from nirtrain.data.examples import ArrayExamples, Examples
+from nirtrain.data.examples import Examples
+from nirtrain.data.opening import open_examples
 from nirtrain.data.preprocessing import Inputs, Preprocessing, Target
 from nirtrain.data.published import fetch_command
-from nirtrain.data.read.arrays import as_array, as_labels
 from nirtrain.data.read.listing import Split
 from nirtrain.data.read.sources import (
-    from_arrays,
-    label_frame,
     own_splits,
-    paths_of,
-    read_arrays,
-    source_kind,
 )
 from nirtrain.data.samples import Membership, Samples
 from nirtrain.data.scaling import check_augment
-from nirtrain.data.split import hold_out
+from nirtrain.data.split import UNUSED, VALIDATION, cut_by_time, deal_folds, hold_out, merged
 from nirtrain.data.statistics import fingerprint
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import Key, SettingError
@@ -61,7 +56,9 @@ class Dataset:
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
         files = {id(samples.inputs): samples for samples in splits.values() if samples}
         sums = {
-            key: fingerprint(samples.inputs, np.asarray(samples.targets))
+            key: fingerprint(
+                *(a for a in (samples.inputs, samples.targets, samples.weights) if a is not None)
+            )
             for key, samples in files.items()
         }
         return {
@@ -76,122 +73,147 @@ def load_dataset(
     earlier: Earlier | None = None,
     progress: Progress = SILENT,
     *,
+    folds: int | None = None,
     keep_frames: bool = False,
 ) -> Dataset:
-    """A run that starts from another keeps its schema for the inputs, but has a target of its own.
+    """Samples have their `frame` only with `keep_frames`: cells take more room than features."""
+    return Loading(config, earlier, progress).dataset(folds, keep_frames)
 
-    The samples have their `frame` only with `keep_frames`, as cells take more room than features.
+
+class Loading:
+    """The training source, read. Until `dataset` is called, the keys of the split may change.
+
+    A run that starts from another keeps its schema for the inputs, but has a target of its own.
     """
-    notes: list[str] = []
-    return prepare(
-        read_training(config, earlier, progress, notes),
-        config,
-        earlier,
-        progress,
-        notes,
-        keep_frames,
-    )
 
-
-def read_training(
-    config: DataConfig, earlier: Earlier | None, progress: Progress, notes: list[str]
-) -> Examples:
-    check_paths(config)
-    known, new_target = (
-        (earlier.preprocessing, not earlier.is_same_run) if earlier else (None, True)
-    )
-    return _read(config.train, "train", config, known, new_target, progress, notes)
-
-
-def prepare(
-    examples: Examples,
-    config: DataConfig,
-    earlier: Earlier | None,
-    progress: Progress,
-    notes: list[str],
-    keep_frames: bool = False,
-) -> Dataset:
-    sources = _other_sources(config)
-    share = 0.0 if "validation" in sources else config.validation
-    assert isinstance(share, float | int)
-    keys, labels = examples.keys(), examples.labels
-    chance = Chance.of(keys, examples.features(), labels.values)
-    held = _split(examples, chance.groups(keys, labels.values), share, config, earlier, notes)
-    rows = np.flatnonzero(~held)
-
-    if not earlier or not _is_same_quantity(labels.target, earlier.preprocessing):
-        labels = labels.standardized_on(rows)
-    else:
-        labels = replace(labels, target=earlier.preprocessing)
-    encoded = examples.encode(rows)
-    check_augment(config, encoded.schema)
-    fitted = Preprocessing(
-        **{name: getattr(encoded.schema, name) for name in Inputs.model_fields},
-        **{name: getattr(labels.target, name) for name in Target.model_fields},
-    )
-    train = Samples(encoded.inputs, labels.encoded(), rows, encoded.frame)
-    seen = chance.seen(sample_keys(train.inputs) if fitted.table else keys, labels.encoded(), ~held)
-    if earlier:
-        seen = np.union1d(earlier.membership.seen, seen)
-
-    others = {
-        split: _later(_read(source, split, config, fitted, False, progress, notes), fitted, seen)
-        for split, source in sources.items()
-    }
-    validation = replace(train, rows=np.flatnonzero(held))
-    if given := others.get("validation"):
-        validation = replace(given, rows=_unseen_rows(given, earlier, notes), overlap=None)
-    elif share and not held.any():
-        notes.append("no validation data: there are too few different samples to hold any out")
-    membership = Membership(validation.rows, seen)
-    splits = [train, validation or None, others.get("test")]
-    if not keep_frames:
-        splits = [samples and replace(samples, frame=None) for samples in splits]
-    return Dataset(
-        splits[0] or train, splits[1], splits[2], fitted, membership, notes, encoded.columns
-    )
-
-
-def _split(
-    examples: Examples,
-    groups: Keys,
-    share: float,
-    config: DataConfig,
-    earlier: Earlier | None,
-    notes: list[str],
-) -> NDArray[np.bool_]:
-    labels = examples.labels
-    strata = labels.values if labels.target.classes else np.zeros(len(groups), np.int32)
-    if earlier is None or not share:
-        return hold_out(strata, share, config.split_seed, groups)
-    if earlier.is_same_run:
-        if (rows := earlier.membership.validation) is None:
-            return hold_out(strata, share, config.split_seed)
-        return np.isin(np.arange(len(groups)), rows)
-    keys = sample_keys(examples.encode(labels.rows).inputs, earlier.preprocessing.dtype)
-    targets = (
-        labels.values
-        if labels.target.classes
-        else replace(labels, target=earlier.preprocessing).encoded()
-    )
-    seen = were_seen(keys, targets, earlier.membership.seen, or_all=False)
-    if seen.any():
-        notes.append(
-            f"held out none of the {seen.sum():,} samples that model.weights was trained on"
+    def __init__(self, config: DataConfig, earlier: Earlier | None, progress: Progress) -> None:
+        check_paths(config)
+        self.config, self._earlier, self._progress = config, earlier, progress
+        self._same = earlier.membership if earlier and earlier.is_same_run else None
+        self._notes: list[str] = []
+        known = earlier.preprocessing if earlier else None
+        self.examples = open_examples(
+            config.train, "train", config, known, not self._same, progress, self._notes
         )
-    return hold_out(strata, share, config.split_seed, groups, ~seen)
 
+    def dataset(self, folds: int | None = None, keep_frames: bool = False) -> Dataset:
+        config, examples, labels = self.config, self.examples, self.examples.labels
+        sources = _other_sources(config)
+        is_held_out = "validation" not in sources and not (folds and config.time is None)
+        share = config.validation if is_held_out else 0.0
+        assert isinstance(share, float | int)
+        places = self._places(share, folds)
+        rows = np.flatnonzero(places >= 0)
 
-def _unseen_rows(
-    validation: Samples, earlier: Earlier | None, notes: list[str]
-) -> NDArray[np.int64]:
-    assert validation.overlap is not None
-    if earlier and earlier.is_same_run:
-        rows = earlier.membership.validation
-        return validation.rows if rows is None else np.intersect1d(validation.rows, rows)
-    if copies := np.count_nonzero(validation.overlap):
-        notes.append(f"left out {copies:,} validation samples that are in the training data too")
-    return np.flatnonzero(~validation.overlap)
+        if self._earlier and _is_same_quantity(labels.target, self._earlier.preprocessing):
+            labels = replace(labels, target=self._earlier.preprocessing)
+        else:
+            labels = labels.standardized_on(rows)
+        encoded = examples.encode(rows)
+        check_augment(config, encoded.schema)
+        fitted = Preprocessing(
+            **{name: getattr(encoded.schema, name) for name in Inputs.model_fields},
+            **{name: getattr(labels.target, name) for name in Target.model_fields},
+        )
+        whole = Samples(
+            encoded.inputs, labels.encoded(), rows, encoded.frame, examples.roles.weight
+        )
+        seen = self._seen(whole, fitted, places >= 0)
+
+        splits = {"train": replace(whole, fold=places if folds else None)}
+        splits["validation"] = replace(whole, rows=np.flatnonzero(places == VALIDATION))
+        for split, source in sources.items():
+            later = open_examples(source, split, config, fitted, False, self._progress, self._notes)
+            splits[split] = _later(later, fitted, seen)
+        if "validation" in sources:
+            splits["validation"] = self._without_copies(splits["validation"])
+        elif share and not splits["validation"]:
+            self._notes.append(
+                "no validation data: there are too few different samples to hold any out"
+            )
+        if not keep_frames:
+            splits = {split: replace(samples, frame=None) for split, samples in splits.items()}
+        train, validation, test = splits["train"], splits["validation"], splits.get("test")
+        membership = Membership(places, validation.rows, seen)
+        return Dataset(
+            train, validation or None, test, fitted, membership, self._notes, encoded.columns
+        )
+
+    @cached_property
+    def _keys(self) -> Keys:
+        return self.examples.keys()
+
+    @cached_property
+    def _chance(self) -> Chance:
+        return Chance.of(self._keys, self.examples.features(), self.examples.labels.values)
+
+    def _places(self, share: float, folds: int | None) -> NDArray[np.int8]:
+        labels, roles, seed = self.examples.labels, self.examples.roles, self.config.split_seed
+        strata = labels.values if labels.target.classes else np.zeros(len(labels.rows), np.int32)
+        if self._same and self._same.places is not None and len(self._same.places) == len(strata):
+            return self._same.places
+        if self._same:
+            return np.where(hold_out(strata, share, seed), VALIDATION, 0).astype(np.int8)
+        groups: NDArray[Any] = self._chance.groups(self._keys, labels.values)
+        if roles.group is not None:
+            groups = merged(groups, roles.group)
+        unseen = self._unseen_by_earlier(folds) if self._earlier and (share or folds) else None
+        if roles.time is None:
+            held = hold_out(strata, share, seed, groups, unseen)
+            places = np.where(held, VALIDATION, 0).astype(np.int8)
+        else:
+            places = cut_by_time(roles.time, share, groups)
+            if unused := np.count_nonzero(places == UNUSED):
+                self._notes.append(
+                    f"left out {unused:,} late rows whose groups began before the cut"
+                )
+            if unseen is not None:
+                places[(places == VALIDATION) & ~unseen] = UNUSED
+        if folds:
+            rows = np.flatnonzero(places == 0)
+            times = None if roles.time is None else roles.time[rows]
+            places[rows] = deal_folds(strata[rows], folds, seed, groups[rows], times)
+        return places
+
+    def _unseen_by_earlier(self, folds: int | None) -> NDArray[np.bool_]:
+        assert self._earlier
+        known, labels = self._earlier.preprocessing, self.examples.labels
+        keys = sample_keys(self.examples.encode(labels.rows).inputs, known.dtype)
+        targets = (
+            labels.values if labels.target.classes else replace(labels, target=known).encoded()
+        )
+        seen = were_seen(keys, targets, self._earlier.membership.seen, or_all=False)
+        if seen.any() and folds:
+            raise SettingError(
+                ("folds",),
+                f"model.weights was trained on {seen.sum():,} of these samples, so their scores "
+                "out of fold would flatter it; remove one of the two keys",
+            )
+        if seen.any():
+            self._notes.append(
+                f"held out none of the {seen.sum():,} samples that model.weights was trained on"
+            )
+        return ~seen
+
+    def _seen(self, samples: Samples, fitted: Preprocessing, trained: NDArray[np.bool_]) -> Keys:
+        if self._same and self._same.places is not None:
+            return self._same.seen
+        assert samples.targets is not None
+        keys = sample_keys(samples.inputs) if fitted.table else self._keys
+        seen = self._chance.seen(keys, samples.targets, trained)
+        return np.union1d(self._earlier.membership.seen, seen) if self._earlier else seen
+
+    def _without_copies(self, validation: Samples) -> Samples:
+        assert validation.overlap is not None
+        rows = np.flatnonzero(~validation.overlap)
+        if self._same:
+            kept = validation.rows if self._same.places is None else self._same.validation
+            rows = np.intersect1d(validation.rows, kept)
+        elif copies := len(validation) - len(rows):
+            self._notes.append(
+                f"left out {copies:,} validation samples that are in the training data too"
+            )
+        return replace(validation, rows=rows, overlap=None)
 
 
 def load_labelled(
@@ -199,57 +221,10 @@ def load_labelled(
 ) -> Samples:
     """Other data to score, held to the run's schema."""
     notes: list[str] = []
-    examples = _read(source, "test", config, run.preprocessing, False, progress, notes)
+    examples = open_examples(source, "test", config, run.preprocessing, False, progress, notes)
     for note in notes:
         progress.say(note)
     return _later(examples, run.preprocessing, run.membership.seen)
-
-
-def labelled_objects(inputs: Any, labels: Any, config: DataConfig, run: Earlier) -> Samples:
-    """As `load_labelled`, for data in memory. With no `labels`, a table has them in a column."""
-    known = run.preprocessing
-    examples: Examples
-    if known.table:
-        from nirtrain.data.columns.matching import model_columns
-        from nirtrain.data.read.objects import memory_table
-        from nirtrain.data.table_examples import HeldTable, model_frame
-
-        table = memory_table(inputs, "inputs")
-        if labels is None:
-            frame = model_frame([table], config, known, False, [])
-        else:
-            frame = table.frame(model_columns(table, known)[0])
-            column, _ = as_labels(as_array(labels, "labels"), "labels")
-            frame.columns.append(label_frame(column, len(frame), "inputs", "labels").columns[0])
-        examples = HeldTable(frame, config, known, False, False, [])
-    else:
-        arrays = as_array(inputs, "inputs"), as_array(labels, "labels")
-        read = from_arrays(*arrays, "inputs", "labels", config, known)
-        examples = ArrayExamples(read, config, known, False, [])
-    return _later(examples, known, run.membership.seen)
-
-
-def _read(
-    source: Source,
-    split: Split,
-    config: DataConfig,
-    known: Preprocessing | None,
-    new_target: bool,
-    progress: Progress,
-    notes: list[str],
-) -> Examples:
-    if source_kind(source, known) != "table":
-        return ArrayExamples(
-            read_arrays(source, split, config, known, progress), config, known, new_target, notes
-        )
-    from nirtrain.data.table_examples import HeldTable, NewTable, model_frame, open_tables
-
-    training = split == "train"
-    tables = list(open_tables(paths_of(source), config, known, training))
-    if known is None:
-        return NewTable(tables, config, notes)
-    frame = model_frame(tables, config, known, training, notes)
-    return HeldTable(frame, config, known, training, new_target, notes)
 
 
 def _later(examples: Examples, known: Preprocessing, seen: Keys) -> Samples:
@@ -257,7 +232,8 @@ def _later(examples: Examples, known: Preprocessing, seen: Keys) -> Samples:
     rows = np.arange(len(targets))
     encoded = examples.encode(rows, unfamiliar)
     overlap = were_seen(sample_keys(encoded.inputs, known.dtype), targets, seen)
-    return Samples(encoded.inputs, targets, rows, encoded.frame, unfamiliar, overlap)
+    weights = examples.roles.weight
+    return Samples(encoded.inputs, targets, rows, encoded.frame, weights, None, unfamiliar, overlap)
 
 
 def _is_same_quantity(new: Target, old: Target) -> bool:

@@ -15,6 +15,7 @@ from nirtrain.data.columns.kinds import FEW_VALUES, Interpreter
 from nirtrain.data.copies import Keys, sample_keys
 from nirtrain.data.preprocessing import Inputs, Preprocessing
 from nirtrain.data.read.sources import Labelled
+from nirtrain.data.roles import Roles
 from nirtrain.data.scaling import bounded, fit_inputs
 from nirtrain.data.target import Labels, check_recur, known_labels, new_labels
 from nirtrain.data.unfamiliar import Unfamiliar
@@ -36,6 +37,7 @@ class Encoded:
 
 class Examples(ABC):
     labels: Labels
+    roles = Roles()
 
     @abstractmethod
     def keys(self) -> Keys:

@@ -27,6 +27,13 @@ class Samples:
     frame: Frame | None = None
     """For each row of `inputs`: its cells, and where it came from."""
 
+    weights: NDArray[np.float32] | None = None
+    """For each row of `inputs`: its `data.weight`, as the table has it."""
+
+    fold: NDArray[np.int8] | None = None
+    """Training data under `folds`, for each row of `inputs`: the member that does not train on it.
+    It is negative outside `rows`."""
+
     unfamiliar: Unfamiliar | None = None
     """For data that came after training: what in it training never saw."""
 
@@ -41,9 +48,12 @@ class Samples:
 class Membership:
     """Which samples a run trained on, and which it validated on."""
 
-    validation: NDArray[np.int64] | None
-    """Rows of the validation source if there is one, else of the training source. None stands for
-    a split that took no notice of copies, which the seed is enough to repeat."""
+    places: NDArray[np.int8] | None
+    """For each row of the training source: its fold, or a negative place from `split`. None stands
+    for a split that took no notice of copies, which the seed is enough to repeat."""
+
+    validation: NDArray[np.int64]
+    """The rows validated on, in whichever source they come from."""
 
     seen: NDArray[np.uint64]
     """Hashes, by which `copies.were_seen` knows a training sample again."""

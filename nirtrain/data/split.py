@@ -1,11 +1,15 @@
-"""Holding out validation samples."""
+"""Which rows are trained on, which are held out, and in which fold each lies."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.errors import SettingError
 from nirtrain.random import Stream
+
+# A row's place, if it is not the number of its fold.
+VALIDATION, UNUSED = -1, -2
 
 
 def hold_out(
@@ -40,6 +44,61 @@ def hold_out(
         middles = np.cumsum(sizes[choices]) - sizes[choices] / 2
         held[choices[: max(1, int(np.searchsorted(middles, quota)))]] = True
     return held[leaders]
+
+
+def cut_by_time(times: NDArray[np.float64], share: float, groups: NDArray[Any]) -> NDArray[np.int8]:
+    """The latest `share` is validated on, but for groups that began earlier: those are unused."""
+    count, moments = round(share * len(times)), np.unique(times)
+    if not count or len(moments) < 2:
+        return np.zeros(len(times), np.int8)
+    late = times >= max(np.sort(times)[-count], moments[1])
+    places = np.where(late, np.where(np.isin(groups, groups[~late]), UNUSED, VALIDATION), 0)
+    if VALIDATION not in places:
+        raise SettingError(
+            ("data", "group"),
+            "no group begins among the latest rows, so none can be both new and late; keep "
+            "data.time to test on the future, or data.group to test on new groups",
+        )
+    return places.astype(np.int8)
+
+
+def deal_folds(
+    strata: NDArray[np.int32],
+    folds: int,
+    seed: int,
+    groups: NDArray[Any],
+    times: NDArray[np.float64] | None,
+) -> NDArray[np.int8]:
+    """Whole groups, alike in size and strata; or with `times`, one period after another."""
+    leaders = first_alike(groups)
+    sizes = np.bincount(leaders, minlength=len(groups))
+    order = np.argsort(Stream(seed).child("folds").bits(len(groups)))
+    if len(order := order[sizes[order] > 0]) < folds:
+        raise SettingError(
+            ("folds",), f"there are only {len(order)} different samples or groups; use fewer folds"
+        )
+    dealt, turns = np.zeros(len(groups), np.int8), np.arange(len(order))
+    if times is not None:
+        dealt[order[np.argsort(times[order], kind="stable")]] = turns * folds // len(order)
+    else:
+        # Back and forth, so that no fold gets the larger group of every round.
+        seats = np.where(turns // folds % 2, folds - 1 - turns % folds, turns % folds)
+        seats = turns % folds if sizes.max() == 1 else seats
+        dealt[order[np.lexsort((-sizes[order], strata[order]))]] = seats
+    return dealt[leaders]
+
+
+def merged(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.int64]:
+    """The smallest groups that split neither of two kinds of group."""
+    kinds = first_alike(first), first_alike(second)
+    groups, before = np.arange(len(first)), None
+    while before is None or (groups != before).any():
+        before = groups
+        for leaders in kinds:
+            least = groups.copy()
+            np.minimum.at(least, leaders, groups)
+            groups = least[least[leaders]]
+    return groups
 
 
 def first_alike(keys: NDArray[Any]) -> NDArray[np.int64]:

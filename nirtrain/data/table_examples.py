@@ -20,6 +20,7 @@ from nirtrain.data.examples import Encoded, Examples
 from nirtrain.data.preprocessing import Inputs, Preprocessing, TableEncoding
 from nirtrain.data.read.formats import open_table
 from nirtrain.data.read.table import Table
+from nirtrain.data.roles import ROLES, read_roles
 from nirtrain.data.target import Labels, check_recur, known_labels, new_labels
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.data.words import group_spellings
@@ -39,6 +40,7 @@ class NewTable(Examples):
         self._config, self._names, self._named = config, first.names, first.named
         self._encoding = None if first.encoding.lower().startswith("utf") else first.encoding
         self._target = _target_index(first, config)
+        self._roles = _role_indices(first, config, self._target)
         frame = Frame.joined([self._lined_up(table) for table in tables])
         notes += (note for table in tables for note in table.said())
         reader = Interpreter(frame, config, first.named, first.delimiter)
@@ -49,8 +51,11 @@ class NewTable(Examples):
             frame = frame.take(rows)
             readings = [found if isinstance(found, str) else found.take(rows) for found in readings]
         self._frame, self._readings = frame, readings
+        self.roles = read_roles(frame, self._roles, config)
 
     def _lined_up(self, table: Table) -> Frame:
+        if table.names == self._names:
+            return table.frame(range(len(self._names)))
         found = matching.line_up(table, self._names, self._named, self._names[self._target])
         matching.require(table, self._names, found)
         return table.frame([found[name] for name in self._names])
@@ -61,10 +66,13 @@ class NewTable(Examples):
             for key in ("ignore", "categorical", "numeric")
         )
 
+        unused = dict.fromkeys(ignored, "in data.ignore") | {self._target: "the target"}
+        unused |= {at: f"it is data.{role}" for role, at in self._roles.items() if role != "time"}
+
         def read(index: int) -> Reading:
             column = frame.columns[index]
-            if index == self._target or index in ignored:
-                return "the target" if index == self._target else "in data.ignore"
+            if index in unused:
+                return unused[index]
             if index in categorical:
                 return reader.category(column)
             return reader.numbers(column) if index in numeric else reader.read(column)
@@ -145,11 +153,9 @@ class NewTable(Examples):
 
 
 class HeldTable(Examples):
-    """`frame` has the model's columns in their order, and then the target."""
-
     def __init__(
         self,
-        frame: Frame,
+        tables: Sequence[Table],
         config: DataConfig,
         known: Preprocessing,
         training: bool,
@@ -158,6 +164,7 @@ class HeldTable(Examples):
     ) -> None:
         assert known.table
         self._known, self._table = known, known.table
+        frame, roles = _model_frame(tables, config, known, training, notes)
         holder, target = Holder(frame, known.table.columns, config, training), frame.columns[-1]
         if new_target:
             self.labels = _new_labels(frame, target, Interpreter(frame, config), config, notes)
@@ -173,6 +180,8 @@ class HeldTable(Examples):
                 [take(values, rows) for values in self._values],
             )
 
+        self.roles = read_roles(self._frame, roles, config)
+
     def keys(self) -> Keys:
         return joined_keys(self._values)
 
@@ -187,21 +196,20 @@ class HeldTable(Examples):
         )
 
 
-def model_frame(
+def _model_frame(
     tables: Sequence[Table],
     config: DataConfig,
     known: Preprocessing,
     training: bool,
     notes: list[str],
-) -> Frame:
-    """The model's columns and then the target, from each of the tables."""
+) -> tuple[Frame, dict[str, int]]:
+    """The model's columns, those with roles, and the target; and where each role is."""
+    assert known.table
     frames = []
     for table in tables:
         indices, target = matching.model_columns(table, known)
-        if training and config.target is not None:
-            target = matching.configured_column(
-                table.names, config.target, ("target",), table.origin
-            )
+        if training and (config.target is not None or target is None):
+            target = _target_index(table, config)
             if target in indices:
                 raise SettingError(
                     ("data", "target"),
@@ -212,14 +220,45 @@ def model_frame(
                 f'{table.origin}: has no column "{known.target}" to score against; for a file '
                 "without the target, use `nirtrain predict` once the model is trained"
             )
-        frames.append(
-            table.frame([*indices, target], () if training else matching.first_words(known.table))
+        roles = (
+            _role_indices(table, config, target)
+            if training
+            else _later_weight(table, config, known)
         )
+        values = () if training else matching.first_words(known.table)
+        frames.append(table.frame([*indices, *roles.values(), target], values))
         notes += table.said()
-    return Frame.joined(frames)
+    if len({len(frame.columns) for frame in frames}) > 1:
+        raise InputError(f"{tables[0].origin}: only some of these files have data.weight's column")
+    return Frame.joined(frames), {role: len(indices) + at for at, role in enumerate(roles)}
+
+
+def _role_indices(table: Table, config: DataConfig, target: int) -> dict[str, int]:
+    keys = {role: key for role in ROLES if (key := getattr(config, role)) is not None}
+    found = {
+        role: matching.configured_column(table.names, key, (role,), table.origin)
+        for role, key in keys.items()
+    }
+    for role in (role for role, index in found.items() if index == target):
+        raise SettingError(("data", role), "names the target; name another column")
+    return found
+
+
+def _later_weight(table: Table, config: DataConfig, known: Preprocessing) -> dict[str, int]:
+    assert known.table
+    names = known.table.names
+    if config.weight is None or (at := matching.find_column(names, config.weight)) is None:
+        return {}
+    used = [column.name for column in known.table.columns]
+    found = matching.line_up(table, names, known.table.named, known.target, used)
+    if names[at] not in found:
+        table.note(f'has no column "{names[at]}", so every row counts alike')
+    return {"weight": found[names[at]]} if names[at] in found else {}
 
 
 def _target_index(table: Table, config: DataConfig) -> int:
+    if table.target is not None:
+        return table.target
     if len(table.names) < 2:
         raise InputError(
             f"{table.origin}: reads as one column, but training needs inputs and a target; if it "

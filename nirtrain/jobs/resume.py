@@ -31,7 +31,7 @@ SPENT = 100
 
 
 def resume(
-    path: Path | None,
+    path: Path | RunFolder | None,
     *,
     epochs: int | None = None,
     backend: str | None = None,
@@ -70,7 +70,7 @@ def resume(
 
 
 def _open(
-    path: Path | None, epochs: int | None, held: ExitStack, progress: Progress
+    path: Path | RunFolder | None, epochs: int | None, held: ExitStack, progress: Progress
 ) -> tuple[RunFolder, RunRecord, LoadedConfig, Checkpoint | None] | None:
     """Lock the run for as long as `held` lasts, and read it. None if nothing is left to do."""
     folder = RunFolder.find(path, progress)

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -12,9 +12,10 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from nirtrain.backends import open_backend
+from nirtrain.config.data import InMemory
 from nirtrain.config.load import ConfigSource, load_config
 from nirtrain.config.root import Config
-from nirtrain.data.dataset import labelled_objects
+from nirtrain.data.dataset import load_labelled
 from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
 from nirtrain.jobs import resume as resuming
@@ -30,6 +31,7 @@ from nirtrain.runs.folder import RunFolder
 from nirtrain.training.metrics import Scores
 from nirtrain.training.state import EpochLine
 
+SPLITS = ("train", "validation", "test")
 AnyPath = str | os.PathLike[str]
 Data = AnyPath | ArrayLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -44,12 +46,19 @@ class LoggedProgress(Progress):
 class Run:
     """A run folder, finished or not. Its model is loaded when it is first used.
 
-    Threads may share a run, and take turns. A pickle holds the folder's path, not the weights.
+    Threads may share a run, and take turns. A pickle holds the folder's path, not the weights
+    or the data.
     """
 
-    def __init__(self, folder: Path, backend: str, threads: int | None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        backend: str,
+        threads: int | None,
+        objects: Mapping[str, Any] | None = None,
+    ) -> None:
         self.folder = folder.absolute()
-        self._files = RunFolder(self.folder)
+        self._files = RunFolder(self.folder, objects or {})
         self._backend, self._threads = backend, threads
         self._loaded: TrainedModel | None = None
         self._locks: dict[int, RLock] = {}
@@ -104,7 +113,7 @@ class Run:
         with self._lock, ranks.together():
             self._loaded = None
             resuming.resume(
-                self.folder,
+                self._files,
                 epochs=epochs,
                 threads=self._threads,
                 progress=_progress(ranks),
@@ -123,7 +132,7 @@ class Run:
         with self._lock:
             if self._loaded is None:
                 progress = LoggedProgress()
-                self._loaded = load_model(self.folder, self._backend, self._threads, progress)
+                self._loaded = load_model(self._files, self._backend, self._threads, progress)
             yield self._loaded
 
 
@@ -144,7 +153,8 @@ def train(
     overrides = [overrides] if isinstance(overrides, str) else overrides
     ranks = launched_ranks()
     with ranks.together():
-        loaded, progress = load_config(config, overrides), _progress(ranks)
+        config, objects = _without_objects(config)
+        loaded, progress = load_config(config, overrides).holding(objects), _progress(ranks)
         for note in loaded.notes:
             progress.say(note)
         opened = open_backend(backend, threads or ranks.threads, progress.say)
@@ -153,15 +163,36 @@ def train(
         done = training.train(
             loaded, opened, out=folder, progress=progress, listeners=logs, ranks=ranks
         )
-    return Run(done.folder.path, backend, threads)
+    return Run(done.folder.path, backend, threads, objects)
 
 
-def load(folder: AnyPath, *, backend: str = "compiled", threads: int | None = None) -> Run:
-    """Open a run folder."""
+def load(
+    folder: AnyPath, *, data: Any = None, backend: str = "compiled", threads: int | None = None
+) -> Run:
+    """Open a run folder. If it was trained from memory, `data` is what it was trained on: the
+    training data, or a dict of `train`, `validation` and `test`.
+    """
     _check_threads(threads)
     found = RunFolder.find(_path(folder))
     found.record()  # a newer format is refused now, not at first use
-    return Run(found.path, backend, threads)
+    is_split = isinstance(data, Mapping) and "train" in data and set(data) <= set(SPLITS)
+    return Run(found.path, backend, threads, data if is_split or data is None else {"train": data})
+
+
+def _without_objects(config: ConfigSource) -> tuple[ConfigSource, dict[str, Any]]:
+    """A dict's data frames and pairs of arrays, and the dict with stand-ins for them."""
+    if not (isinstance(config, Mapping) and isinstance(data := config.get("data"), Mapping)):
+        return config, {}
+    objects = {key: data[key] for key in SPLITS if _is_object(data.get(key))}
+    return {**config, "data": {**data, **{key: {"in_memory": True} for key in objects}}}, objects
+
+
+def _is_object(source: Any) -> bool:
+    """Whatever is not a path, a share, or a list or a dict of paths."""
+    parts = source.values() if isinstance(source, Mapping) else source
+    if not isinstance(source, Mapping | list | tuple):
+        parts = [source]
+    return not all(isinstance(part, str | os.PathLike | Real | None) for part in parts)
 
 
 def _samples_to_score(
@@ -182,7 +213,8 @@ def _samples_to_score(
             "evaluate takes one path, two paths, a table that holds the target, or two arrays: "
             "inputs and labels"
         )
-    return "given", labelled_objects(data, labels, model.config.data, as_earlier(model))
+    given = InMemory.of(data if labels is None else (data, labels))
+    return "given", load_labelled(given, model.config.data, as_earlier(model), LoggedProgress())
 
 
 def _check_threads(threads: int | None) -> None:

@@ -29,15 +29,15 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
     config = loaded.config
     with loaded.locating():
         if config.model.weights is None or not config.model.weights.is_dir():
-            return load_dataset(config.data, progress=progress)
+            return load_dataset(config.data, progress=progress, folds=config.folds)
         known = lent_preprocessing(config.model.weights, config.data, progress)
         earlier = Earlier(known, membership_of(RunFolder(config.model.weights)), is_same_run=False)
-        return load_dataset(config.data, earlier, progress)
+        return load_dataset(config.data, earlier, progress, folds=config.folds)
 
 
 def membership_of(folder: RunFolder) -> Membership:
     """For a run that kept no list of its samples, from its training data if that is still there."""
-    if (found := folder.membership()).validation is None:
+    if (found := folder.membership()).places is None:
         with suppress(InputError):
             return same_data(folder, folder.config(), folder.record(), SILENT).membership
     return found
@@ -53,7 +53,8 @@ def same_data(
     """The run's data, if the training and validation samples are what they were."""
     earlier = Earlier(record.preprocessing, folder.membership())
     with loaded.locating():
-        dataset = load_dataset(loaded.config.data, earlier, progress, keep_frames=keep_frames)
+        data, folds = loaded.config.data, loaded.config.folds
+        dataset = load_dataset(data, earlier, progress, folds=folds, keep_frames=keep_frames)
         for split in "train", "validation":
             if dataset.fingerprints.get(split) != record.fingerprints.get(split):
                 raise SettingError(

@@ -61,7 +61,7 @@ class TrainedModel:
 
 
 def load_model(
-    path: Path | None,
+    path: Path | RunFolder | None,
     backend: str = "compiled",
     threads: int | None = None,
     progress: Progress = SILENT,
@@ -84,7 +84,7 @@ def load_model(
 
 
 def _read_run(
-    path: Path | None, progress: Progress
+    path: Path | RunFolder | None, progress: Progress
 ) -> tuple[RunFolder, RunRecord, LoadedConfig, KeptWeights]:
     folder = RunFolder.find(path, progress)
     record = folder.record()

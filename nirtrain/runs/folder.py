@@ -2,8 +2,10 @@
 
 import json
 import shlex
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,10 +42,14 @@ class KeptWeights:
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    objects: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """By split, the data that its config says was in memory."""
 
     @classmethod
-    def find(cls, path: Path | None, progress: Progress = SILENT) -> "RunFolder":
+    def find(cls, path: "Path | RunFolder | None", progress: Progress = SILENT) -> "RunFolder":
         """The run at `path`, or else the one last trained from the working directory."""
+        if isinstance(path, RunFolder):
+            return path
         if path is None:
             path = latest_run()
             progress.say(f"Using {path}, the run last trained from this directory.")
@@ -66,15 +72,15 @@ class RunFolder:
     def membership(self) -> Membership:
         """Format 1 kept none."""
         if not (path := self.path / SAMPLES).exists():
-            return Membership(None, np.empty(0, np.uint64))
+            return Membership(None, np.empty(0, np.int64), np.empty(0, np.uint64))
         found = read_tensors(path, needs_checksum=True)
-        if found.keys() != {"validation", "seen"}:
+        if found.keys() != {"places", "validation", "seen"}:
             raise InputError(f"{path}: not a list of samples; restore it from a copy")
         return Membership(**found)
 
     def config(self) -> LoadedConfig:
         """Refused if it was edited so as to alter predictions. Its notes tell of other edits."""
-        loaded = load_config(self.path / CONFIG)
+        loaded = load_config(self.path / CONFIG).holding(self.objects)
         if not (edits := self._edits(loaded.config)):
             return loaded
         if any(edit.alters_predictions for edit in edits):

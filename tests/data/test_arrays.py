@@ -7,8 +7,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from nirtrain.config.data import ArrayPair, DataConfig
-from nirtrain.data.dataset import Earlier, labelled_objects, load_dataset
+from nirtrain.config.data import ArrayPair, DataConfig, InMemory
+from nirtrain.data.dataset import Earlier, load_dataset, load_labelled
 from nirtrain.data.split import hold_out
 from nirtrain.errors import InputError
 
@@ -206,9 +206,9 @@ def test_input_on_another_scale_is_refused(pair, inputs):
     config = DataConfig(train=pair())
     dataset = load_dataset(config)
     known = Earlier(dataset.preprocessing, dataset.membership)
-    assert len(labelled_objects(PIXELS.astype(float), DIGITS, config, known)) == 30
+    assert len(load_labelled(InMemory.of((PIXELS.astype(float), DIGITS)), config, known)) == 30
     with pytest.raises(InputError, match="the training data ran from 0 to 255"):
-        labelled_objects(inputs, DIGITS, config, known)
+        load_labelled(InMemory.of((inputs, DIGITS)), config, known)
 
 
 def test_a_missing_published_file_names_its_fetch(refusal, tmp_path, monkeypatch):
@@ -226,7 +226,9 @@ def test_later_features_are_bounded_and_counted(pair):
     config = DataConfig(train=pair(np.arange(60.0).reshape(30, 2)), validation=0)
     dataset = load_dataset(config)
     known = Earlier(dataset.preprocessing, dataset.membership)
-    later = labelled_objects([[1e9, 3.0], [2.0, 5.0], [4.0, 7.0]], [0, 1, 2], config, known)
+    later = load_labelled(
+        InMemory.of(([[1e9, 3.0], [2.0, 5.0], [4.0, 7.0]], [0, 1, 2])), config, known
+    )
     assert later.inputs.ravel().tolist() == pytest.approx([63.8, 3, 2, 5, 4, 7])
     assert later.unfamiliar.by_column() == {"x[0]": {"out_of_range": 1}}
 

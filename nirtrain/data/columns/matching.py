@@ -88,8 +88,9 @@ def line_up(
                 spare[key] = None if key in spare else index
         found |= {name: spare.get(name_key(name)) for name, at in found.items() if at is None}
         return {name: index for name, index in found.items() if index is not None}
-    for layout in names, [name for name in names if name != target], used:
-        if len(layout) == len(table.names):
+    inputs = [name for name in names if name != target]
+    for layout in (names, inputs, used) if table.target is None else (inputs, used):
+        if len(layout) == len(table.names) - (table.target is not None):
             return {name: index for index, name in enumerate(layout)}
     raise InputError(
         f"{table.origin}: has {len(table.names)} columns, but the training file had {len(names)}, "
@@ -103,7 +104,7 @@ def model_columns(table: Table, known: Preprocessing) -> tuple[list[int], int | 
     used = [column.name for column in known.table.columns]
     found = line_up(table, known.table.names, known.table.named, known.target, used)
     require(table, used, found)
-    return [found[name] for name in used], found.get(known.target)
+    return [found[name] for name in used], table.target or found.get(known.target)
 
 
 def require(table: Table, names: Sequence[str], found: dict[str, int]) -> None:

@@ -4,6 +4,7 @@ import datetime
 import numbers
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -27,6 +28,28 @@ def memory_table(data: Any, where: str) -> Table:
         raise InputError(f"{where}: holds no rows")
     frame = Frame(where, columns, lambda row: f"{where}, index {row}")
     return Table(where, names, given is not None, lambda: iter([frame]))
+
+
+def labelled_table(data: Any, labels: Any) -> Table:
+    """With the labels, if they are not in it already, as its last column."""
+    table = memory_table(data, "inputs")
+    if labels is None:
+        return table
+    frame, name = next(table.pieces()), getattr(labels, "name", None) or "label"
+    names = column_names([*table.names, str(name)])
+    is_table = getattr(labels, "ndim", 1) == 2 and labels.shape[1] == 1
+    column = column_of(names[-1], np.asarray(labels)[:, 0] if is_table else labels)
+    check_count(len(frame), len(column), "inputs", "labels")
+    frame.columns.append(column)
+    return replace(table, names=names, target=len(names) - 1)
+
+
+def check_count(samples: int, labels: int, inputs_name: str, labels_name: str) -> None:
+    if samples != labels:
+        raise InputError(
+            f"{inputs_name} holds {samples:,} samples, but {labels_name} holds {labels:,} labels; "
+            "check that the two belong together"
+        )
 
 
 def _names_and_parts(data: Any, where: str) -> tuple[list[Any] | None, list[Any]]:

@@ -8,13 +8,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.config.data import ArrayPair, DataConfig, Source
-from nirtrain.data.cells import Column, Frame
+from nirtrain.config.data import ArrayPair, DataConfig, InMemory, Source
+from nirtrain.data.cells import Frame
 from nirtrain.data.limits import check_memory
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.read import binary
 from nirtrain.data.read.arrays import as_labels, as_samples
 from nirtrain.data.read.listing import Split, is_picture, split_folders, table_parts
+from nirtrain.data.read.objects import check_count
 from nirtrain.data.scaling import check_scale
 from nirtrain.errors import InputError
 from nirtrain.progress import Progress
@@ -89,6 +90,8 @@ def source_kind(source: Source, known: Preprocessing | None) -> Kind:
 
 
 def paths_of(source: Source) -> list[Path]:
+    if isinstance(source, InMemory):
+        return []
     if isinstance(source, ArrayPair):
         return [source.inputs, source.labels]
     return [source] if isinstance(source, Path) else source
@@ -145,19 +148,11 @@ def from_arrays(
 ) -> Labelled:
     column, are_classes = as_labels(labels, labels_name)
     inputs, channels_first = as_samples(inputs, inputs_name, config, known)
-    frame = label_frame(column, len(inputs), inputs_name, labels_name)
+    check_count(len(inputs), len(column), inputs_name, labels_name)
+    frame = Frame(labels_name, [column], lambda row: f"{labels_name}, index {row}")
     if known:
         check_scale(inputs, inputs_name, known)
     return Labelled(frame, inputs, are_classes, channels_first)
-
-
-def label_frame(column: Column, samples: int, inputs_name: str, labels_name: str) -> Frame:
-    if samples != len(column):
-        raise InputError(
-            f"{inputs_name} holds {samples:,} samples, but {labels_name} holds "
-            f"{len(column):,} labels; check that the two belong together"
-        )
-    return Frame(labels_name, [column], lambda row: f"{labels_name}, index {row}")
 
 
 def _from_npz(

@@ -36,6 +36,8 @@ class Table:
 
     delimiter: str = ""
     encoding: str = "utf-8"
+    target: int | None = None
+    """The column of labels that came beside the table."""
 
     def frames(
         self, indices: Sequence[int], keep_blank: bool = False, values: Collection[str] = ()

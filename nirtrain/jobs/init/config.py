@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import ArrayPair, DataConfig, Task
 from nirtrain.config.load import load_config
-from nirtrain.data.dataset import Dataset, prepare, read_training
+from nirtrain.data.dataset import Dataset, Loading
 from nirtrain.data.read.discovery import discover
 from nirtrain.data.read.files import suggesting_set
 from nirtrain.data.read.sources import kind_of, own_splits
@@ -55,8 +55,8 @@ def write_config(request: Request, out: Destination, progress: Progress) -> Data
             data = data.model_copy(update={"target": _choose_target(request, data, progress)})
         elif request.target:
             raise InputError(f"--target names a table's column, but {request.path} is not a table")
-        notes: list[str] = []
-        examples = read_training(data, None, progress, notes)
+        loading = Loading(data, None, progress)
+        examples = loading.examples
         if leaks := find_leaks(examples.named_features(), examples.labels.values):
             data = data.model_copy(update={"ignore": [*data.ignore, *leaks]})
             examples.leave_out(leaks, GIVES_AWAY)
@@ -64,7 +64,8 @@ def write_config(request: Request, out: Destination, progress: Progress) -> Data
         if data.validation == 0.1 and count < FEW_SAMPLES and not has_test:
             # With so few samples, and none to test on, a tenth would give too rough a score.
             data = data.model_copy(update={"validation": 0.2 if count >= 22 else 0.0})
-        dataset = prepare(examples, data, None, progress, notes)
+        loading.config = data
+        dataset = loading.dataset()
     if not (data.task or dataset.preprocessing.classes):
         dataset.notes.extend(_doubts_about_regression(examples.labels.values))
     out.write(_config_text(data, dataset, out.path, leaks).encode())
