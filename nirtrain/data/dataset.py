@@ -118,6 +118,7 @@ class Loading:
         whole = Samples(
             encoded.inputs, labels.encoded(), rows, encoded.frame, examples.roles.weight
         )
+        whole = replace(whole, groups=examples.roles.group)
         seen = self._seen(whole, fitted, places >= 0)
 
         splits = {"train": replace(whole, fold=places if folds else None)}
@@ -232,8 +233,8 @@ def _later(examples: Examples, known: Preprocessing, seen: Keys) -> Samples:
     rows = np.arange(len(targets))
     encoded = examples.encode(rows, unfamiliar)
     overlap = were_seen(sample_keys(encoded.inputs, known.dtype), targets, seen)
-    weights = examples.roles.weight
-    return Samples(encoded.inputs, targets, rows, encoded.frame, weights, None, unfamiliar, overlap)
+    samples = Samples(encoded.inputs, targets, rows, encoded.frame, examples.roles.weight)
+    return replace(samples, groups=examples.roles.group, unfamiliar=unfamiliar, overlap=overlap)
 
 
 def _is_same_quantity(new: Target, old: Target) -> bool:

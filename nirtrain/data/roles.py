@@ -39,7 +39,7 @@ def read_roles(frame: Frame, columns: Mapping[str, int], config: DataConfig) -> 
             problem = f"is not {wanted}, as data.{role} needs; fill it in, or remove the row"
             raise frame.reject(column, int(bad.argmax()), problem)
         if role == "weight" and not values.any():
-            raise frame.reject(column, 0, "is 0 like every other weight; correct data.weight")
+            raise frame.reject(column, 0, "is zero, like every other weight; correct data.weight")
         found[role] = values.astype(np.float32) if role == "weight" else values
     return Roles(**found)
 

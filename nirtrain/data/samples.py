@@ -30,6 +30,9 @@ class Samples:
     weights: NDArray[np.float32] | None = None
     """For each row of `inputs`: its `data.weight`, as the table has it."""
 
+    groups: NDArray[np.int64] | None = None
+    """For each row of `inputs`: a number for its `data.group`."""
+
     fold: NDArray[np.int8] | None = None
     """Training data under `folds`, for each row of `inputs`: the member that does not train on it.
     It is negative outside `rows`."""

@@ -51,6 +51,19 @@ def test_a_column_that_gives_the_target_away_is_left_out(cli, write, column, tar
     assert load_config("table.yaml").config.data.ignore == ["other"] * leaks
 
 
+def test_a_recurring_id_and_a_date_are_pointed_out(cli, write):
+    rows = (
+        f"{i % 30},2024-03-{i % 28 + 1:02},{i * 37 % 101},{'ab'[i % 7 > 3]}\n" for i in range(120)
+    )
+    write("customer_id,placed,x,y\n" + "".join(rows))
+    said = " ".join(cli("init", "table.csv", status=0).err.split())
+    assert "data.group: customer_id" in said and "data.time: placed" in said
+    assert (
+        "data.time:"
+        not in cli("init", "table.csv", "--set=data.time=placed", "--force", status=0).err
+    )
+
+
 def test_many_whole_numbers_may_be_classes(cli, write):
     write("x,y\n" + "".join(f"{i * 37 % 101},{i % 35}\n" for i in range(350)))
     assert "--task classification" in cli("init", "table.csv", status=0).err

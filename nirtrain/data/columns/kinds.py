@@ -28,7 +28,7 @@ FEW_VALUES = 20
 ROW_NUMBERS = "it numbers the rows"
 OVERRULE = "or list the column under data.categorical or data.ignore"
 
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid)$|^id[\W_])|[a-z](?:Id|ID)$")
+ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid)$|^id[\W_])|[a-z](?:Id|ID)$")
 _CODE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:code|zip|zipcode|postcode|plz|sku|fips)$)|[a-z]Code$")
 _INDEX_NAME = re.compile(
     r"(?i)unnamed: \d+|__index_level_\d+__|index|idx|row ?n(o\.?|umber|ames)|#"
@@ -150,7 +150,7 @@ class Interpreter:
         whole = bool((values == np.rint(values)).all())
         spellings = {fold(amounts.cells.words[code]) for code in words}
         are_codes = all(re.search(r"\d", w) and re.search(r"[^\W\d]", w) for w in spellings)
-        named = _ID_NAME.search(column.name) or _CODE_NAME.search(column.name)
+        named = ID_NAME.search(column.name) or _CODE_NAME.search(column.name)
         if whole and (named or (are_codes and len(spellings) > 1 and 2 * len(values) > filled)):
             return self._category_or_text(column)
         is_stray = count < STRAY_SHARE * (filled + count) or (count == 1 and filled > 3)
@@ -170,7 +170,7 @@ class Interpreter:
             return self._category_or_text(column)
         if not (values[:100] == np.rint(values[:100])).all() or (values != np.rint(values)).any():
             return quantity
-        if _ID_NAME.search(column.name):
+        if ID_NAME.search(column.name):
             found = self._category_or_text(column)
             return "an id" if isinstance(found, str) else found
         if _CODE_NAME.search(column.name) and not isinstance(

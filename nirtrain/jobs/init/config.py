@@ -20,6 +20,7 @@ from nirtrain.data.read.files import suggesting_set
 from nirtrain.data.read.sources import kind_of, own_splits
 from nirtrain.errors import InputError
 from nirtrain.jobs.destination import Destination
+from nirtrain.jobs.init.hints import splitting_hints
 from nirtrain.jobs.init.leaks import find_leaks
 from nirtrain.jobs.init.recipe import choose_recipe, survives_mirroring
 from nirtrain.progress import Progress
@@ -49,7 +50,7 @@ def write_config(request: Request, out: Destination, progress: Progress) -> Data
     keys: dict[str, Any] = {**discover(request.path, request.labels), "task": request.task}
     if request.test:
         keys["test"] = discover(request.test, None)["train"]
-    data = _with_overrides(DataConfig(**keys), request.overrides)
+    data = with_overrides(DataConfig(**keys), request.overrides)
     with suggesting_set():
         if kind_of(request.path) == "table":
             data = data.model_copy(update={"target": _choose_target(request, data, progress)})
@@ -60,16 +61,33 @@ def write_config(request: Request, out: Destination, progress: Progress) -> Data
         if leaks := find_leaks(examples.named_features(), examples.labels.values):
             data = data.model_copy(update={"ignore": [*data.ignore, *leaks]})
             examples.leave_out(leaks, GIVES_AWAY)
-        count, has_test = len(examples.labels.rows), data.test or "test" in own_splits(data.train)
-        if data.validation == 0.1 and count < FEW_SAMPLES and not has_test:
-            # With so few samples, and none to test on, a tenth would give too rough a score.
-            data = data.model_copy(update={"validation": 0.2 if count >= 22 else 0.0})
         loading.config = data
-        dataset = loading.dataset()
-    if not (data.task or dataset.preprocessing.classes):
-        dataset.notes.extend(_doubts_about_regression(examples.labels.values))
-    out.write(_config_text(data, dataset, out.path, leaks).encode())
-    return dataset
+        draft = draft_config(loading, out.path, leaks)
+    if not (data.task or draft.dataset.preprocessing.classes):
+        draft.dataset.notes.extend(_doubts_about_regression(examples.labels.values))
+    draft.dataset.notes.extend(
+        splitting_hints(data, draft.dataset.preprocessing.table, examples.named_features())
+    )
+    out.write(draft.text.encode())
+    return draft.dataset
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    dataset: Dataset
+    """The data as that config splits and encodes it."""
+
+
+def draft_config(loading: Loading, out: Path, leaks: Sequence[str] = ()) -> Draft:
+    """The recipe for this data, as YAML whose paths suit a file at `out`."""
+    data, count = loading.config, len(loading.examples.labels.rows)
+    has_test = data.test or "test" in own_splits(data.train)
+    if data.validation == 0.1 and count < FEW_SAMPLES and not has_test:
+        # With so few samples, and none to test on, a tenth would give too rough a score.
+        loading.config = data.model_copy(update={"validation": 0.2 if count >= 22 else 0.0})
+    dataset = loading.dataset()
+    return Draft(_config_text(loading.config, dataset, out, leaks), dataset)
 
 
 def _doubts_about_regression(values: NDArray[np.float64]) -> list[str]:
@@ -79,7 +97,7 @@ def _doubts_about_regression(values: NDArray[np.float64]) -> list[str]:
     return [f"if the target's {distinct:,} whole numbers are classes, add --task classification"]
 
 
-def _with_overrides(data: DataConfig, overrides: Sequence[str]) -> DataConfig:
+def with_overrides(data: DataConfig, overrides: Sequence[str]) -> DataConfig:
     for override in overrides:
         if not override.startswith("data."):
             raise InputError(f"--set {override}: init takes only data keys; edit the config after")

@@ -1,0 +1,33 @@
+"""Columns that suggest a stricter split than a random one. Only the user knows if they do."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.config.data import DataConfig
+from nirtrain.data.columns.kinds import ID_NAME
+from nirtrain.data.preprocessing import TableEncoding
+
+FEWEST_GROUPS = 10
+_WHO = re.compile(r"(?i)customer|client|patient|subject|user|person|participant|account|household")
+
+
+def splitting_hints(
+    data: DataConfig, table: TableEncoding | None, columns: Mapping[str, NDArray[Any]]
+) -> list[str]:
+    hints = []
+    names = (name for name in columns if ID_NAME.search(name) or _WHO.fullmatch(name))
+    counts = ((name, len(np.unique(columns[name]))) for name in names)
+    recurring = [name for name, count in counts if FEWEST_GROUPS <= count <= len(columns[name]) / 2]
+    if recurring and data.group is None:
+        hints.append(
+            f'"{recurring[0]}" recurs; if the model is for new ones, score it so with '
+            f"data.group: {recurring[0]}"
+        )
+    dates = [c.name for c in table.columns if c.type == "date" and c.high > 0] if table else []
+    if dates and data.time is None:
+        hints.append(f"if the model is for later dates, score it so with data.time: {dates[0]}")
+    return hints

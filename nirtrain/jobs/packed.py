@@ -1,0 +1,71 @@
+"""A run that is trained by `init`'s recipe and lives in memory, leaving no files behind."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
+from typing import Any
+
+import yaml
+from numpy.typing import NDArray
+
+from nirtrain.backends import open_backend
+from nirtrain.config.data import DataConfig, InMemory
+from nirtrain.config.load import load_config
+from nirtrain.data.dataset import Loading
+from nirtrain.errors import InputError
+from nirtrain.jobs.init.config import draft_config, with_overrides
+from nirtrain.jobs.predict.predictions import predict_values
+from nirtrain.jobs.run import LoggedProgress
+from nirtrain.jobs.train import train
+from nirtrain.jobs.trained import TrainedModel, load_model
+from nirtrain.progress import SILENT
+from nirtrain.runs.folder import CONFIG, MODEL, RECORD
+
+
+class PackedRun:
+    """The files that predicting needs, as bytes. They are all that a pickle holds."""
+
+    def __init__(self, files: Mapping[str, bytes], backend: str, threads: int | None) -> None:
+        self._files, self._backend, self._threads = files, backend, threads
+        self._model: TrainedModel | None = None
+        self._lock = Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PackedRun, (self._files, self._backend, self._threads)
+
+    def predict(self, data: Any, probabilities: bool) -> NDArray[Any]:
+        with self._lock, _as_value_errors():
+            if self._model is None:
+                with TemporaryDirectory(prefix="nirtrain-") as folder:
+                    for name, content in self._files.items():
+                        Path(folder, name).write_bytes(content)
+                    self._model = load_model(Path(folder), self._backend, self._threads)
+            return predict_values(self._model, data, probabilities, LoggedProgress())
+
+
+def train_packed(
+    data: Any, keys: Mapping[str, Any], overrides: Sequence[str], backend: str, threads: int | None
+) -> PackedRun:
+    """`keys` belong to the config's `data`."""
+    with TemporaryDirectory(prefix="nirtrain-") as scratch, _as_value_errors():
+        folder, objects = Path(scratch, "run"), {"train": data}
+        of_data = [override for override in overrides if override.startswith("data.")]
+        config = with_overrides(DataConfig(train=InMemory(in_memory=True), **keys), of_data)
+        draft = draft_config(Loading(config.holding(objects), None, SILENT), folder)
+        loaded = load_config(yaml.safe_load(draft.text), overrides).holding(objects)
+        is_drafted = not any(override.startswith("folds") for override in overrides)
+        dataset = draft.dataset if is_drafted else None
+        train(loaded, open_backend(backend, threads), out=folder, dataset=dataset, remember=False)
+        files = {name: (folder / name).read_bytes() for name in (CONFIG, RECORD, MODEL)}
+    return PackedRun(files, backend, threads)
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    """What scikit-learn's searches and pipelines expect of bad input."""
+    try:
+        yield
+    except InputError as error:
+        raise ValueError(str(error)) from error

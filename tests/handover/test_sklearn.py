@@ -1,0 +1,46 @@
+"""The estimators follow scikit-learn's interface, and leave nothing behind."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+pytest.importorskip("sklearn")
+
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from nirtrain.sklearn import Classifier, Regressor
+
+EXCEPTIONS = {
+    "check_sample_weight_equivalence_on_dense_data": "repeating a row changes the batches",
+}
+X = np.random.default_rng(0).uniform(-1, 1, (150, 3))
+
+
+@parametrize_with_checks([Classifier(), Regressor()], expected_failed_checks=lambda _: EXCEPTIONS)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_pipeline_is_cross_validated_and_leaves_no_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    pipeline = make_pipeline(StandardScaler(), Regressor())
+    assert cross_val_score(pipeline, X, X[:, 0] * 3 + 100, cv=2).min() > 0.9
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_frame_with_words_and_gaps_survives_a_pickle():
+    frame = pytest.importorskip("pandas").DataFrame(
+        {"x": X[:, 0], "kind": np.where(X[:, 1] > 0, "a", "b")}
+    )
+    frame.loc[::10, "x"] = None
+    labels = np.where(frame.kind == "a", "NA", "01")
+    model = Classifier(overrides=["epochs=20"]).fit(frame, labels)
+    assert model.score(frame, labels) == 1
+    assert np.array_equal(
+        pickle.loads(pickle.dumps(model)).predict_proba(frame), model.predict_proba(frame)
+    )
