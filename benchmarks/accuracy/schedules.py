@@ -28,12 +28,6 @@ def adaptive_cosine(optimizer: str) -> tuple[Settings, Settings]:
     return usual | {"lr": lr}, grown | {"lr": lr}
 
 
-def last_batch(optimizer: str) -> tuple[Settings, Settings]:
-    """54,000 samples make 42 steps either way, with a last batch of 1,274 or of 3."""
-    usual = {"epochs": 5, "lr": {"sgd": 0.1, "adam": 0.004}[optimizer], "minibatch": 1286}
-    return usual, usual | {"minibatch": 1317}
-
-
 def measuring(optimizer: str) -> tuple[Settings, Settings]:
     """The cost of the noise scale: `adaptive` that may not grow, beside a fixed size."""
     usual = {"epochs": 3, "lr": {"sgd": 0.01, "adam": 0.001}[optimizer], "minibatch": 128}
@@ -45,7 +39,6 @@ COMPARISONS = {
     "replace-decay": (replace_decay, FASHION),
     "adaptive": (adaptive, [*FASHION, "adult"]),
     "adaptive-cosine": (adaptive_cosine, [*FASHION, "adult"]),
-    "last-batch": (last_batch, ["fashion-mlp"]),
     "measuring": (measuring, [*FASHION, "adult"]),
 }
 

@@ -30,6 +30,7 @@ from nirtrain.runs.tensors import write_tensors
 from nirtrain.training.state import EpochLine, Snapshot
 
 LOCK = ".lock"
+WRITTEN = names.CONFIG, names.RECORD, names.METRICS, names.MODEL, names.CHECKPOINT, names.SAMPLES
 DEFAULT_PARENT = Path("runs")
 
 
@@ -142,7 +143,7 @@ def locked(folder: RunFolder) -> Iterator[None]:
                 f"{folder.path}: another process is training this run; wait for it, or stop it"
             ) from None
     try:
-        for name in names.CONFIG, names.RECORD, names.METRICS, names.MODEL, names.CHECKPOINT:
+        for name in WRITTEN:
             remove_partials(folder.path / name)
         yield
     finally:
