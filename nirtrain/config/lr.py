@@ -1,5 +1,6 @@
 """The `lr` section: the learning rate and how it anneals."""
 
+from math import inf
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, field_validator
@@ -10,6 +11,7 @@ from nirtrain.config.section import (
     LARGEST_COUNT,
     LARGEST_NUMBER,
     Count,
+    Epochs,
     NonNegative,
     Positive,
     Section,
@@ -30,6 +32,9 @@ Divisor = Annotated[
     AfterValidator(_divides),
 ]
 TargetFactor = Annotated[Divisor, Field(description="The run ends at the rate divided by this.")]
+FinalFactor = Annotated[
+    Divisor | None, Field(description="The run ends at the rate divided by this; by default, at 0.")
+]
 DropFactor = Annotated[Divisor, Field(description="Each drop divides the rate by this.")]
 
 
@@ -58,9 +63,7 @@ class CosineConfig(Section):
     """Half a cosine."""
 
     type: Literal["cosine"] = "cosine"
-    target_factor: Divisor | None = Field(
-        default=None, description="The run ends at the rate divided by this; by default, at 0."
-    )
+    target_factor: FinalFactor = None
 
 
 class OneCycleConfig(Section):
@@ -72,16 +75,28 @@ class OneCycleConfig(Section):
     )
 
 
+class WsdConfig(Section):
+    """Warm up, hold, then fall in a straight line. `resume --epochs` stretches it."""
+
+    type: Literal["wsd"] = "wsd"
+    decay: float = Field(
+        default=0.2, gt=0, le=1, description="The share of the run over which the rate falls."
+    )
+    target_factor: FinalFactor = None
+
+
 class DropConfig(Section):
     """A drop after each listed epoch."""
 
     type: Literal["drop"] = "drop"
-    after_epochs: list[Count] = Field(min_length=1, description="The epochs that end in a drop.")
+    after_epochs: list[Epochs] = Field(
+        min_length=1, description="The epochs, or fractions of them, that end in a drop."
+    )
     factor: DropFactor = 10.0
 
     @field_validator("after_epochs")
     @classmethod
-    def _distinct(cls, epochs: list[int]) -> list[int]:
+    def _distinct(cls, epochs: list[float]) -> list[float]:
         if len(set(epochs)) < len(epochs):
             raise ValueError("lists an epoch twice; list each once")
         return epochs
@@ -103,6 +118,7 @@ AnnealingConfig = Annotated[
     | StairsConfig
     | CosineConfig
     | OneCycleConfig
+    | WsdConfig
     | DropConfig
     | PlateauConfig,
     BY_TYPE,
@@ -117,14 +133,18 @@ class LrConfig(Section):
     schedule: AnnealingConfig = Field(
         default=ConstantConfig.model_construct(), description="How the rate anneals over the run."
     )
-    warmup: NonNegative = Field(default=0.0, description="Epochs over which the rate rises from 0.")
+    warmup: NonNegative = Field(
+        default=0.0,
+        description="Epochs over which the rate rises from 0. Under `wsd`, 0 stands for a "
+        "twentieth of the run.",
+    )
     noise: NonNegative = Field(
         default=0.0,
         description="Multiplies each step's rate by 1 + |z| * noise, z standard normal.",
     )
 
 
-def falls(schedule: AnnealingConfig, epochs: int) -> bool:
+def falls(schedule: AnnealingConfig, epochs: int | None) -> bool:
     """Whether the schedule can lower the rate within the run."""
     match schedule:
         case ConstantConfig():
@@ -132,7 +152,7 @@ def falls(schedule: AnnealingConfig, epochs: int) -> bool:
         case OneCycleConfig():
             return True
         case DropConfig():
-            return schedule.factor > 1 and min(schedule.after_epochs) < epochs
+            return schedule.factor > 1 and min(schedule.after_epochs) < (epochs or inf)
         case PlateauConfig():
             return schedule.factor > 1
         case _:

@@ -10,6 +10,7 @@ from nirtrain.config.section import (
     ConflictError,
     Count,
     CountOrZero,
+    Epochs,
     Positive,
     Section,
 )
@@ -33,7 +34,7 @@ class StepConfig(Section):
     """Multiplies the size at regular intervals."""
 
     type: Literal["step"] = "step"
-    every: Count = Field(description="Epochs between changes.")
+    every: Epochs = Field(description="Epochs between changes; it may be a fraction.")
     factor: Positive = Field(default=2.0, description="Each change multiplies the size by this.")
     ramp: Ramp = 0
     lr_scaling: LrScaling = None
@@ -42,7 +43,7 @@ class StepConfig(Section):
 class ChangeConfig(Section):
     """A new size, a new rate, or both."""
 
-    after_epoch: Count = Field(description="The last epoch before the change.")
+    after_epoch: Epochs = Field(description="Epochs before the change; it may be a fraction.")
     size: Count | None = Field(default=None, description="The new batch size.")
     lr: Positive | None = Field(default=None, description="The rate that replaces `lr.base`.")
     ramp: Ramp = 0
@@ -68,7 +69,7 @@ class ExplicitConfig(Section):
         seen = set()
         for index, step in enumerate(steps):
             if step.after_epoch in seen:
-                problem = f"a second change after epoch {step.after_epoch}; merge the two"
+                problem = f"a second change after epoch {step.after_epoch:.10g}; merge the two"
                 raise ConflictError((index, "after_epoch"), problem)
             seen.add(step.after_epoch)
         return steps
@@ -110,6 +111,15 @@ class MinibatchConfig(Section):
     schedule: SizeScheduleConfig = Field(
         default=FixedSizeConfig.model_construct(), description="How the size changes over the run."
     )
+    measure_noise: bool = Field(
+        default=False,
+        description="Whether each epoch reports the gradient noise scale, as it always does under "
+        "`adaptive`. It changes no weight.",
+    )
+
+    @property
+    def measures_noise(self) -> bool:
+        return self.measure_noise or isinstance(self.schedule, AdaptiveConfig)
 
     @field_validator("max")
     @classmethod

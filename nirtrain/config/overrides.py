@@ -18,6 +18,8 @@ from nirtrain.config.tree import (
 from nirtrain.errors import Key
 
 INDEX = re.compile(r"-?[0-9]{1,9}")
+RIVALS: dict[Key, str] = {("steps",): "epochs", ("epochs",): "steps"}
+"""To set one is to drop the other."""
 
 
 def split_key(text: str) -> Key:
@@ -53,6 +55,8 @@ def apply(root: Node, option: str, override: str, expected: Expected, notes: lis
             raise ConfigError(problems)
 
     changed = expand(_replaced(root, key, 0, value), expected)
+    if (rival := RIVALS.get(key)) and not is_null(value) and isinstance(changed.value, dict):
+        changed.value.pop(rival, None)
     before, after = root.child(key[0]), changed.child(key[0])
     if before and after and len(key) == 1 and isinstance(value.value, Unquoted):
         shorthand = expected.child(root, key[0]).shorthand

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
+from pydantic_core import PydanticKnownError
 
 from nirtrain.config.data import DataConfig
 from nirtrain.config.loss import LossConfig
@@ -10,7 +11,15 @@ from nirtrain.config.lr import LrConfig, PlateauConfig, falls
 from nirtrain.config.minibatch import MinibatchConfig, ReplaceDecayConfig
 from nirtrain.config.model import ModelConfig, batch_norm_group
 from nirtrain.config.optimizer import AdamConfig, OptimizerConfig
-from nirtrain.config.section import ConflictError, Count, NonNegative, Section, Seed, Shorthand
+from nirtrain.config.section import (
+    ConflictError,
+    Count,
+    Fraction,
+    NonNegative,
+    Section,
+    Seed,
+    Shorthand,
+)
 
 MOST_EPOCHS = 1_000_000
 
@@ -27,6 +36,16 @@ class EarlyStoppingConfig(Section):
     patience: Count = Field(description="Epochs without a better validation loss before the end.")
 
 
+class AverageConfig(Section):
+    """An exponential moving average of the weights. Training itself does not see it."""
+
+    decay: Fraction = Field(
+        default=0.999,
+        description="The share of the average that a step keeps. Step t keeps at most "
+        "(t - 1) / (t + 8), so that the first weights are soon forgotten.",
+    )
+
+
 class Config(Section):
     """A nirtrain training run."""
 
@@ -35,6 +54,7 @@ class Config(Section):
         description="Seeds the initial weights, order, dropout, augmentation and rate noise, "
         "but not the validation split.",
     )
+<<<<<<< HEAD
     epochs: int = Field(ge=1, le=MOST_EPOCHS, description="Passes over the training data.")
     folds: int | None = Field(
         default=None,
@@ -42,6 +62,15 @@ class Config(Section):
         le=64,
         description="Train this many members, each validated on the rows that it does not train "
         "on, and average them. No share is then held out, except under `data.time`.",
+=======
+    steps: Count | None = Field(
+        default=None, description="A budget of updates, in place of `epochs`; annealing spans it."
+    )
+    epochs: Annotated[int, Field(ge=1, le=MOST_EPOCHS)] | None = Field(
+        default=None,
+        validate_default=True,
+        description="Passes over the training data, unless `steps` is given.",
+>>>>>>> 39d5ed5 (Add Muon, weight averaging, step budgets, wsd and momentum schedules)
     )
     data: DataConfig = Field(description="Where the samples are, and how to prepare them.")
     model: ModelConfig = Field(description="The layers and their initial weights.")
@@ -57,6 +86,9 @@ class Config(Section):
     minibatch: Annotated[MinibatchConfig, Shorthand("size")] = Field(
         default=MinibatchConfig.model_construct(), description="The batch size and its schedule."
     )
+    average: Annotated[AverageConfig, Shorthand("decay")] | None = Field(
+        default=None, description="Validates and keeps a moving average of the weights."
+    )
     early_stopping: EarlyStoppingConfig | None = Field(
         default=None, description="Ends the run once the validation loss stops improving."
     )
@@ -68,6 +100,15 @@ class Config(Section):
     checkpoint_seconds: NonNegative = Field(default=30.0, description="Time between checkpoints.")
 
     # These check one field each, so that they run even when an unrelated field is wrong.
+
+    @field_validator("epochs")
+    @classmethod
+    def _one_budget(cls, epochs: int | None, info: ValidationInfo) -> int | None:
+        if epochs and info.data.get("steps"):
+            raise ValueError("`steps` takes its place; remove one, or set it to null")
+        if not epochs and info.data.get("steps", 1) is None:
+            raise PydanticKnownError("missing")
+        return epochs
 
     @field_validator("lr")
     @classmethod
@@ -95,7 +136,7 @@ class Config(Section):
             problem = f"cannot hold a batch_norm group of {group}; raise it, or lower `group`"
             raise ConflictError(("micro",), problem)
         replaces = isinstance(minibatch.schedule, ReplaceDecayConfig)
-        if replaces and lr and epochs and not falls(lr.schedule, epochs):
+        if replaces and lr and not falls(lr.schedule, epochs):
             problem = "has no decay to replace, as the rate never falls; set lr.schedule to one "
             raise ConflictError(("schedule",), f"{problem}that does, such as cosine")
         return minibatch

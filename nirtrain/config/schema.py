@@ -51,4 +51,5 @@ def _fill_shorthands(value: object, sections: dict[str, Any]) -> None:
 def json_schema() -> dict[str, Any]:
     schema = Config.model_json_schema(schema_generator=_WithShorthands)
     _fill_shorthands(schema, schema["$defs"])
+    schema["anyOf"] = [{"required": [budget]} for budget in ("epochs", "steps")]
     return {"$schema": _WithShorthands.schema_dialect, **schema}

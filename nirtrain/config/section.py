@@ -18,6 +18,7 @@ Seed = Annotated[int, Field(ge=0, le=2**64 - 1)]
 Positive = Annotated[float, Field(gt=0, le=LARGEST_NUMBER)]
 NonNegative = Annotated[float, Field(ge=0, le=LARGEST_NUMBER)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+Epochs = Annotated[float, Field(gt=0, le=LARGEST_COUNT)]
 
 # The loader makes every path absolute.
 ConfigPath = Annotated[Path, Strict(False)]

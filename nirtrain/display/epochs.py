@@ -1,18 +1,21 @@
 """The table with a row for each epoch. Its widths are fixed, so rows are printed as they come."""
 
+import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nirtrain.config.lr import ConstantConfig, DropConfig, PlateauConfig
-from nirtrain.config.minibatch import AdaptiveConfig
-from nirtrain.config.root import Config
+from nirtrain.config.minibatch import ReplaceDecayConfig
 from nirtrain.display.figures import NOTHING, duration, number, percent
 from nirtrain.display.streams import print_result
-from nirtrain.display.terminal import show_heading
+from nirtrain.display.terminal import is_terminal, show_heading
+from nirtrain.schedules.plan import Plan
 
 Line = Mapping[str, Any]
 USUAL_WIDTH = 80
+MOST_EVEN_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -23,62 +26,109 @@ class Column:
 
 
 class EpochTable:
-    def __init__(self, columns: Sequence[Column]) -> None:
+    """On a terminal, a long run has rows at even intervals, and where the batch size changes."""
+
+    def __init__(self, columns: Sequence[Column], epochs: int) -> None:
         self._columns = columns
         roomy = sum(column.width + 2 for column in columns) - 2 <= USUAL_WIDTH
         self._gap = "  " if roomy else " "
-        self._has_rows = False
+        self._interval = _interval(epochs) if is_terminal(sys.stdout) else 1
+        self._latest: Line | None = None
+        self._shown: set[int] = set()
 
     def add_row(self, line: Line) -> None:
-        if not self._has_rows:
-            self._has_rows = True
+        before, self._latest = self._latest, line
+        if before is None:
             show_heading(self._aligned([column.heading for column in self._columns]))
-        print_result(self._aligned([column.text(line) for column in self._columns]))
+        elif line["epoch"] % self._interval and _sizes(line) == (_sizes(before)[1],) * 2:
+            return
+        self._show(line)
+
+    def finish(self, kept: Line | None = None) -> None:
+        """Add the last epoch, and the kept one, if they were passed over."""
+        if self._latest:
+            self._show(self._latest)
+            if kept:
+                self._show(kept, " kept")
+
+    def _show(self, line: Line, remark: str = "") -> None:
+        if line["epoch"] not in self._shown and (self._interval > 1 or not remark):
+            self._shown.add(line["epoch"])
+            print_result(self._aligned([column.text(line) for column in self._columns]) + remark)
 
     def _aligned(self, cells: list[str]) -> str:
         widths = (column.width for column in self._columns)
         return self._gap.join(map(str.rjust, cells, widths))
 
 
-def plan_table(config: Config, samples: int) -> EpochTable:
+def plan_table(plan: Plan) -> EpochTable:
+    columns = _schedule_columns(plan, plan.epochs)
+    if not _is_steady(plan):
+        columns.append(_column("last rate", "lr_end", 9, _rate))
     counts = [_column(key, key, 9, "{:,}".format) for key in ("steps", "samples")]
-    return EpochTable([*_schedule_columns(config, config.epochs, samples), *counts])
+    return EpochTable([*columns, *counts], plan.epochs)
 
 
-def training_table(
-    config: Config, epochs: int, samples: int, regression: bool, validated: bool
-) -> EpochTable:
-    columns = _schedule_columns(config, epochs, samples)
+def training_table(plan: Plan, epochs: int, regression: bool, validated: bool) -> EpochTable:
+    columns = _schedule_columns(plan, epochs)
     for split, prefix in [("train", ""), ("val", "val ")][: 1 + validated]:
         columns.append(_column(f"{prefix}loss", f"{split}_loss", 8, number))
         if regression:
             columns.append(_column(f"{prefix}rmse", f"{split}_rmse", 9, number))
         else:
             columns.append(_column(f"{prefix}acc", f"{split}_accuracy", 7, percent))
-    if isinstance(config.minibatch.schedule, AdaptiveConfig):
+    if plan.config.minibatch.measures_noise:
         columns.append(_column("noise", "noise_scale", 5, _noise_scale))
-    return EpochTable([*columns, _column("time", "seconds", 5, duration)])
+    return EpochTable([*columns, _column("time", "seconds", 5, duration)], epochs)
 
 
-def _schedule_columns(config: Config, epochs: int, samples: int) -> list[Column]:
-    lr = config.lr
-    by_epoch = isinstance(lr.schedule, ConstantConfig | DropConfig | PlateauConfig)
-    steady = by_epoch and not lr.warmup and not lr.noise
-    return [
+def _schedule_columns(plan: Plan, epochs: int) -> list[Column]:
+    digits = len(str(plan.largest))
+    columns = [
         _column("epoch", "epoch", max(5, len(str(epochs))), str),
-        _column("batch", "batch_size", max(5, len(str(samples))), str),
-        Column("rate", 8 if steady else 18, _rate),
+        Column("batch", max(5, 2 * digits + 1 if plan.changes_within_epochs else digits), _batch),
+        _column("rate", "lr", 8, _rate),
     ]
+    if plan.config.optimizer.momentum_schedule:
+        columns.append(_column("momentum", "momentum", 8, "{:.3f}".format))
+    return columns
+
+
+def _is_steady(plan: Plan) -> bool:
+    """Whether each epoch has one rate."""
+    lr = plan.config.lr
+    holds = isinstance(lr.schedule, ConstantConfig | PlateauConfig) or (
+        isinstance(lr.schedule, DropConfig) and not any(e % 1 for e in lr.schedule.after_epochs)
+    )
+    if isinstance(plan.config.minibatch.schedule, ReplaceDecayConfig):
+        holds = lr.schedule.type != "wsd"
+    return holds and not (lr.warmup or lr.noise or plan.changes_within_epochs)
+
+
+def _interval(epochs: int) -> int:
+    """The least of 1, 2, 5, 10, 20 and so on that leaves about a screen of rows."""
+    rounded = (digit * 10**power for power in range(10) for digit in (1, 2, 5))
+    return int(next(step for step in rounded if epochs <= step * MOST_EVEN_ROWS))
 
 
 def _column(heading: str, key: str, width: int, text: Callable[[Any], str]) -> Column:
     return Column(heading, width, lambda line: text(line[key]))
 
 
+def _sizes(line: Line) -> tuple[int, int]:
+    return line["batch_size"], line.get("batch_size_end", line["batch_size"])
+
+
+def _batch(line: Line) -> str:
+    return ">".join(map(str, dict.fromkeys(_sizes(line))))
+
+
 def _noise_scale(scale: float | None) -> str:
     return NOTHING if scale is None else format(scale, ".0f" if scale < 99_999 else ".0e")
 
 
-def _rate(line: Line) -> str:
-    first, last = f"{line['lr']:.3g}", f"{line['lr_end']:.3g}"
-    return first if first == last else f"{first}..{last}"
+def _rate(rate: float) -> str:
+    """In plain decimals for as long as eight characters hold two digits."""
+    if 1e-5 <= rate < 1e-4:
+        return f"{rate:.6f}".rstrip("0")
+    return re.sub(r"e\+?(-?)0*", r"e\1", format(rate, ".3g" if rate >= 1e-4 else ".2g"))

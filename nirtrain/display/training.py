@@ -20,14 +20,18 @@ class TrainingDisplay(Listener):
         config, dataset, state = training.loaded.config, training.dataset, training.fit.state
         epochs, backend = training.record.epochs, training.fit.model.backend
         self._table = training_table(
-            config,
+            training.fit.plan,
             epochs,
-            len(dataset.train),
             regression=dataset.preprocessing.classes is None,
             validated=dataset.validation is not None,
         )
         method = f"{training.fit.model.loss.type}, {config.optimizer.type}"
-        run = f"{training.folder.path}, {counted(epochs, 'epoch')} on {backend.name}"
+        if config.average:
+            method += ", averaged weights"
+        length = counted(epochs, "epoch")
+        if config.steps and epochs == training.fit.plan.epochs:
+            length = counted(config.steps, "step")
+        run = f"{training.folder.path}, {length} on {backend.name}"
         if (ranks := training.fit.model.ranks).size > 1:
             run += f", {ranks.size} ranks of {counted(backend.threads, 'thread')}"
         if state.steps:
@@ -45,9 +49,10 @@ class TrainingDisplay(Listener):
 
     def finished(self, training: Training) -> None:
         record, done = training.record, len(training.history)
+        self._table.finish(training.history[(record.kept_epoch or done) - 1])
         took = duration(sum(line["seconds"] for line in training.history))
         print_message(f"\nTrained {counted(done, 'epoch')} in {took}.")
-        if done < record.epochs:
+        if done < record.epochs or training.fit.state.steps < (training.loaded.config.steps or 0):
             since = counted(done - training.fit.state.best_epoch, "epoch")
             print_message(f"Stopped early: no better validation loss for {since}.")
         if training.loaded.config.keep == "best":

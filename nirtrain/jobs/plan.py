@@ -1,9 +1,12 @@
 """What a training would do, from the very objects that would do it."""
 
+import numpy as np
+
 from nirtrain.backends import open_backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.data.dataset import Dataset
 from nirtrain.jobs.setup import load_data, new_fit
+from nirtrain.optim.average import gains
 from nirtrain.progress import SILENT, Progress
 from nirtrain.training.fit import Fit
 
@@ -12,3 +15,18 @@ def plan(loaded: LoadedConfig, progress: Progress = SILENT) -> tuple[Dataset, Fi
     """It refuses whatever `train` would refuse before its first step."""
     dataset = load_data(loaded, progress)
     return dataset, new_fit(loaded, dataset, open_backend("numpy"), progress)
+
+
+def describe_updates(fit: Fit) -> list[str]:
+    """A sentence for each part of a step that the table of epochs does not show."""
+    config, sentences = fit.plan.config, []
+    if config.optimizer.type == "muon":
+        names = ", ".join(parameter.name for parameter in fit.model.groups.orthogonalized)
+        sentences.append(f"Muon trains {names or 'no matrix'}; AdamW trains the rest.")
+    if config.average:
+        steps = sum(epoch.steps for epoch in fit.plan.preview())
+        span = 1 / float(gains(config.average.decay, np.array(steps)))
+        sentences.append(f"The kept weights are an average over about the last {span:,.0f} steps.")
+    if config.minibatch.measures_noise:
+        sentences.append("Each epoch measures the gradient noise scale.")
+    return sentences

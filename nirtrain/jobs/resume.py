@@ -52,6 +52,7 @@ def resume(
         dataset = same_data(folder, loaded, record, progress)
         opened = open_backend(backend or record.backend, threads or ranks.threads, progress.say)
         fit = new_fit(loaded, dataset, opened, progress, from_start=not checkpoint, ranks=ranks)
+        fit.plan.extended_to = total
         if checkpoint:
             _restore(fit, checkpoint)
         if total > record.epochs:
@@ -130,7 +131,8 @@ def _last_checkpoint(writer: RunWriter, progress: Progress) -> Checkpoint | None
 def _total_epochs(
     asked: int | None, record: RunRecord, config: Config, checkpoint: Checkpoint | None
 ) -> int:
-    least = max(config.epochs, checkpoint.snapshot.state.epochs_begun if checkpoint else 0)
+    own = config.epochs or record.epochs
+    least = max(own, checkpoint.snapshot.state.epochs_begun if checkpoint else 0)
     if asked is None:
         return max(record.epochs, least)
     if not least <= asked <= MOST_EPOCHS:
@@ -143,11 +145,12 @@ def _total_epochs(
 
 def _say_if_annealed(fit: Fit, total: int, config: Config, progress: Progress) -> None:
     """An extension holds the last rate, which `one_cycle` and `cosine` bring to nearly 0."""
-    rate = fit.plan.epoch(total, fit.state.history).lr_end
-    if rate < config.lr.base / SPENT:
+    rate = fit.plan.epoch(total, fit.state.history, config.steps or 0).lr_end
+    if rate < config.lr.base / SPENT and config.lr.schedule.type != "wsd":
         progress.say(
             f"The added epochs hold the schedule's last rate, {rate:.2g}, and will learn little. "
-            "For more, train again with more epochs, or with model.weights naming this run."
+            "For more, train again with more epochs, or with model.weights naming this run; "
+            "a run with lr.schedule: wsd can be extended."
         )
 
 
@@ -155,9 +158,11 @@ def _restore(fit: Fit, checkpoint: Checkpoint) -> None:
     snapshot = checkpoint.snapshot
     check_fit(snapshot.weights, fit.model.network.shapes, checkpoint.path)
     check_fit(snapshot.optimizer, fit.trainer.optimizer_state.shapes, checkpoint.path)
+    if fit.trainer.average:
+        check_fit(snapshot.average, fit.model.network.shapes, checkpoint.path)
     fit.restore(snapshot)
     if (done := fit.state.current).steps:
-        _align(done, fit.plan.epoch(fit.state.epochs + 1, fit.state.history))
+        _align(done, fit.coming_epoch())
 
 
 def _align(done: EpochTotals, plan: EpochPlan) -> None:

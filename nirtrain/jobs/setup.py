@@ -86,14 +86,7 @@ def new_fit(
             _require_unbounded_output(config)
         if from_start and config.model.weights:
             start_from(config.model.weights, trainer.model, preprocessing.classes, progress)
-        plan = Plan(
-            config.epochs,
-            config.lr,
-            config.minibatch,
-            config.optimizer.type,
-            len(dataset.train),
-            config.seed,
-        )
+        plan = Plan(config, len(dataset.train))
     if ranks.size > 1:
         _require_copies(config, dataset, trainer.model)
     target_unit = preprocessing.target_std if preprocessing.classes is None else None

@@ -22,6 +22,7 @@ from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.record import RunRecord, current_versions
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.runs.writer import Onlooker, RunWriter, check_vacant, create_run
+from nirtrain.schedules.notes import unused
 from nirtrain.signals import StopSignals
 from nirtrain.training.fit import Advanced, DivergedError, Fit
 from nirtrain.training.state import EpochLine
@@ -88,7 +89,9 @@ def train(
     dataset = dataset or load_data(loaded, progress)
     fit = new_fit(loaded, dataset, backend, progress, ranks=ranks)
     loaded = replace(loaded, config=loaded.config.model_copy(update={"loss": fit.model.loss}))
-    record = _new_record(loaded.config, dataset, backend)
+    for sentence in unused(fit.plan):
+        progress.say(sentence)
+    record = _new_record(loaded.config, fit.plan.epochs, dataset, backend)
     with ExitStack() as held:
         if ranks.is_first:
             created = create_run(out, loaded.name, loaded.config, record, dataset.membership)
@@ -117,7 +120,7 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
             if _train_to_end(training, signals, progress, listeners):
                 snapshot = fit.snapshot()
                 writer.finish(snapshot)
-                fit.model.load(snapshot.kept_weights)
+                fit.predictor.model.load(snapshot.kept_weights)
             else:
                 progress.say(f"Stopped and saved after step {fit.state.steps:,}; {advice}")
         except DivergedError as error:
@@ -139,7 +142,8 @@ def _train_to_end(
     training: Training, signals: StopSignals, progress: Progress, listeners: Sequence[Listener]
 ) -> bool:
     fit, writer, epochs = training.fit, training.writer, training.record.epochs
-    left = (epochs - fit.state.epochs) * len(training.dataset.train) - fit.state.current.samples
+    end = fit.plan.end if epochs == fit.plan.epochs else epochs * fit.plan.samples
+    left = end - fit.state.epochs * fit.plan.samples - fit.state.current.samples
     save_at = time.monotonic() + writer.config.checkpoint_seconds
     idle = _tell_of_idle_ranks(training, 0, progress)
     with progress.task("training", left) as advance:
@@ -173,9 +177,9 @@ def _tell_of_idle_ranks(training: Training, told: int, progress: Progress) -> in
     """Gives how many ranks the coming epoch leaves idle, and says so unless that is `told`."""
     fit, epoch = training.fit, training.fit.state.epochs + 1
     ranks, group = fit.model.ranks, fit.model.network.group
-    if ranks.size == 1 or epoch > training.record.epochs or fit.out_of_patience:
+    if ranks.size == 1 or not fit.goes_on(training.record.epochs):
         return told
-    size = min(fit.plan.epoch(epoch, training.history).batch_size, len(training.dataset.train))
+    size = fit.coming_epoch().batch_size
     idle = ranks.idle(size, group)
     if idle and idle != told:
         cause = f", as each takes whole batch-norm groups of {group:,}" if group > 1 else ""
@@ -187,13 +191,13 @@ def _tell_of_idle_ranks(training: Training, told: int, progress: Progress) -> in
     return idle
 
 
-def _new_record(config: Config, dataset: Dataset, backend: Backend) -> RunRecord:
+def _new_record(config: Config, epochs: int, dataset: Dataset, backend: Backend) -> RunRecord:
     classes, samples = dataset.preprocessing.classes, dataset.train
     counts = None
     if classes is not None and samples.targets is not None:
         counts = np.bincount(samples.targets[samples.rows], minlength=len(classes)).tolist()
     return RunRecord(
-        epochs=config.epochs,
+        epochs=epochs,
         settings=deciding_settings(config),
         backend=backend.name,
         versions=current_versions(),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.config.optimizer import AdamConfig
+from nirtrain.config.optimizer import AdamConfig, MuonConfig
 from nirtrain.optim.base import Optimizer, flushed
 
 
@@ -16,9 +16,9 @@ def adam(
     square: Any,
     scale: Any,
     decay: Any,
-    mean_gain: Any,
     square_gain: Any,
     coupled: Any,
+    mean_gain: Any,
     step_size: Any,
     eps: Any,
     shrink_rate: Any,
@@ -32,14 +32,23 @@ def adam(
 
 
 class Adam(Optimizer):
-    def __init__(self, config: AdamConfig) -> None:
+    def __init__(self, config: AdamConfig | MuonConfig) -> None:
         self._config = config
         self.rule = adam
         self.state_names = ("mean", "square")
-        self.settings = (1 - config.betas[0], 1 - config.betas[1], float(config.type == "adam"))
+        self.settings = (1 - config.betas[1], float(config.type == "adam"))
 
-    def per_step(self, rates: NDArray[np.float64], steps: NDArray[np.int64]) -> list[Any]:
+    def per_step(
+        self, rates: NDArray[np.float64], momenta: NDArray[np.float64], steps: NDArray[np.int64]
+    ) -> list[Any]:
         first, second = self._config.betas
+        if self._config.type == "muon":  # its momentum is that of the matrices
+            momenta = np.full(len(rates), first)
         root = np.sqrt(1 - second**steps)
-        shrink_rates = rates * (self._config.type == "adamw")
-        return [rates * root / (1 - first**steps), self._config.eps * root, shrink_rates]
+        shrink_rates = rates * (self._config.type != "adam")
+        return [
+            1 - momenta,
+            rates * root / (1 - momenta**steps),
+            self._config.eps * root,
+            shrink_rates,
+        ]

@@ -18,7 +18,9 @@ class Optimizer(ABC):
     settings: tuple[float, ...]
 
     @abstractmethod
-    def per_step(self, rates: NDArray[np.float64], steps: NDArray[np.int64]) -> list[Any]:
+    def per_step(
+        self, rates: NDArray[np.float64], momenta: NDArray[np.float64], steps: NDArray[np.int64]
+    ) -> list[Any]:
         """The rule's last arguments, as arrays over the given steps, which count from 1."""
 
 

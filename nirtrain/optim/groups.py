@@ -15,6 +15,7 @@ THE_REST = GroupConfig.model_construct(match="*")
 class Group:
     lr_factor: float
     weight_decay: float
+    is_orthogonalized: bool
 
 
 class Groups:
@@ -22,6 +23,7 @@ class Groups:
         self.learned: dict[Group, list[Parameter]] = {}
         self.frozen: list[Parameter] = []
         left = list(parameters)
+        hidden = _hidden_matrices(parameters) if config.type == "muon" else set()
         for index, given in enumerate([*config.groups, THE_REST]):
             taken = [parameter for parameter in left if _matches(parameter.name, given.match)]
             if not taken and given is not THE_REST:
@@ -36,7 +38,9 @@ class Groups:
                 if given.frozen:
                     self.frozen.append(parameter)
                 elif parameter.role != "statistic":
-                    group = Group(given.lr_factor, decay * (parameter.role == "weight"))
+                    group = Group(
+                        given.lr_factor, decay * (parameter.role == "weight"), parameter in hidden
+                    )
                     self.learned.setdefault(group, []).append(parameter)
         self.measured = [p for p in parameters if p.role == "statistic" and p not in self.frozen]
         if not self.learned:
@@ -46,6 +50,18 @@ class Groups:
     def all_learned(self) -> list[Parameter]:
         """Those of one group together."""
         return [parameter for some in self.learned.values() for parameter in some]
+
+    @property
+    def orthogonalized(self) -> list[Parameter]:
+        return [p for group, some in self.learned.items() if group.is_orthogonalized for p in some]
+
+
+def _hidden_matrices(parameters: Sequence[Parameter]) -> set[Parameter]:
+    """All but those of the output layer and of a convolution that reads the pixels."""
+    weights = [parameter for parameter in parameters if parameter.role == "weight"][:-1]
+    if weights and len(weights[0].saved_shape) == 4:
+        del weights[0]
+    return {weight for weight in weights if min(weight.rows, weight.columns) > 1}
 
 
 def _matches(name: str, pattern: str) -> bool:

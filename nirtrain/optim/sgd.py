@@ -19,8 +19,8 @@ def with_momentum(
     velocity: Any,
     scale: Any,
     decay: Any,
-    momentum: Any,
     nesterov: Any,
+    momentum: Any,
     inner_rate: Any,
     outer_rate: Any,
 ) -> tuple[Any, Any]:
@@ -34,12 +34,14 @@ def with_momentum(
 class Sgd(Optimizer):
     def __init__(self, config: SgdConfig) -> None:
         self._config = config
-        self.rule = with_momentum if config.momentum else plain
-        self.state_names = ("velocity",) if config.momentum else ()
-        self.settings = (config.momentum, float(config.nesterov)) if config.momentum else ()
+        self.rule = with_momentum if config.has_momentum else plain
+        self.state_names = ("velocity",) if config.has_momentum else ()
+        self.settings = (float(config.nesterov),) if config.has_momentum else ()
 
-    def per_step(self, rates: NDArray[np.float64], steps: NDArray[np.int64]) -> list[Any]:
-        if not self._config.momentum:
+    def per_step(
+        self, rates: NDArray[np.float64], momenta: NDArray[np.float64], steps: NDArray[np.int64]
+    ) -> list[Any]:
+        if not self._config.has_momentum:
             return [rates]
         ones = np.ones_like(rates)
-        return [rates, ones] if self._config.form == "classic" else [ones, rates]
+        return [momenta, rates, ones] if self._config.form == "classic" else [momenta, ones, rates]

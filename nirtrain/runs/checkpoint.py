@@ -12,7 +12,7 @@ from nirtrain.runs.settings import Settings, deciding_settings
 from nirtrain.runs.tensors import read_tensors, write_tensors
 from nirtrain.training.state import EpochTotals, FitState, Snapshot, Weights
 
-GROUPS = ("weights", "optimizer", "best_weights")
+GROUPS = ("weights", "optimizer", "best_weights", "average")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,10 @@ from nirtrain.errors import Key
 
 Settings = dict[str, Any]
 
-SPENT_IN_TRAINING = {"seed", "epochs", "optimizer", "lr", "minibatch", "early_stopping", "keep"}
+SPENT_IN_TRAINING = {
+    *("seed", "epochs", "steps", "optimizer", "lr", "minibatch"),
+    *("average", "early_stopping", "keep"),
+}
 """Sections that play no part in what given weights predict."""
 
 

@@ -3,7 +3,6 @@
 `progress` runs from 0 to 1. `linear`, `exp`, `tanh`, `dexp` and `jdexp` are cuda-convnet's.
 """
 
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Any, assert_never
@@ -55,11 +54,16 @@ def cosine(progress: Floats, start: float, end: float) -> Floats:
     return end + (start - end) * left
 
 
-def one_cycle(progress: Floats, peak: float) -> Floats:
-    """Rise to 1 at `peak`, then fall to almost nothing (Smith and Topin 2017)."""
-    rise = cosine(np.minimum(progress, peak) / peak, ONE_CYCLE_START, 1)
-    fall = cosine((progress - peak) / (1 - peak), 1, ONE_CYCLE_END)
-    return np.where(progress < peak, rise, fall)
+def cycle(progress: Floats, peak: float, start: float, middle: float, end: float) -> Floats:
+    """Reach `middle` at `peak`, and then `end`, along half cosines (Smith and Topin 2017)."""
+    there = cosine(np.minimum(progress, peak) / peak, start, middle)
+    back = cosine((progress - peak) / (1 - peak), middle, end)
+    return np.where(progress < peak, there, back)
+
+
+def hold_then_decay(progress: Floats, decay: float, target_factor: float) -> Floats:
+    """Hold 1, and fall in a straight line over the last `decay` of the run (Hu et al. 2024)."""
+    return linear(1 - np.minimum(1 - progress, decay) / decay, target_factor)
 
 
 SMOOTH_DECAYS = {"linear": linear, "exp": exponential, "tanh": s_curve}
@@ -106,8 +110,8 @@ class Annealing:
     def is_rising(self, progress: float) -> bool:
         return isinstance(self.schedule, lr.OneCycleConfig) and progress < self.schedule.peak
 
-    def shape(self, progress: Floats, epoch: int, history: History) -> Floats:
-        """The shape at points of the run that all lie in `epoch`."""
+    def shape(self, progress: Floats, epochs: Floats, history: History) -> Floats:
+        """The shape at points of one epoch, each also given as the epochs done before it."""
         match schedule := self.schedule:
             case lr.ConstantConfig():
                 return np.ones_like(progress)
@@ -119,12 +123,14 @@ class Annealing:
             case lr.CosineConfig():
                 return cosine(progress, 1, 1 / (schedule.target_factor or inf))
             case lr.OneCycleConfig():
-                return one_cycle(progress, schedule.peak)
+                return cycle(progress, schedule.peak, ONE_CYCLE_START, 1, ONE_CYCLE_END)
+            case lr.WsdConfig():
+                return hold_then_decay(progress, schedule.decay, schedule.target_factor or inf)
             case lr.DropConfig():
-                drops = bisect_left(sorted(schedule.after_epochs), epoch)
-                return np.full_like(progress, schedule.factor**-drops)
+                made = np.searchsorted(sorted(schedule.after_epochs), epochs, "right")
+                return np.array([schedule.factor**-n for n in range(made[-1] + 1)])[made]
             case lr.PlateauConfig():
-                drops = self._plateaus.count(history, epoch - 1)
+                drops = self._plateaus.count(history, int(epochs[0]))
                 return np.full_like(progress, schedule.factor**-drops)
             case _:
                 assert_never(schedule)

@@ -1,6 +1,7 @@
 """Minibatch schedules that choose the batch size: `replace_decay` and `adaptive`."""
 
-from statistics import harmonic_mean
+from math import inf
+from statistics import fmean
 
 from nirtrain.schedules.annealing import History
 from nirtrain.schedules.stages import whole_size
@@ -31,9 +32,8 @@ def adaptive_size(history: History, epoch: int, start: int, largest: int) -> int
     if not recent:
         return start
     last: int = recent[-1]["batch_size"]
-    scales = [line["noise_scale"] for line in recent if line.get("noise_scale")]
-    if not scales:
-        return last
-    # The uncertain part of a scale is its denominator, so that is what is averaged.
-    smoothed = harmonic_mean(scales)
+    # The uncertain part of a scale is its denominator, so that is what is averaged. An epoch
+    # without a scale had too little signal to measure.
+    signal = fmean(1 / (line["noise_scale"] or inf) for line in recent)
+    smoothed = 1 / signal if signal else inf
     return max(last, whole_size(NOISE_SCALE_SHARE * smoothed, min(2 * last, largest)))

@@ -1,36 +1,43 @@
-"""A run's schedules, joined: the batch size and the rate of every step of any epoch."""
+"""A run's schedules, joined: the batch size, the rate and the momentum of every step."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nirtrain.config.lr import LrConfig, PlateauConfig
-from nirtrain.config.minibatch import (
-    AdaptiveConfig,
-    ExplicitConfig,
-    MinibatchConfig,
-    ReplaceDecayConfig,
-    StepConfig,
-)
+from nirtrain.config.lr import WsdConfig
+from nirtrain.config.minibatch import AdaptiveConfig, ExplicitConfig, ReplaceDecayConfig, StepConfig
+from nirtrain.config.root import Config
+from nirtrain.errors import SettingError
 from nirtrain.random import Stream
 from nirtrain.schedules import growth
 from nirtrain.schedules.annealing import Annealing, Floats, History
-from nirtrain.schedules.stages import Stages, explicit_changes, scaling_power, step_changes
+from nirtrain.schedules.batches import cut
+from nirtrain.schedules.momentum import momenta
+from nirtrain.schedules.stages import (
+    Integers,
+    Stages,
+    explicit_changes,
+    scaling_power,
+    step_changes,
+)
 
-Integers = NDArray[np.int64]
+MOST_BUDGET_EPOCHS = 100_000
+WSD_WARMUP = 0.05
+"""The share of the run, where `lr.warmup` does not say."""
 
 
 @dataclass(frozen=True, eq=False)
 class EpochPlan:
-    """One epoch. `sizes` and `rates` have an item for each step."""
+    """One epoch. The arrays have an item for each step."""
 
     epoch: int
     batch_size: int
     sizes: Integers
     rates: Floats
-    measures_noise: bool = False
+    momenta: Floats | None = None
+    batch_size_end: int | None = None
+    """Only in a run whose size can change within an epoch."""
 
     @property
     def lr(self) -> float:
@@ -39,6 +46,10 @@ class EpochPlan:
     @property
     def lr_end(self) -> float:
         return float(self.rates[-1])
+
+    @property
+    def momentum(self) -> float | None:
+        return None if self.momenta is None else float(self.momenta[0])
 
     @property
     def steps(self) -> int:
@@ -50,114 +61,151 @@ class EpochPlan:
 
     def line(self) -> dict[str, int | float]:
         """The figures with which an epoch's line of metrics starts."""
-        names = "epoch", "batch_size", "lr", "lr_end", "steps", "samples"
-        return {name: getattr(self, name) for name in names}
+        names = [
+            "epoch",
+            "batch_size",
+            "batch_size_end",
+            "lr",
+            "lr_end",
+            "momentum",
+            "steps",
+            "samples",
+        ]
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
 class Plan:
     """A step's rate is the minibatch schedule's rate x the annealing shape x warm-up x noise."""
 
-    def __init__(
-        self,
-        epochs: int,
-        lr: LrConfig,
-        minibatch: MinibatchConfig,
-        optimizer_type: str,
-        samples: int,
-        seed: int,
-    ) -> None:
-        self.epochs = epochs
-        self._lr = lr
-        self._minibatch = minibatch
+    def __init__(self, config: Config, samples: int) -> None:
+        self.config = config
         self.samples = samples
-        self._seed = seed
-        self._annealing = Annealing(lr.schedule)
+        self.extended_to = 0
+        """The epochs in all of a run that was made longer. Only `wsd` heeds it."""
 
-        schedule = minibatch.schedule
+        minibatch, schedule = config.minibatch, config.minibatch.schedule
+        self._annealing = Annealing(config.lr.schedule)
+        self._replaces_decay = isinstance(schedule, ReplaceDecayConfig)
         self._start = start = min(minibatch.size, samples)
         grows = isinstance(schedule, ReplaceDecayConfig | AdaptiveConfig)
         default_largest = growth.default_largest(start, samples) if grows else samples
-        self._largest = largest = min(minibatch.max or default_largest, samples)
-        self._power = scaling_power(getattr(schedule, "lr_scaling", None), optimizer_type)
+        self.largest = largest = min(minibatch.max or default_largest, samples)
+        self.power = scaling_power(getattr(schedule, "lr_scaling", None), config.optimizer.type)
 
-        changes = []
+        self.changes = []
         if isinstance(schedule, StepConfig):
-            changes = list(step_changes(schedule, start, lr.base, largest, self._power))
+            self.changes = list(step_changes(schedule, start, config.lr.base, largest, self.power))
         elif isinstance(schedule, ExplicitConfig):
-            changes = explicit_changes(schedule)
-        self._stages = Stages(start, lr.base, largest, changes)
-
-    def epoch(self, number: int, history: History = ()) -> EpochPlan:
-        """Epoch `number`, from 1, given the metrics of those before it. It may pass `epochs`."""
-        size, rate = self._size_and_rate(number, history)
-        sizes = self._cut(size)
-        rates = rate * self._shape(number, sizes, history)
-        if warmup := self._lr.warmup:
-            done = number - 1 + np.cumsum(sizes) / sizes.sum()
-            rates *= np.minimum(done, warmup) / warmup
-        if noise := self._lr.noise:
-            draws = Stream(self._seed).child("rate noise", number).normal(len(sizes))
-            rates *= 1 + np.abs(draws) * noise
-        adaptive = isinstance(self._minibatch.schedule, AdaptiveConfig)
-        return EpochPlan(number, size, sizes, rates, measures_noise=adaptive)
-
-    def preview(self) -> Iterator[EpochPlan]:
-        """Every epoch, as far as it is known before training; see `unknown`."""
-        return (self.epoch(number) for number in range(1, self.epochs + 1))
+            self.changes = explicit_changes(schedule)
+        self._stages = Stages(start, config.lr.base, largest, samples, self.changes)
+        self.changes_within_epochs = any(moment % samples for moment in self._stages.moments)
+        self.end = self._spend(config.steps) if config.steps else (config.epochs or 0) * samples
+        """The moment, in samples, at which the run ends; see `epochs`."""
 
     @property
-    def unknown(self) -> list[str]:
-        """A sentence for each thing in `preview` that only training can settle."""
-        notes = []
-        if isinstance(self._minibatch.schedule, AdaptiveConfig):
-            notes.append(
-                "Batch size, rate and steps after epoch 1 are only known at run time: adaptive "
-                f"may double the size after each epoch, up to {self._largest:,}. "
-                "They are shown as if it never grows."
-            )
-        if isinstance(schedule := self._lr.schedule, PlateauConfig):
-            replaced = isinstance(self._minibatch.schedule, ReplaceDecayConfig)
-            notes.append(
-                f"{'Batch size, rate and steps' if replaced else 'Rates'} after epoch "
-                f"{schedule.patience + 1} are only known at run time: plateau follows the "
-                "validation loss. They are shown as if it keeps improving."
-            )
-        return notes
+    def epochs(self) -> int:
+        """Under a budget of steps, the fewest: batches that grow as training decides add more."""
+        return -(-self.end // self.samples)
 
-    def _size_and_rate(self, number: int, history: History) -> tuple[int, float]:
-        match self._minibatch.schedule:
-            case AdaptiveConfig():
-                size = growth.adaptive_size(history, number, self._start, self._largest)
-                return size, self._lr.base * (size / self._start) ** self._power
-            case ReplaceDecayConfig():
-                number = min(number, self.epochs)
-                midpoint = (number - 0.5) / self.epochs
-                shape = float(self._annealing.shape(np.array([midpoint]), number, history)[0])
-                if self._annealing.is_rising(midpoint):
-                    return self._start, self._lr.base * shape
-                size, share = growth.replace_decay(shape, self._start, self._largest)
-                return size, self._lr.base * share
-            case _:
-                return self._stages.at(number)
+    def _spend(self, budget: int) -> int:
+        done, most_per_epoch = 0, self.samples // min(self._stages.sizes) + len(self.changes) + 2
+        possible = budget <= MOST_BUDGET_EPOCHS * most_per_epoch
+        for number in range(1, MOST_BUDGET_EPOCHS + 1) if possible else ():
+            sizes = self._batches(number, (), done)[1]
+            if (done := done + len(sizes)) >= budget:
+                return (number - 1) * self.samples + int(sizes[: len(sizes) + budget - done].sum())
+        raise SettingError(
+            ("steps",), f"would take over {MOST_BUDGET_EPOCHS:,} epochs; lower it, or use `epochs`"
+        )
 
-    def _cut(self, size: int) -> Integers:
-        """The sizes of an epoch's batches."""
-        whole, rest = divmod(self.samples, size)
-        if self._minibatch.drop_last or not rest:
-            return np.full(whole, size, np.int64)
-        last = [rest]
-        if 4 * rest < size:
-            # A step counts the same however few samples it has, so a few could undo an epoch.
-            whole, last = whole - 1, [(size + rest + 1) // 2, (size + rest) // 2]
-        return np.append(np.full(whole, size, np.int64), last)
+    def epoch(self, number: int, history: History = (), steps_before: int = 0) -> EpochPlan:
+        """Epoch `number`, from 1, given the metrics of those before it. It may pass `epochs`."""
+        lr, optimizer = self.config.lr, self.config.optimizer
+        size, sizes, rate = self._batches(number, history, steps_before)
+        ends, total = np.cumsum(sizes), int(sizes.sum())
+        if steps_before < (budget := self.config.steps or 0):
+            sizes, ends = sizes[: budget - steps_before], ends[: budget - steps_before]
+        moments = (number - 1) * self.samples + ends - sizes
+        rates = self._stages.rates(moments) if rate is None else np.full(len(sizes), rate)
+        progress, epochs = self._clock(number, ends - sizes, total, steps_before, history)
+        if not self._replaces_decay:
+            rates *= self._annealing.shape(progress, epochs, history)
+        if warmup := lr.warmup:
+            rates *= np.minimum(number - 1 + ends / total, warmup) / warmup
+        elif isinstance(lr.schedule, WsdConfig):
+            done = steps_before + 1 + np.arange(len(sizes)) if budget else number - 1 + ends / total
+            rates *= np.minimum(done / (WSD_WARMUP * (budget or self.epochs)), 1)
+        if noise := lr.noise:
+            draws = Stream(self.config.seed).child("rate noise", number).normal(len(sizes))
+            rates *= 1 + np.abs(draws) * noise
+        moving = optimizer.momentum_schedule
+        return EpochPlan(
+            number,
+            size,
+            sizes,
+            rates,
+            momenta(progress, optimizer.first_momentum, moving) if moving else None,
+            self._stages.size(int(moments[-1])) if self.changes_within_epochs else None,
+        )
 
-    def _shape(self, number: int, sizes: Integers, history: History) -> Floats:
-        if isinstance(self._minibatch.schedule, ReplaceDecayConfig):
-            return np.ones(len(sizes))
-        if number > self.epochs:
-            last_sizes = self._cut(self._size_and_rate(self.epochs, history)[0])
-            return np.full(len(sizes), self._shape(self.epochs, last_sizes, history)[-1])
+    def preview(self) -> Iterator[EpochPlan]:
+        """Every epoch, as far as it is known before training."""
+        steps = 0
+        for number in range(1, self.epochs + 1):
+            yield (epoch := self.epoch(number, (), steps))
+            steps += epoch.steps
+
+    def _batches(
+        self, number: int, history: History, steps_before: int
+    ) -> tuple[int, Integers, float | None]:
+        """The first size, a whole epoch's batches, and the rate unless the stages give it."""
+        base, stages, rate = self.config.lr.base, self._stages.within(number), None
+        if isinstance(self.config.minibatch.schedule, AdaptiveConfig):
+            size = growth.adaptive_size(history, number, self._start, self.largest)
+            stages, rate = [(0, size)], base * (size / self._start) ** self.power
+        elif self._replaces_decay:
+            size, share = self._in_place_of_decay(number, history, steps_before)
+            stages, rate = [(0, size)], base * share
+        return stages[0][1], cut(self.samples, stages, self.config.minibatch.drop_last), rate
+
+    def _in_place_of_decay(
+        self, number: int, history: History, steps_before: int
+    ) -> tuple[int, float]:
+        """From the shape at the epoch's midpoint."""
+
+        def at(progress: float) -> tuple[int, float]:
+            middle = np.array([number - 0.5])
+            shape = float(self._annealing.shape(np.array([progress]), middle, history)[0])
+            if self._annealing.is_rising(progress):
+                return self._start, shape
+            return growth.replace_decay(shape, self._start, self.largest)
+
+        if steps_before < (budget := self.config.steps or 0):
+            # The epoch's length follows from its size, so that at its start stands in.
+            steps = min(self.samples / at(steps_before / budget)[0], budget - steps_before)
+            return at((steps_before + steps / 2) / budget)
+        if budget and not self._stretched:
+            return at(1 - 1 / budget)
+        number = min(number, epochs := self._stretched or self.epochs)
+        return at((number - 0.5) / epochs)
+
+    @property
+    def _stretched(self) -> int:
+        """A `wsd` run that was made longer goes on as if it had always been that long."""
+        stretches = isinstance(self.config.lr.schedule, WsdConfig) and self.extended_to
+        return self.extended_to if stretches and self.extended_to > self.epochs else 0
+
+    def _clock(
+        self, number: int, starts: Integers, total: int, steps_before: int, history: History
+    ) -> tuple[Floats, Floats]:
+        """The share of the run, and the epochs, done before each step. Past the end it stops."""
+        done = (number - 1) * total + starts
+        if (budget := self.config.steps or 0) and (steps_before < budget or not self._stretched):
+            steps = np.minimum(steps_before + np.arange(len(starts)), budget - 1)
+            return steps / budget, done / total
+        if number > (epochs := self._stretched or self.epochs):
+            last = self._batches(epochs, history, steps_before)[1]
+            total = int(last.sum())
+            done = np.full(len(starts), epochs * total - last[-1])
         # One division of whole numbers, so a step that starts on a stair's edge compares equal.
-        samples = int(sizes.sum())
-        done = (number - 1) * samples + np.cumsum(sizes) - sizes
-        return self._annealing.shape(done / (self.epochs * samples), number, history)
+        return done / (epochs * total), done / total

@@ -1,12 +1,21 @@
-"""Minibatch schedules that are known before training: `step` and `explicit`, after LBANN."""
+"""Minibatch schedules that are known before training: `step` and `explicit`, after LBANN.
 
-from bisect import bisect_left
+A moment of the run is counted in samples, each epoch having all of the training set's.
+"""
+
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from math import floor
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nirtrain.config.minibatch import ChangeConfig, ExplicitConfig, StepConfig
+from nirtrain.schedules.annealing import Floats
+
+Integers = NDArray[np.int64]
 
 SCALING_POWERS = {"linear": 1.0, "sqrt": 0.5, "none": 0.0}
 
@@ -26,38 +35,51 @@ def whole_size(size: float, largest: int) -> int:
 
 @dataclass(frozen=True)
 class Ramp:
-    """A rate that moves from `old` to `new` over the `epochs` epochs that follow `after_epoch`."""
+    """A rate that goes from `old` to `new` in `epochs` equal stairs, the first at `start`."""
 
-    after_epoch: int
+    start: int
     old: float
     new: float
     epochs: int = 0
 
-    def rate(self, epoch: int) -> float:
-        done = epoch - self.after_epoch
-        if done >= self.epochs:
-            return self.new
-        return self.old + done * (self.new - self.old) / self.epochs
+    def rates(self, moments: Integers, samples: int) -> Floats:
+        stairs = (moments - self.start) // samples + 1
+        rising = self.old + stairs * (self.new - self.old) / max(self.epochs, 1)
+        return np.where(stairs >= self.epochs, self.new, rising)
 
 
 class Stages:
-    """The size and rate of every epoch, given the changes in order."""
+    """The size and rate at every moment, given the changes in order."""
 
-    def __init__(self, size: int, rate: float, largest: int, changes: list[ChangeConfig]) -> None:
-        ramp = Ramp(0, rate, rate)
-        self._ends = [change.after_epoch for change in changes]
-        self._stages = [(size, ramp)]
-        for change in changes:
-            if change.size is not None:
-                size = min(change.size, largest)
+    def __init__(
+        self, size: int, rate: float, largest: int, samples: int, changes: list[ChangeConfig]
+    ) -> None:
+        self._samples = samples
+        self.moments = [round(change.after_epoch * samples) for change in changes]
+        self.sizes, self._ramps = [size], [Ramp(0, rate, rate)]
+        for moment, change in zip(self.moments, changes, strict=True):
+            self.sizes.append(min(change.size or self.sizes[-1], largest))
+            ramp = self._ramps[-1]
             if change.lr is not None:
-                reached = ramp.rate(change.after_epoch)
-                ramp = Ramp(change.after_epoch, reached, change.lr, change.ramp)
-            self._stages.append((size, ramp))
+                reached = float(ramp.rates(np.array(moment - 1), samples))
+                ramp = Ramp(moment, reached, change.lr, change.ramp)
+            self._ramps.append(ramp)
 
-    def at(self, epoch: int) -> tuple[int, float]:
-        size, ramp = self._stages[bisect_left(self._ends, epoch)]
-        return size, ramp.rate(epoch)
+    def size(self, moment: int) -> int:
+        return self.sizes[bisect_right(self.moments, moment)]
+
+    def within(self, epoch: int) -> list[tuple[int, int]]:
+        """Each place in the epoch at which a stage begins, with its size. The first is at 0."""
+        start = (epoch - 1) * self._samples
+        first, last = (bisect_right(self.moments, m) for m in (start, start + self._samples - 1))
+        return [(m - start, self.size(m)) for m in (start, *self.moments[first:last])]
+
+    def rates(self, moments: Integers) -> Floats:
+        """For moments in rising order."""
+        first, last = (bisect_right(self.moments, int(moments[end])) for end in (0, -1))
+        parts = np.split(moments, moments.searchsorted(self.moments[first:last]))
+        pairs = zip(self._ramps[first : last + 1], parts, strict=True)
+        return np.concatenate([ramp.rates(part, self._samples) for ramp, part in pairs])
 
 
 def explicit_changes(schedule: ExplicitConfig) -> list[ChangeConfig]:
@@ -69,11 +91,11 @@ def step_changes(
 ) -> Iterator[ChangeConfig]:
     """The changes that a `step` schedule makes, until the size stops moving."""
     size = start
-    for epoch in count(schedule.every, schedule.every):
+    for number in count(1):
         previous, size = size, whole_size(size * schedule.factor, largest)
         if size == previous:
             return
         scaled = rate * (size / start) ** power
         yield ChangeConfig.model_construct(
-            after_epoch=epoch, size=size, lr=scaled, ramp=schedule.ramp
+            after_epoch=number * schedule.every, size=size, lr=scaled, ramp=schedule.ramp
         )

@@ -1,7 +1,8 @@
 """A network with its loss and its weights, on one back end."""
 
 from collections.abc import Mapping
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,15 +39,21 @@ class Model:
         self.ranks = ranks
         self.network = Network(config.model, problem.shape, problem.outputs)
         self.loss = choose_loss(config.loss, problem.classes)
-        self._class_weights = np.ones(problem.classes) if problem.classes else None
+        self.class_weights = np.ones(problem.classes) if problem.classes else None
         is_balanced = isinstance(self.loss, CrossEntropyConfig) and self.loss.class_weight
         if is_balanced and class_counts is not None:
-            self._class_weights = balanced_weights(np.asarray(class_counts))
+            self.class_weights = balanced_weights(np.asarray(class_counts))
         self.groups = groups = Groups(config.optimizer, self.network.parameters)
         self.weights = Tensors([*groups.all_learned, *groups.measured, *groups.frozen], backend)
         self.loads = 0
         self.updates = 0
         """How often the weights were loaded, and trained. What is derived from them goes stale."""
+
+    def twin(self) -> Self:
+        """The same model with weights of its own, which start as zeros."""
+        twin = copy(self)
+        twin.weights = Tensors([*self.weights.parameters.values()], self.backend)
+        return twin
 
     def load(self, weights: Mapping[str, NDArray[Any]]) -> None:
         self.weights.write(weights.items())
@@ -59,7 +66,7 @@ class Model:
     def scored(self, outputs: Value) -> tuple[Scored, list[Value]]:
         """Against the field "targets", with the sinks that every pass has."""
         targets = field_of("targets")
-        scored = score(self.loss, self._class_weights, outputs, targets)
+        scored = score(self.loss, self.class_weights, outputs, targets)
         sinks = [scored.losses.then(Store("losses"))]
         if self.problem.classes:
             sinks.append(scored.predictions.then(CountEqual("correct"), ONE, targets))

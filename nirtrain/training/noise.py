@@ -1,10 +1,14 @@
 """The gradient noise scale (McCandlish et al. 2018): the batch size at which noise equals signal.
 
 It is measured on a few large chunks at fixed weights, apart from the steps. Two parts of one small
-batch say almost nothing about the true gradient's norm, even when every step is measured.
+batch say almost nothing about the true gradient's norm, even when every step is measured. That
+norm swings from step to step, so an epoch is measured at several points.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean, variance
 from typing import Any
 
 import numpy as np
@@ -13,8 +17,11 @@ from numpy.typing import NDArray
 from nirtrain.training.trainer import Trainer
 
 CHUNKS = 4
-EPOCH_SHARE = 1 / 40
+POINTS = 8
+SHARE_PER_POINT = 1 / 100
 FEWEST_SAMPLES = 256
+CLEAR_SIGNAL = 2
+"""In standard errors."""
 
 
 @dataclass(frozen=True)
@@ -27,39 +34,51 @@ class GradientMoments:
     noise: float = 0.0
     """The variance of one sample's gradient, summed over the weights."""
 
-    def __add__(self, other: "GradientMoments") -> "GradientMoments":
-        return GradientMoments(self.signal + other.signal, self.noise + other.noise)
+    doubt: float = 0.0
+    """The variance that `signal` would have if it were all noise."""
 
-    def scale(self, samples: int) -> float | None:
-        """At most `samples`, the size of the set. None if the gradients do not vary."""
-        if not 0 < self.noise < np.inf:
+    def __add__(self, other: "GradientMoments") -> "GradientMoments":
+        return GradientMoments(
+            self.signal + other.signal, self.noise + other.noise, self.doubt + other.doubt
+        )
+
+    @property
+    def scale(self) -> float | None:
+        """None if no signal can be told from the noise, or the gradients do not vary."""
+        if not (0 < self.noise < math.inf and self.signal > CLEAR_SIGNAL * math.sqrt(self.doubt)):
             return None
-        return float(f"{self.noise / max(self.signal, self.noise / samples):.4g}")
+        return float(f"{self.noise / self.signal:.4g}")
 
 
 def measure(trainer: Trainer, samples: int, count: int, position: int = 0) -> GradientMoments:
     """From about `count` of the epoch's `samples`, starting at `position` in its order."""
-    chunks = min(CHUNKS, count)
-    if chunks < 2:
+    if not (size := count // CHUNKS):
         return GradientMoments()
-    small = count // chunks
-    large = small * chunks
-    total, small_squared = np.zeros((), trainer.model.backend.dtype), 0.0
-    for start in range(position, position + large, small):
-        gradient = trainer.flat_gradient(start, small)
-        total = total + gradient
-        small_squared += _squared_norm(gradient) / (small**2 * chunks)
-    large_squared = _squared_norm(total) / large**2
-    noise = (small_squared - large_squared) / (1 / small - 1 / large)
-    # The samples are drawn without replacement: all of them together would have no noise left.
-    return GradientMoments(large_squared - noise * (1 / large - 1 / samples), noise)
+    totals = [trainer.flat_gradient(position + chunk * size, size) for chunk in range(CHUNKS)]
+    # The noise of two chunks is unrelated, so their product holds the signal alone.
+    shared = [_dot(a, b) / size**2 for a, b in combinations(totals, 2)]
+    own = [_dot(total, total) / size**2 for total in totals]
+    if not all(map(math.isfinite, shared + own)):
+        return GradientMoments()
+    noise = size * (fmean(own) - fmean(shared))
+    # Except that they are drawn without replacement, which sets them a little against each other.
+    signal = fmean(shared) + noise / samples
+    doubt = variance(shared) / len(shared) * (1 - size * CHUNKS / samples)
+    return GradientMoments(signal, noise, doubt)
 
 
-def epoch_noise_scale(trainer: Trainer, samples: int) -> float | None:
-    """After an epoch's last step. Its first samples are those that the weights remember least."""
-    count = min(max(round(samples * EPOCH_SHARE), FEWEST_SAMPLES), samples)
-    return measure(trainer, samples, count).scale(samples)
+def points(steps: int) -> list[int]:
+    """The numbers of an epoch's steps after which to measure."""
+    return sorted({-(-steps * point // POINTS) for point in range(1, POINTS + 1)})
 
 
-def _squared_norm(vector: NDArray[Any]) -> float:
-    return float(np.square(vector, dtype=np.float64).sum())
+def measure_ahead(trainer: Trainer, samples: int, position: int) -> GradientMoments:
+    """On the samples that come next, which the weights remember least."""
+    count = min(max(round(samples * SHARE_PER_POINT), FEWEST_SAMPLES), samples)
+    return measure(trainer, samples, count, position if position + count <= samples else 0)
+
+
+def _dot(a: NDArray[Any], b: NDArray[Any]) -> float:
+    """Not by BLAS, whose order of sums depends on the CPU."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float((a * b).sum())

@@ -18,9 +18,9 @@ class Pace:
     def __init__(self) -> None:
         self._steps: dict[int, int] = {}
 
-    def calls(self, sizes: NDArray[np.int64], first: int) -> Iterator[slice]:
-        """Runs of equal steps that cover `sizes[first:]`."""
-        for end in [*(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(sizes)]:
+    def calls(self, sizes: NDArray[np.int64], first: int, stops: list[int]) -> Iterator[slice]:
+        """Runs of equal steps that cover `sizes[first:]`, and that cross none of `stops`."""
+        for end in sorted([*(np.flatnonzero(np.diff(sizes)) + 1).tolist(), *stops, len(sizes)]):
             while first < end:
                 last = min(end, first + self._steps.get(int(sizes[first]), 1))
                 yield slice(first, last)

@@ -20,6 +20,8 @@ class EpochTotals:
     correct: int = 0
     squared_error: float = 0.0
     seconds: float = 0.0
+    gradient_moments: list[float] = field(default_factory=list)
+    """The fields of `noise.GradientMoments`, once it has been measured."""
 
 
 @dataclass
@@ -62,9 +64,12 @@ class Snapshot:
     best_weights: Weights
     """Empty unless the run keeps its best epoch and has finished one."""
 
+    average: Weights
+    """Empty unless the run averages its weights."""
+
     @property
     def kept_weights(self) -> Weights:
-        return self.best_weights or self.weights
+        return self.best_weights or self.average or self.weights
 
     @property
     def kept_epoch(self) -> int:

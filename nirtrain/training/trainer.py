@@ -27,6 +27,7 @@ LARGEST_MICRO = 4096
 class Trainer:
     def __init__(self, model: Model, config: Config, samples: Samples) -> None:
         self.model = model
+        self.samples = samples
         self._seed, self._shuffles = config.seed, config.data.shuffle
         outputs, trace = model.network.forward(True, {each.name for each in model.groups.frozen})
         scored, sinks = model.scored(outputs)
@@ -45,12 +46,14 @@ class Trainer:
 
         self._feed = Feed(model, samples, len(samples), results, config.data.augment)
         self._feed.arrange(samples.rows)
-        self._update = Update(model, config.optimizer, trace.measurements)
+        self._update = Update(model, config, trace.measurements)
         self.optimizer_state = self._update.state
+        self.average = self._update.average
+        """Under `average`, the model whose weights follow this one's. Load it before training."""
         # Each program has buffers of its own, so only those of the present batch size are kept.
         programs = _Programs(model.backend, self._recording, self._feed, self._update)
         self._whole_step = lru_cache(2)(programs.whole_step)
-        self._update_alone = lru_cache(2)(programs.update_alone)
+        self._update_alone = lru_cache(2)(self._update.programs)
         gradient, backward = self._update.gradient.memory, lru_cache(4)(programs.backward)
         self._accumulation = Accumulation(model, gradient, self.micro, backward)
 
@@ -86,20 +89,27 @@ class Trainer:
         feed.draw_moves(Stream(seed).child("augment", epoch))
 
     def train(
-        self, position: int, batch_size: int, rates: NDArray[np.float64], steps_done: int
+        self,
+        position: int,
+        batch_size: int,
+        rates: NDArray[np.float64],
+        steps_done: int,
+        momenta: NDArray[np.float64] | None = None,
     ) -> Outcome:
         """Take a step for each rate, from `position` in the epoch's order."""
         model, steps = self.model, len(rates)
         self._prepare(position, batch_size * steps)
-        model.updates += 1
-        numbers = self._update.step_numbers(rates, steps_done)
-        if batch_size > self.micro or model.ranks.size > 1:
-            update = self._update_alone(batch_size)
+        for changing in filter(None, (model, self.average)):
+            changing.updates += 1
+        numbers = self._update.step_numbers(rates, momenta, steps_done)
+        if batch_size > self.micro or model.ranks.size > 1 or not self._update.is_one_pass:
+            programs = self._update_alone(batch_size)
             with self._accumulation.of_batches(batch_size, steps) as sum_gradient:
                 for step in range(steps):
                     self._update.set_steps(numbers[:, step : step + 1])
                     sum_gradient(position + step * batch_size)
-                    update.run()
+                    for program in programs:
+                        program.run()
         else:
             for done in range(0, steps, STEPS_AT_ONCE):
                 self._update.set_steps(some := numbers[:, done : done + STEPS_AT_ONCE])
@@ -144,8 +154,4 @@ class _Programs:
     def backward(self, samples: int, adds: bool) -> Program:
         recorder = self.backend.recorder(samples, adds)
         self.recording.record(recorder, self.feed.fields, self.update.gradient.matrix)
-        return recorder.finish()
-
-    def update_alone(self, batch_size: int) -> Program:
-        self.update.record(recorder := self.backend.recorder(1), batch_size)
         return recorder.finish()

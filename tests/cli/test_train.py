@@ -40,7 +40,7 @@ def test_the_table_fits_a_terminal_and_has_no_control_codes(cli, write_config, m
     heading, *rows, score = result.out.splitlines()
     assert heading.split()[:3] == ["epoch", "batch", "rate"]
     assert {len(row) for row in rows} == {len(heading)} and len(heading) <= 80
-    assert rows[0].split()[2].startswith("4.92e-06..")
+    assert rows[0].split()[2] == "4.9e-6"
     assert score.startswith("Test accuracy") and "+/-" in score
     assert "\x1b" not in result.out + result.err
 
@@ -161,7 +161,9 @@ def test_weights_that_do_not_fit_are_refused(cli, write_config, change, message)
 
 
 def test_schema_is_json(cli):
-    assert set(json.loads(cli("schema", status=0).out)["required"]) == {"epochs", "data", "model"}
+    schema = json.loads(cli("schema", status=0).out)
+    assert set(schema["required"]) == {"data", "model"}
+    assert schema["anyOf"] == [{"required": ["epochs"]}, {"required": ["steps"]}]
 
 
 def test_data_keys_must_agree_with_the_run_that_lends_its_weights(cli, write_config):

@@ -69,7 +69,7 @@ def steps(*changes):
         ("lr: {schedule: {type: drop, after_epochs: [1, 1]}}", "lists an epoch twice"),
         ("minibatch: {size: 64, max: 32}", "minibatch.max: is below the starting size, 64"),
         ("minibatch: {schedule: replace_decay}", "has no decay to replace"),
-        (steps("{after_epoch: 0, size: 2}"), "steps.0.after_epoch: must be at least 1"),
+        (steps("{after_epoch: 0, size: 2}"), "steps.0.after_epoch: must be above 0"),
         (steps(*["{after_epoch: 1, size: 2}"] * 2), "steps.1.after_epoch: a second change"),
         (steps("{after_epoch: 1, size: 2, ramp: 2}"), "steps.0.ramp: only the rate ramps"),
         (steps("{after_epoch: 1}"), "steps.0: changes nothing"),

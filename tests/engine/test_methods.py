@@ -41,7 +41,10 @@ def test_pinned_shuffle(backend, orders):
 def test_both_forms_of_momentum(form, expected):
     sgd = Sgd(SgdConfig(momentum=0.9, form=form))
     weight, velocity, weights = 0.0, 0.0, []
-    for rates in zip(*sgd.per_step(np.array([0.1, 0.1, 0.01, 0.01]), np.arange(1, 5)), strict=True):
+    for rates in zip(
+        *sgd.per_step(np.array([0.1, 0.1, 0.01, 0.01]), np.full(4, 0.9), np.arange(1, 5)),
+        strict=True,
+    ):
         weight, velocity = sgd.rule(1.0, weight, velocity, 1.0, 0.0, *sgd.settings, *rates)
         weights.append(weight)
     assert weights == pytest.approx(expected)

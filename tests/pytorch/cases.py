@@ -74,6 +74,9 @@ SMALL = [dense(5), "tanh", "dense"]
 NORMED = [dense(5, bias=False), layer("batch_norm", group=4), "tanh", "dense"]
 BY_FOURS = layer("batch_norm", group=4, eps=0.01, momentum=0.3)
 
+RISING = {"type": "linear", "to": 0.99, "over": 0.5}
+CYCLED = {"type": "one_cycle", "to": 0.6, "peak": 0.25}
+
 CASES = {
     "activations": Case(
         [
@@ -203,6 +206,22 @@ CASES = {
     "sgd-clipped": Case(NORMED, optimizer=sgd(clip_norm=0.7, weight_decay=0.1), micro=4),
     "adam-tuned": Case(
         NORMED, optimizer=layer("adam", betas=(0.7, 0.9), eps=0.001, weight_decay=0.1)
+    ),
+    "sgd-rising-momentum": Case(SMALL, optimizer=sgd(momentum_schedule=RISING)),
+    "adam-cycled-momentum": Case(SMALL, optimizer=layer("adam", momentum_schedule=CYCLED)),
+    "muon": Case(
+        [conv(3, 2), "tanh", conv(16, 2), "tanh", *NORMED],
+        shape=(5, 4, 2),
+        optimizer=layer(
+            "muon",
+            momentum=0.8,
+            momentum_schedule=RISING,
+            betas=(0.7, 0.9),
+            eps=0.001,
+            weight_decay=0.1,
+            clip_norm=0.7,
+            groups=[{"match": "layers.2", "lr_factor": 0.5}],
+        ),
     ),
     "adamw-clipped": Case(NORMED, optimizer=layer("adamw", weight_decay=0.2, clip_norm=0.7)),
 }

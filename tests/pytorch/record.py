@@ -92,11 +92,36 @@ def criterion(case, all_targets):
     return losses
 
 
+def momentum_at(schedule, first, progress):
+    if schedule["type"] == "linear":
+        return float(np.interp(progress, [0, schedule["over"]], [first, schedule["to"]]))
+    turn = np.interp(progress, [0, schedule["peak"], 1], [0, np.pi, 2 * np.pi])
+    return float(first + (schedule["to"] - first) * (1 - np.cos(turn)) / 2)
+
+
+class Muon(torch.optim.Optimizer):
+    """`torch.optim.Muon` with `match_rms_adamw`, but not in bfloat16, and for filters too."""
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            (weight,), rate, momentum = group["params"], group["lr"], group["momentum"]
+            velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
+            x = weight.grad.lerp(velocity.lerp_(weight.grad, 1 - momentum), momentum).flatten(1)
+            x = x / x.norm()
+            for _ in range(5):
+                gram = x @ x.T
+                x = 3.4445 * x + (-4.7750 * gram + 2.0315 * gram @ gram) @ x
+            weight.mul_(1 - rate * group["weight_decay"])
+            weight.sub_(x.view_as(weight), alpha=rate * 0.2 * max(x.shape) ** 0.5)
+
+
 def stepper(case, model):
-    """The function that updates the model from its gradients, at a given rate."""
+    """The function that updates the model from its gradients, at a given rate and progress."""
     options = dict(case.optimizer)
     kind, clip_norm = options.pop("type"), options.pop("clip_norm", None)
     classic = kind == "sgd" and options.pop("form", "classic") == "classic"
+    schedule = options.pop("momentum_schedule", None)
     stated, groups = options.pop("groups", []), []
     for name, parameter in model.named_parameters():
         own = next((g for g in stated if re.match(g["match"] + r"($|\.)", name)), {})
@@ -107,23 +132,37 @@ def stepper(case, model):
         groups.append({"params": [parameter], "factor": own.get("lr_factor", 1)})
         if parameter.dim() == 1 or "weight_decay" in own:
             groups[-1]["weight_decay"] = own["weight_decay"] if parameter.dim() > 1 else 0
-    rule = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[kind]
-    optimizer = rule(groups, **options)
-    decays = [group["weight_decay"] for group in optimizer.param_groups]
+    optimizers = []
+    if kind == "muon":
+        matrices = [group for group in groups if group["params"][0].dim() > 1][1:-1]
+        own = {"momentum": options.pop("momentum"), "weight_decay": options["weight_decay"]}
+        optimizers.append(Muon(matrices, own))
+        groups = [group for group in groups if all(group is not other for other in matrices)]
+    rule = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}.get(kind, torch.optim.AdamW)
+    optimizers.append(rule(groups, **options))
+    groups = [group for optimizer in optimizers for group in optimizer.param_groups]
+    decays, usual = [group["weight_decay"] for group in groups], optimizers[0].defaults
 
-    def step(rate):
+    def step(rate, progress):
+        for group in optimizers[0].param_groups if schedule else ():
+            if "betas" in usual:
+                first, second = usual["betas"]
+                group["betas"] = momentum_at(schedule, first, progress), second
+            else:
+                group["momentum"] = momentum_at(schedule, usual["momentum"], progress)
         if clip_norm:
             nn.utils.clip_grad_norm_(model.parameters(), clip_norm)
         # PyTorch's SGD is the classic form if its rate is 1 and its input carries ours.
-        for group, decay in zip(optimizer.param_groups, decays, strict=True):
+        for group, decay in zip(groups, decays, strict=True):
             inside, outside = (
                 (rate * group["factor"], 1) if classic else (1, rate * group["factor"])
             )
             group.update(lr=outside, weight_decay=decay * inside)
             for parameter in group["params"]:
                 parameter.grad *= inside
-        optimizer.step()
-        optimizer.zero_grad()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
 
     return step
 
@@ -141,7 +180,7 @@ def trajectory(case):
                 module.keys = keys
         loss = score(model(inputs[rows]), targets[rows]).mean()
         loss.backward()
-        step(rate)
+        step(rate, len(means) / len(RATES))
         means.append(loss.item())
     final = score(model.eval()(inputs), targets).detach().numpy()
     return {"step_losses": np.array(means), "final_losses": final, **saved(model)}

@@ -7,6 +7,7 @@ from safetensors.numpy import load_file
 from nirtrain.backends import open_backend
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Problem, Samples
+from nirtrain.schedules.momentum import momenta
 from tests.engine.models import Engine, distance
 from tests.pytorch.cases import (
     BATCH,
@@ -40,14 +41,18 @@ def train(case, weights):
     ones = np.ones(case.shape[2], np.float32)
     problem = Problem(case.shape, case.classes, 0 * ones, ones)
     backend = open_backend("numpy", dtype="float64")
-    engine = Engine.starting(Config.model_validate(settings(case)), problem, backend, samples)
+    config = Config.model_validate(settings(case))
+    engine = Engine.starting(config, problem, backend, samples)
+    first, schedule = config.optimizer.first_momentum, config.optimizer.momentum_schedule
     engine.load_weights(weights)
     losses = []
     for epoch in range(1, EPOCHS + 1):
         engine.begin_epoch(epoch)
         for start in range(0, SAMPLES, BATCH):
             size, done = min(BATCH, SAMPLES - start), len(losses)
-            losses.append(engine.train(start, size, RATES[done : done + 1], done).losses.mean())
+            now = momenta(np.array([done / len(RATES)]), first, schedule) if schedule else None
+            outcome = engine.train(start, size, RATES[done : done + 1], done, now)
+            losses.append(outcome.losses.mean())
     return engine, samples, np.array(losses)
 
 

@@ -14,7 +14,7 @@ from benchmarks.reliability.kills import outcome
 from nirtrain.jobs.train import checkpoint_gap
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.writer import locked
-from nirtrain.schedules.plan import Plan
+from nirtrain.schedules import plan
 from nirtrain.training import pace
 from nirtrain.training.trainer import Trainer
 
@@ -49,11 +49,11 @@ def at_step(monkeypatch):
     def arrange(step, action):
         train = Trainer.train
 
-        def hooked(self, position, size, rates, steps_done):
+        def hooked(self, position, size, rates, steps_done, momenta):
             if steps_done + 1 == step:
                 monkeypatch.setattr(Trainer, "train", train)
                 action()
-            return train(self, position, size, rates, steps_done)
+            return train(self, position, size, rates, steps_done, momenta)
 
         monkeypatch.setattr(Trainer, "train", hooked)
 
@@ -234,7 +234,7 @@ def test_an_epoch_that_format_1_cut_elsewhere(
 ):
     """It misses no sample, and takes no step on the two that were left over."""
     with monkeypatch.context() as patch:
-        patch.setattr(Plan, "_cut", lambda *_: np.array(old_sizes))
+        patch.setattr(plan, "cut", lambda *_: np.array(old_sizes))
         at_step(stop, lambda: signal.raise_signal(signal.SIGINT))
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         cli("train", write_config(epochs=1, minibatch=35, lr=1e-9), "--out=run", *NUMPY, status=130)
@@ -273,7 +273,7 @@ def test_divergence_names_the_step_and_keeps_the_checkpoint(cli, write_config):
         optimizer="sgd", minibatch={"size": 16, "schedule": schedule}, checkpoint_seconds=0
     )
     result = cli("train", config, "--out", "run", *NUMPY, status=1)
-    assert "not finite at step 7 (epoch 2); try a lower rate" in result.err
+    assert "not finite at step 7 (epoch 2, at a rate of 1e+30); lower minibatch" in result.err
     snapshot = RunFolder(Path("run")).checkpoint().snapshot
     assert snapshot.state.steps == 6
     assert all(np.isfinite(array).all() for array in snapshot.weights.values())

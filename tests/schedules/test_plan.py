@@ -6,14 +6,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nirtrain.config.lr import LrConfig
-from nirtrain.config.minibatch import MinibatchConfig
+from nirtrain.config.root import Config
+from nirtrain.errors import SettingError
 from nirtrain.schedules.annealing import Annealing
+from nirtrain.schedules.notes import lower_rate, unknown, unused
 from nirtrain.schedules.plan import Plan
 
 
-def plan(epochs=10, lr=None, samples=1000, optimizer="sgd", seed=0, **minibatch):
-    lr = LrConfig(**{"base": 0.1} | (lr or {}))
-    return Plan(epochs, lr, MinibatchConfig(**{"size": 32} | minibatch), optimizer, samples, seed)
+def plan(epochs=10, lr=None, samples=1000, optimizer="sgd", seed=0, steps=None, **minibatch):
+    settings = {
+        "data": {"train": "unread.npz"},
+        "model": {"layers": ["dense"]},
+        "lr": {"base": 0.1} | (lr or {}),
+        "minibatch": {"size": 32} | minibatch,
+        "optimizer": optimizer,
+        "seed": seed,
+    }
+    budget = {"steps": steps} if steps else {"epochs": epochs}
+    return Plan(Config.model_validate(settings | budget), samples)
 
 
 def sizes(plan):
@@ -93,7 +103,8 @@ ANNEALED = {
 
 
 def shape(schedule, progress):
-    return Annealing(LrConfig(schedule=schedule).schedule).shape(np.array(progress, float), 1, [])
+    progress = np.array(progress, float)
+    return Annealing(LrConfig(schedule=schedule).schedule).shape(progress, progress, [])
 
 
 @pytest.mark.parametrize("name", ANNEALED)
@@ -130,8 +141,8 @@ def test_plateau_depends_on_the_history_alone():
     assert [waiting.epoch(n, history[: n - 1]).lr for n in range(1, 10)] == pytest.approx(expected)
     assert waiting.epoch(9, [{"val_loss": -n} for n in range(8)]).lr == 0.1
     assert waiting.epoch(5, history).lr == pytest.approx(0.01)
-    assert "only known at run time" in waiting.unknown[0]
-    assert plan().unknown == []
+    assert "only known at run time" in unknown(waiting)[0]
+    assert unknown(plan()) == []
 
 
 def test_warmup_counts_the_step_itself():
@@ -209,8 +220,97 @@ def test_adaptive_never_shrinks_at_most_doubles_and_stops_at_max():
     adaptive, history = plan(samples=10_000, schedule="adaptive", max=300), []
     for scale in 1e4, 1e4, 1e4, 10, None, 1e4, 1e4, 1e4, 1e4:
         epoch = adaptive.epoch(len(history) + 1, history)
-        assert epoch.measures_noise
         assert epoch.lr == pytest.approx(0.1 * epoch.batch_size / 32)
         history.append({"batch_size": epoch.batch_size, "noise_scale": scale})
     assert [line["batch_size"] for line in history] == [32, 64, 128] + [256] * 4 + [300] * 2
     assert adaptive.epoch(2, [{"batch_size": 32, "noise_scale": 100}]).batch_size == 40
+
+
+def test_adaptive_doubles_while_no_signal_can_be_found():
+    history = [{"batch_size": 32, "noise_scale": None}]
+    assert plan(schedule="adaptive").epoch(2, history).batch_size == 64
+
+
+def test_a_change_within_an_epoch_waits_for_the_next_batch():
+    made = plan(3, samples=100, size=8, schedule=explicit((0.3, 20, 0.4, 2), (1.9, 50)))
+    first, second, third = made.preview()
+    assert first.sizes.tolist() == [8] * 4 + [20] * 3 + [8]
+    assert first.rates == pytest.approx([0.1] * 4 + [0.25] * 4)
+    assert (first.batch_size, first.batch_size_end) == (8, 20)
+    assert second.rates == pytest.approx([0.25, 0.25, 0.4, 0.4, 0.4])
+    assert third.sizes.tolist() == [50, 50]
+
+
+def test_step_and_drop_in_fractions():
+    tenths = plan(1, samples=10_000, size=1, max=8, schedule={"type": "step", "every": 0.1})
+    assert tenths.epoch(1).sizes.tolist() == [1] * 1000 + [2] * 500 + [4] * 250 + [8] * 875
+    dropped = plan(1, {"schedule": {"type": "drop", "after_epochs": [0.5]}}, 100, size=25)
+    assert dropped.epoch(1).rates == pytest.approx([0.1, 0.1, 0.01, 0.01])
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(
+    st.integers(1, 300), st.integers(1, 99), st.floats(0.01, 2), st.floats(0.1, 9), st.booleans()
+)
+def test_any_cut_takes_each_sample_once(samples, size, every, factor, drop_last):
+    schedule = {"type": "step", "every": every, "factor": factor}
+    for epoch in plan(
+        3, None, samples, size=size, schedule=schedule, drop_last=drop_last
+    ).preview():
+        assert epoch.sizes.min() > 0
+        assert len(epoch.rates) == epoch.steps
+        assert epoch.samples == samples or (drop_last and epoch.samples < samples)
+
+
+@pytest.mark.parametrize("schedule", ["constant", "replace_decay", {"type": "step", "every": 0.7}])
+def test_a_budget_of_steps_is_spent_exactly(schedule):
+    epochs = list(plan(lr={"schedule": "cosine"}, steps=100, schedule=schedule).preview())
+    assert sum(epoch.steps for epoch in epochs) == 100
+    assert all(epoch.samples == 1000 for epoch in epochs[:-1])
+
+
+def test_annealing_spans_a_budget_and_then_holds():
+    made = plan(lr={"schedule": {"type": "exp", "target_factor": 50}}, steps=70)
+    expected = 0.1 * 50.0 ** -(np.arange(70) / 70)
+    assert np.concatenate([epoch.rates for epoch in made.preview()]) == pytest.approx(expected)
+    assert made.epoch(4, (), 70).rates == pytest.approx([expected[-1]] * 32)
+    with pytest.raises(SettingError, match="over 100,000 epochs"):
+        plan(steps=2**31 - 1)
+
+
+def test_wsd():
+    def planned(**lr):
+        return plan(1, {"schedule": "wsd"} | lr, samples=100, size=1).epoch(1).rates / 0.1
+
+    assert planned()[[0, 3, 4, 80, 90, 99]] == pytest.approx([0.2, 0.8, 1, 1, 0.5, 0.05])
+    assert planned(warmup=0.5)[[4, 49]] == pytest.approx([0.1, 1])
+    assert shape({"type": "wsd", "decay": 0.5, "target_factor": 10}, [0.75, 1]) == pytest.approx(
+        [0.55, 0.1]
+    )
+
+
+def test_momentum_schedules():
+    def momenta(optimizer, **schedule):
+        made = plan(4, optimizer=optimizer | {"momentum_schedule": schedule})
+        return [epoch.line()["momentum"] for epoch in made.preview()]
+
+    rising = momenta({"type": "sgd", "momentum": 0.5}, type="linear", to=0.9, over=0.5)
+    assert rising == pytest.approx([0.5, 0.7, 0.9, 0.9])
+    cycled = momenta({"type": "adam"}, type="one_cycle", to=0.8, peak=0.5)
+    assert cycled == pytest.approx([0.9, 0.85, 0.8, 0.85])
+    assert "momentum" not in plan().epoch(1).line()
+
+
+def test_unused_changes_are_named():
+    drops = {"schedule": {"type": "drop", "after_epochs": [9, 10]}}
+    notes = unused(plan(10, drops, schedule={"type": "step", "every": 12}))
+    keys = [note.partition(":")[0] for note in notes]
+    assert keys == ["minibatch.schedule.every", "lr.schedule.after_epochs.1"]
+    assert len(unused(plan(steps=40, schedule=explicit((1.2, 40), (1.5, 50))))) == 1
+
+
+def test_the_key_to_lower_is_the_one_that_set_the_rate():
+    stepped = plan(schedule={"type": "step", "every": 3})
+    assert "tenth of lr.base" in lower_rate(stepped, 3)
+    assert "lr_scaling to sqrt or none" in lower_rate(stepped, 4)
+    assert "steps.0.lr" in lower_rate(plan(schedule=explicit((5, 64, 2.0), (2, 64, 0.2))), 6)

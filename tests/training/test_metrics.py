@@ -47,5 +47,5 @@ def test_a_sum_is_the_same_however_it_is_cut():
 def test_calls_cover_the_epoch_in_runs_of_equal_steps():
     pace, sizes = Pace(), np.array([8] * 9 + [7] * 2)
     pace.observe(batch_size=8, steps=1, seconds=0.024)
-    calls = [(call.start, call.stop) for call in pace.calls(sizes, first=2)]
+    calls = [(call.start, call.stop) for call in pace.calls(sizes, first=2, stops=[])]
     assert calls == [(2, 6), (6, 9), (9, 10), (10, 11)]

@@ -3,6 +3,7 @@
 import json
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -41,7 +42,7 @@ def test_estimates_average_to_the_exact_value(trainer, exact):
         total += noise.measure(trainer, SAMPLES, 256)
     assert total.signal / draws == pytest.approx(exact.signal, rel=0.1)
     assert total.noise / draws == pytest.approx(exact.noise, rel=0.05)
-    assert total.scale(SAMPLES) == pytest.approx(exact.noise / exact.signal, rel=0.1)
+    assert total.scale == pytest.approx(exact.noise / exact.signal, rel=0.1)
 
 
 def test_the_whole_set_gives_the_exact_signal(trainer, exact):
@@ -49,19 +50,33 @@ def test_the_whole_set_gives_the_exact_signal(trainer, exact):
 
 
 def test_scales_that_cannot_be_resolved(trainer):
-    assert noise.GradientMoments(-0.1, 5).scale(700) == 700
-    assert noise.GradientMoments(1, 0).scale(700) is None
-    assert noise.epoch_noise_scale(trainer, 1) is None
+    assert noise.GradientMoments(-0.1, 5).scale is None
+    assert noise.GradientMoments(0.1, 5, doubt=0.1**2).scale is None
+    assert noise.GradientMoments(0.1, 5, doubt=0.04**2).scale == 50
+    assert noise.GradientMoments(1, 0).scale is None
+    assert noise.measure_ahead(trainer, 1, 0).scale is None
+
+
+def test_pure_noise_is_seldom_taken_for_a_signal():
+    chance = np.random.default_rng(0)
+    trainer = SimpleNamespace(flat_gradient=lambda _, size: chance.normal(size=50) * size**0.5)
+
+    def epoch():
+        points = (noise.measure(trainer, 10**9, 256) for _ in range(noise.POINTS))
+        return sum(points, noise.GradientMoments()).scale
+
+    assert 0 < sum(epoch() is not None for _ in range(300)) < 15
 
 
 def test_measuring_leaves_the_training_alone(cli, write_config):
     layers = [{"type": "dense", "units": 8}, "batch_norm", "dropout", "dense"]
-    for schedule in "constant", "adaptive":
-        minibatch = {"size": 12, "max": 12, "schedule": schedule}
+    ways = {"plain": {}, "adaptive": {"schedule": "adaptive"}, "asked": {"measure_noise": True}}
+    for name, way in ways.items():
+        minibatch = {"size": 12, "max": 12} | way
         config = write_config(model={"layers": layers}, minibatch=minibatch)
-        table = cli("train", config, "--backend", "numpy", "--out", schedule, status=0).out
-        assert ("noise" in table) == (schedule == "adaptive")
-    models = {Path(name, "model.safetensors").read_bytes() for name in ("constant", "adaptive")}
+        table = cli("train", config, "--backend", "numpy", "--out", name, status=0).out
+        assert ("noise" in table) == (name != "plain")
+    models = {Path(name, "model.safetensors").read_bytes() for name in ways}
     assert len(models) == 1
 
 

@@ -12,7 +12,8 @@ def command(
     from nirtrain.display.figures import counted
     from nirtrain.display.summary import layer_table, summary
     from nirtrain.display.terminal import TerminalProgress, show_result
-    from nirtrain.jobs.plan import plan
+    from nirtrain.jobs.plan import describe_updates, plan
+    from nirtrain.schedules.notes import unknown, unused
 
     dataset, fit = plan(loaded, TerminalProgress())
     if as_json:
@@ -22,10 +23,13 @@ def command(
         for part in summary(dataset), layer_table(fit.model.network):
             show_result(part)
             print_result("")
-        table, steps = plan_table(loaded.config, len(dataset.train)), 0
+        table, steps = plan_table(fit.plan), 0
         for epoch in fit.plan.preview():
             table.add_row(epoch.line())
             steps += epoch.steps
+        table.finish()
         print_result(f"\n{counted(steps, 'step')} in all.")
-    for sentence in fit.plan.unknown:
+        for sentence in describe_updates(fit):
+            print_result(sentence)
+    for sentence in unknown(fit.plan) + unused(fit.plan):
         print_message(sentence)

@@ -65,7 +65,7 @@ class Trial:
         folder, config = RunFolder(self.path), self.loaded.config
         # Somebody may have extended the run since.
         history = folder.history()[: config.epochs]
-        if len(history) < config.epochs and folder.record().state == "diverged":
+        if folder.record().state == "diverged" and not folder.record().finished_epochs:
             return None
         best = min(history, key=lambda line: line["val_loss"])
         return float((best if config.keep == "best" else history[-1])[metric])

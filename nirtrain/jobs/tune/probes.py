@@ -79,7 +79,7 @@ def early_noise_scale(walk: Walk, size: int, rate: float) -> float | None:
         if not np.isfinite(walk.train(size, rates)):
             return None
         moments += noise.measure(walk.trainer, walk.samples, count, walk.take(count))
-    return moments.scale(walk.samples)
+    return min(moments.scale or walk.samples, walk.samples) if moments.noise > 0 else None
 
 
 def speed(walk: Walk, size: int) -> float:

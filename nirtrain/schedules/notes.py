@@ -1,0 +1,64 @@
+"""What to tell the user about a plan."""
+
+from nirtrain.config.lr import DropConfig, PlateauConfig
+from nirtrain.config.minibatch import AdaptiveConfig, ExplicitConfig, ReplaceDecayConfig, StepConfig
+from nirtrain.schedules.plan import Plan
+
+
+def unknown(plan: Plan) -> list[str]:
+    """A sentence for each thing in the preview that only training can settle."""
+    notes, sizes = [], plan.config.minibatch.schedule
+    if isinstance(sizes, AdaptiveConfig):
+        notes.append(
+            "Batch size, rate and steps after epoch 1 are only known at run time: adaptive "
+            f"may double the size after each epoch, up to {plan.largest:,}. "
+            "They are shown as if it never grows."
+        )
+    if isinstance(schedule := plan.config.lr.schedule, PlateauConfig):
+        replaced = isinstance(sizes, ReplaceDecayConfig)
+        notes.append(
+            f"{'Batch size, rate and steps' if replaced else 'Rates'} after epoch "
+            f"{schedule.patience + 1} are only known at run time: plateau follows the "
+            "validation loss. They are shown as if it keeps improving."
+        )
+    return notes
+
+
+def unused(plan: Plan) -> list[str]:
+    """A sentence for each change that the run ends too soon to make."""
+    sizes, rates = plan.config.minibatch.schedule, plan.config.lr.schedule
+    if plan.config.steps and isinstance(sizes, AdaptiveConfig):
+        return []
+    changes = {}
+    if isinstance(sizes, ExplicitConfig):
+        for index, step in enumerate(sizes.steps):
+            changes[f"minibatch.schedule.steps.{index}"] = step.after_epoch
+    elif isinstance(sizes, StepConfig):
+        changes["minibatch.schedule.every"] = sizes.every
+    if isinstance(rates, DropConfig):
+        for index, epoch in enumerate(rates.after_epochs):
+            changes[f"lr.schedule.after_epochs.{index}"] = epoch
+    return [
+        f"{key}: the change after epoch {epoch:.10g} is never used, as the run ends with epoch "
+        f"{round(plan.end / plan.samples, 2):.10g}."
+        for key, epoch in changes.items()
+        if round(epoch * plan.samples) >= plan.end
+    ]
+
+
+def lower_rate(plan: Plan, epoch: int) -> str:
+    """Which key to change, for a rate that proved too high in `epoch`."""
+    base, schedule = plan.config.lr.base, plan.config.minibatch.schedule
+    made = [change for change in plan.changes if change.lr and change.after_epoch < epoch]
+    if isinstance(schedule, ExplicitConfig) and made:
+        highest = max(made, key=lambda change: change.lr or 0)
+        if (highest.lr or 0) > base:
+            return f"lower minibatch.schedule.steps.{schedule.steps.index(highest)}.lr"
+    has_risen = any((change.lr or 0) > base for change in made)
+    if has_risen or (isinstance(schedule, AdaptiveConfig) and plan.power and epoch > 1):
+        gentler = "sqrt or none" if plan.power == 1 else "none"
+        return (
+            f"the rate follows the batch size up from lr.base, {base:.3g}, so set minibatch.max, "
+            f"or minibatch.schedule.lr_scaling to {gentler}"
+        )
+    return "try a lower rate, such as a tenth of lr.base, or set optimizer.clip_norm"

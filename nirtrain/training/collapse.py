@@ -1,0 +1,64 @@
+"""Telling a run that has lost all that it learnt, though every number in it is finite."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nirtrain.data.samples import Samples
+from nirtrain.training.model import Model
+from nirtrain.training.state import EpochLine
+
+# Errors, as shares of those of the best constant guess.
+CLEARLY_BETTER = 0.8
+NO_BETTER = 0.95
+CLEAR_STANDARD_ERRORS = 3
+
+SUSPECT_RISE = 1.2
+
+
+@dataclass(frozen=True)
+class ConstantGuess:
+    """How the best answer that ignores the inputs scores on some samples."""
+
+    samples: int
+    errors: dict[str, float]
+
+    @classmethod
+    def on(cls, samples: Samples, model: Model, target_unit: float | None) -> "ConstantGuess":
+        assert samples.targets is not None
+        targets = samples.targets[samples.rows]
+        if target_unit is not None:
+            return cls(len(targets), {"rmse": target_unit * float(targets.std(dtype=np.float64))})
+        shares = np.bincount(targets, minlength=model.problem.outputs) / len(targets)
+        errors = {"accuracy": 1 - float(shares.max())}
+        if model.loss.type == "cross_entropy" and model.class_weights is not None:
+            masses = (shares * model.class_weights)[shares > 0]
+            errors["loss"] = float(-(masses * np.log(masses / masses.sum())).sum())
+        return cls(len(targets), errors)
+
+    def share(self, line: EpochLine, split: str) -> float:
+        """The line's error as a share of this one's, by the measure that is kindest to it."""
+        shares = [
+            (1 - line[f"{split}_{key}"] if key == "accuracy" else line[f"{split}_{key}"]) / error
+            for key, error in self.errors.items()
+            if error > 0
+        ]
+        return float(min(shares, default=math.nan))
+
+    def was_beaten(self, history: Sequence[EpochLine], split: str) -> bool:
+        clear = min(CLEARLY_BETTER, 1 - CLEAR_STANDARD_ERRORS / math.sqrt(self.samples))
+        return any(self.share(line, split) < clear for line in history)
+
+
+def suspect_epoch(history: Sequence[EpochLine], guesses: dict[str, ConstantGuess]) -> int | None:
+    """The epoch from which the figures went wrong, if they were good once and ended badly."""
+    epochs = []
+    for split, guess in guesses.items():
+        lowest = min(line["train_loss"] for line in history)
+        has_risen = split == "train" and history[-1]["train_loss"] > SUSPECT_RISE * lowest
+        good = [line["epoch"] for line in history if guess.share(line, split) < NO_BETTER]
+        if guess.was_beaten(history, split) and (has_risen or good[-1] < len(history)):
+            epochs.append(min(good[-1] + 1, len(history)))
+    return min(epochs, default=None)

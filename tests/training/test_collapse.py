@@ -1,0 +1,57 @@
+"""A run that loses all that it learnt has diverged; one that overfits or never learns has not."""
+
+import numpy as np
+import pytest
+
+SOARING = "minibatch.schedule={type: step, every: 3, factor: 20}"
+LATE = "minibatch.schedule={type: explicit, steps: [{after_epoch: 1, size: 64}, %s]}"
+
+
+@pytest.fixture
+def run(cli, repository):
+    def command(name, *settings, status):
+        common = "epochs=9", "optimizer={type: sgd, momentum: 0.9}", "lr=0.1", "minibatch=32"
+        options = [f"--set={setting}" for setting in (*common, *settings)]
+        config = repository / "configs/tiny-mnist.yaml"
+        return cli(name, config, "--threads=1", *options, status=status)
+
+    return command
+
+
+@pytest.mark.parametrize("validation", [0.1, 0])
+def test_a_rate_that_follows_the_batch_too_far(run, cli, validation):
+    settings = SOARING, "minibatch.size=8", "lr=0.05"
+    result = run("train", *settings, f"data.validation={validation}", status=1)
+    assert "no better than a constant guess" in result.err
+    assert "at a rate of" in result.err
+    assert "minibatch.schedule.lr_scaling" in result.err
+    assert "Next:" not in result.err
+    assert "would end the same way" in cli("resume", status=1).err
+
+
+def test_a_collapse_in_the_last_steps_names_its_change(run):
+    schedule = LATE % "{after_epoch: 8.7, lr: 30}"
+    message = run("train", schedule, status=1).err
+    assert "(epoch 9, at a rate of 30); lower minibatch.schedule.steps.1.lr" in message
+    assert "diverged" in run("sweep", schedule, status=1).out
+    assert "Kept epoch" in run("train", schedule, "keep=best", status=0).err
+
+
+def test_never_learning_is_no_divergence(run):
+    run("train", "lr=1e-9", status=0)
+
+
+def test_overfitting_is_no_divergence(cli, write_config):
+    """The validation error ends above a constant guess's, after being well below it."""
+    chance = np.random.default_rng(0)
+    x = chance.normal(size=(1100, 12))
+    y = 1.6 * x[:, 0] + chance.normal(size=1100) * np.where(np.arange(1100) < 100, 3, 0.01)
+    np.savez("train.npz", x=x[:100], y=y[:100])
+    np.savez("held.npz", x=x[100:], y=y[100:])
+    layers = [{"type": "dense", "units": 64}, "relu", "dense"]
+    data = {"validation": "held.npz", "test": None}
+    config = write_config(data, epochs=150, model={"layers": layers, "init": "pytorch"}, lr=0.003)
+    lines = cli("train", config, "--threads=1", "--json", status=0).lines
+    errors = np.array([line["val_rmse"] for line in lines]) / y[100:].std()
+    assert errors.min() < 0.8
+    assert errors[-1] > 1
