@@ -54,15 +54,6 @@ class Config(Section):
         description="Seeds the initial weights, order, dropout, augmentation and rate noise, "
         "but not the validation split.",
     )
-<<<<<<< HEAD
-    epochs: int = Field(ge=1, le=MOST_EPOCHS, description="Passes over the training data.")
-    folds: int | None = Field(
-        default=None,
-        ge=2,
-        le=64,
-        description="Train this many members, each validated on the rows that it does not train "
-        "on, and average them. No share is then held out, except under `data.time`.",
-=======
     steps: Count | None = Field(
         default=None, description="A budget of updates, in place of `epochs`; annealing spans it."
     )
@@ -70,7 +61,13 @@ class Config(Section):
         default=None,
         validate_default=True,
         description="Passes over the training data, unless `steps` is given.",
->>>>>>> 39d5ed5 (Add Muon, weight averaging, step budgets, wsd and momentum schedules)
+    )
+    folds: int | None = Field(
+        default=None,
+        ge=2,
+        le=64,
+        description="Train this many members, each validated on the rows that it does not train "
+        "on, and average them. No share is then held out, except under `data.time`.",
     )
     data: DataConfig = Field(description="Where the samples are, and how to prepare them.")
     model: ModelConfig = Field(description="The layers and their initial weights.")
