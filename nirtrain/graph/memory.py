@@ -23,6 +23,11 @@ def peak(calls: Sequence[Call]) -> int:
     )
 
 
+def total(calls: Sequence[Call]) -> int:
+    """What one sample takes if no value ever gives up its room."""
+    return sum(_room(value) for call in calls for value in call.results) + max(map(_padding, calls))
+
+
 def recomputing(calls: Sequence[Call]) -> list[Call]:
     """Keep images only between segments of the forward pass, and compute each segment again when
     the backward pass reaches it (Chen et al. 2016). No result changes by a bit."""

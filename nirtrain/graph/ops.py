@@ -51,7 +51,7 @@ class Uniform:
 
 @dataclass(frozen=True)
 class Map:
-    """An element-wise function of `functions.FORMULAS`. Its inputs broadcast."""
+    """An element-wise function of `FORMULAS`. One pixel or one channel broadcasts."""
 
     function: str
 

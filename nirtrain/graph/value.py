@@ -165,9 +165,14 @@ def apply(function: str, *operands: Value | float) -> Value:
         return number(FORMULAS[function](*np.array(numbers)))
     if function == "multiply" and numbers == [1]:
         return next(x for x in inputs if not isinstance(x.op, ops.Number))
-    height, width, channels = np.broadcast_shapes(*{x.shape for x in inputs})
-    varies = max(x.varies for x in inputs)
-    return Value(ops.Map(function), inputs, (height, width, channels), varies)
+    height, width, channels = map(max, ONE, *(x.shape for x in inputs))
+    if any(
+        x.shape[:2] not in ((1, 1), (height, width)) or 1 < x.channels < channels for x in inputs
+    ):
+        raise ValueError(f"cannot broadcast {[x.shape for x in inputs]} in {function}")
+    return Value(
+        ops.Map(function), inputs, (height, width, channels), max(x.varies for x in inputs)
+    )
 
 
 def where(condition: Value, yes: Value | float, no: Value | float) -> Value:

@@ -24,7 +24,9 @@ class Recording:
     def __init__(self, model: Model, sinks: Sequence[Value]) -> None:
         self._model = model
         self._calls = calls_for(sinks)
-        self._peak = memory.peak(self._calls)
+        # The plain back end keeps an array for every value, so recomputing would only add to them.
+        self._held = memory.total if model.backend.name == "numpy" else memory.peak
+        self._peak = self._held(self._calls)
         self._derived: dict[Value, Matrix] = {}
         self._derived_at: object = None
         self.calls(1)
@@ -35,13 +37,13 @@ class Recording:
 
     @cached_property
     def _frugal_calls(self) -> list[Call]:
-        return memory.recomputing(self._calls)
+        return min(self._calls, memory.recomputing(self._calls), key=self._held)
 
     def calls(self, samples: int) -> list[Call]:
         """A pass that would not fit is refused here, before anything is allocated."""
         if samples * self._peak <= RECOMPUTE_ABOVE:
             return self._calls
-        if (values := samples * memory.peak(self._frugal_calls)) > MOST_VALUES:
+        if (values := samples * self._held(self._frugal_calls)) > MOST_VALUES:
             raise SettingError(
                 ("model", "layers"),
                 f"a pass over {samples:,} at once would hold {values:,} values, and the limit is "

@@ -43,6 +43,16 @@ def looked_up(rows, columns, count):
     return draws.clip(0, rows - 1).round().lookup(table)
 
 
+def squeeze_and_excite(x):
+    squeezed = conv(x.mean("pixels"), 4, 1, name="reduce").relu()
+    return x * (conv(squeezed, x.channels, 1, name="expand") + 3).clip(0, 6) * (1 / 6)
+
+
+def softmax(x):
+    power = (x - x.largest()[1]).exp()
+    return power / power.sum("channels")
+
+
 def arithmetic(a, b):
     return (a + b) * b - a / (b * b + 1)
 
@@ -87,6 +97,8 @@ CASES = {
     "grouped dense": of_x(lambda x: conv(x, 10, 1, groups=5), ROW),
     "frozen conv": of_x(lambda x: conv(x, 5, 2, learned=False), TALL),
     "frozen dense": of_x(lambda x: conv(x, 5, 1, learned=False), ROW),
+    "squeeze and excite": of_x(squeeze_and_excite),
+    "softmax of each pixel": of_x(softmax),
     "max pool": partial(pooled, True, 2, 3),
     "padded max pool": partial(pooled, True, 3, 2, 1),
     "mean pool": partial(pooled, False, 3, 2),
@@ -165,8 +177,14 @@ def test_onnx_agrees_with_float64(name):
 def test_a_weight_cannot_be_read_twice():
     x = probe("x", ROW)
     y = conv(x, 35, 1)
-    with pytest.raises(NotImplementedError, match="one product alone"):
+    with pytest.raises(NotImplementedError, match="must be read by one"):
         run("numpy", y.conv(y.inputs[1], y.op.window))
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 19), (2, 3, 19), (3, 2, 2)])
+def test_only_one_pixel_or_one_channel_broadcasts(shape):
+    with pytest.raises(ValueError, match="cannot broadcast"):
+        field_of("x", IMAGE) + field_of("y", shape)
 
 
 def test_a_formula_cannot_branch():

@@ -82,6 +82,15 @@ def test_a_large_pass_is_recomputed_to_the_same_bytes(monkeypatch):
     assert calls[0] < calls[1]
 
 
+def test_the_limit_counts_what_the_back_end_holds():
+    layers = [*[conv(64, 1), {"type": "batch_norm", "group": 128}, "relu"] * 24, "dense"]
+    made, _ = engine("compiled", layers, (100, 100, 1), count=2)
+    assert made.micro == 128
+    assert made._recording.calls(128)
+    with pytest.raises(SettingError, match="a pass over 128 at once would hold"):
+        engine("numpy", layers, (100, 100, 1), count=128)[0].train(0, 128, RATES[:1], 0)
+
+
 def test_many_classes_need_no_array_of_samples_by_classes(monkeypatch):
     monkeypatch.setattr(predictor, "PIECE_OUTPUTS", 2**16)
     count, classes = 20_000, 500
