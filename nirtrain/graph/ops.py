@@ -62,7 +62,7 @@ class Reshape: ...
 
 @dataclass(frozen=True)
 class Pick:
-    """Some channels of its inputs, which have one pixel and are laid end to end. -1 gives a zero."""
+    """Some channels of its inputs, which have one pixel and lie end to end. -1 gives a zero."""
 
     channels: tuple[int, ...]
 
