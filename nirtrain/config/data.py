@@ -96,6 +96,11 @@ class DataConfig(Section):
         default=None, description="By default `scale` for images and `standardize` for other data."
     )
     task: Task | None = Field(default=None, description="By default, inferred from the target.")
+    target_scale: Literal["linear", "log"] = Field(
+        default="linear",
+        description="`log` trains a regression on the target's logarithm, so that errors count "
+        "as ratios. Predictions are in the target's own units.",
+    )
 
     target: ColumnKey | None = Field(
         default=None, description="Tables: the column to predict, by name or by position from 1."

@@ -6,6 +6,9 @@ from pydantic import Field
 
 from nirtrain.config.section import BARE_NAME, BY_TYPE, Fraction, Positive, Section
 
+MEDIAN = 0.5
+MOST_LEVELS = 99
+
 
 class CrossEntropyConfig(Section):
     """Log-softmax and negative log-likelihood in one, so a model has no softmax layer."""
@@ -38,4 +41,26 @@ class HuberConfig(Section):
     )
 
 
-LossConfig = Annotated[CrossEntropyConfig | DistanceConfig | HuberConfig, BY_TYPE, BARE_NAME]
+class PoissonConfig(Section):
+    """For counts and amounts that are never negative. The model gives the mean's logarithm."""
+
+    type: Literal["poisson"] = "poisson"
+
+
+class QuantileConfig(Section):
+    """The pinball loss, with an output for each level. The median is the prediction."""
+
+    type: Literal["quantile"] = "quantile"
+    levels: list[Annotated[float, Field(gt=0, lt=1)]] = Field(
+        default=[0.1, 0.9],
+        min_length=1,
+        max_length=MOST_LEVELS,
+        description="The quantiles to predict, beside 0.5. The default gives an 80% interval.",
+    )
+
+
+LossConfig = Annotated[
+    CrossEntropyConfig | DistanceConfig | HuberConfig | PoissonConfig | QuantileConfig,
+    BY_TYPE,
+    BARE_NAME,
+]

@@ -23,6 +23,8 @@ from nirtrain.config.section import (
 
 MOST_EPOCHS = 1_000_000
 
+MetricName = Literal["log_loss", "accuracy", "balanced_accuracy", "f1", "auc", "rmse", "mae"]
+
 
 def _require_validation(info: ValidationInfo, *key: str) -> None:
     if (data := info.data.get("data")) and data.validation == 0 and not info.data.get("folds"):
@@ -31,9 +33,9 @@ def _require_validation(info: ValidationInfo, *key: str) -> None:
 
 
 class EarlyStoppingConfig(Section):
-    """Ends the run once the validation loss stops improving. It needs validation data."""
+    """Ends the run once `metric` stops improving. It needs validation data."""
 
-    patience: Count = Field(description="Epochs without a better validation loss before the end.")
+    patience: Count = Field(description="Epochs without an improvement before the end.")
 
 
 class AverageConfig(Section):
@@ -86,13 +88,20 @@ class Config(Section):
     average: Annotated[AverageConfig, Shorthand("decay")] | None = Field(
         default=None, description="Validates and keeps a moving average of the weights."
     )
+    metric: MetricName | None = Field(
+        default=None,
+        description="Measured on the validation data, it picks the kept epoch, the early stop, the "
+        "threshold between two classes and a sweep's ranking. By default the loss picks the epoch.",
+    )
     early_stopping: EarlyStoppingConfig | None = Field(
-        default=None, description="Ends the run once the validation loss stops improving."
+        default=None, description="Ends the run once `metric` stops improving."
     )
     keep: Literal["last", "best"] = Field(
-        default_factory=lambda given: "best" if given.get("early_stopping") else "last",
+        default_factory=lambda given: (
+            "best" if given.get("early_stopping") or given.get("metric") else "last"
+        ),
         description="Which epoch's weights are saved: `last` by default, `best` under "
-        "`early_stopping`. `best` has the lowest validation loss, so it needs validation data.",
+        "`early_stopping` or `metric`. `best` needs validation data.",
     )
     checkpoint_seconds: NonNegative = Field(default=30.0, description="Time between checkpoints.")
 
@@ -114,7 +123,7 @@ class Config(Section):
             _require_validation(info, "schedule")
         return lr
 
-    @field_validator("early_stopping", "keep")
+    @field_validator("metric", "early_stopping", "keep")
     @classmethod
     def _best_is_measurable(cls, value: object, info: ValidationInfo) -> object:
         if value not in (None, "last"):

@@ -105,10 +105,10 @@ class Loading:
         places = self._places(share, folds)
         rows = np.flatnonzero(places >= 0)
 
-        if self._earlier and _is_same_quantity(labels.target, self._earlier.preprocessing):
-            labels = replace(labels, target=self._earlier.preprocessing)
+        if self._earlier and _is_same_quantity(labels.target, self._earlier.preprocessing, config):
+            labels = labels.standardized_as(self._earlier.preprocessing)
         else:
-            labels = labels.standardized_on(rows)
+            labels = labels.standardized_on(rows, config)
         encoded = examples.encode(rows)
         check_augment(config, encoded.schema)
         fitted = Preprocessing(
@@ -181,7 +181,7 @@ class Loading:
         known, labels = self._earlier.preprocessing, self.examples.labels
         keys = sample_keys(self.examples.encode(labels.rows).inputs, known.dtype)
         targets = (
-            labels.values if labels.target.classes else replace(labels, target=known).encoded()
+            labels.values if labels.target.classes else known.units.standardized(labels.values)
         )
         seen = were_seen(keys, targets, self._earlier.membership.seen, or_all=False)
         if seen.any() and folds:
@@ -237,9 +237,10 @@ def _later(examples: Examples, known: Preprocessing, seen: Keys) -> Samples:
     return replace(samples, groups=examples.roles.group, unfamiliar=unfamiliar, overlap=overlap)
 
 
-def _is_same_quantity(new: Target, old: Target) -> bool:
+def _is_same_quantity(new: Target, old: Target, config: DataConfig) -> bool:
     """The trained last layer then still gives values in the old standardized units."""
-    return new.task == old.task == "regression" and new.target == old.target
+    same_scale = (old.target_log_shift is None) == (config.target_scale == "linear")
+    return new.task == old.task == "regression" and new.target == old.target and same_scale
 
 
 def check_paths(config: DataConfig) -> None:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from nirtrain.config.data import DateOrder, Mark, Resize, Task
 from nirtrain.config.section import LARGEST_NUMBER, Count
 from nirtrain.data.samples import Problem
+from nirtrain.data.units import Units
 from nirtrain.data.words import Vocabulary, truth
 
 DatePart = Literal["time", "month", "day", "weekday", "hour"]
@@ -144,6 +145,12 @@ class Target(Stored):
     """What the classes were in the training data, and so what Python gets back."""
 
     target_notation: Numbers = Numbers()
+    target_log_shift: Annotated[float, Field(ge=0)] | None = None
+    never_negative: bool = False
+
+    @property
+    def units(self) -> Units:
+        return Units(self.target_mean, self.target_std, self.target_log_shift, self.never_negative)
 
     def labels(self) -> NDArray[Any]:
         """The classes, in their own type."""
@@ -209,4 +216,5 @@ class Preprocessing(Inputs, Target):
             None if self.classes is None else len(self.classes),
             np.array(self.offset, np.float64),
             np.array(self.scale, np.float32),
+            units=self.units,
         )

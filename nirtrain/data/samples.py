@@ -1,13 +1,16 @@
 """Data in the form that the engine reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.config.loss import MEDIAN
 from nirtrain.data.cells import Frame
 from nirtrain.data.unfamiliar import Unfamiliar
+from nirtrain.data.units import Units
+from nirtrain.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,17 @@ class Samples:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def shares(self) -> NDArray[np.float64]:
+        """The weights of `rows`, with a mean of 1."""
+        if self.weights is None:
+            return np.ones(len(self))
+        weights = self.weights[self.rows].astype(np.float64)
+        if not (total := np.cumsum(weights)[-1]):
+            raise InputError(
+                f"data.weight is 0 in all {len(self):,} rows of a split; give it others"
+            )
+        return np.asarray(weights * (len(self) / total))
+
 
 @dataclass(frozen=True)
 class Membership:
@@ -76,6 +90,15 @@ class Problem:
     scale: NDArray[np.float32]
     """Per channel: the model sees `(inputs - offset) * scale`."""
 
+    units: Units = field(default_factory=Units)
+    levels: tuple[float, ...] = ()
+    """The quantiles that a regression predicts, if any, rising."""
+
     @property
     def outputs(self) -> int:
-        return self.classes or 1
+        return self.classes or len(self.levels) or 1
+
+    @property
+    def median(self) -> int:
+        """Which output is a regression's prediction."""
+        return self.levels.index(MEDIAN) if self.levels else 0

@@ -24,7 +24,7 @@ from nirtrain.data.limits import MOST_CLASSES
 from nirtrain.data.preprocessing import LabelType, Numbers, Target
 from nirtrain.data.statistics import moments
 from nirtrain.data.words import GAPS, Vocabulary, fold, group_spellings
-from nirtrain.errors import InputError
+from nirtrain.errors import InputError, SettingError
 
 NO_CLASS = -1
 
@@ -38,19 +38,43 @@ class Labels:
     rows: NDArray[np.int64]
     """Those rows, among the frame's."""
 
-    def standardized_on(self, rows: NDArray[np.int64]) -> "Labels":
+    def standardized_on(self, rows: NDArray[np.int64], config: DataConfig) -> "Labels":
+        is_log, values = config.target_scale == "log", self.values
         if self.target.classes:
+            if is_log:
+                raise SettingError(
+                    ("data", "target_scale"),
+                    "the target is classes; remove this, or set `data.task: regression`",
+                )
             return self
-        mean, std = moments(self.values[rows])
-        return replace(
-            self, target=self.target.model_copy(update={"target_mean": mean, "target_std": std})
-        )
+        lowest, shift = values.min(), 0.0 if is_log else None
+        if is_log and lowest == 0:  # for counts, this is log(1 + value)
+            shift = float(min(values[values > 0].min(initial=np.inf), values.max() or 1))
+        scaled = self._with(target_log_shift=shift, never_negative=bool(lowest >= 0))
+        scaled._require_logarithms()
+        mean, std = moments(scaled.target.units.scaled(values[rows]))
+        return scaled._with(target_mean=mean, target_std=std)
+
+    def standardized_as(self, earlier: Target) -> "Labels":
+        never_negative = earlier.never_negative and bool(self.values.min() >= 0)
+        return replace(self, target=earlier)._with(never_negative=never_negative)
 
     def encoded(self) -> NDArray[Any]:
         if self.target.classes:
             return self.values
-        centred = self.values - self.target.target_mean
-        return np.asarray(centred / self.target.target_std, np.float32)
+        self._require_logarithms()
+        return self.target.units.standardized(self.values)
+
+    def _with(self, **fields: Any) -> "Labels":
+        return replace(self, target=self.target.model_copy(update=fields))
+
+    def _require_logarithms(self) -> None:
+        shift, lowest = self.target.target_log_shift, self.values.min()
+        if shift is not None and (lowest < 0 or lowest + shift == 0):
+            raise InputError(
+                f'"{self.target.target}" has the value {value_name(lowest)}, which has no '
+                "logarithm; remove such rows, or train without data.target_scale"
+            )
 
 
 def new_labels(

@@ -1,25 +1,27 @@
 """The results of `eval`."""
 
 import sys
+from collections.abc import Callable
+from math import isclose
 
 from rich.table import Table
+from rich.text import Text
 
 from nirtrain.display.figures import counted, number, percent, short_name
 from nirtrain.display.streams import print_result
 from nirtrain.display.terminal import fits, plain_table, show_result
 from nirtrain.printable import printable
-from nirtrain.training.metrics import Scores
+from nirtrain.training.metrics import METRICS, Scores
 
 MOST_CLASSES_IN_MATRIX = 40
 MISTAKES_SHOWN = 15
+PERCENTAGES = {"accuracy", "balanced_accuracy", "f1_score", "coverage", "below"}
 
 
 def headline(scores: Scores) -> str:
     """The one figure that matters, with its standard error."""
-    if scores["task"] == "regression":
-        figure = f"RMSE {_with_error(scores, 'rmse')}"
-    else:
-        figure = f"accuracy {_with_error(scores, 'accuracy')}"
+    name = scores["metric"] or ("rmse" if scores["task"] == "regression" else "accuracy")
+    figure = f"{METRICS[name].label} {_with_error(scores, METRICS[name].key)}"
     copies = f", {scores['overlap']:,} of them in the training data too" * bool(scores["overlap"])
     size = counted(scores["samples"], "sample")
     return f"{scores['split'].capitalize()} {figure} on {size}{copies}"
@@ -30,10 +32,18 @@ def show_scores(scores: Scores) -> None:
     size = counted(scores["samples"], "sample")
     print_result(f"{printable(scores['run'])}{epoch}, on the {scores['split']} data ({size})\n")
     show_result(_totals(scores))
+    for remark in remarks(scores):
+        show_result(Text(remark))
+    if "quantiles" in scores:
+        print_result("")
+        show_result(_quantiles(scores))
     if scores["task"] == "regression":
         return
     print_result("")
     show_result(_by_class(scores))
+    if "thresholds" in scores:
+        print_result(f'\nCalling "{short_name(scores["positive_class"])}" from a probability of')
+        show_result(_thresholds(scores))
     if scores["confusion"] is None:
         return
     if len(scores["classes"]) <= MOST_CLASSES_IN_MATRIX and (matrix := _matrix(scores)):
@@ -44,31 +54,93 @@ def show_scores(scores: Scores) -> None:
         show_result(_mistakes(scores))
 
 
+def figure_text(key: str) -> Callable[[float | None], str]:
+    return percent if key in PERCENTAGES else number
+
+
 def _with_error(scores: Scores, key: str) -> str:
-    text, error = percent if key == "accuracy" else number, scores[f"{key}_se"]
+    text, error = figure_text(key), scores[f"{key}_se"]
     return text(scores[key]) + ("" if error is None else f" +/- {text(error)}")
 
 
 def totals(scores: Scores) -> dict[str, str]:
+    first, *others = (m for m in METRICS.values() if f"{m.key}_se" in scores)
+    rows = {_capital(first.label): _with_error(scores, first.key)}
     if scores["task"] == "regression":
-        rows = {
-            "RMSE": _with_error(scores, "rmse"),
-            "Baseline": f"{number(scores['baseline_rmse'])} (always the mean)",
-            "MAE": number(scores["mae"]),
-            "R2": number(scores["r2"]),
-        }
+        rows["Baseline"] = f"{number(scores['baseline_rmse'])} (always the mean)"
     else:
+        rows["Accuracy"] += f" ({scores['correct']:,} correct)"
         commonest = short_name(scores["baseline_class"])
-        rows = {
-            "Accuracy": f"{_with_error(scores, 'accuracy')} ({scores['correct']:,} correct)",
-            "Baseline": f'{percent(scores["baseline_accuracy"])} (always "{commonest}")',
-        }
-        if scores["auc"] is not None:
-            rows["AUC"] = number(scores["auc"])
-    rows["Loss"] = _with_error(scores, "loss")
+        rows["Baseline"] = f'{percent(scores["baseline_accuracy"])} (always "{commonest}")'
+    rows |= {_capital(metric.label): _with_error(scores, metric.key) for metric in others}
+    if scores["task"] == "regression":
+        rows["R2"] = number(scores["r2"])
+    else:
+        positive = scores.get("positive_class")
+        rows["F1"] += (
+            " (mean of the classes)" if positive is None else f' (of "{short_name(positive)}")'
+        )
+    if scores.get("threshold") is not None:
+        rows["Threshold"] = (
+            f"{scores['threshold']:.4g} (for the best {METRICS[scores['metric']].label})"
+        )
+    if quantiles := scores.get("quantiles"):
+        aim = 100 * (quantiles[-1]["level"] - quantiles[0]["level"])
+        rows["Coverage"] = (
+            f"{_with_error(scores, 'coverage')} (aiming at {aim:.6g}%; "
+            f"{number(scores['interval_width'])} wide on average)"
+        )
+    if not isclose(scores["loss"], scores.get("log_loss", -1), rel_tol=1e-4, abs_tol=1e-6):
+        rows["Loss"] = _with_error(scores, "loss")
     if copies := scores["overlap"]:
         rows["Overlap"] = f"{counted(copies, 'sample')} identical to training samples"
     return rows
+
+
+def remarks(scores: Scores) -> list[str]:
+    """What the figures rest on."""
+    lines = ["Samples count by data.weight, except in counts."] * scores["weighted"]
+    if tuned := [name for name in scores["tuned_on"] if name != "threshold"]:
+        lines.append(
+            f"These samples chose the {' and the '.join(tuned)}, "
+            "so new data may score a little worse."
+        )
+    if "threshold" in scores["tuned_on"]:
+        lines.append(
+            "These samples chose the threshold, so here each fifth of them is called at the "
+            "threshold that the others choose."
+        )
+    return lines
+
+
+def _capital(label: str) -> str:
+    return label[0].upper() + label[1:]
+
+
+def distinct_thresholds(scores: Scores) -> list[tuple[Scores, bool]]:
+    """The rows that say something new, and whether each is the one that the run uses."""
+    own, rows = 0.5 if scores["threshold"] is None else scores["threshold"], scores["thresholds"]
+    figures = [(row["precision"], row["recall"]) for row in rows]
+    return [
+        (row, row["threshold"] == own)
+        for row, now, following in zip(rows, figures, [*figures[1:], None], strict=True)
+        if row["threshold"] == own or (now != following and row["precision"] is not None)
+    ]
+
+
+def _thresholds(scores: Scores) -> Table:
+    table = plain_table(left=("threshold",), right=("precision", "recall", "F1", ""))
+    for row, is_own in distinct_thresholds(scores):
+        shares = (percent(row[key]) for key in ("precision", "recall", "f1"))
+        table.add_row(f"{row['threshold']:.4g}", *shares, "in use" * is_own)
+    return table
+
+
+def _quantiles(scores: Scores) -> Table:
+    table = plain_table(left=("quantile",), right=("samples at or below it",))
+    for row in scores["quantiles"]:
+        table.add_row(str(row["level"]), _with_error(row, "below"))
+    return table
 
 
 def _totals(scores: Scores) -> Table:

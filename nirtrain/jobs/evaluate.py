@@ -1,27 +1,25 @@
 """Scoring a run."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nirtrain.config.data import ArrayPair, Source
-from nirtrain.config.loss import CrossEntropyConfig
 from nirtrain.data.dataset import Earlier, check_paths, load_labelled
 from nirtrain.data.read.sources import own_splits
 from nirtrain.data.samples import Samples
-from nirtrain.errors import InputError, RunError
+from nirtrain.errors import InputError
 from nirtrain.jobs.setup import membership_of, same_data
 from nirtrain.jobs.train import Training
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
-from nirtrain.training.metrics import Scores, classification_scores, loss_scores, regression_scores
+from nirtrain.training import scores as figures
+from nirtrain.training.answers import Answers
+from nirtrain.training.metrics import Scores
 
-MOST_OVERLAP = 0.01
-"""Even published test sets repeat a few training samples."""
+DECIDING_SPLITS = ("validation", "out_of_fold")
+"""Those that a run's epoch, temperature, threshold and quantiles were chosen on."""
 
 
 def source_of(data: Path | None, labels: Path | None) -> Source | None:
@@ -39,11 +37,11 @@ def choose_samples(
     model: TrainedModel, source: Source | None = None, progress: Progress = SILENT
 ) -> tuple[str, Samples]:
     """`source`; else the run's test, validation or training data, with the name of which."""
-    if source is not None:
+    if source is not None and not _is_validation_source(source, model):
         return "given", load_labelled(source, model.config.data, as_earlier(model), progress)
     try:
         with model.loaded.locating():
-            if (test := _test_samples(model, progress)) is not None:
+            if source is None and (test := _test_samples(model, progress)) is not None:
                 return "test", test
         # Changed data would split otherwise, and put training samples among the held-out ones.
         dataset = same_data(model.folder, model.loaded, model.record, progress, keep_frames=True)
@@ -52,6 +50,14 @@ def choose_samples(
     if dataset.validation is not None:
         return "validation", dataset.validation
     return "training", dataset.train
+
+
+def _is_validation_source(source: Source, model: TrainedModel) -> bool:
+    """Naming the validation file does not make it unseen data."""
+    own = model.config.data.validation
+    if not (isinstance(source, Path) and isinstance(own, Path) and own.exists()):
+        return False
+    return source.samefile(own) and model.record.applied_decision.threshold is not None
 
 
 def as_earlier(model: TrainedModel) -> Earlier:
@@ -70,70 +76,77 @@ def _test_samples(model: TrainedModel, progress: Progress) -> Samples | None:
         raise
 
 
-@dataclass(frozen=True)
-class Answers:
-    """What scores and reports need of a model's outputs: a few numbers for each sample."""
-
-    losses: NDArray[Any]
-    predicted: NDArray[Any]
-    """A class index, or a standardized value."""
-
-    highest: NDArray[Any]
-    of_target: NDArray[Any]
-    """The output for the true class."""
-
-    margins: NDArray[Any]
-    """How far the last class is ahead of the first."""
-
-
-def answer(model: TrainedModel, samples: Samples, progress: Progress = SILENT) -> Answers:
-    assert samples.targets is not None
-    are_probabilities = isinstance(model.loss, CrossEntropyConfig)
-    pieces, done = [], 0
-    for piece in model.infer(samples, progress):
-        outputs, count = piece.outputs, len(piece.outputs)
-        predicted = highest = of_target = outputs.max(axis=1)
-        if model.preprocessing.classes is not None:
-            predicted = piece.predictions
-            targets = samples.targets[samples.rows[done : done + count]]
-            of_target = outputs[np.arange(count), targets]
-        margins = _margins(outputs, are_probabilities)
-        pieces.append((piece.losses, predicted, highest, of_target, margins))
-        done += count
-    return Answers(*map(np.concatenate, zip(*pieces, strict=True)))
+def answer(
+    model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT
+) -> Answers:
+    judge = model.judge
+    chose_threshold = split in DECIDING_SPLITS and judge.decision.threshold is not None
+    if chose_threshold:
+        judge = replace(judge, decision=judge.decision.model_copy(update={"threshold": None}))
+    answers = Answers.joined(list(judge.answers(samples, model.infer(samples, progress))))
+    if not np.isfinite(answers.losses).all():
+        raise InputError(
+            f"the loss overflows on sample {np.argmin(np.isfinite(answers.losses)) + 1:,} of "
+            f"the {split} data; check that its values are like the training data's"
+        )
+    return judge.unbiased(answers) if chose_threshold else answers
 
 
 def score(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Scores:
     """All that `eval --json` prints."""
     for line in samples.unfamiliar.lines() if samples.unfamiliar else ():
         progress.say(line)
-    return score_answers(model, split, samples, answer(model, samples, progress))
+    return score_answers(model, split, samples, answer(model, split, samples, progress))
 
 
 def score_answers(model: TrainedModel, split: str, samples: Samples, answers: Answers) -> Scores:
-    assert samples.targets is not None
-    targets, preprocessing = samples.targets[samples.rows], model.preprocessing
-    if not np.isfinite(answers.losses).all():
-        raise InputError(
-            f"the loss overflows on sample {np.argmin(np.isfinite(answers.losses)) + 1:,} of "
-            f"the {split} data; check that its values are like the training data's"
-        )
-    if (classes := preprocessing.classes) is not None:
-        scores = classification_scores(targets, answers.predicted, answers.margins, classes)
-    else:
-        errors = answers.predicted - targets.astype(answers.predicted.dtype)
-        scores = regression_scores(targets, errors, preprocessing.target_std)
-    return {
+    judge, decision = model.judge, model.judge.decision
+    scores: Scores = {
         "run": str(model.folder.path),
         "finished": model.record.state == "finished",
         "epoch": model.epoch,
         "split": split,
-        "task": preprocessing.task,
-        **loss_scores(answers.losses),
-        **scores,
-        "overlap": 0 if samples.overlap is None else int(samples.overlap.sum()),
-        "unfamiliar": samples.unfamiliar.by_column() if samples.unfamiliar else {},
+        "task": model.preprocessing.task,
+        "samples": len(answers),
+        "weighted": samples.weights is not None,
+        "metric": judge.metric,
+        "tuned_on": _tuned(model) if split in DECIDING_SPLITS else [],
+        **figures.metric_scores(answers, judge.metrics),
     }
+    if (classes := model.preprocessing.classes) is None:
+        scores |= figures.regression_scores(answers)
+    else:
+        scores |= figures.class_scores(answers, classes) | {"auc": scores.get("auc")}
+        if answers.positive is not None:
+            scores["positive_class"] = classes[answers.positive]
+    if judge.has_probabilities:
+        scores |= {"temperature": decision.temperature, "calibration": figures.calibration(answers)}
+        if answers.positive is not None:
+            scores["threshold"] = decision.threshold
+            scores["thresholds"] = figures.along_threshold(answers, decision.threshold)
+    if levels := judge.model.problem.levels:
+        scores |= figures.quantile_scores(answers, levels)
+    copies = (
+        np.zeros(len(answers), bool) if samples.overlap is None else samples.overlap[samples.rows]
+    )
+    scores["overlap"] = int(copies.sum())
+    if copies.any():
+        rest = answers.take(~copies)
+        scores["without_overlap"] = (
+            figures.metric_scores(rest, judge.metrics) if rest.weights.any() else {}
+        )
+    return scores | {"unfamiliar": samples.unfamiliar.by_column() if samples.unfamiliar else {}}
+
+
+def _tuned(model: TrainedModel) -> list[str]:
+    decision = model.judge.decision
+    chosen = {
+        "epoch": model.config.keep == "best",
+        "temperature": decision.temperature != 1,
+        "threshold": decision.threshold is not None,
+        "quantiles": any(decision.quantile_shifts),
+    }
+    return [name for name, was_chosen in chosen.items() if was_chosen]
 
 
 def final_score(training: Training, progress: Progress = SILENT) -> Scores | None:
@@ -142,57 +155,3 @@ def final_score(training: Training, progress: Progress = SILENT) -> Scores | Non
         if samples := getattr(training.dataset, split):
             return score(training.model, split, samples, progress)
     return None
-
-
-class Gate:
-    """A bar that a finished run must clear on held-out data."""
-
-    def __init__(self, min_accuracy: float | None, max_rmse: float | None) -> None:
-        self._min_accuracy, self._max_rmse = min_accuracy, max_rmse
-        if min_accuracy is not None and not 0 <= min_accuracy <= 1:
-            raise InputError(f"--min-accuracy is from 0 to 1, as in 0.95, not {min_accuracy:g}")
-        if max_rmse is not None and not 0 <= max_rmse < math.inf:
-            raise InputError(f"--max-rmse is a number from 0 up, not {max_rmse:g}")
-
-    def check_applies(self, model: TrainedModel, split: str) -> None:
-        if self._min_accuracy is None and self._max_rmse is None:
-            return
-        if self._min_accuracy is not None and model.preprocessing.classes is None:
-            problem = "a regression has no accuracy; use --max-rmse"
-        elif self._max_rmse is not None and model.preprocessing.classes is not None:
-            problem = "a classifier has no RMSE; use --min-accuracy"
-        elif model.record.state != "finished":
-            advice = model.record.failure or f"finish it with: {model.folder.command('resume')}"
-            problem = f"a gate needs a finished run; {advice}"
-        elif split == "training":
-            problem = "a gate needs held-out data, and the run has none; name some with --data"
-        else:
-            return
-        raise InputError(f"{model.folder.path}: {problem}")
-
-    def check(self, scores: Scores) -> None:
-        """The few copies of training samples that may be there count as if none was wrong."""
-        if self._min_accuracy is None and self._max_rmse is None:
-            return
-        samples, copies = scores["samples"], scores["overlap"]
-        if copies > MOST_OVERLAP * samples:
-            raise InputError(
-                f"{scores['run']}: a gate needs held-out data, and {copies:,} of these {samples:,} "
-                "samples are identical to training samples; remove the overlap"
-            )
-        without = f", without {copies:,} copies of training samples," if copies else ""
-        if (least := self._min_accuracy) is not None:
-            if (accuracy := (scores["correct"] - copies) / (samples - copies)) < least:
-                raise RunError(
-                    f"accuracy {accuracy:.6g}{without} is below --min-accuracy {least:g}"
-                )
-        elif (most := self._max_rmse) is not None and (
-            rmse := scores["rmse"] * math.sqrt(samples / (samples - copies))
-        ) > most:
-            raise RunError(f"RMSE {rmse:.6g}{without} is above --max-rmse {most:g}")
-
-
-def _margins(outputs: NDArray[Any], are_probabilities: bool) -> NDArray[np.float64]:
-    first, last = outputs[:, 0].astype(np.float64), outputs[:, -1].astype(np.float64)
-    # As a ratio, since a float32 probability rounds to 1 long before the other one reaches 0.
-    return np.asarray(last / np.maximum(first, 1e-200) if are_probabilities else last - first)

@@ -78,6 +78,12 @@ class Run:
         return self._files.record().classes
 
     @property
+    def levels(self) -> list[float]:
+        """Of the quantiles that it predicts, if any."""
+        with self._model() as model:
+            return list(model.predictor.model.problem.levels)
+
+    @property
     def finished(self) -> bool:
         return self._files.record().state == "finished"
 
@@ -93,12 +99,17 @@ class Run:
         with self._model() as model:
             return score(model, *_samples_to_score(model, data, labels), LoggedProgress())
 
-    def predict(self, data: Data, probabilities: bool = False) -> NDArray[Any]:
-        """A class or a value for each sample; or a row of probabilities, ordered as `classes`."""
+    def predict(
+        self, data: Data, probabilities: bool = False, *, quantiles: bool = False
+    ) -> NDArray[Any]:
+        """A class or a value for each sample.
+
+        Or a row of probabilities, ordered as `classes`; or of quantiles, ordered as `levels`.
+        """
         from nirtrain.jobs.predict.predictions import predict_values
 
         with self._model() as model:
-            return predict_values(model, data, probabilities, LoggedProgress())
+            return predict_values(model, data, probabilities, LoggedProgress(), quantiles)
 
     def export(self, out: AnyPath | None = None, *, force: bool = False) -> Path:
         """Write the model as ONNX, by default into the run's folder, and give the file's path."""

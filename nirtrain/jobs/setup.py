@@ -90,7 +90,8 @@ def new_fit(
     if ranks.size > 1:
         _require_copies(config, dataset, trainer.model)
     target_unit = preprocessing.target_std if preprocessing.classes is None else None
-    return Fit(trainer, plan, config, dataset.validation, target_unit)
+    with loaded.locating():
+        return Fit(trainer, plan, config, dataset.validation, target_unit)
 
 
 def _require_copies(config: Config, dataset: Dataset, model: Model) -> None:
@@ -118,6 +119,8 @@ def _require_unbounded_output(config: Config) -> None:
 
 
 def _needs_validation(config: Config) -> Key | None:
+    if config.metric:
+        return ("metric",)
     if config.early_stopping:
         return ("early_stopping",)
     if isinstance(config.lr.schedule, PlateauConfig):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -118,9 +119,7 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
             for listener in listeners:
                 listener.started(training)
             if _train_to_end(training, signals, progress, listeners):
-                snapshot = fit.snapshot()
-                writer.finish(snapshot)
-                fit.predictor.model.load(snapshot.kept_weights)
+                writer.finish(snapshot := fit.snapshot(), partial(fit.settle, snapshot))
             else:
                 progress.say(f"Stopped and saved after step {fit.state.steps:,}; {advice}")
         except DivergedError as error:

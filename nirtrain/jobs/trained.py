@@ -18,6 +18,7 @@ from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs.folder import KeptWeights, RunFolder
 from nirtrain.runs.record import RunRecord
+from nirtrain.training.judge import Judge
 from nirtrain.training.model import Model
 from nirtrain.training.predictor import Inference, Predictor
 
@@ -42,6 +43,10 @@ class TrainedModel:
     @property
     def loss(self) -> LossConfig:
         return self.predictor.model.loss
+
+    @property
+    def judge(self) -> Judge:
+        return Judge(self.predictor.model, self.config.metric, self.record.applied_decision)
 
     def infer(self, samples: Samples, progress: Progress = SILENT) -> Iterator[Inference]:
         """A piece at a time: the outputs of all the samples need not fit in memory."""

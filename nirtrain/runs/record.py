@@ -13,6 +13,7 @@ from nirtrain.config.root import MOST_EPOCHS
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.errors import InputError
 from nirtrain.runs.files import read_limited
+from nirtrain.training.decision import Decision
 from nirtrain.version import __version__
 
 FORMAT_VERSION = 2
@@ -42,6 +43,13 @@ class RunRecord(BaseModel):
     settings: dict[str, Any] | None = None
     """What config.yaml is held to. Format 1 has them only in its checkpoint."""
     preprocessing: Preprocessing
+    decision: Decision | None = None
+    """Made when the run last finished, if it has held-out samples."""
+
+    @property
+    def applied_decision(self) -> Decision:
+        """It belongs to the weights that it was made for."""
+        return self.decision if self.decision and self.state == "finished" else Decision()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -95,4 +103,7 @@ def read_record(path: Path) -> RunRecord:
 
 def _checksum(fields: dict[str, Any]) -> str:
     """One wrong digit in the preprocessing would change every prediction, and break nothing."""
-    return hashlib.sha256(json.dumps(fields.get("preprocessing")).encode()).hexdigest()
+    text = "".join(
+        json.dumps(fields[key]) for key in ("preprocessing", "decision") if key in fields
+    )
+    return hashlib.sha256(text.encode()).hexdigest()

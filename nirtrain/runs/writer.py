@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -27,6 +27,7 @@ from nirtrain.runs.files import (
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.runs.tensors import write_tensors
+from nirtrain.training.decision import Decision
 from nirtrain.training.state import EpochLine, Snapshot
 
 LOCK = ".lock"
@@ -65,12 +66,18 @@ class RunWriter:
                 rename(newest, newest.with_suffix(".damaged"))
         self.write_history(checkpoint.snapshot.state.history if checkpoint else [])
 
-    def finish(self, snapshot: Snapshot) -> None:
+    def finish(self, snapshot: Snapshot, decide: Callable[[], Decision | None]) -> None:
+        """`decide` is called once the snapshot is saved, so it may change the model's weights."""
         self.save_checkpoint(snapshot)
         self.write_results(snapshot)
         self._drop_previous_checkpoint()
         epochs = snapshot.state.epochs
-        self.update(state="finished", finished_epochs=epochs, kept_epoch=snapshot.kept_epoch)
+        self.update(
+            state="finished",
+            decision=decide(),
+            finished_epochs=epochs,
+            kept_epoch=snapshot.kept_epoch,
+        )
 
     def write_results(self, snapshot: Snapshot) -> None:
         # Appended lines are not synced one by one: until now, the checkpoint was their record.

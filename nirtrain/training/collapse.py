@@ -28,11 +28,18 @@ class ConstantGuess:
     @classmethod
     def on(cls, samples: Samples, model: Model, target_unit: float | None) -> "ConstantGuess":
         assert samples.targets is not None
-        targets = samples.targets[samples.rows]
+        targets, weights = samples.targets[samples.rows], samples.shares()
         if target_unit is not None:
-            return cls(len(targets), {"rmse": target_unit * float(targets.std(dtype=np.float64))})
-        shares = np.bincount(targets, minlength=model.problem.outputs) / len(targets)
-        errors = {"accuracy": 1 - float(shares.max())}
+            # Neither a median nor a mean of logarithms aims at a low RMSE.
+            if model.problem.levels or model.problem.units.log_shift is not None:
+                return cls(len(targets), {})
+            spread = np.average(
+                (targets - np.average(targets, weights=weights)) ** 2, weights=weights
+            )
+            return cls(len(targets), {"rmse": target_unit * math.sqrt(spread)})
+        shares = np.bincount(targets, weights, model.problem.outputs) / len(targets)
+        # An epoch's training accuracy is a plain count.
+        errors = {"accuracy": 1 - float(shares.max())} if samples.weights is None else {}
         if model.loss.type == "cross_entropy" and model.class_weights is not None:
             masses = (shares * model.class_weights)[shares > 0]
             errors["loss"] = float(-(masses * np.log(masses / masses.sum())).sum())

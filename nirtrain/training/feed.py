@@ -23,7 +23,7 @@ class Outcome:
     losses: NDArray[Any]
     correct: int
     errors: NDArray[Any] | None
-    """For regression: prediction minus target, in standardized units."""
+    """For regression: prediction minus target, over `units.std`. Its square is weighted."""
 
 
 class Feed:
@@ -39,6 +39,7 @@ class Feed:
         count: int,
         results: Sequence[str],
         augment: Augment | None = None,
+        weighted: bool = False,
     ) -> None:
         backend, problem = model.backend, model.problem
         self.samples = samples
@@ -60,12 +61,19 @@ class Feed:
             "correct": backend.zeros(1, np.int64),
             **{name: backend.zeros((count, width)) for name, width in self._widths.items()},
         }
+        self._shares = None
+        if weighted and samples.weights is not None:
+            self._shares = np.zeros(len(samples.weights), backend.dtype)
+            self._shares[samples.rows] = samples.shares()
+            self.fields["weights"] = backend.zeros(count)
 
     def arrange(self, rows: NDArray[np.int64]) -> None:
         write = self._model.backend.write
         write(self._images.order[: len(rows)], rows)
         if self.samples.targets is not None:
             write(self.fields["targets"][: len(rows)], self.samples.targets[rows])
+        if self._shares is not None:
+            write(self.fields["weights"][: len(rows)], self._shares[rows])
 
     def draw_keys(self, stream: Stream) -> None:
         keys = stream.bits(len(self.samples)).astype(np.uint32)
@@ -98,9 +106,18 @@ class Feed:
         self.forget_count()
         arrays = {name: _side_by_side([part[name] for _, part in shares]) for name in own}
         errors = None
-        if not model.problem.classes:
-            errors = arrays["outputs"][:, 0] - model.backend.read(self.fields["targets"][span])
+        if not model.problem.classes and self.samples.targets is not None:
+            errors = self._errors(arrays["outputs"][:, model.problem.median], span)
         return Outcome(arrays["losses"][:, 0], sum(count for count, _ in shares), errors), arrays
+
+    def _errors(self, outputs: NDArray[Any], span: slice) -> NDArray[Any]:
+        read, units = self._model.backend.read, self._model.problem.units
+        errors = (
+            units.predicted(outputs) - units.true(read(self.fields["targets"][span]))
+        ) / units.std
+        return (
+            errors if self._shares is None else errors * np.sqrt(read(self.fields["weights"][span]))
+        )
 
 
 def _side_by_side(shares: list[NDArray[Any]]) -> NDArray[Any]:

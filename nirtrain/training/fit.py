@@ -14,7 +14,10 @@ from nirtrain.errors import RunError
 from nirtrain.schedules.notes import lower_rate
 from nirtrain.schedules.plan import EpochPlan, Plan
 from nirtrain.training import collapse, noise
+from nirtrain.training.answers import Answers
+from nirtrain.training.decision import Decision
 from nirtrain.training.feed import Outcome
+from nirtrain.training.judge import Judge
 from nirtrain.training.metrics import ordered_sum, squares
 from nirtrain.training.pace import Pace
 from nirtrain.training.predictor import Predictor
@@ -58,6 +61,7 @@ class Fit:
             trainer.average.load(self.model.weights)
         self.predictor = Predictor(trainer.average or self.model)
         """Of the weights that are validated and kept."""
+        self.judge = Judge(self.predictor.model, config.metric)
         self.plan = plan
         self.state = FitState()
         self._validation = validation
@@ -103,21 +107,28 @@ class Fit:
         self.state = snapshot.state
         self._best_weights = snapshot.best_weights
 
+    def settle(self, snapshot: Snapshot) -> Decision | None:
+        """Take on the weights that are kept, and calibrate them on the validation samples."""
+        self.predictor.model.load(snapshot.kept_weights)
+        if self._validation is None:
+            return None
+        return self.judge.decide(self._validation, self.predictor.pieces(self._validation))
+
     def _epoch(self) -> Iterator[Advanced | EpochEnded]:
         state, totals = self.state, self.state.current
         started = time.perf_counter() - totals.seconds
         plan = self.coming_epoch()
-        validated = EpochTotals()
+        validated: list[Answers] = []
         for stage in self._train(plan), self._validate(self._validation, validated):
             for record in stage:
                 totals.seconds = time.perf_counter() - started
                 yield record
-        line: EpochLine = plan.line() | self._scores("train", totals)
-        line |= self._scores("val", validated)
+        line: EpochLine = plan.line() | self._train_scores(totals)
+        line |= self.judge.line(Answers.joined(validated) if validated else None)
         if self._measures_noise:
             line["noise_scale"] = noise.GradientMoments(*totals.gradient_moments).scale
         line["seconds"] = time.perf_counter() - started
-        state.record(line)
+        state.record(line, self.judge.metric)
         if self._keeps_best and state.best_epoch == plan.epoch:
             self._best_weights = dict(self.predictor.model.weights)
         yield EpochEnded(line)
@@ -148,12 +159,12 @@ class Fit:
         # A bad gradient need not show in a later loss: relu and max_pool can swallow it.
         self._check_weights()
 
-    def _validate(self, samples: Samples | None, totals: EpochTotals) -> Iterator[Advanced]:
+    def _validate(self, samples: Samples | None, pieces: list[Answers]) -> Iterator[Advanced]:
         if samples is None:
             return
-        for outcome in self.predictor.pieces(samples):
-            self._add(totals, outcome)
-            if not math.isfinite(totals.loss + totals.squared_error):
+        for answers in self.judge.answers(samples, self.predictor.pieces(samples)):
+            pieces.append(answers)
+            if not (np.isfinite(answers.losses).all() and np.isfinite(answers.predicted).all()):
                 raise self._diverged("the validation loss is not finite after", self.state.steps)
             yield Advanced(0)
 
@@ -165,16 +176,14 @@ class Fit:
             if outcome.errors is not None:
                 totals.squared_error = ordered_sum(squares(outcome.errors), totals.squared_error)
 
-    def _scores(self, split: str, totals: EpochTotals) -> EpochLine:
-        count = totals.samples or math.nan
-        scores = {"loss": totals.loss / count}
+    def _train_scores(self, totals: EpochTotals) -> EpochLine:
+        count = totals.samples
+        line = {"train_loss": totals.loss / count}
         if self._target_unit is not None:
-            scores["rmse"] = self._target_unit * math.sqrt(totals.squared_error / count)
-        else:
-            if split == "train":
-                scores["correct"] = totals.correct
-            scores["accuracy"] = totals.correct / count
-        return {f"{split}_{name}": scores[name] if totals.samples else None for name in scores}
+            return line | {
+                "train_rmse": self._target_unit * math.sqrt(totals.squared_error / count)
+            }
+        return line | {"train_correct": totals.correct, "train_accuracy": totals.correct / count}
 
     def _check_weights(self) -> None:
         if not self.trainer.is_finite():
@@ -189,8 +198,10 @@ class Fit:
         if not (epoch := collapse.suspect_epoch(history, guesses)):
             return
         some = replace(train, rows=train.rows[:: -(-len(train) // RECHECKED_SAMPLES)])
-        list(self._validate(some, totals := EpochTotals()))
-        if guess(some).share(self._scores("train", totals), "train") >= collapse.NO_BETTER:
+        pieces: list[Answers] = []
+        list(self._validate(some, pieces))
+        line = Judge(self.predictor.model).line(Answers.joined(pieces))
+        if guess(some).share(line, "val") >= collapse.NO_BETTER:
             symptom = "it ends no better than a constant guess, having lost what it had learnt"
             raise self._failure(symptom, history[epoch - 1])
 

@@ -1,15 +1,20 @@
-"""Scores, from per-sample results. Sums are float64 and in order, so that every CPU agrees."""
+"""The metrics that `eval`, its gates, the kept epoch and sweeps all read.
+
+Sums are float64 and in order, so that every CPU agrees.
+"""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Scores = dict[str, Any]
+from nirtrain.training.answers import Answers, log_of
 
-# A dense confusion matrix grows with the square of this.
-MOST_CONFUSION_CLASSES = 1000
+Scores = dict[str, Any]
+Needs = Literal["classes", "two classes", "probabilities", "a regression"]
 
 
 def ordered_sum(values: NDArray[Any], start: float = 0.0) -> float:
@@ -17,80 +22,141 @@ def ordered_sum(values: NDArray[Any], start: float = 0.0) -> float:
     return float(np.cumsum(np.concatenate(([start], values), dtype=np.float64))[-1])
 
 
-def mean(values: NDArray[Any]) -> float:
-    return ordered_sum(values) / len(values)
-
-
 def squares(values: NDArray[Any]) -> NDArray[np.float64]:
     return np.square(values.astype(np.float64))
 
 
-def variance(values: NDArray[Any]) -> float:
-    return mean(squares(values.astype(np.float64) - mean(values)))
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    influence: NDArray[np.float64]
+    """How each sample moves the value, for its share of the weight."""
+
+    def standard_error(self, answers: Answers) -> float | None:
+        """By the delta method, over groups if there are any. One sample or group has none."""
+        moves: NDArray[Any] = self.influence * (answers.weights / ordered_sum(answers.weights))
+        if answers.groups is not None:
+            moves = np.bincount(np.unique(answers.groups, return_inverse=True)[1], moves)
+        count = np.count_nonzero(answers.weights) if answers.groups is None else len(moves)
+        return math.sqrt(ordered_sum(squares(moves)) * count / (count - 1)) if count > 1 else None
 
 
-def standard_error(values: NDArray[Any]) -> float | None:
-    """Of the mean; one sample has none."""
-    return math.sqrt(variance(values) / (len(values) - 1)) if len(values) > 1 else None
+def mean(values: NDArray[Any], answers: Answers) -> Estimate:
+    value = ordered_sum(values * answers.weights) / ordered_sum(answers.weights)
+    return Estimate(value, values.astype(np.float64) - value)
 
 
-def loss_scores(losses: NDArray[Any]) -> Scores:
-    return {"samples": len(losses), "loss": mean(losses), "loss_se": standard_error(losses)}
+def class_weights(answers: Answers, classes: int = 0) -> list[NDArray[np.float64]]:
+    """For each class, the weight of the samples that are of it, are called it, and both."""
+    true, predicted, weights = answers.true, answers.predicted, answers.weights
+    classes = classes or max(2, true.max() + 1, predicted.max() + 1)
+    parts = (true, weights), (predicted, weights), (true, weights * (true == predicted))
+    return [np.bincount(indices, each, classes).astype(np.float64) for indices, each in parts]
 
 
-def classification_scores(
-    targets: NDArray[Any], predictions: NDArray[Any], margins: NDArray[Any], classes: list[str]
-) -> Scores:
-    """For two classes, `margins` rise with the second one's probability.
+def accuracy(answers: Answers) -> Estimate:
+    return mean(answers.true == answers.predicted, answers)
 
-    A ratio with nothing to count, such as the recall of an absent class, is None.
+
+def balanced_accuracy(answers: Answers) -> Estimate:
+    """The mean recall of the classes that occur."""
+    actual, _, hits = class_weights(answers)
+    classes, inverse = int(np.count_nonzero(actual)), _inverse(actual)
+    recall, true = hits * inverse, answers.true
+    influence = ((true == answers.predicted) - recall[true]) * inverse[true]
+    return Estimate(ordered_sum(recall) / classes, influence * (ordered_sum(actual) / classes))
+
+
+def f1(answers: Answers) -> Estimate | None:
+    """The positive class's, or the mean over the classes that occur or are predicted."""
+    actual, called, hits = class_weights(answers)
+    inverse = _inverse(actual + called)
+    if answers.positive is not None:
+        inverse[1 - answers.positive] = 0
+    if not (classes := int(np.count_nonzero(inverse))):
+        return None
+    each, right = 2 * hits * inverse, answers.true == answers.predicted
+    as_true, as_called = ((right - each[c]) * inverse[c] for c in (answers.true, answers.predicted))
+    influence = as_true + as_called
+    return Estimate(ordered_sum(each) / classes, influence * (ordered_sum(actual) / classes))
+
+
+def auc(answers: Answers) -> Estimate | None:
+    """The chance that a positive outscores a negative, a tie counting half (Mann-Whitney).
+
+    The influences are the placements of DeLong, DeLong and Clarke-Pearson (1988).
     """
-    count = len(classes)
-    right = targets == predictions
-    actual, predicted, hits = (
-        np.bincount(indices, minlength=count).tolist()
-        for indices in (targets, predictions, targets[right])
+    assert answers.margins is not None
+    is_positive, ranks = answers.true == answers.positive, np.unique_inverse(answers.margins)[1]
+    masses = [np.bincount(ranks, answers.weights * side) for side in (is_positive, ~is_positive)]
+    positives, negatives = map(ordered_sum, masses)
+    if not (positives and negatives):
+        return None
+    positives_below, negatives_below = (np.cumsum(mass) - mass / 2 for mass in masses)
+    value = ordered_sum(masses[0] * negatives_below) / (positives * negatives)
+    influence = np.where(
+        is_positive,
+        (negatives_below[ranks] / negatives - value) / positives,
+        (1 - positives_below[ranks] / positives - value) / negatives,
     )
-    confusion = None
-    if count <= MOST_CONFUSION_CLASSES:
-        cells = targets.astype(np.int64) * count + predictions
-        confusion = np.bincount(cells, minlength=count * count).reshape(count, count).tolist()
-    return {
-        "correct": sum(hits),
-        "accuracy": sum(hits) / len(targets),
-        "accuracy_se": standard_error(right),
-        "baseline_accuracy": max(actual) / len(targets),
-        "baseline_class": classes[actual.index(max(actual))],
-        "classes": classes,
-        "support": actual,
-        "precision": [_ratio(hit, total) for hit, total in zip(hits, predicted, strict=True)],
-        "recall": [_ratio(hit, total) for hit, total in zip(hits, actual, strict=True)],
-        "f1": [_ratio(2 * h, a + p) for h, a, p in zip(hits, actual, predicted, strict=True)],
-        "auc": area_under_roc(margins, targets == 1) if count == 2 else None,
-        "confusion": confusion,
-    }
+    return Estimate(value, influence * (positives + negatives))
 
 
-def area_under_roc(scores: NDArray[Any], positive: NDArray[np.bool_]) -> float | None:
-    """The chance that a positive outscores a negative, a tie counting half (Mann-Whitney)."""
-    negatives, positives = np.sort(scores[~positive]), np.sort(scores[positive])
-    below, not_above = (np.searchsorted(negatives, positives, side) for side in ("left", "right"))
-    return _ratio(int(below.sum() + not_above.sum()), 2 * len(negatives) * len(positives))
+def log_loss(answers: Answers) -> Estimate:
+    assert answers.of_true is not None
+    return mean(0 - log_of(answers.of_true), answers)
 
 
-def regression_scores(targets: NDArray[Any], errors: NDArray[Any], unit: float) -> Scores:
-    """Both arrays are standardized; `unit` is the target's standard deviation."""
-    error, spread = mean(squares(errors)), variance(targets)
-    error_se = standard_error(squares(errors))
-    return {
-        "rmse": unit * math.sqrt(error),
-        # By the delta method: the slope of the square root is 1 / (2 sqrt).
-        "rmse_se": unit * error_se / (2 * math.sqrt(error)) if error_se else error_se,
-        "mae": unit * mean(np.abs(errors)),
-        "r2": 1 - error / spread if spread else None,
-        "baseline_rmse": unit * math.sqrt(spread),
-    }
+def rmse(answers: Answers) -> Estimate:
+    squared = mean(squares(answers.predicted - answers.true), answers)
+    root = math.sqrt(squared.value)
+    return Estimate(root, squared.influence / (2 * root or 1))
 
 
-def _ratio(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
+def mae(answers: Answers) -> Estimate:
+    return mean(np.abs(answers.predicted - answers.true), answers)
+
+
+def _inverse(totals: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(1 / np.where(totals > 0, totals, np.inf))
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    key: str
+    """In `eval`'s JSON, where `f1` is the list by class."""
+
+    estimate: Callable[[Answers], Estimate | None]
+    """None where there is nothing to count."""
+
+    needs: Needs
+
+    @property
+    def rises(self) -> bool:
+        """Whether more is better. All such metrics are shares, from 0 to 1."""
+        return self.needs in ("classes", "two classes")
+
+    def value(self, answers: Answers) -> float | None:
+        estimate = self.estimate(answers)
+        return estimate.value if estimate else None
+
+
+METRICS = {
+    "accuracy": Metric("accuracy", "accuracy", accuracy, "classes"),
+    "balanced_accuracy": Metric(
+        "balanced accuracy", "balanced_accuracy", balanced_accuracy, "classes"
+    ),
+    "f1": Metric("F1", "f1_score", f1, "classes"),
+    "auc": Metric("AUC", "auc", auc, "two classes"),
+    "log_loss": Metric("log loss", "log_loss", log_loss, "probabilities"),
+    "rmse": Metric("RMSE", "rmse", rmse, "a regression"),
+    "mae": Metric("MAE", "mae", mae, "a regression"),
+}
+
+
+def rank(line: dict[str, Any], metric: str | None) -> tuple[float, float]:
+    """Of an epoch's line: lower for a better epoch. The validation loss settles a tie."""
+    if metric is None or (value := line[f"val_{metric}"]) is None:
+        return math.inf, line["val_loss"]
+    return -value if METRICS[metric].rises else value, line["val_loss"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,11 +35,15 @@ class Model:
         class_counts: Any = None,
         ranks: Ranks = ALONE,
     ) -> None:
+        self.loss, problem = choose_loss(config.loss, problem)
         self.problem = problem
         self.backend = backend
         self.ranks = ranks
         self.network = Network(config.model, problem.shape, problem.outputs)
-        self.loss = choose_loss(config.loss, problem.classes)
+        self.positive: int | None = None
+        """Of two classes, the rarer in training; the second if they are level."""
+        if problem.classes == 2:
+            self.positive = 1 if class_counts is None else int(class_counts[1] <= class_counts[0])
         self.class_weights = np.ones(problem.classes) if problem.classes else None
         is_balanced = isinstance(self.loss, CrossEntropyConfig) and self.loss.class_weight
         if is_balanced and class_counts is not None:
@@ -63,10 +68,12 @@ class Model:
         self.weights.write(self.network.initial_weights(seed))
         self.loads += 1
 
-    def scored(self, outputs: Value) -> tuple[Scored, list[Value]]:
+    def scored(self, outputs: Value, weighted: bool = False) -> tuple[Scored, list[Value]]:
         """Against the field "targets", with the sinks that every pass has."""
         targets = field_of("targets")
-        scored = score(self.loss, self.class_weights, outputs, targets)
+        scored = score(self.loss, self.problem, self.class_weights, outputs, targets)
+        if weighted:
+            scored = replace(scored, losses=scored.losses * field_of("weights"))
         sinks = [scored.losses.then(Store("losses"))]
         if self.problem.classes:
             sinks.append(scored.predictions.then(CountEqual("correct"), ONE, targets))

@@ -6,6 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from nirtrain.training.metrics import rank
+
 Weights = Mapping[str, NDArray[Any]]
 EpochLine = dict[str, Any]
 
@@ -32,7 +34,7 @@ class FitState:
     current: EpochTotals = field(default_factory=EpochTotals)
     steps: int = 0
     best_epoch: int = 0
-    """The first epoch with the lowest validation loss; 0 before there is one."""
+    """The first epoch with the best validation figures; 0 before there is one."""
 
     @property
     def epochs(self) -> int:
@@ -43,13 +45,13 @@ class FitState:
     def epochs_begun(self) -> int:
         return self.epochs + (self.current.steps > 0)
 
-    def record(self, line: EpochLine) -> None:
+    def record(self, line: EpochLine, metric: str | None = None) -> None:
         """Finish the current epoch."""
         self.history.append(line)
         self.current = EpochTotals()
-        loss = line["val_loss"]
-        if loss is not None and (
-            not self.best_epoch or loss < self.history[self.best_epoch - 1]["val_loss"]
+        if line["val_loss"] is not None and (
+            not self.best_epoch
+            or rank(line, metric) < rank(self.history[self.best_epoch - 1], metric)
         ):
             self.best_epoch = self.epochs
 

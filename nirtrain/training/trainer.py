@@ -30,7 +30,7 @@ class Trainer:
         self.samples = samples
         self._seed, self._shuffles = config.seed, config.data.shuffle
         outputs, trace = model.network.forward(True, {each.name for each in model.groups.frozen})
-        scored, sinks = model.scored(outputs)
+        scored, sinks = model.scored(outputs, weighted=samples.weights is not None)
         results = ["losses"]
         if not model.problem.classes:
             results.append("outputs")
@@ -44,7 +44,7 @@ class Trainer:
         self.micro = max((config.minibatch.micro or usual) // group, 1) * group
         """The most samples in one pass. It follows from the config and the shapes alone."""
 
-        self._feed = Feed(model, samples, len(samples), results, config.data.augment)
+        self._feed = Feed(model, samples, len(samples), results, config.data.augment, weighted=True)
         self._feed.arrange(samples.rows)
         self._update = Update(model, config, trace.measurements)
         self.optimizer_state = self._update.state

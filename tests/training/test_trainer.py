@@ -113,7 +113,7 @@ def test_pieces_give_what_one_pass_does(monkeypatch):
     pieces = list(Predictor(made.model).pieces(shuffled))
     assert len(pieces) == 6
     errors = np.concatenate([piece.errors for piece in pieces])
-    np.testing.assert_array_equal(errors, whole.outputs[:, 0] - samples.targets[::-1])
+    np.testing.assert_array_equal(errors.astype("f"), whole.outputs[:, 0] - samples.targets[::-1])
 
 
 @pytest.mark.parametrize("backend", ["numpy", "compiled"])

@@ -1,10 +1,18 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from nirtrain.cli.options import BackendOption, JsonOption, RunArgument, ThreadsOption
 from nirtrain.display.streams import print_json
+
+
+def _least(name: str) -> Any:
+    return typer.Option(metavar="0..1", help=f"Exit with status 1 below this {name}.")
+
+
+def _most(name: str) -> Any:
+    return typer.Option(metavar="X", help=f"Exit with status 1 above this {name}.")
 
 
 def command(
@@ -15,12 +23,13 @@ def command(
     labels: Annotated[
         Path | None, typer.Option(metavar="PATH", help="The labels for an IDX or .npy --data.")
     ] = None,
-    min_accuracy: Annotated[
-        float | None, typer.Option(metavar="0..1", help="Exit with status 1 below this accuracy.")
-    ] = None,
-    max_rmse: Annotated[
-        float | None, typer.Option(metavar="X", help="Exit with status 1 above this RMSE.")
-    ] = None,
+    min_accuracy: Annotated[float | None, _least("accuracy")] = None,
+    min_balanced_accuracy: Annotated[float | None, _least("balanced accuracy")] = None,
+    min_f1: Annotated[float | None, _least("F1")] = None,
+    min_auc: Annotated[float | None, _least("AUC")] = None,
+    max_log_loss: Annotated[float | None, _most("log loss")] = None,
+    max_rmse: Annotated[float | None, _most("RMSE")] = None,
+    max_mae: Annotated[float | None, _most("MAE")] = None,
     as_json: JsonOption = False,
     threads: ThreadsOption = None,
     backend: BackendOption = "compiled",
@@ -31,12 +40,22 @@ def command(
     """
     from nirtrain.display.scores import show_scores
     from nirtrain.display.terminal import TerminalProgress
-    from nirtrain.jobs.evaluate import Gate, choose_samples, score, source_of
+    from nirtrain.jobs.evaluate import choose_samples, score, source_of
+    from nirtrain.jobs.gate import Gate
     from nirtrain.jobs.launch import launched_ranks
     from nirtrain.jobs.trained import load_model
 
     progress = TerminalProgress()
-    gate, source = Gate(min_accuracy, max_rmse), source_of(data, labels)
+    gate = Gate(
+        accuracy=min_accuracy,
+        balanced_accuracy=min_balanced_accuracy,
+        f1=min_f1,
+        auc=min_auc,
+        log_loss=max_log_loss,
+        rmse=max_rmse,
+        mae=max_mae,
+    )
+    source = source_of(data, labels)
     model = load_model(run, backend, threads, progress, launched_ranks())
     split, samples = choose_samples(model, source, progress)
     gate.check_applies(model, split)

@@ -18,6 +18,7 @@ from nirtrain.display.report.page import render
 from nirtrain.display.scores import MOST_CLASSES_IN_MATRIX, commonest_mistakes, totals
 from nirtrain.jobs.report.facts import RunFacts
 from nirtrain.jobs.report.mistakes import Examined
+from nirtrain.nn.loss import choose_loss
 from nirtrain.nn.network import Network
 
 LARGEST_THUMBNAIL = 128
@@ -26,7 +27,8 @@ LARGEST_THUMBNAIL = 128
 def run_page(run: RunFacts, examined: Examined | None, notes: list[str]) -> bytes:
     record, known, history = run.record, run.record.preprocessing, run.history
     with run.loaded.locating():
-        network = Network(run.config.model, known.shape, known.problem().outputs)
+        _, problem = choose_loss(run.config.loss, known.problem())
+        network = Network(run.config.model, known.shape, problem.outputs)
     facts = [
         counted(network.parameter_count, "parameter"),
         counted(len(history), "epoch"),
@@ -63,7 +65,7 @@ def _results(examined: Examined, known: Preprocessing) -> dict[str, Any]:
         "overview": chart,
         "commonest": commonest,
         "mistakes": mistakes,
-        "decimals": max(0, 3 - math.floor(math.log10(known.target_std))),
+        "decimals": max(0, 3 - math.floor(math.log10(scores.get("baseline_rmse") or 1))),
         "pictures": [_picture(m.image, known) for m in mistakes if m.image is not None],
     }
 

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nirtrain.config.loss import CrossEntropyConfig, LossConfig
+from nirtrain.config.loss import PoissonConfig
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.extras import require_extra
 from nirtrain.graph.onnx_builder import Graph, Port
 from nirtrain.graph.onnx_rules import add_nodes
 from nirtrain.jobs.destination import Destination, marked
+from nirtrain.jobs.export.outputs import add_outputs
 from nirtrain.jobs.weights import check_fit
-from nirtrain.nn.loss import choose_loss
+from nirtrain.nn.loss import choose_loss, poisson_mean
 from nirtrain.nn.network import Network
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.folder import RunFolder
@@ -36,10 +37,9 @@ def export(
     folder = RunFolder.find(run, progress)
     record, loaded = folder.record(), folder.config()
     known = record.preprocessing
-    problem = known.problem()
     with loaded.locating():
+        loss, problem = choose_loss(loaded.config.loss, known.problem())
         network = Network(loaded.config.model, problem.shape, problem.outputs)
-        loss = choose_loss(loaded.config.loss, problem.classes)
     kept = folder.kept_weights(record, progress)
     check_fit(kept.weights, network.shapes, kept.path)
 
@@ -48,9 +48,11 @@ def export(
     destination = Destination(out or folder.path / DEFAULT_NAME, force, marked(SIGNATURE, 16))
     graph = Graph()
     x = _add_inputs(graph, known)
-    y = add_nodes(graph, network.forward(training=False)[0], {"inputs": x}, kept.weights)
-    _add_output(graph, y, known, loss)
-    destination.write(encode_model(graph, _metadata(known)))
+    z = network.forward(training=False)[0]
+    z = poisson_mean(problem.units, z) if isinstance(loss, PoissonConfig) else z
+    y = add_nodes(graph, z, {"inputs": x}, kept.weights)
+    described = add_outputs(graph, y, problem, known.classes, loss, record.applied_decision)
+    destination.write(encode_model(graph, _metadata(known) | described))
     return Exported(destination.path, graph.inputs, graph.outputs)
 
 
@@ -86,25 +88,8 @@ def _normalized(graph: Graph, x: str, known: Preprocessing) -> str:
     return graph.add("Mul", x, graph.constant(problem.scale.reshape(shape), np.float32, "scale"))
 
 
-def _add_output(graph: Graph, y: str, known: Preprocessing, loss: LossConfig) -> None:
-    single, double = np.dtype(np.float32), np.dtype(np.float64)
-    if known.classes is None:
-        y = graph.cast(graph.add("Squeeze", y, graph.constant([1], np.int64)), double)
-        y = graph.add("Mul", y, graph.constant(known.target_std, double, "target_std"))
-        y = graph.add("Add", y, graph.constant(known.target_mean, double, "target_mean"))
-        port = Port("values", double, (), "in the target's units")
-    elif isinstance(loss, CrossEntropyConfig):
-        y = graph.add("Softmax", y, axis=1)
-        port = Port("probabilities", single, (len(known.classes),), "of the metadata's classes")
-    else:
-        port = Port("scores", single, (len(known.classes),), "of the metadata's classes")
-    graph.output(y, port)
-
-
 def _metadata(known: Preprocessing) -> dict[str, str]:
     metadata = {"task": known.task, "target": known.target}
-    if known.classes:
-        metadata["classes"] = json.dumps(known.classes)
     if known.table:
         metadata["columns"] = json.dumps([c.model_dump(mode="json") for c in known.table.columns])
     return metadata

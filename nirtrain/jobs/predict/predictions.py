@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.load import load_config
-from nirtrain.config.loss import CrossEntropyConfig
+from nirtrain.config.loss import MEDIAN
 from nirtrain.data.later import Piece, Unlabelled
 from nirtrain.data.read.files import suggesting_set
 from nirtrain.errors import InputError
@@ -22,15 +22,25 @@ OTHER_KEYS = ("missing", "units")
 
 
 def predict_values(
-    model: TrainedModel, data: Any, probabilities: bool = False, progress: Progress = SILENT
+    model: TrainedModel,
+    data: Any,
+    probabilities: bool = False,
+    progress: Progress = SILENT,
+    quantiles: bool = False,
 ) -> NDArray[Any]:
     """A value for each sample, or a class in the training target's own type."""
     _check_probabilities(model, probabilities)
+    if quantiles and not model.judge.model.problem.levels:
+        raise InputError(
+            f"{model.folder.path}: only a model trained with the quantile loss gives quantiles"
+        )
     reader = Unlabelled(model.preprocessing, model.config.data, progress)
     is_path = isinstance(data, str | os.PathLike)
     pieces = reader.from_path(Path(data).expanduser()) if is_path else reader.from_memory(data)
     answers = (_infer(model, piece) for piece in pieces)
-    found = np.concatenate([outputs if probabilities else best for best, outputs in answers])
+    found = np.concatenate(
+        [outputs if probabilities or quantiles else best for best, outputs in answers]
+    )
     reader.tell_of_unfamiliar()
     if probabilities or model.preprocessing.classes is None:
         return found
@@ -62,8 +72,11 @@ def predict_rows(
             best, outputs = _infer(model, piece)
             predicted = [Field(known.target, best, known.classes, labels)]
             if probabilities and known.classes:
-                predicted.append(Field("confidence", outputs.max(axis=1)))
+                predicted.append(Field("confidence", outputs[np.arange(len(best)), best]))
                 predicted += map(Field, known.classes, outputs.T)
+            for at, level in enumerate(model.judge.model.problem.levels):
+                if level != MEDIAN:
+                    predicted.append(Field(f"{known.target} q{level}", outputs[:, at]))
             kept = (column.spelt() for column in piece.columns)
             given = [Field(c.name, c.codes, c.words, original=c.original) for c in kept]
             yield Rows(given, predicted)
@@ -71,16 +84,13 @@ def predict_rows(
 
 
 def _infer(model: TrainedModel, piece: Piece) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each sample's class index or value, and the model's outputs."""
-    known, parts = model.preprocessing, list(model.infer(piece.samples))
-    outputs = np.concatenate([part.outputs for part in parts])
-    if known.classes:
-        return np.concatenate([part.predictions for part in parts]), outputs
-    return outputs[:, 0].astype(np.float64) * known.target_std + known.target_mean, outputs
+    parts = map(model.judge.predictions, model.infer(piece.samples))
+    best, outputs = map(np.concatenate, zip(*parts, strict=True))
+    return best, outputs
 
 
 def _check_probabilities(model: TrainedModel, wanted: bool) -> None:
-    if wanted and not isinstance(model.loss, CrossEntropyConfig):
+    if wanted and not model.judge.has_probabilities:
         raise InputError(
             f"{model.folder.path}: only a classifier trained with the cross_entropy loss gives "
             "probabilities; ask for the predictions alone"

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import Source
-from nirtrain.config.loss import CrossEntropyConfig
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.samples import Samples
 from nirtrain.jobs.evaluate import answer, choose_samples, score_answers
@@ -48,20 +47,16 @@ class Examined:
 def examine(model: TrainedModel, source: Source | None, progress: Progress = SILENT) -> Examined:
     """On the data that `eval` would score."""
     split, samples = choose_samples(model, source, progress)
-    assert samples.targets is not None and samples.frame is not None
-    known, answers = model.preprocessing, answer(model, samples, progress)
+    assert samples.frame is not None
+    known, answers = model.preprocessing, answer(model, split, samples, progress)
     scores = score_answers(model, split, samples, answers)
-    true, predicted = samples.targets[samples.rows], answers.predicted
-    if known.classes:
+    true, predicted = answers.true, answers.predicted
+    if answers.of_true is not None:
         wrong = np.flatnonzero(true != predicted)
-        worst = wrong[np.argsort(answers.of_target[wrong], kind="stable")]
+        worst = wrong[np.argsort(answers.of_true[wrong], kind="stable")]
     else:
-        true, predicted = (
-            values.astype(np.float64) * known.target_std + known.target_mean
-            for values in (true, predicted)
-        )
         worst = np.argsort(-np.abs(predicted - true), kind="stable")
-    has_probabilities = isinstance(model.loss, CrossEntropyConfig)
+    confidences = answers.of_predicted if model.judge.has_probabilities else None
 
     def named(value: Any) -> str | float:
         return known.classes[value] if known.classes else float(value)
@@ -77,7 +72,7 @@ def examine(model: TrainedModel, source: Source | None, progress: Progress = SIL
                 places[row],
                 named(true[at]),
                 named(predicted[at]),
-                float(answers.highest[at]) if has_probabilities else None,
+                None if confidences is None else float(confidences[at]),
                 np.array(samples.inputs[row]) if known.is_image else None,
                 {} if known.is_image else _cells(samples, row, known),
             )

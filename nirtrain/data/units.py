@@ -1,0 +1,46 @@
+"""Between a regression target's own units and the standardized ones that a model works in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LARGEST_LOG = 100.0
+"""So that even a wild prediction has a finite square."""
+
+
+@dataclass(frozen=True)
+class Units:
+    mean: float = 0.0
+    std: float = 1.0
+    log_shift: float | None = None
+    """On a log scale, `mean` and `std` are those of `log(value + log_shift)`."""
+
+    never_negative: bool = False
+
+    def scaled(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Not finite where there is no logarithm."""
+        if self.log_shift is None:
+            return values
+        with np.errstate(all="ignore"):  # rounded, as the last bits of `log` vary with the CPU
+            return np.asarray(np.log(values + self.log_shift).astype(np.float32), np.float64)
+
+    def standardized(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        return np.asarray((self.scaled(values) - self.mean) / self.std, np.float32)
+
+    def true(self, targets: NDArray[Any]) -> NDArray[np.float64]:
+        """The reverse of `standardized`, to float32's precision; but 0 comes back as 0."""
+        return np.where(targets == self.standardized(np.zeros(1)), 0.0, self._values(targets))
+
+    def predicted(self, outputs: NDArray[Any]) -> NDArray[np.float64]:
+        values = self._values(outputs)
+        return np.maximum(values, 0.0) if self.never_negative else values
+
+    def _values(self, standardized: NDArray[Any]) -> NDArray[np.float64]:
+        values = standardized.astype(np.float64) * self.std + self.mean
+        if self.log_shift is None:
+            return values
+        fraction, power = np.frexp(np.exp(np.minimum(values, LARGEST_LOG)))
+        rounded = np.ldexp(fraction.astype(np.float32).astype(np.float64), power)
+        return np.asarray(rounded - self.log_shift)

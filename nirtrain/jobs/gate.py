@@ -1,0 +1,65 @@
+"""Bars that a finished run must clear on held-out data."""
+
+import math
+
+from nirtrain.errors import InputError, RunError
+from nirtrain.jobs.trained import TrainedModel
+from nirtrain.training.metrics import METRICS, Scores
+
+MOST_OVERLAP = 0.01
+"""Even published test sets repeat a few training samples."""
+
+
+def option(name: str) -> str:
+    return f"--{'min' if METRICS[name].rises else 'max'}-{name.replace('_', '-')}"
+
+
+class Gate:
+    def __init__(self, **bars: float | None) -> None:
+        self._bars = {name: bar for name, bar in bars.items() if bar is not None}
+        for name, bar in self._bars.items():
+            if METRICS[name].rises and not 0 <= bar <= 1:
+                raise InputError(f"{option(name)} is from 0 to 1, as in 0.95, not {bar:g}")
+            if not 0 <= bar < math.inf:
+                raise InputError(f"{option(name)} is a number from 0 up, not {bar:g}")
+
+    def check_applies(self, model: TrainedModel, split: str) -> None:
+        if not self._bars:
+            return
+        if other := next((name for name in self._bars if name not in model.judge.metrics), None):
+            usable = ", ".join(map(option, model.judge.metrics))
+            problem = f"{option(other)} needs {METRICS[other].needs}; use one of {usable}"
+        elif model.record.state != "finished":
+            advice = model.record.failure or f"finish it with: {model.folder.command('resume')}"
+            problem = f"a gate needs a finished run; {advice}"
+        elif split == "training":
+            problem = "a gate needs held-out data, and the run has none; name some with --data"
+        else:
+            return
+        raise InputError(f"{model.folder.path}: {problem}")
+
+    def check(self, scores: Scores) -> None:
+        """The few copies of training samples that may be there do not count."""
+        samples, copies = scores["samples"], scores["overlap"]
+        if self._bars and copies > MOST_OVERLAP * samples:
+            raise InputError(
+                f"{scores['run']}: a gate needs held-out data, and {copies:,} of these {samples:,} "
+                "samples are identical to training samples; remove the overlap"
+            )
+        without = f", without {copies:,} copies of training samples," if copies else ""
+        misses = []
+        for name, bar in self._bars.items():
+            metric = METRICS[name]
+            value = (scores["without_overlap"] if copies else scores).get(metric.key)
+            if value is None:
+                raise InputError(
+                    f"{scores['run']}: these samples{without} have no {metric.label}, as a class "
+                    "is absent; name other data with --data"
+                )
+            if value < bar if metric.rises else value > bar:
+                side = "below" if metric.rises else "above"
+                misses.append(
+                    f"{metric.label} {value:.6g}{without} is {side} {option(name)} {bar:g}"
+                )
+        if misses:
+            raise RunError("; ".join(misses))

@@ -1,0 +1,160 @@
+"""From a model's outputs to predictions, answers and the figures that the config's metric picks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.config.loss import MEDIAN, CrossEntropyConfig
+from nirtrain.data.samples import Samples
+from nirtrain.errors import SettingError
+from nirtrain.random import Stream
+from nirtrain.training import thresholds
+from nirtrain.training.answers import Answers
+from nirtrain.training.decision import Decision, best_shift, best_temperature
+from nirtrain.training.metrics import METRICS, mean
+from nirtrain.training.model import Model
+from nirtrain.training.predictor import Inference
+from nirtrain.training.state import EpochLine
+
+MOST_CALIBRATED_VALUES = 2**19
+ENOUGH_CALIBRATED_SAMPLES = 500
+
+
+@dataclass(frozen=True)
+class Judge:
+    model: Model
+    metric: str | None = None
+    decision: Decision = field(default_factory=Decision)
+
+    def __post_init__(self) -> None:
+        if self.metric and self.metric not in self.metrics:
+            raise SettingError(
+                ("metric",),
+                f"{self.metric} needs {METRICS[self.metric].needs}; "
+                f"this model has {', '.join(self.metrics)}",
+            )
+
+    @property
+    def has_probabilities(self) -> bool:
+        return isinstance(self.model.loss, CrossEntropyConfig)
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that apply. The first is the usual one."""
+        classes = self.model.problem.classes
+        has = {
+            "classes": classes,
+            "two classes": classes == 2,
+            "probabilities": self.has_probabilities,
+            "a regression": not classes,
+        }
+        return [name for name, metric in METRICS.items() if has[metric.needs]]
+
+    @property
+    def has_threshold(self) -> bool:
+        is_binary = self.model.problem.classes == 2
+        return self.metric in thresholds.GAINS and is_binary and self.has_probabilities
+
+    def predictions(self, piece: Inference) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Each sample's class or value, and its row of probabilities, scores or quantiles."""
+        decision, problem = self.decision, self.model.problem
+        if not problem.classes:
+            values = problem.units.predicted(decision.quantiles(piece.outputs, problem.median))
+            return values[:, problem.median], values
+        outputs = decision.calibrated(piece.outputs)
+        if decision.threshold is None:
+            return piece.predictions, outputs
+        chances = outputs[:, decision.positive]
+        return thresholds.classes_at(chances, decision.positive, decision.threshold), outputs
+
+    def answers(self, samples: Samples, pieces: Iterable[Inference]) -> Iterator[Answers]:
+        """For each piece of the samples' outputs, which need not all fit in memory."""
+        assert samples.targets is not None
+        problem, positive, done = self.model.problem, self.model.positive, 0
+        shares = samples.shares()
+        for piece in pieces:
+            run = slice(done, done := done + len(piece.outputs))
+            rows, (predicted, outputs) = samples.rows[run], self.predictions(piece)
+            true = samples.targets[rows]
+            found: dict[str, Any] = {
+                "groups": None if samples.groups is None else samples.groups[rows]
+            }
+            if not problem.classes:
+                true, found["quantiles"] = (
+                    problem.units.true(true),
+                    outputs if problem.levels else None,
+                )
+            else:
+                each = np.arange(len(rows))
+                found |= {"of_true": outputs[each, true], "of_predicted": outputs[each, predicted]}
+            if positive is not None:
+                found |= {"positive": positive, "of_positive": outputs[:, positive]}
+                found["margins"] = self._margins(piece.outputs, positive)
+            yield Answers(true, predicted, shares[run], piece.losses, **found)
+
+    def unbiased(self, answers: Answers) -> Answers:
+        """For the held-out samples, which choose the threshold. `answers` must not have had one."""
+        if self.metric is None or not self.has_threshold:
+            return answers
+        return thresholds.cross_called(answers, self.metric)
+
+    def line(self, answers: Answers | None) -> EpochLine:
+        """An epoch's validation figures."""
+        names = dict.fromkeys(filter(None, ("loss", self.metrics[0], self.metric)))
+        if answers is None:
+            return {f"val_{name}": None for name in names}
+        answers, (_, *metrics) = self.unbiased(answers), names
+        figures = {f"val_{name}": METRICS[name].value(answers) for name in metrics}
+        return {"val_loss": mean(answers.losses, answers).value, **figures}
+
+    def decide(self, samples: Samples, pieces: Iterable[Inference]) -> Decision:
+        """From the outputs of held-out samples."""
+        assert samples.targets is not None
+        loss, targets, shares = self.model.loss, samples.targets[samples.rows], samples.shares()
+        if levels := self.model.problem.levels:
+            excess = targets[:, None] - np.concatenate([piece.outputs for piece in pieces])
+            each = zip(excess.T, levels, strict=True)
+            shifts = [0.0 if at == MEDIAN else best_shift(by, at, shares) for by, at in each]
+            return Decision(quantile_shifts=tuple(shifts))
+        if not isinstance(loss, CrossEntropyConfig):
+            return Decision()
+        decision, pieces = Decision(), list(pieces) if self.has_threshold else pieces
+        if not loss.class_weight:  # which asks for probabilities that are not the true ones
+            rows = self._calibrated_rows(len(samples))
+            outputs = _outputs_at(rows, pieces)
+            decision = Decision(temperature=best_temperature(outputs, targets[rows], shares[rows]))
+        if self.metric is None or not self.has_threshold:
+            return decision
+        answers = Answers.joined(list(replace(self, decision=decision).answers(samples, pieces)))
+        threshold = thresholds.best_threshold(answers, self.metric)
+        return decision.model_copy(update={"threshold": threshold, "positive": answers.positive})
+
+    def _calibrated_rows(self, count: int) -> NDArray[np.int64]:
+        most = max(MOST_CALIBRATED_VALUES // self.model.problem.outputs, ENOUGH_CALIBRATED_SAMPLES)
+        return spread_rows(count, most)
+
+    def _margins(self, outputs: NDArray[Any], positive: int) -> NDArray[np.float64]:
+        own, other = (outputs[:, at].astype(np.float64) for at in (positive, 1 - positive))
+        # As a ratio, since a float32 probability rounds to 1 long before the other reaches 0.
+        return np.asarray(
+            own / np.maximum(other, 1e-200) if self.has_probabilities else own - other
+        )
+
+
+def spread_rows(count: int, most: int) -> NDArray[np.int64]:
+    """All, or a fixed draw in order. Every nth row might be of one class."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.argpartition(Stream(0).child("rows").bits(count), most)[:most])
+
+
+def _outputs_at(rows: NDArray[np.int64], pieces: Iterable[Inference]) -> NDArray[Any]:
+    kept, done = [], 0
+    for piece in pieces:
+        first, last = rows.searchsorted((done, done + len(piece.outputs)))
+        kept.append(piece.outputs[rows[first:last] - done])
+        done += len(piece.outputs)
+    return np.concatenate(kept)
