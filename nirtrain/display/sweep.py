@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from nirtrain.display.figures import counted, number, percent
+from nirtrain.display.figures import counted, duration, number, percent
 from nirtrain.display.streams import print_message, print_result
 from nirtrain.display.terminal import plain_table, show_result
 from nirtrain.jobs.sweep.ranking import Ranking
@@ -19,19 +19,31 @@ def show_ranking(ranking: Ranking, folder: Path) -> None:
     )
     named = len({row.config for row in rows}) > 1 or not first.settings
     keys = ["config"] * named + [printable(key) for key in first.settings]
-    table = plain_table(left=("", *keys), right=(heading, "+/-", "run"))
+    tested = [heading.replace("val", "test")] * any(row.test_mean is not None for row in rows)
+    headings = heading, "+/-", *tested, "updates", "time", "run"
+    table = plain_table(left=("", *keys), right=headings)
     for column in table.columns[1 : len(keys) + 1]:
         column.no_wrap, column.overflow = False, "fold"
     marked = sum(row.tied for row in rows) > 1
     for row in rows:
         cells = [printable(cell) for cell in [row.config] * named + list(row.settings.values())]
-        failed = [run for run in row.runs if run.score is None]
-        if failed:
+        if row.invalid:
+            figures = {heading: "invalid"}
+        elif failed := row.diverged:
             how_many = f"{len(failed)} of {len(row.runs)}" if len(row.runs) > 1 else ""
-            figures = "diverged", how_many, failed[0].folder
+            figures = {heading: "diverged", "+/-": how_many, "run": failed[0].folder}
         else:
-            figures = text(row.mean), text(row.interval), row.runs[0].folder
-        table.add_row("*" if marked and row.tied else "", *cells, *figures)
+            figures = {
+                heading: text(row.mean),
+                "+/-": text(row.interval),
+                **dict.fromkeys(tested, text(row.test_mean)),
+                "updates": f"{row.steps:,.0f}",
+                "time": duration(row.seconds or 0),
+                "run": row.runs[0].folder,
+            }
+        table.add_row(
+            "*" if marked and row.tied else "", *cells, *(figures.get(h, "") for h in headings)
+        )
     show_result(table)
 
     print_result("")
@@ -42,5 +54,7 @@ def show_ranking(ranking: Ranking, folder: Path) -> None:
     if len(first.runs) == 1:
         basis = f"for {counted(first.validation_samples, 'validation sample')}, with one seed"
     show_result(Text(f"+/- is a 95% interval {basis}. {ranking.verdict}"))
+    if tested:
+        show_result(Text("The test scores play no part in the ranking."))
     print_message(f"Next: nirtrain eval {shlex.quote(str(folder / first.runs[0].folder))}")
     print_message(f"  or: nirtrain report {shlex.quote(str(folder))}")

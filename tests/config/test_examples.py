@@ -1,5 +1,6 @@
 """Every bundled config plans, and those whose data is bundled train."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ PARAMETERS = {
 def test_it_plans(cli, repository, path):
     if path not in ON_FIXTURES:
         stand_in = f"{repository.as_posix()}/data/fixtures/tiny-mnist/"
-        text = path.read_text().replace("../data/mnist/", stand_in)
+        text = re.sub(r"\.\./data/(fashion-)?mnist/", stand_in, path.read_text())
         path = Path(path.name)
         path.write_text(text)
     shown = cli("plan", path, status=0).out

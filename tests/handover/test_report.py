@@ -156,7 +156,7 @@ def test_several_runs_show_the_keys_that_differ(cli, write_config):
     accuracy = nirtrain.load("a/run").history[-1]["val_accuracy"]
     assert rows[0]["validation accuracy"] == f"{accuracy:.2%}"
     drawn = [attributes.get("class") for tag, attributes in page.tags if tag == "g"]
-    assert drawn.count("entry-0") == drawn.count("entry-1") == len(page.charts) == 7
+    assert drawn.count("entry-0") == drawn.count("entry-1") == len(page.charts) == 9
     assert "name one run" in cli("report", "a/run", "b", "--data", "test.npz", status=2).err
 
     cli("report", "b/wild", *NUMPY, status=0)
@@ -176,6 +176,29 @@ def test_a_sweep_keeps_its_ranking(cli, write_config):
     assert rows[0]["validation accuracy"].endswith(f"{ranking['rows'][0]['mean']:.2%}")
     assert rows[2]["validation accuracy"] == "2 of 2 diverged"
     assert ranking["verdict"] in page.text
+
+
+def test_a_sweep_over_sizes_marks_the_critical_one(cli, write_config):
+    """Its metrics are replaced by those of runs that need 50 (1 + 20 / size) updates to 90%."""
+    grid = "--vary", "minibatch=4,8,24,72,0", "--vary", "lr=0.01,0.02", "--test"
+    cli("sweep", write_config(epochs=1), *grid, "--out", "sweep", *NUMPY, status=0)
+    for path in Path("sweep").glob("*/metrics.jsonl"):
+        line = json.loads(path.read_text())
+        needed = 50 * (1 + 20 / line["batch_size"]) * 0.02 / line["lr"]
+        scores = (min(0.9 * n * line["steps"] / needed, 0.9) for n in range(1, 200))
+        lines = (line | {"epoch": n, "val_accuracy": score} for n, score in enumerate(scores, 1))
+        path.write_text("".join(json.dumps(each) + "\n" for each in lines))
+    cli("report", "sweep", status=0)
+    page = Page("sweep/report.html")
+    assert "Updates to 90.00% validation accuracy" in page.text
+    assert 19 <= int(page.text.partition("critical batch size is about ")[2][:2]) <= 22
+    assert ("g", {"class": "critical"}) in page.tags
+    assert {f"Validation accuracy by {x}" for x in ("updates", "samples", "seconds")} < {
+        *page.charts
+    }
+    rows = page.table("rank")
+    assert rows[0]["test accuracy"].endswith("%")
+    assert rows[-1]["validation accuracy"] == "invalid"
 
 
 def test_a_run_without_its_data_keeps_its_curves(cli, write_config):

@@ -1,6 +1,7 @@
 """Several processes under a real launcher give what one does, and fail as one does."""
 
 import json
+import re
 import signal
 from contextlib import chdir
 
@@ -129,9 +130,8 @@ def test_the_python_api_trains_one_run(folder, three):
 
 
 def test_a_sweep_is_that_of_one_process_and_is_not_repeated(folder, three):
-    assert (folder / "sweep-3/sweep.json").read_text() == (
-        folder / "sweep-1/sweep.json"
-    ).read_text()
+    rankings = ((folder / f"sweep-{ranks}/sweep.json").read_text() for ranks in (1, 3))
+    assert len({re.sub('"seconds": .*', "", ranking) for ranking in rankings}) == 1
     assert three["sweep again"][0].out == three["sweep"][0].out
     assert "Skipping 6 of 6 trials" in three["sweep again"][0].err
 

@@ -1,6 +1,7 @@
 """Grids of runs: what is trained, what is skipped, and how it is ranked."""
 
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -27,6 +28,10 @@ def sweep(cli, write_config):
 
 def models(folder=FOLDER):
     return {path.parent.name: path.read_bytes() for path in folder.glob("*/model.safetensors")}
+
+
+def untimed(ranking):
+    return re.sub(r'"seconds": [^,}]*', "", json.dumps(ranking["rows"]))
 
 
 def test_a_trial_is_the_run_that_train_makes(sweep, cli, monkeypatch):
@@ -91,7 +96,7 @@ def test_workers_give_the_same_runs(sweep, monkeypatch):
     )
     monkeypatch.setattr(sweeping, "WORTH_WORKERS_SECONDS", 0)
     monkeypatch.setattr(NumpyBackend, "threads", 2)
-    assert sweep(*grid).lines[0]["rows"] == alone["rows"]
+    assert untimed(sweep(*grid).lines[0]) == untimed(alone)
     assert len(handed) == 4
     assert models() == models(Path("alone"))
 
@@ -103,6 +108,46 @@ def test_a_divergence_is_a_row(sweep):
     all_failed = sweep("--set", "optimizer=sgd", "--vary", "lr=1e30", status=1)
     assert "Skipping 1 of 1" in all_failed.err
     assert "Every setting diverged" in all_failed.out
+
+
+def test_an_invalid_combination_is_a_row(sweep, cli):
+    """One is refused by the config's own checks, and one only once the data is known."""
+    axes = "minibatch.schedule=constant,replace_decay", "model.layers.2.units=3,4"
+    result = sweep("--vary", axes[0], "--vary", axes[1])
+    assert "has no decay to replace" in result.err
+    rows = [line.split()[:3] for line in result.out.splitlines()[1:5]]
+    assert rows[0][:2] == ["constant", "3"]
+    assert [row[2] for row in rows[1:]] == ["invalid"] * 3
+    assert len(models()) == 1
+    assert "model.layers.2" in read_ranking(FOLDER).rows[-1].invalid
+
+
+def test_test_scores_and_effort(sweep, cli):
+    grid = "--vary", "minibatch=8,24", "--seeds", 2
+    (plain,), (tested,) = sweep(*grid, "--json").lines, sweep(*grid, "--test", "--json").lines
+    assert [row["label"] for row in plain["rows"]] == [row["label"] for row in tested["rows"]]
+    assert plain["rows"][0]["test_mean"] is None
+    for row in tested["rows"]:
+        folders = [FOLDER / run["folder"] for run in row["runs"]]
+        scores = [cli("eval", run, "--json").lines[0]["accuracy"] for run in folders]
+        assert row["test_mean"] == pytest.approx(np.mean(scores))
+        assert row["steps"] == 3 * 72 / int(row["settings"]["minibatch"])
+        assert row["seconds"] > 0
+    assert "test acc  updates" in sweep(*grid, "--test").out
+
+
+def test_an_extended_trial_keeps_its_place(sweep, cli):
+    budget = "--set", "steps=7", "--test", "--json"
+    (before,) = sweep(*budget).lines[0]["rows"]
+    cli("resume", FOLDER / before["runs"][0]["folder"], "--epochs", 5, status=0)
+    (after,) = sweep(*budget).lines[0]["rows"]
+    assert (after["mean"], after["steps"], after["test_mean"]) == (before["mean"], 7, None)
+
+
+def test_a_perfect_score_still_has_an_interval():
+    """Wilson's interval for 100 right of 100 begins at 96.30%."""
+    for scores in [1.0], [1.0, 1.0]:
+        assert ranked(scores, samples=100).rows[0].interval == pytest.approx(0.037, abs=1e-4)
 
 
 def test_regression_ranks_the_kept_epoch_by_lowest_rmse(sweep):
@@ -120,10 +165,11 @@ def test_regression_ranks_the_kept_epoch_by_lowest_rmse(sweep):
     [
         (["--vary", "lr"], "write KEY=A,B,C"),
         (["--vary", "lr={base: 1"], "not valid YAML"),
-        (["--vary", "lr=0.1,-1"], "--vary lr=-1: lr.base: must be above 0"),
+        (["--test", "--set", "data.test=null"], "--test needs test data"),
+        (["--vary", "lr=0,-1"], "--vary lr=-1: lr.base: must be above 0"),
         (["--vary", "seed=1,2"], "use --seeds"),
         (["--vary", "lr.base=1,2", "--vary", "lr=3"], "would undo an earlier --vary"),
-        (["--vary", "model.layers.2.units=3,4"], "model.layers.2"),
+        (["--vary", "model.layers.2.units=4,5"], "model.layers.2"),
         (["--set", "data.validation=0"], "never on test data"),
         (["--seeds", "10001"], "the limit is 10,000"),
     ],

@@ -25,15 +25,19 @@ def command(
         Path | None,
         typer.Option(metavar="DIR", help="The sweep's folder; by default sweeps/<config name>."),
     ] = None,
+    test: Annotated[
+        bool, typer.Option("--test", help="Also score each setting on the test data.")
+    ] = False,
     as_json: JsonOption = False,
     threads: ThreadsOption = None,
     backend: BackendOption = "compiled",
 ) -> None:
     """Train each config over a grid of settings, and rank the results."""
-    from nirtrain.jobs.sweep.grid import build_grid
+    from nirtrain.jobs.sweep.grid import Candidate, build_grid
 
     grid = build_grid(configs, varied or [], overrides or [], seeds)
-    for note in dict.fromkeys(note for candidate in grid for note in candidate.loaded.notes):
+    notes = (note for point in grid if isinstance(point, Candidate) for note in point.loaded.notes)
+    for note in dict.fromkeys(notes):
         print_message(note)
 
     from nirtrain.display.sweep import show_ranking
@@ -42,7 +46,8 @@ def command(
     from nirtrain.jobs.sweep.search import sweep
 
     folder = out or Path("sweeps", configs[0].stem)
-    ranking = sweep(grid, seeds, folder, backend, threads, TerminalProgress(), launched_ranks())
+    progress, ranks = TerminalProgress(), launched_ranks()
+    ranking = sweep(grid, seeds, folder, backend, threads, progress, ranks, test)
     if as_json:
         print_json({"folder": str(folder), **ranking.model_dump()})
     else:

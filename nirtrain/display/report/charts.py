@@ -17,6 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import NDArray
 
+from nirtrain.jobs.report.critical import Scaling
+
 # Tableau's ten colours, with its grey last.
 COLORS = (
     *("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd"),
@@ -86,10 +88,30 @@ def line_chart(
             axes.set_xscale("log")
         if scale != "share":
             _fit_heights(axes, ys, np.array([np.nanmax(line.y) for line in lines]), scale)
-        _ticks(axes.xaxis, whole=True)
+        _ticks(axes.xaxis, whole=along != "seconds")
         _ticks(axes.yaxis, share=scale == "share")
         axes.set_xlabel(along)
         axes.set_ylabel("log scale" * (axes.get_yscale() == "log"))
+        axes.grid(axis="y")
+    return chart
+
+
+def scaling_chart(title: str, scaling: Scaling) -> Chart:
+    """The measured updates, the fitted curve, and the line that perfect scaling would follow."""
+    chart, (sizes, updates) = Chart(title), np.array([*scaling.updates.items()]).T
+    critical, fewest = scaling.critical_size, scaling.fewest_updates
+    along = np.geomspace(sizes[0], sizes[-1], 50)
+    with _drawing(chart, height=2.6) as axes:
+        axes.loglog(along, fewest * (1 + critical / along), color=COLORS[0])
+        axes.plot(sizes, updates, "o", color=COLORS[0], markersize=4, gid="measured")
+        axes.set_ylim(updates.min() / 2, updates.max() * 2)
+        axes.plot(along, updates[0] * sizes[0] / along, ":", color=PALE)
+        if scaling.is_bracketed:
+            axes.axvline(critical, color=COLORS[1], linestyle="--", gid="critical")
+            chart.legend = [Line(sizes, updates, COLORS[1], "critical", "critical batch size")]
+        _ticks(axes.xaxis)
+        _ticks(axes.yaxis)
+        axes.set(xlabel="batch size", ylabel="log scale")
         axes.grid(axis="y")
     return chart
 
@@ -158,6 +180,8 @@ def _ticks(axis: Axis, whole: bool = False, share: bool = False) -> None:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1))
 
     def label(value: float, _: int) -> str:
+        if whole and value >= 100_000:  # as counts of samples are
+            return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k"
         return f"{value * 100:.6g}%" if share else tick_label(value)
 
     axis.set_major_formatter(FuncFormatter(label))

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from nirtrain.display.figures import NOTHING, counted, duration, number, percent
+from nirtrain.display.report.charts import scaling_chart
 from nirtrain.display.report.curves import MOST_DRAWN, color_of, compared_charts
 from nirtrain.display.report.page import render
+from nirtrain.jobs.report.critical import Scaling, batch_scaling
 from nirtrain.jobs.report.facts import Entry, RunFacts, Subject, differing_settings
 from nirtrain.jobs.sweep.ranking import Ranking, Row
 
@@ -37,11 +39,19 @@ def comparison_page(subject: Subject) -> bytes:
         shown = dict(zip(differing, map(_setting, values), strict=True))
         rows.append(TableRow(entry.name, color_of(position), figures[position], shown))
 
-    notes = []
+    notes = [
+        f"{row.label}: {row.invalid}" for row in (ranking.rows if ranking else ()) if row.invalid
+    ]
     if len({run.record.fingerprints.get("validation") for run in firsts} - {None}) > 1:
         notes.append("These runs differ in their validation data, or in how it was encoded.")
     if len(entries) > MOST_DRAWN:
         notes.append(f"The charts show the first {MOST_DRAWN} rows.")
+    charts, remark = compared_charts(entries), ""
+    for key, rises in ("val_accuracy", True), ("val_rmse", False):
+        if scaling := batch_scaling(entries, key, rises):
+            name, text = SCORES[key]
+            charts.insert(0, scaling_chart(f"Updates to {text(scaling.score)} {name}", scaling))
+            remark = _critical_size(scaling)
     runs = counted(sum(len(entry.runs) for entry in entries), "run")
     return render(
         "comparison.html",
@@ -50,7 +60,22 @@ def comparison_page(subject: Subject) -> bytes:
         notes=notes,
         ranking=ranking,
         rows=rows,
-        charts=compared_charts(entries),
+        charts=charts,
+        remark=remark,
+    )
+
+
+def _critical_size(scaling: Scaling) -> str:
+    size, smallest, largest = scaling.critical_size, min(scaling.updates), max(scaling.updates)
+    if scaling.is_bracketed:
+        where = f"about {float(f'{size:.2g}'):,.0f}: beyond it, a larger batch saves few updates"
+    else:
+        where = f"below {smallest:,}" if size < smallest else f"above {largest:,}"
+    left_out = ", ".join(map(str, scaling.left_out))
+    return f"The critical batch size is {where}. Each size counts by its quickest setting." + (
+        f" Left out, for reaching the score in their first epoch or never: {left_out}."
+        if left_out
+        else ""
     )
 
 
@@ -68,18 +93,23 @@ def _measured(runs: list[RunFacts]) -> list[dict[str, str]]:
 def _ranked(entries: list[Entry], ranking: Ranking) -> list[dict[str, str]]:
     heading, text = SCORES[ranking.metric]
     named = len({row.config for row in ranking.rows}) > 1
+    tested = any(row.test_mean is not None for row in ranking.rows)
     marked = sum(row.tied for row in ranking.rows) > 1
 
     def score(row: Row) -> dict[str, str]:
-        if failed := sum(run.score is None for run in row.runs):
-            return {heading: f"{failed} of {len(row.runs)} diverged", "+/-": NOTHING}
+        if row.invalid or row.diverged:
+            failure = (
+                "invalid" if row.invalid else f"{len(row.diverged)} of {len(row.runs)} diverged"
+            )
+            return {heading: failure, "+/-": NOTHING}
         return {heading: "* " * (marked and row.tied) + text(row.mean), "+/-": text(row.interval)}
 
     return [
         ({"config": row.config} if named else {})
         | score(row)
+        | ({heading.replace("validation", "test"): text(row.test_mean)} if tested else {})
         | _effort(entry.runs)
-        | {"run": row.runs[0].folder}
+        | {"run": row.runs[0].folder if row.runs else NOTHING}
         for row, entry in zip(ranking.rows, entries, strict=True)
     ]
 

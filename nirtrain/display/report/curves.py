@@ -18,6 +18,7 @@ MEASURES: dict[str, tuple[str, Scale]] = {
     "rmse": ("RMSE", "positive"),
 }
 SPLITS = {"val": "validation", "train": "training"}
+COSTS = {"steps": "updates", "samples": "samples", "seconds": "seconds"}
 MOST_DRAWN = 100
 
 
@@ -44,6 +45,7 @@ def run_charts(history: History) -> list[Chart]:
     charts += [
         line_chart("Learning rate", [line(_rates)], "rate"),
         line_chart("Batch size", [line(_sizes), noise]),
+        line_chart("Momentum", [line(_momenta)]),
     ]
     return [chart for chart in charts if chart]
 
@@ -65,12 +67,14 @@ def compared_charts(entries: Sequence[Entry]) -> list[Chart]:
     ]
     for key in "accuracy", "rmse":
         name, scale = MEASURES[key]
-        by_updates = lines(partial(_by_updates, f"val_{key}"))
-        charts.append(line_chart(f"Validation {name} by updates", by_updates, scale, "updates"))
+        for cost, along in COSTS.items():
+            by_cost = lines(partial(_by_cost, cost, f"val_{key}"))
+            charts.append(line_chart(f"Validation {name} by {along}", by_cost, scale, along))
     charts += [
         line_chart("Learning rate", lines(_rates), "rate"),
         line_chart("Batch size", lines(_sizes)),
         line_chart("Gradient noise scale", lines(partial(_at_ends, "noise_scale"))),
+        line_chart("Momentum", lines(_momenta)),
     ]
     return [chart for chart in charts if chart]
 
@@ -84,8 +88,8 @@ def _at_ends(key: str, history: History) -> tuple[Values, Values]:
     return _column(history, "epoch"), _column(history, key)
 
 
-def _by_updates(key: str, history: History) -> tuple[Values, Values]:
-    return np.cumsum(_column(history, "steps")), _column(history, key)
+def _by_cost(cost: str, key: str, history: History) -> tuple[Values, Values]:
+    return np.cumsum(_column(history, cost)), _column(history, key)
 
 
 def _through(first: str, last: str, history: History) -> tuple[Values, Values]:
@@ -96,7 +100,15 @@ def _through(first: str, last: str, history: History) -> tuple[Values, Values]:
 
 
 _rates = partial(_through, "lr", "lr_end")
-_sizes = partial(_through, "batch_size", "batch_size")
+
+
+def _sizes(history: History) -> tuple[Values, Values]:
+    within = history and "batch_size_end" in history[0]
+    return _through("batch_size", "batch_size_end" if within else "batch_size", history)
+
+
+def _momenta(history: History) -> tuple[Values, Values]:
+    return _column(history, "epoch") - 1, _column(history, "momentum")
 
 
 def _joined(traces: list[tuple[Values, Values]]) -> tuple[Values, Values]:

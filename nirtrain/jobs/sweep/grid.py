@@ -15,11 +15,26 @@ MOST_TRIALS = 10_000
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """One point of the grid: a row of the ranking."""
+class Point:
+    """A config with one value from each axis: a row of the ranking."""
 
     name: str
     settings: dict[str, str]
+
+    def label(self, named: bool) -> str:
+        words = [f"{key}={value}" for key, value in self.settings.items()]
+        return " ".join([self.name, *words] if named or not words else words)
+
+
+@dataclass(frozen=True)
+class Invalid(Point):
+    error: ConfigError
+
+
+@dataclass(frozen=True)
+class Candidate(Point):
+    """A point whose config is valid."""
+
     loaded: LoadedConfig
 
     def seeded(self, seeds: int) -> list[LoadedConfig]:
@@ -33,25 +48,28 @@ class Candidate:
 
 def build_grid(
     paths: Sequence[Path], varied: Sequence[str], overrides: Sequence[str], seeds: int
-) -> list[Candidate]:
+) -> list[Point]:
+    """A grid is refused only if no point of it is valid."""
     axes = _read_axes(varied)
     if (trials := len(paths) * prod(map(len, axes.values())) * seeds) > MOST_TRIALS:
         raise InputError(f"that is {trials:,} trials, and the limit is {MOST_TRIALS:,}; vary less")
     stems_differ = len({path.stem for path in paths}) == len(paths)
-    grid: list[Candidate] = []
-    problems: list[Problem] = []
+    grid: list[Point] = []
     for path, values in product(paths, product(*axes.values())):
         settings = dict(zip(axes, values, strict=True))
         changes = [f"{key}={value}" for key, value in settings.items()]
+        name = path.stem if stems_differ else str(path)
         try:
-            loaded = load_config(path, overrides, varied=changes)
+            grid.append(Candidate(name, settings, load_config(path, overrides, varied=changes)))
         except ConfigError as error:
-            problems += error.problems
-        else:
-            grid.append(Candidate(path.stem if stems_differ else str(path), settings, loaded))
-    if problems:
-        raise ConfigError(problems)
+            grid.append(Invalid(name, settings, error))
+    require_valid([point for point in grid if isinstance(point, Invalid)], len(grid))
     return grid
+
+
+def require_valid(invalid: list[Invalid], points: int) -> None:
+    if len(invalid) == points:
+        raise ConfigError([problem for point in invalid for problem in point.error.problems])
 
 
 def _read_axes(varied: Sequence[str]) -> dict[str, list[str]]:

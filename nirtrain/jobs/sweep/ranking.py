@@ -26,6 +26,9 @@ class SeedRun(BaseModel):
     """Inside the sweep's folder."""
     score: float | None
     """None if it diverged."""
+    test_score: float | None = None
+    steps: int | None = None
+    seconds: float | None = None
 
 
 class Row(BaseModel):
@@ -33,13 +36,23 @@ class Row(BaseModel):
     config: str
     settings: dict[str, str]
     validation_samples: int
-    runs: list[SeedRun]
+    runs: list[SeedRun] = []
+    invalid: str | None = None
+    """Why it was not trained."""
     mean: float | None = None
     """None if any seed diverged: the mean of the survivors would flatter it."""
     interval: float | None = None
     """Half the width of the 95% interval."""
     tied: bool = False
     """Whether it is within noise of the first row."""
+    test_mean: float | None = None
+    steps: float | None = None
+    seconds: float | None = None
+    """These three are means over the seeds too."""
+
+    @property
+    def diverged(self) -> list[SeedRun]:
+        return [run for run in self.runs if run.score is None]
 
 
 class Ranking(BaseModel):
@@ -78,12 +91,15 @@ def rank(rows: list[Row], metric: Metric) -> Ranking:
                 "mean": estimate.mean,
                 "interval": critical_value(estimate.freedom) * estimate.error,
                 "tied": _within_noise(estimates[0], estimate, metric),
+                "test_mean": _mean([run.test_score for run in estimate.row.runs]),
+                "steps": _mean([run.steps for run in estimate.row.runs]),
+                "seconds": _mean([run.seconds for run in estimate.row.runs]),
             }
         )
         for estimate in estimates
     ]
-    diverged = [row for row in rows if any(run.score is None for run in row.runs)]
-    return Ranking(metric=metric, verdict=_verdict(ranked), rows=ranked + diverged)
+    failed = [row for row in rows if row.diverged] + [row for row in rows if row.invalid]
+    return Ranking(metric=metric, verdict=_verdict(ranked), rows=ranked + failed)
 
 
 def critical_value(freedom: int) -> float:
@@ -94,16 +110,30 @@ def critical_value(freedom: int) -> float:
     return STUDENT_95.get(freedom, series)
 
 
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if len(known) == len(values) else None
+
+
 def _estimate(row: Row, metric: Metric) -> _Estimate | None:
     scores = [run.score for run in row.runs if run.score is not None]
-    if len(scores) < len(row.runs):
+    if row.diverged or row.invalid:
         return None
     mean = fmean(scores)
-    if len(scores) > 1:
+    if len(set(scores)) > 1:
         return _Estimate(row, mean, stdev(scores) / sqrt(len(scores)), len(scores) - 1)
-    # One seed has no spread, so the sampling error stands in; an RMSE's is for normal errors.
-    variance = mean * (1 - mean) if metric == "val_accuracy" else mean**2 / 2
-    return _Estimate(row, mean, sqrt(variance / row.validation_samples), 0)
+    # Without a spread, the sampling error stands in; an RMSE's is for normal errors.
+    count = row.validation_samples
+    if metric == "val_accuracy":
+        return _Estimate(row, mean, _wilson_arm(mean, count) / NORMAL_95, 0)
+    return _Estimate(row, mean, mean / sqrt(2 * count), 0)
+
+
+def _wilson_arm(share: float, count: int) -> float:
+    """The longer side of Wilson's interval, which does not vanish at 100% as the usual one does."""
+    pull = NORMAL_95**2 / count
+    half = sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return (half + pull * abs(share - 0.5)) / (1 + pull)
 
 
 def _within_noise(first: _Estimate, other: _Estimate, metric: Metric) -> bool:
@@ -112,7 +142,7 @@ def _within_noise(first: _Estimate, other: _Estimate, metric: Metric) -> bool:
     if metric == "val_accuracy" and gap * first.row.validation_samples <= NORMAL_95**2:
         return True
     freedom = 0
-    if first.freedom and error:  # Welch's test
+    if first.freedom and other.freedom:  # Welch's test
         shares = (first.error / error) ** 4 + (other.error / error) ** 4
         freedom = max(1, round(first.freedom / shares))
     return gap <= critical_value(freedom) * error

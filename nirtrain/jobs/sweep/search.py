@@ -8,12 +8,16 @@ from pathlib import Path
 
 from nirtrain.backends import open_backend
 from nirtrain.backends.base import Backend
+from nirtrain.config.load import LoadedConfig
+from nirtrain.config.tree import ConfigError
 from nirtrain.data.dataset import Dataset
+from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError, SettingError
 from nirtrain.jobs.setup import load_data, new_fit
-from nirtrain.jobs.sweep.grid import Candidate
+from nirtrain.jobs.sweep.grid import Candidate, Invalid, Point, require_valid
 from nirtrain.jobs.sweep.ranking import Metric, Ranking, Row, SeedRun, rank
 from nirtrain.jobs.sweep.ranks import run_on_ranks
+from nirtrain.jobs.sweep.results import seed_run
 from nirtrain.jobs.sweep.trial import Trial, name_trial, starting_point
 from nirtrain.jobs.sweep.workers import run_in_workers
 from nirtrain.progress import SILENT, Advance, Progress
@@ -27,46 +31,43 @@ MOST_COPIED_BYTES = 2**31
 
 
 def sweep(
-    grid: Sequence[Candidate],
+    grid: Sequence[Point],
     seeds: int,
     folder: Path,
     backend: str = "compiled",
     threads: int | None = None,
     progress: Progress = SILENT,
     ranks: Ranks = ALONE,
+    test: bool = False,
 ) -> Ranking:
-    """Trials that `folder` already holds are not trained again."""
+    """Trials that `folder` already holds are not trained again. `test` adds the test scores."""
     if (folder / RECORD).exists():
         raise InputError(f"{folder}: holds a run; give the sweep a folder of its own with --out")
     opened = open_backend(backend, threads or ranks.threads, progress.say)
-    several = len({candidate.name for candidate in grid}) > 1
+    named = len({point.name for point in grid}) > 1
     rows: dict[tuple[Path, ...], Row] = {}
-    metric: Metric | None = None
-    for candidates in _by_data(grid):
-        dataset = load_data(candidates[0].loaded, progress)
-        metric = _metric(candidates[0], dataset, metric)
-        trials = _trials(candidates, seeds, dataset, folder)
-        distinct = {trial.path: trial for seeded in trials for trial in seeded}
-        ranks.require_same({"read different configs or data; give them the same": [*distinct]})
-        pending = [distinct[path] for path in ranks.from_first(partial(_unfinished, distinct))]
-        if done := len(distinct) - len(pending):
-            progress.say(f"Skipping {done:,} of {len(distinct):,} trials, finished in {folder}.")
-        with progress.task("sweeping", len(pending), "trials") as advance:
-            try:
-                if ranks.size > 1:
-                    run_on_ranks(pending, dataset, opened, ranks, progress)
-                else:
-                    _run(pending, dataset, opened, advance)
-            except (KeyboardInterrupt, SystemExit):
-                progress.say(f"Stopped and saved in {folder}; run the same command again to go on.")
-                raise
-        for candidate, seeded in zip(candidates, trials, strict=True):
-            row = ranks.from_first(partial(_row, candidate, several, seeded, dataset, metric))
+    invalid = [point for point in grid if isinstance(point, Invalid)]
+    metric, told = None, 0
+    for candidates in _by_data([point for point in grid if isinstance(point, Candidate)]):
+        dataset, planned = _plan(candidates, seeds, folder, test, invalid, progress)
+        require_valid(invalid, len(grid))
+        for point in invalid[told:]:
+            progress.say(f"Leaving out {point.label(named)}: {point.error}")
+        told = len(invalid)
+        if not dataset:
+            continue
+        metric = _metric(dataset, metric)
+        trials = [trial for _, seeded in planned for trial in seeded]
+        _train(trials, dataset, opened, ranks, progress)
+        for candidate, seeded in planned:
+            row = _row(candidate, named, len(dataset.validation or ()))
+            scored = partial(_runs, seeded, metric, dataset.test if test else None, opened)
+            row.runs = ranks.from_first(scored)
             first = rows.setdefault(tuple(trial.path for trial in seeded), row)
             if first is not row:
                 progress.say(f"{row.label} is the same as {first.label}, so it has no row.")
     assert metric
-    ranking = rank(list(rows.values()), metric)
+    ranking = rank([*rows.values(), *(_row(point, named) for point in invalid)], metric)
     if ranks.is_first:
         ranking.save(folder)
     return ranking
@@ -77,31 +78,71 @@ def _by_data(grid: Sequence[Candidate]) -> list[list[Candidate]]:
     groups = defaultdict(list)
     for candidate in grid:
         config = candidate.loaded.config
-        groups[config.data.model_dump_json(), config.model.weights].append(candidate)
+        groups[config.data.model_dump_json(), config.model.weights, config.folds].append(candidate)
     return list(groups.values())
 
 
-def _metric(candidate: Candidate, dataset: Dataset, earlier: Metric | None) -> Metric:
-    if dataset.validation is None:
-        with candidate.loaded.locating():
+def _plan(
+    candidates: list[Candidate],
+    seeds: int,
+    folder: Path,
+    test: bool,
+    invalid: list[Invalid],
+    progress: Progress,
+) -> tuple[Dataset | None, list[tuple[Candidate, list[Trial]]]]:
+    """Their data and each one's trials. Those that do not suit the data are added to `invalid`."""
+    try:
+        dataset = _held_out_data(candidates[0].loaded, test, progress)
+    except ConfigError as error:
+        invalid += [Invalid(each.name, each.settings, error) for each in candidates]
+        return None, []
+    planned = []
+    for each in candidates:
+        try:
+            fit = new_fit(each.loaded, dataset, open_backend("numpy"))
+        except ConfigError as error:
+            invalid.append(Invalid(each.name, each.settings, error))
+            continue
+        start = starting_point(fit, each.loaded, dataset.fingerprints)
+        planned.append((each, [name_trial(loaded, start, folder) for loaded in each.seeded(seeds)]))
+    return (dataset if planned else None), planned
+
+
+def _held_out_data(loaded: LoadedConfig, test: bool, progress: Progress) -> Dataset:
+    dataset = load_data(loaded, progress)
+    with loaded.locating():
+        if dataset.validation is None:
             problem = "a sweep ranks on validation data, never on test data; hold out a share"
             raise SettingError(("data", "validation"), f"{problem}, such as 0.1")
+        if test and dataset.test is None:
+            raise SettingError(("data", "test"), "--test needs test data; name some here")
+    return dataset
+
+
+def _metric(dataset: Dataset, earlier: Metric | None) -> Metric:
     metric: Metric = "val_accuracy" if dataset.preprocessing.classes else "val_rmse"
     if earlier not in (None, metric):
         raise InputError("classification and regression cannot be ranked together; sweep each")
     return metric
 
 
-def _trials(
-    candidates: list[Candidate], seeds: int, dataset: Dataset, folder: Path
-) -> list[list[Trial]]:
-    fingerprints, trials = dataset.fingerprints, []
-    for candidate in candidates:
-        # A model that does not suit the data is refused here, before anything trains.
-        fit = new_fit(candidate.loaded, dataset, open_backend("numpy"))
-        start = starting_point(fit, candidate.loaded, fingerprints)
-        trials.append([name_trial(loaded, start, folder) for loaded in candidate.seeded(seeds)])
-    return trials
+def _train(
+    trials: list[Trial], dataset: Dataset, backend: Backend, ranks: Ranks, progress: Progress
+) -> None:
+    folder, distinct = trials[0].path.parent, {trial.path: trial for trial in trials}
+    ranks.require_same({"read different configs or data; give them the same": [*distinct]})
+    pending = [distinct[path] for path in ranks.from_first(partial(_unfinished, distinct))]
+    if done := len(distinct) - len(pending):
+        progress.say(f"Skipping {done:,} of {len(distinct):,} trials, finished in {folder}.")
+    with progress.task("sweeping", len(pending), "trials") as advance:
+        try:
+            if ranks.size > 1:
+                run_on_ranks(pending, dataset, backend, ranks, progress)
+            else:
+                _run(pending, dataset, backend, advance)
+        except (KeyboardInterrupt, SystemExit):
+            progress.say(f"Stopped and saved in {folder}; run the same command again to go on.")
+            raise
 
 
 def _unfinished(trials: dict[Path, Trial]) -> list[Path]:
@@ -127,19 +168,17 @@ def _run(trials: list[Trial], dataset: Dataset, backend: Backend, advance: Advan
         advance(1)
 
 
-def _row(
-    candidate: Candidate, named: bool, trials: list[Trial], dataset: Dataset, metric: Metric
-) -> Row:
-    words = [f"{key}={value}" for key, value in candidate.settings.items()]
+def _row(point: Point, named: bool, validation_samples: int = 0) -> Row:
     return Row(
-        label=" ".join([candidate.name, *words] if named or not words else words),
-        config=candidate.name,
-        settings=candidate.settings,
-        validation_samples=len(dataset.validation or ()),
-        runs=[
-            SeedRun(
-                seed=trial.loaded.config.seed, folder=trial.path.name, score=trial.score(metric)
-            )
-            for trial in trials
-        ],
+        label=point.label(named),
+        config=point.name,
+        settings=point.settings,
+        validation_samples=validation_samples,
+        invalid=str(point.error) if isinstance(point, Invalid) else None,
     )
+
+
+def _runs(
+    trials: list[Trial], metric: Metric, test: Samples | None, backend: Backend
+) -> list[SeedRun]:
+    return [seed_run(trial, metric, test, backend) for trial in trials]

@@ -60,16 +60,6 @@ class Trial:
                     remember=False,
                 )
 
-    def score(self, metric: str) -> float | None:
-        """That of the epoch which the config keeps, or None if it diverged before the end."""
-        folder, config = RunFolder(self.path), self.loaded.config
-        # Somebody may have extended the run since.
-        history = folder.history()[: config.epochs]
-        if folder.record().state == "diverged" and not folder.record().finished_epochs:
-            return None
-        best = min(history, key=lambda line: line["val_loss"])
-        return float((best if config.keep == "best" else history[-1])[metric])
-
 
 def starting_point(fit: Fit, loaded: LoadedConfig, fingerprints: dict[str, str]) -> list[str]:
     """Checksums of what a run depends on besides its settings, which leave out paths."""
