@@ -12,10 +12,11 @@ import pytest
 
 from tests.engine.models import conv, dense, distance, engine, flat, residual
 
-# Direct, sparse and Winograd convolutions, and dense layers shared out in both ways.
+# Direct, sparse, Winograd and grouped convolutions, and dense layers shared out in both ways.
 EVERY_METHOD = [
     *(conv(32, 5, padding="same"), "relu", "max_pool"),
     residual(conv(32, 3, padding="same"), {"type": "batch_norm", "group": 8}, "gelu"),
+    *(conv(32, 3, padding=2, dilation=2, groups=32), "layer_norm", conv(32, 1, groups=4)),
     *(conv(20, 3, stride=2), "relu", "max_pool", dense(300), "tanh", "dropout", "dense"),
 ]
 
