@@ -83,6 +83,7 @@ def test_another_notation_of_the_same_value(later, training, cells, same):
         (SHARES, "12.5 lb", "set data.units"),
         (SHARES, "12.5%", "a share or a percentage"),
         (written("{}%", SHARES), "12.5", "a share or a percentage"),
+        (["male", "female"] * 50, "M\nF", "is not female or male"),
         (FLAGS, "si", "is not FALSE or TRUE"),
         (IN_TOKYO, "2024-03-01 03:00", "has no offset"),
         (BIRTHS, "1955-03-25T03:00+02:00", "has an offset"),

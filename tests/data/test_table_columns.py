@@ -117,6 +117,21 @@ def test_a_word_or_a_code_may_stand_for_a_gap(read, gap, keys):
     assert np.array_equal(read([gap, *NUMBERS[1:]], **keys)[0], read(["", *NUMBERS[1:]])[0])
 
 
+def test_one_leading_zero_anywhere_makes_codes(load, write):
+    codes = [10_001 + i % 50 for i in range(1201)]
+    dataset = load(
+        write(table(x=[*codes[:-2], "02134", codes[0]], y=[*LABELS * 10, "no"])),
+        target="y",
+        validation=0,
+    )
+    assert dict(dataset.columns)["x"] == "category, 51 values"
+
+
+def test_bare_numbers_among_percentages_are_refused(read):
+    with pytest.raises(InputError, match="has no percent sign"):
+        read([f"{number}{'%' * (at % 2)}" for at, number in enumerate(NUMBERS)])
+
+
 def test_a_date_may_stand_for_a_gap(read):
     days = [f"2024-03-{i % 28 + 1:02}" for i in range(1, ROWS)]
     assert np.array_equal(read(["9999-12-31", *days])[0], read(["", *days])[0])

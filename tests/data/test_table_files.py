@@ -63,6 +63,13 @@ SAVINGS = {
     "aligned left": lambda text: aligned(text, str.ljust),
     "ARFF": as_arff,
     "notes above": lambda text: "Survey\nFrom,2007-01-01,to,2009-12-31,by,boat,at,sea\n\n" + text,
+    "many comments above": lambda text: "# a note\n" * 400 + text,
+    "many notes above": lambda text: "key: value\n" * 200 + text,
+    "savetxt": lambda text: "# " + text.replace(",", " "),
+    "padded title, no header": lambda text: (
+        "Report,,,,,,,\n"
+        + headless(text).replace("Adelie", "1").replace("Chinstrap", "2").replace("Gentoo", "3")
+    ),
     "comment above": lambda text: "# one, two, three, four, five, six, seven, eight\n" + text,
     "units under the header": lambda text: after_line(text, 1, ",,mm,mm,mm,g,,\n"),
     "types under the header": lambda text: after_line(text, 1, "text,text" + ",real" * 6 + "\n"),
@@ -204,6 +211,29 @@ def test_a_list_of_files_is_matched_by_name(load, refusal, write, penguins, clea
     assert load([first, write(turned, "b.csv")], target=1).fingerprints == clean.fingerprints
     spoilt = write(turned.replace("\n2008,", "\nlate,", 1), "b.csv")
     assert 'b.csv:2: "late"' in refusal([first, spoilt], target=1)
+
+
+@pytest.mark.parametrize(
+    ("first", "rows"),
+    [
+        ("2019,2020,2021", 30),
+        ("0,1,2,3", 30),
+        ("1,2,3", 31),
+        ("unknown,unknown,3", 31),
+        ("NA,NA,4", 31),
+    ],
+)
+def test_a_first_row_is_a_header_only_if_it_is_unlike_the_rest(load, write, first, rows):
+    width = first.count(",") + 1
+    body = "".join(
+        ",".join(str(i * step % 13) for step in (3, 5, 7, 2)[:width]) + "\n" for i in range(30)
+    )
+    assert len(load(write(f"{first}\n{body}"), target=width).train.inputs) == rows
+
+
+def test_a_value_may_be_spelt_like_its_column(load, write):
+    text = '"x" "y"\n' + "".join(f'"{i + 1}" {i * 7 % 11} "{"ny"[i % 2]}"\n' for i in range(20))
+    assert len(load(write(text), target="y").train.inputs) == 20
 
 
 def test_no_row_is_lost_to_a_hash_or_a_question_mark(load, write):

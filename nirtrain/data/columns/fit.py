@@ -116,7 +116,7 @@ def _is_code(value: float, notation: Numbers | Dates) -> bool:
 
 def is_nines(value: float) -> bool:
     """-9999, 999, 998 or -99.9."""
-    return bool(re.fullmatch(r"-9|-?9{2,}(\.9+)?|-?9{2,}[78]|-8{3,}", value_name(value)))
+    return bool(re.fullmatch(r"-9|-?9{2,}(\.9+)?|-?9{2,}[78]|-([678])\2{2,}", value_name(value)))
 
 
 def _is_clock(notation: Dates) -> bool:

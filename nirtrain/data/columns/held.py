@@ -11,6 +11,7 @@ from nirtrain.config.data import DataConfig, Mark
 from nirtrain.data.cells import EXACT_INTEGERS, TIMES, Column, Frame
 from nirtrain.data.columns import dates, numbers
 from nirtrain.data.columns.kinds import (
+    FEW_VALUES,
     check_alike,
     check_size,
     either_mark,
@@ -23,6 +24,7 @@ from nirtrain.data.words import GAPS, fold, is_no_reading, name_key, truth
 
 OTHER_SCALE = 100
 UNSEEN = -1
+_IN_NAMES = {"$": "usd", "€": "eur", "£": "gbp"}
 
 
 class Holder:
@@ -71,7 +73,7 @@ class Holder:
             raise self._frame.reject(
                 column, row, _misfit(column, amounts.units[cells.codes[row]], known)
             )
-        check_size(self._frame, column, values)
+        check_size(self._frame, column, values, known.gap_codes)
         if known.unit is not None and not is_named and (known.unit == "%") != (found == "%"):
             self._check_percent(column, values, known)
         return values
@@ -85,7 +87,8 @@ class Holder:
 
     def _names_unit(self, name: str, unit: str) -> bool:
         stated = {name_key(column): sign for column, sign in self._config.units.items()}
-        in_name = re.search(rf"(?i)(?<![^\W_]){re.escape(unit)}[\])]?$", name)
+        spellings = f"{re.escape(unit)}|{_IN_NAMES.get(unit, re.escape(unit))}"
+        in_name = re.search(rf"(?i)(?<![^\W_])({spellings})[\])]?$", name)
         return stated.get(name_key(name)) == unit or bool(in_name)
 
     @cached_property
@@ -182,13 +185,27 @@ class Holder:
         if column.holds == "floats" and (rounded := np.abs(column.values) >= EXACT_INTEGERS).any():
             problem = "has lost its last digits as a float; save the column as text or integers"
             raise self._frame.reject(column, int(rounded.argmax()), problem)
-        indices = category_indices(column.spelt(), known, self._stated_gaps)
-        if known.vocabulary.is_boolean and (indices == UNSEEN).all():
-            values = " or ".join(filter(None, known.values))
+        cells = column.spelt()
+        indices = category_indices(cells, known, self._stated_gaps)
+        values = list(filter(None, known.values))
+        if (indices == UNSEEN).all() and (
+            known.vocabulary.is_boolean or _are_respelt(values, cells.words)
+        ):
+            problem = f"is not {' or '.join(values[:4])}, as in training, and nor is any other cell"
             raise self._frame.reject(
-                column, 0, f"is not {values}, as it was in training; write it so"
+                column, 0, f"{problem}; write the column as it was written then"
             )
         return indices
+
+
+def _are_respelt(values: Sequence[str], words: Sequence[str]) -> bool:
+    """Whether words that are all new look like the values again: abbreviated, or as numbers."""
+    if max(len(values), len(words)) > FEW_VALUES:
+        return False
+    old, new = [fold(value) for value in values], [key for word in words if (key := fold(word))]
+    are_numbered = all(map(str.isdigit, new)) and not any(map(str.isdigit, old))
+    are_short = all(any(a.startswith(b) or b.startswith(a) for a in old) for b in new)
+    return len(new) > 1 and (are_numbered or are_short)
 
 
 def category_indices(

@@ -99,12 +99,24 @@ class Interpreter:
 
     def quantity(self, column: Column, notation: Numbers, amounts: Amounts) -> Quantity:
         values = amounts.values(notation.unit or "")
-        check_size(self._frame, column, values)
+        check_size(self._frame, column, values, self._stated_codes)
+        if notation.unit == "%":
+            self._check_percentages(column, values, amounts.values(""))
         gaps = {fold(amounts.cells.words[code]) for code in amounts.others(notation.unit or "")}
         if gaps <= GAPS and not np.isnan(values).all():
             self._gaps_among_numbers |= gaps
         facts = {"gap_words": sorted(gaps - GAPS), "gap_codes": self._stated_codes}
         return Quantity(notation.model_copy(update=facts), values)
+
+    def _check_percentages(
+        self, column: Column, values: NDArray[np.float64], bare: NDArray[np.float64]
+    ) -> None:
+        """A bare 12 among percentages may be one too, though it reads as 1200%."""
+        sizes = np.abs(values)
+        signed, unsigned = sizes[np.isnan(bare) & (sizes > 0)], np.abs(bare[np.abs(bare) > 0])
+        if len(signed) > 1 and len(unsigned) and np.median(unsigned) > 10 * np.median(signed):
+            problem = "has no percent sign, unlike other cells; write the whole column alike"
+            raise self._frame.reject(column, int(np.nanargmax(np.abs(bare))), problem)
 
     def _is_gap(self, word: str) -> bool:
         return is_no_reading(word) or (bool(self._stated_gaps) and fold(word) in self._stated_gaps)
@@ -241,11 +253,14 @@ def stated_gaps(config: DataConfig) -> frozenset[str]:
 def are_codes(column: Column, values: NDArray[np.float64]) -> bool:
     """Numbers whose spelling matters: 02134, 19 digits, or 1.1 beside 1.10. Codes recur."""
     sample = column.sample()
-    is_long = bool(len(values)) and values.max() >= EXACT_INTEGERS
-    if any(map(_CODE.fullmatch, sample)) and all(w.isdigit() or is_no_reading(w) for w in sample):
-        words = {word.strip() for word in column.words}
-        loses_digits = len(_distinct(values)) < sum(map(str.isdigit, words))
-        return 2 * len(words) <= len(values) or (is_long and loses_digits)
+    if sample and all(word.isdigit() or is_no_reading(word) for word in sample):
+        distinct = len(_distinct(values))
+        if 2 * distinct > len(values) and values.max() < EXACT_INTEGERS:
+            return False
+        words = {digits for word in column.words if (digits := word.strip()).isdigit()}
+        return any(map(_CODE.fullmatch, words)) and (
+            2 * len(words) <= len(values) or distinct < len(words)
+        )
     keys = set(map(fold, sample))
     if not 1 < len(keys) <= 2 * FEW_VALUES:
         return False
@@ -253,13 +268,16 @@ def are_codes(column: Column, values: NDArray[np.float64]) -> bool:
     return len(set(spelt)) < len(spelt) <= 2 * FEW_VALUES
 
 
-def check_size(frame: Frame, column: Column, values: NDArray[np.float64]) -> None:
+def check_size(
+    frame: Frame, column: Column, values: NDArray[np.float64], gap_codes: Sequence[float]
+) -> None:
+    values = np.where(np.isin(values, gap_codes), 0, values) if gap_codes else values
     if np.fmax.reduce(values) > LARGEST_VALUE or np.fmin.reduce(values) < -LARGEST_VALUE:
         row = int(np.nanargmax(np.abs(values)))
         problem = (
             "is infinite" if np.isinf(values[row]) else f"is past the limit of {LARGEST_VALUE:g}"
         )
-        raise frame.reject(column, row, f"{problem}; correct or empty the cell")
+        raise frame.reject(column, row, f"{problem}; correct it, or name it under data.missing")
 
 
 def check_alike(

@@ -2,12 +2,11 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 
-from nirtrain.data.read.layout import Expectation, Layout, Record, column_names
+from nirtrain.data.read.layout import Expectation, Layout, Record, column_names, usual_length
 from nirtrain.errors import InputError
 
 # In order of preference: a decimal comma or a list inside a cell is commoner than a stray tab.
@@ -65,16 +64,16 @@ def find_dialect(head: Sequence[str], stated: str | None, expected: Expectation)
         return Dialect(stated)
     if named := re.fullmatch(r'"?sep=(.)"?\s*', head[0]):
         return Dialect(named[1])
-    lines = head[: max(8, 200_000 // max(map(len, head)))]
+    remarks = len(list(takewhile(lambda line: line.startswith("#"), head[:-1])))
+    lines = head[max(remarks - 1, 0) :][: max(8, 200_000 // max(map(len, head)))]
 
     def score(dialect: Dialect) -> tuple[bool, float]:
-        rows = [r for r in dialect.filled_records(lines) if not r.cells[0].startswith("#")]
-        lengths = Counter(len(row.cells) for row in rows) or Counter([1])
-        width = max(lengths, key=lambda length: (lengths[length], length))
-        has_names = any(
-            len(row.cells) >= width - 1 and expected.is_met_by(row.cells) for row in rows[:40]
-        )
-        share = lengths[width] / lengths.total() if width > 1 or has_names else 0
+        rows = dialect.filled_records(lines)
+        width = usual_length(rows)
+        full = (row.cells for row in rows if len(row.cells) >= width - 1)
+        has_names = any(map(expected.is_met_by, islice(full, 8)))
+        alike = sum(len(row.cells) == width for row in rows)
+        share = alike / max(len(rows), 1) if width > 1 or has_names else 0
         # Cells hold spaces far more often than spaces stand between them.
         return has_names, share * (0.7 if dialect.delimiter == " " else 1)
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from nirtrain.data.limits import MOST_COLUMNS
 from nirtrain.data.words import is_no_reading, name_key
 from nirtrain.errors import InputError
@@ -15,6 +17,7 @@ _VALUE = re.compile(
     r"(?:[A-Z]{1,3}\$|[A-Z]{3} )?\W*\d[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?\W*"
     r"|\d+[-/.:]\d+[-/.:]\d.*"
 )
+_PLAIN = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 _QUANTITY = re.compile(r"[-+]?\d[\d.,]* ?[^\W\d]\D{0,5}")
 
 
@@ -77,12 +80,17 @@ def is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell))
 
 
+def usual_length(rows: Sequence[Record]) -> int:
+    """Notes may outnumber the rows, but they come first."""
+    lengths = Counter(len(row.cells) for row in rows[len(rows) // 2 if len(rows) > 20 else 0 :])
+    return max(lengths, key=lambda length: (lengths[length], length), default=1)
+
+
 def find_layout(rows: list[Record], where: str, expected: Expectation) -> Layout:
     """From the first rows that are not blank."""
     if not rows:
         raise InputError(f"{where}: the file has no data in its first {HEAD_ROWS} lines")
-    lengths = Counter(len(row.cells) for row in rows)
-    usual = max(lengths, key=lambda length: (lengths[length], length))
+    usual = usual_length(rows)
     width = max(row.extent for row in rows if len(row.cells) == usual)
     body = _Body([row.cells for row in rows if len(row.cells) >= width], width)
     at = _header_index(rows, width, body, where, expected)
@@ -92,7 +100,7 @@ def find_layout(rows: list[Record], where: str, expected: Expectation) -> Layout
         return Layout(names, [], rows[first].line - 1, _skipped(rows[:first], "above the table"))
 
     header, below = rows[at], rows[at + 1 :]
-    cells = header.cells
+    cells = header.cells[header.cells[0] == "#" and len(header.cells) > width :]
     if len(cells) == width - 1 and _start_with_row_names(below):
         cells = ["", *cells]
     width = max(width, Record(0, 0, cells).extent) if len(cells) >= width else len(cells)
@@ -113,6 +121,7 @@ class _Body:
         columns = [
             [c for c in column if not is_no_reading(c)] for column in zip(*some, strict=False)
         ]
+        self._rows = some
         self._words = [Counter(column) for column in zip(*rows, strict=False)]
         self._of_values = [
             bool(cells) and sum(map(_is_measure, cells[:20])) >= 0.7 * len(cells[:20])
@@ -120,34 +129,56 @@ class _Body:
         ]
         self._of_few_words = [len(set(cells)) * 3 <= len(cells) > 0 for cells in columns]
 
-    def compare(self, cells: Sequence[str]) -> tuple[int, int, int]:
-        """How many cells are words above values, new words above categories, and like the rest."""
-        above_values = novel = alike = 0
+    def compare(self, cells: Sequence[str]) -> Counter[str]:
+        """How many cells are a `name` or a `gap` above values, a `new` category, or `alike`."""
+        found: Counter[str] = Counter()
         for cell, words, of_values, of_few in zip(
             cells, self._words, self._of_values, self._of_few_words, strict=False
         ):
-            if is_no_reading(cell) and len(cell) != 2:  # `No` and `Na` may be names
-                continue
-            if of_values:
-                is_like = _is_measure(cell) or (is_no_reading(cell) and words[cell] > 1)
-                alike, above_values = alike + is_like, above_values + (not is_like)
-            elif words[cell] > 2 or (words[cell] == 2 and not above_values and not of_few):
-                alike += 1
+            if is_no_reading(cell):
+                found["gap"] += of_values and bool(cell)
+            elif of_values:
+                found["alike" if _is_measure(cell) else "name"] += 1
+            elif words[cell] > 2 or (words[cell] == 2 and not found["name"] and not of_few):
+                found["alike"] += 1
             else:
-                novel += of_few
-        return above_values, novel, alike
+                found["new"] += of_few
+        return found
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        above_values, novel, alike = self.compare(cells)
-        return above_values > alike or (novel > alike and not any(map(is_value, cells)))
+        found = self.compare(cells)
+        is_new = found["new"] > found["alike"] + found["gap"] and not any(map(is_value, cells))
+        return found["name"] > found["alike"] or is_new or self._is_axis(cells)
 
     def is_second_header(self, cells: Sequence[str]) -> bool:
         """Units, types, descriptions or a rule."""
         if re.fullmatch(r"[-=+:| ]*(---|===)[-=+:| ]*", "".join(cells)):
             return True
-        above_values, _, alike = self.compare(cells)
+        found = self.compare(cells)
         bracketed = all(re.fullmatch(r"|\[.*\]|\(\D*\)", cell) for cell in cells)
-        return bracketed or (above_values > 0 and not alike)
+        return (
+            bracketed
+            or (found["name"] > 0 and not found["alike"])
+            or found["new"] == len(cells) > 1
+        )
+
+    def _is_axis(self, cells: Sequence[str]) -> bool:
+        """Names that are numbers: years or wavelengths, or the 0, 1, 2 that pandas writes."""
+        numbers = {at: float(cell) for at, cell in enumerate(cells) if _PLAIN.fullmatch(cell)}
+        steps = np.diff(list(numbers.values()))
+        if len(numbers) < 2 or not ((steps > 0).all() or (steps < 0).all()):
+            return False
+        if len(numbers) >= 3 + (len(numbers) == len(cells)) and list(numbers.values()) == list(
+            range(len(numbers))
+        ):
+            return True
+        for at, number in numbers.items():
+            below = [
+                float(row[at]) for row in self._rows if at < len(row) and _PLAIN.fullmatch(row[at])
+            ]
+            if len(set(below)) < 5 or abs(number - np.median(below)) < 3 * np.ptp(below):
+                return False
+        return True
 
 
 def _is_measure(cell: str) -> bool:
@@ -168,47 +199,47 @@ def _header_index(
     full = [
         i for i, row in enumerate(rows) if 2 * row.filled > width and len(row.cells) >= width - 1
     ]
-    candidates: list[tuple[bool, bool, bool, int, int]] = []
+
+    def is_remark(at: int) -> bool:
+        return rows[at].cells[0].startswith("#") or len(rows[at].cells) != width
+
+    if named := [at for at in full if expected.is_met_by(rows[at].cells)]:
+        # A later row may hold the target's name as a value, such as y beside n.
+        return min(
+            [named[0], *(at for at in named if body.is_header(rows[at].cells))], key=is_remark
+        )
+    if set(rows[0].cells) >= set(expected.names) != set() or expected.is_met_by(rows[0].cells):
+        return 0
+    # Several lines may look like names: a note, groups of columns, the names, and their units.
+    candidates: list[tuple[bool, bool, int, int]] = []
     data_rows = 0
-    for at in full[:100] or [0]:
+    for at in full:
         cells = rows[at].cells
-        is_remark = cells[0].startswith("#") or len(cells) != width
-        if (named := expected.is_met_by(cells)) and not (is_remark or candidates):
-            return at
-        if (
-            named
-            or body.is_header(["", *cells] if len(cells) < width else cells)
-            or _counts_up(cells)
+        if body.is_header(
+            ["", *cells] if len(cells) < width else cells[cells[0] == "#" and len(cells) > width :]
         ):
             stands_apart = at + 1 < len(rows) and rows[at + 1].line > rows[at].last_line + 1
-            candidates.append((is_remark, not named, stands_apart, -len(set(cells) - {""}), at))
-        elif candidates or (data_rows := data_rows + 1) > 5:
+            candidates.append((is_remark(at), stands_apart, -len(set(cells) - {""}), at))
+        elif (data_rows := data_rows + 1) > (1 if candidates else 5):
             break
     if candidates:
         return min(candidates)[-1]
-    if expected.is_met_by(rows[0].cells):
-        return 0
 
     at = (full or [0])[0]
-    above_values, _, alike = body.compare(rows[at].cells)
-    if stated or (expected.usually_named and expected.header and (above_values or not alike)):
+    found, has_values = body.compare(rows[at].cells), any(map(is_value, rows[at].cells))
+    is_like_data = found["alike"] or found["gap"] or has_values
+    if stated or (
+        expected.usually_named and expected.header and (found["name"] or not found["alike"])
+    ):
         return at
     if not expected.usually_named or expected.header is False:
         return None
-    if above_values or (
-        not alike and not any(map(is_value, rows[at].cells)) and len(rows) > 1 < width
-    ):
+    if found["name"] or (not is_like_data and len(rows) > 1 < width):
         raise InputError(
             f"{where}:{rows[at].line}: this line could be column names or a row of data; set "
             "data.header to true or false"
         )
-    return None if alike or any(map(is_value, rows[at].cells)) else at
-
-
-def _counts_up(cells: Sequence[str]) -> bool:
-    """pandas names columns 0, 1, 2 and so on when it has no better names."""
-    counted = [cell for cell in cells if cell]
-    return len(counted) > 3 and counted[:-1] == [str(i) for i in range(len(counted) - 1)]
+    return None if is_like_data else at
 
 
 def _start_with_row_names(rows: Sequence[Record]) -> bool:
@@ -224,7 +255,7 @@ def _is_aside(row: Record, usual: int, body: _Body) -> bool:
     """Above a table with no header: a line that is not of its shape."""
     is_remark = row.cells[0].startswith(("#", "sep="))
     if len(row.cells) == usual:
-        return is_remark and body.is_header(row.cells)
+        return (is_remark or row.filled == 1 < usual - 1) and body.is_header(row.cells)
     return row.filled == 1 < usual or is_remark
 
 
@@ -246,7 +277,10 @@ def column_names(header: Sequence[str], where: object = "inputs") -> list[str]:
     names: dict[str, None] = {}
     for position, cell in enumerate(header, 1):
         # NumPy's savetxt writes the header as a comment.
-        stem = " ".join(cell.removeprefix("# " * (position == 1)).split()) or f"column {position}"
+        stem = (
+            " ".join((cell.removeprefix("# ") if position == 1 else cell).split())
+            or f"column {position}"
+        )
         name, copy = stem, 1
         while name in names:
             copy += 1

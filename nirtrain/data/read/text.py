@@ -94,9 +94,9 @@ class TextFile:
 
     def _head(self) -> list[str]:
         lines: list[str] = []
-        size = 0
+        size = remarks = 0
         with self._open() as file:
-            while len(lines) < (HEAD_ROWS if size < CHUNK // 4 else 40):
+            while len(lines) < (HEAD_ROWS + remarks if size < CHUNK // 4 else 40):
                 if not (line := file.readline(LONGEST_LINE)):
                     break
                 self._check_length(line, len(lines) + 1)
@@ -104,6 +104,7 @@ class TextFile:
                     raise self._undecodable(len(lines) + 1)
                 lines.append(_clean(line))
                 size += len(line)
+                remarks += 2 * line.startswith("#")
         if not "".join(lines).strip():
             raise InputError(f"{self._path}: the file is empty")
         return lines
