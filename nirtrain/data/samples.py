@@ -1,6 +1,6 @@
 """Data in the form that the engine reads."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,12 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def copied(self, rows: NDArray[np.int64]) -> "Samples":
+        """These rows of `inputs`, which may recur, in arrays of their own."""
+        arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray) and k != "rows"}
+        taken: dict[str, Any] = {name: array[rows] for name, array in arrays.items()}
+        return replace(self, **taken, rows=np.arange(len(rows)), frame=None)
 
     def shares(self) -> NDArray[np.float64]:
         """The weights of `rows`, with a mean of 1."""

@@ -24,13 +24,13 @@ def headline(scores: Scores) -> str:
     figure = f"{METRICS[name].label} {_with_error(scores, METRICS[name].key)}"
     copies = f", {scores['overlap']:,} of them in the training data too" * bool(scores["overlap"])
     size = counted(scores["samples"], "sample")
-    return f"{scores['split'].capitalize()} {figure} on {size}{copies}"
+    return f"{_split(scores).capitalize()} {figure} on {size}{copies}"
 
 
 def show_scores(scores: Scores) -> None:
     epoch = f", epoch {scores['epoch']}" if scores["epoch"] is not None else ""
     size = counted(scores["samples"], "sample")
-    print_result(f"{printable(scores['run'])}{epoch}, on the {scores['split']} data ({size})\n")
+    print_result(f"{printable(scores['run'])}{epoch}, on the {_split(scores)} data ({size})\n")
     show_result(_totals(scores))
     for remark in remarks(scores):
         show_result(Text(remark))
@@ -111,6 +111,10 @@ def remarks(scores: Scores) -> list[str]:
             "threshold that the others choose."
         )
     return lines
+
+
+def _split(scores: Scores) -> str:
+    return str(scores["split"]).replace("_", "-")
 
 
 def _capital(label: str) -> str:

@@ -8,6 +8,7 @@ from nirtrain.display.summary import model_size, summary
 from nirtrain.display.terminal import TerminalProgress, show_message
 from nirtrain.jobs.evaluate import final_score
 from nirtrain.jobs.train import Listener, Training
+from nirtrain.training.metrics import METRICS
 from nirtrain.training.state import EpochLine
 
 
@@ -52,11 +53,13 @@ class TrainingDisplay(Listener):
         self._table.finish(training.history[(record.kept_epoch or done) - 1])
         took = duration(sum(line["seconds"] for line in training.history))
         print_message(f"\nTrained {counted(done, 'epoch')} in {took}.")
+        metric = training.loaded.config.metric
+        judged_by = f"validation {METRICS[metric].label if metric else 'loss'}"
         if done < record.epochs or training.fit.state.steps < (training.loaded.config.steps or 0):
             since = counted(done - training.fit.state.best_epoch, "epoch")
-            print_message(f"Stopped early: no better validation loss for {since}.")
+            print_message(f"Stopped early: no better {judged_by} for {since}.")
         if training.loaded.config.keep == "best":
-            print_message(f"Kept epoch {record.kept_epoch}, which had the best validation loss.")
+            print_message(f"Kept epoch {record.kept_epoch}, which had the best {judged_by}.")
         if scores := final_score(training, self._progress):
             (print_message if self._as_json else print_result)(headline(scores))
         print_message(f"Next: {training.folder.command('eval')}")

@@ -99,6 +99,16 @@ class Run:
         with self._model() as model:
             return score(model, *_samples_to_score(model, data, labels), LoggedProgress())
 
+    def explain(
+        self, data: Data | None = None, labels: AnyPath | ArrayLike | None = None
+    ) -> Scores:
+        """What `nirtrain explain --json` prints, for any data that `evaluate` takes."""
+        from nirtrain.jobs.explain import explain, require_columns
+
+        with self._model() as model:
+            require_columns(model)
+            return explain(model, *_samples_to_score(model, data, labels), LoggedProgress())
+
     def predict(
         self, data: Data, probabilities: bool = False, *, quantiles: bool = False
     ) -> NDArray[Any]:

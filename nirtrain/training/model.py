@@ -41,9 +41,11 @@ class Model:
         self.ranks = ranks
         self.network = Network(config.model, problem.shape, problem.outputs)
         self.positive: int | None = None
-        """Of two classes, the rarer in training; the second if they are level."""
+        """Of two classes, the second, unless it is over twice as common as the first."""
         if problem.classes == 2:
-            self.positive = 1 if class_counts is None else int(class_counts[1] <= class_counts[0])
+            self.positive = (
+                1 if class_counts is None else int(class_counts[1] <= 2 * class_counts[0])
+            )
         self.class_weights = np.ones(problem.classes) if problem.classes else None
         is_balanced = isinstance(self.loss, CrossEntropyConfig) and self.loss.class_weight
         if is_balanced and class_counts is not None:

@@ -130,6 +130,13 @@ def test_what_does_not_suit_the_task_is_refused(fit, changes, message):
     assert not Path("runs").exists()
 
 
+def test_init_points_a_rare_class_to_the_metric(cli, table):
+    said = cli("init", table("rare.csv", **TEST), status=0)
+    assert "metric: f1" in " ".join((said.out + said.err).split())
+    said = cli("init", table("even.csv", **noisy(np.random.default_rng(0), 300)), status=0)
+    assert "metric" not in said.out + said.err
+
+
 def test_every_metric_is_a_gate(cli, fit, table):
     scores = fit(rare, metric="f1").evaluate()
     bars = {

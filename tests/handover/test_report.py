@@ -81,7 +81,13 @@ def test_one_run_shows_what_eval_and_predict_give(cli, write_config):
         np.load("test.npz"),
     )
     page.assert_inert()
-    assert page.charts == ["Loss", "Accuracy", "Learning rate", "Batch size"]
+    assert page.charts == [
+        "Loss",
+        "Accuracy",
+        "Learning rate",
+        "Batch size",
+        "Calibration of the predicted class",
+    ]
     assert "gradient noise scale" in page.text
     scores = run.evaluate()
     assert f"{scores['accuracy']:.2%}" in page.text

@@ -84,11 +84,11 @@ def line_chart(
             marker = marker if line.x[0] else ""
             axes.plot(line.x, line.y, color=line.color, gid=line.mark, marker=marker, markersize=3)
         xs, ys = (np.concatenate([getattr(line, name) for line in lines]) for name in "xy")
-        if along != "epoch" and _is_wide(xs):
+        if along not in ("epoch", "threshold") and _is_wide(xs):
             axes.set_xscale("log")
         if scale != "share":
             _fit_heights(axes, ys, np.array([np.nanmax(line.y) for line in lines]), scale)
-        _ticks(axes.xaxis, whole=along != "seconds")
+        _ticks(axes.xaxis, whole=along not in ("seconds", "threshold"))
         _ticks(axes.yaxis, share=scale == "share")
         axes.set_xlabel(along)
         axes.set_ylabel("log scale" * (axes.get_yscale() == "log"))
@@ -130,6 +130,24 @@ def scatter_chart(title: str, true: Values, predicted: Values) -> Chart:
         _ticks(axes.xaxis)
         _ticks(axes.yaxis)
         axes.set_xlabel("true")
+    return chart
+
+
+def calibration_chart(title: str, bins: Sequence[dict[str, Any]]) -> Chart:
+    """On the diagonal, a probability comes true as often as it says."""
+    chart = Chart(title)
+    said, seen, errors = (
+        np.array([each[key] for each in bins], np.float64)
+        for key in ("predicted", "observed", "observed_se")
+    )
+    with _drawing(chart, height=2.6) as axes:
+        ends = [min(said.min(), seen.min()), max(said.max(), seen.max())]
+        axes.plot(ends, ends, color=PALE)
+        axes.vlines(said, seen - errors, seen + errors, COLORS[0], linewidth=1)
+        axes.plot(said, seen, "o", color=COLORS[0], markersize=4)
+        _ticks(axes.xaxis, share=True)
+        _ticks(axes.yaxis, share=True)
+        axes.set(xlabel="predicted probability", ylabel="came true")
     return chart
 
 

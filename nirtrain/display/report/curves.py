@@ -7,6 +7,7 @@ import numpy as np
 
 from nirtrain.display.report.charts import COLORS, PALE, Chart, Line, Scale, Values, line_chart
 from nirtrain.jobs.report.facts import Entry
+from nirtrain.training.metrics import METRICS
 from nirtrain.training.state import EpochLine
 
 History = Sequence[EpochLine]
@@ -14,8 +15,7 @@ Trace = Callable[[History], tuple[Values, Values]]
 
 MEASURES: dict[str, tuple[str, Scale]] = {
     "loss": ("loss", "positive"),
-    "accuracy": ("accuracy", "share"),
-    "rmse": ("RMSE", "positive"),
+    **{name: (each.label, "share" if each.rises else "positive") for name, each in METRICS.items()},
 }
 SPLITS = {"val": "validation", "train": "training"}
 COSTS = {"steps": "updates", "samples": "samples", "seconds": "seconds"}

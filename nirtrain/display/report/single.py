@@ -12,14 +12,24 @@ from PIL import Image
 from nirtrain.config.load import dump_config
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.display.figures import counted, duration
-from nirtrain.display.report.charts import matrix_chart, scatter_chart
+from nirtrain.display.importance import bars
+from nirtrain.display.report.charts import (
+    COLORS,
+    Chart,
+    Line,
+    calibration_chart,
+    line_chart,
+    matrix_chart,
+    scatter_chart,
+)
 from nirtrain.display.report.curves import run_charts
 from nirtrain.display.report.page import render
-from nirtrain.display.scores import MOST_CLASSES_IN_MATRIX, commonest_mistakes, totals
+from nirtrain.display.scores import MOST_CLASSES_IN_MATRIX, commonest_mistakes, remarks, totals
 from nirtrain.jobs.report.facts import RunFacts
 from nirtrain.jobs.report.mistakes import Examined
 from nirtrain.nn.loss import choose_loss
 from nirtrain.nn.network import Network
+from nirtrain.training.metrics import Scores
 
 LARGEST_THUMBNAIL = 128
 
@@ -38,16 +48,17 @@ def run_page(run: RunFacts, examined: Examined | None, notes: list[str]) -> byte
     notes = [*run.loaded.notes, *notes]
     if record.state != "finished":
         notes = [record.failure or f"Unfinished: it is to run {record.epochs:,} epochs.", *notes]
+    results = _results(examined, known) if examined else {"scores": None}
     return render(
         "run.html",
         title=run.folder.path.resolve().name,
         facts=facts,
         notes=notes,
-        charts=run_charts(history),
+        charts=run_charts(history) + (_decision_charts(examined.scores) if examined else []),
         layers=network.layers,
         config=dump_config(run.config).splitlines(),
         known=known,
-        **(_results(examined, known) if examined else {"scores": None}),
+        **results,
     )
 
 
@@ -62,12 +73,31 @@ def _results(examined: Examined, known: Preprocessing) -> dict[str, Any]:
     return {
         "scores": scores,
         "totals": totals(scores),
+        "remarks": remarks(scores),
+        "explained": examined.explained,
+        "bars": bars(examined.explained) if examined.explained else [],
         "overview": chart,
         "commonest": commonest,
         "mistakes": mistakes,
         "decimals": max(0, 3 - math.floor(math.log10(scores.get("baseline_rmse") or 1))),
         "pictures": [_picture(m.image, known) for m in mistakes if m.image is not None],
     }
+
+
+def _decision_charts(scores: Scores) -> list[Chart]:
+    charts: list[Chart | None] = []
+    if bins := scores.get("calibration"):
+        whose = "positive" if "positive_class" in scores else "predicted"
+        charts.append(calibration_chart(f"Calibration of the {whose} class", bins))
+    if rows := scores.get("thresholds"):
+        x, *ys = (
+            np.array([row[key] for row in rows], np.float64)
+            for key in ("threshold", "precision", "recall")
+        )
+        each = zip(ys, COLORS, ("precision", "recall"), strict=False)
+        lines = [Line(x, y, color, "curve", label) for y, color, label in each]
+        charts.append(line_chart("Along the threshold", lines, "share", "threshold"))
+    return [chart for chart in charts if chart]
 
 
 def _picture(image: NDArray[Any], known: Preprocessing) -> str:

@@ -20,7 +20,7 @@ from nirtrain.data.read.files import suggesting_set
 from nirtrain.data.read.sources import kind_of, own_splits
 from nirtrain.errors import InputError
 from nirtrain.jobs.destination import Destination
-from nirtrain.jobs.init.hints import splitting_hints
+from nirtrain.jobs.init.hints import metric_hints, splitting_hints
 from nirtrain.jobs.init.leaks import find_leaks
 from nirtrain.jobs.init.recipe import choose_recipe, survives_mirroring
 from nirtrain.progress import Progress
@@ -67,6 +67,9 @@ def write_config(request: Request, out: Destination, progress: Progress) -> Data
         draft.dataset.notes.extend(_doubts_about_regression(examples.labels.values))
     draft.dataset.notes.extend(
         splitting_hints(data, draft.dataset.preprocessing.table, examples.named_features())
+    )
+    draft.dataset.notes.extend(
+        metric_hints(draft.dataset.preprocessing.classes, examples.labels.values)
     )
     out.write(draft.text.encode())
     return draft.dataset

@@ -1,4 +1,4 @@
-"""Columns that suggest a stricter split than a random one. Only the user knows if they do."""
+"""Keys that the data suggests. Only the user knows if they are wanted."""
 
 import re
 from collections.abc import Mapping
@@ -12,6 +12,9 @@ from nirtrain.data.columns.kinds import ID_NAME
 from nirtrain.data.preprocessing import TableEncoding
 
 FEWEST_GROUPS = 10
+RARE = 5
+"""A class is rare if another is this many times as common."""
+
 _WHO = re.compile(r"(?i)customer|client|patient|subject|user|person|participant|account|household")
 
 
@@ -31,3 +34,16 @@ def splitting_hints(
     if dates and data.time is None:
         hints.append(f"if the model is for later dates, score it so with data.time: {dates[0]}")
     return hints
+
+
+def metric_hints(classes: list[str] | None, labels: NDArray[Any]) -> list[str]:
+    if not classes:
+        return []
+    counts = np.bincount(labels, minlength=len(classes))
+    if RARE * counts.min() > counts.max():
+        return []
+    purpose = "set the threshold" if len(classes) == 2 else "keep the epoch"
+    return [
+        f'"{classes[counts.argmin()]}" is only {100 * counts.min() / len(labels):.2g}% of the '
+        f"samples; to {purpose} that finds it best, add metric: f1 or balanced_accuracy"
+    ]

@@ -10,6 +10,7 @@ from nirtrain.config.data import Source
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.samples import Samples
 from nirtrain.jobs.evaluate import answer, choose_samples, score_answers
+from nirtrain.jobs.explain import explain
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
 from nirtrain.training.metrics import Scores
@@ -38,6 +39,9 @@ class Examined:
     scores: Scores
     mistakes: list[Mistake]
     """The worst first."""
+
+    explained: Scores | None
+    """For a table or an array of features."""
 
     true: NDArray[Any]
     predicted: NDArray[Any]
@@ -77,7 +81,9 @@ def examine(model: TrainedModel, source: Source | None, progress: Progress = SIL
                 {} if known.is_image else _cells(samples, row, known),
             )
         )
-    return Examined(scores, mistakes, true, predicted)
+    can_shuffle = not known.is_image and np.count_nonzero(answers.weights) > 1
+    explained = explain(model, split, samples, progress) if can_shuffle else None
+    return Examined(scores, mistakes, explained, true, predicted)
 
 
 def _cells(samples: Samples, row: int, known: Preprocessing) -> dict[str, str]:

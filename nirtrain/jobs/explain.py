@@ -1,0 +1,93 @@
+"""Permutation importance (Breiman 2001): how much the loss rises when a column is shuffled."""
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.data.preprocessing import Preprocessing
+from nirtrain.data.samples import Samples
+from nirtrain.errors import InputError
+from nirtrain.jobs.evaluate import answer
+from nirtrain.jobs.trained import TrainedModel
+from nirtrain.progress import SILENT, Progress
+from nirtrain.random import Stream
+from nirtrain.training.metrics import Scores, mean
+
+MULTIPLY_ADDS = 1e11
+"""For all columns together. It sets how many rows are tried, between these limits."""
+
+FEWEST_TRIALS = 128
+MOST_TRIALS = 20_000
+MOST_SHUFFLES = 10
+VALUES_AT_ONCE = 2**22
+
+
+def require_columns(model: TrainedModel) -> None:
+    if model.preprocessing.is_image:
+        raise InputError(
+            f"{model.folder.path}: explain shuffles the columns of a table or of an array of "
+            f"features, and this run reads pictures; `{model.folder.command('report')}` shows "
+            "those that it gets most wrong"
+        )
+
+
+def explain(
+    model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT
+) -> Scores:
+    """All that `explain --json` prints. The largest rise comes first."""
+    columns = _columns(model.preprocessing)
+    work = len(columns) * model.predictor.model.network.parameter_count
+    trials = int(min(max(MULTIPLY_ADDS / work, FEWEST_TRIALS), MOST_TRIALS))
+    rows = samples.rows[samples.shares() > 0]
+    unseen = rows if samples.overlap is None else rows[~samples.overlap[rows]]
+    if split == "training" or len(unseen) < min(len(rows), 2):
+        progress.say(
+            "The run trained on these samples, so a column that it only memorized can seem to "
+            "matter; name other data with --data."
+        )
+    else:
+        rows = unseen
+    if len(rows) < 2:
+        raise InputError("explain needs at least two samples to shuffle; name more with --data")
+    rows = rows[np.argsort(Stream(0).child("explain").bits(len(rows)))[:trials]]
+    plain = answer(model, split, samples.copied(rows))
+    # Each row in turn takes the cell of the next, the one after, and so on: never its own.
+    shuffles = min(trials // len(rows), MOST_SHUFFLES, len(rows) - 1)
+    donors = np.concatenate([np.roll(rows, -1 - turn) for turn in range(shuffles)])
+    donated = samples.inputs[donors]
+
+    names, rises = list(columns), {}
+    step = max(VALUES_AT_ONCE // donated.size, 1)
+    with progress.task("shuffling", len(names), "columns") as advance:
+        for start in range(0, len(names), step):
+            some = names[start : start + step]
+            stacked = samples.copied(np.tile(rows, shuffles * len(some)))
+            for name, copy in zip(some, np.split(stacked.inputs, len(some)), strict=True):
+                copy[..., columns[name]] = donated[..., columns[name]]
+            losses = _losses(model, stacked).reshape(len(some), shuffles, len(rows))
+            for name, each in zip(some, losses, strict=True):
+                rises[name] = mean((each - plain.losses).mean(axis=0), plain)
+            advance(len(some))
+    names.sort(key=lambda name: -rises[name].value)
+    return {
+        "run": str(model.folder.path),
+        "split": split,
+        "samples": len(rows),
+        "loss": mean(plain.losses, plain).value,
+        "importance": {name: rises[name].value for name in names},
+        "importance_se": {name: rises[name].standard_error(plain) for name in names},
+    }
+
+
+def _columns(known: Preprocessing) -> dict[str, slice]:
+    """Each source column's features."""
+    if not known.table:
+        return {f"x[{at}]": slice(at, at + 1) for at in range(known.shape[2])}
+    spans = pairwise(accumulate((column.width for column in known.table.columns), initial=0))
+    return {each.name: slice(*span) for each, span in zip(known.table.columns, spans, strict=True)}
+
+
+def _losses(model: TrainedModel, samples: Samples) -> NDArray[Any]:
+    return np.concatenate([piece.losses for piece in model.infer(samples)], dtype=np.float64)
