@@ -9,16 +9,14 @@ from typing import Any
 from nirtrain.config.lr import ConstantConfig, DropConfig, PlateauConfig
 from nirtrain.config.minibatch import ReplaceDecayConfig
 from nirtrain.display.figures import NOTHING, duration, number, percent
-from nirtrain.display.scores import figure_text
+from nirtrain.display.scores import metric_column
 from nirtrain.display.streams import print_result
 from nirtrain.display.terminal import is_terminal, show_heading
 from nirtrain.schedules.plan import Plan
-from nirtrain.training.metrics import METRICS
 
 Line = Mapping[str, Any]
 USUAL_WIDTH = 80
 MOST_EVEN_ROWS = 20
-SHORT_NAMES = {"balanced_accuracy": "b.acc", "log_loss": "log"}
 
 
 @dataclass(frozen=True)
@@ -81,8 +79,8 @@ def training_table(plan: Plan, epochs: int, regression: bool, validated: bool) -
         else:
             columns.append(_column(f"{prefix}acc", f"{split}_accuracy", 7, percent))
     if validated and (name := plan.config.metric) and name not in ("accuracy", "rmse"):
-        heading = f"val {SHORT_NAMES.get(name, name)}"
-        columns.append(_column(heading, f"val_{name}", 9, figure_text(METRICS[name].key)))
+        heading, text = metric_column(name)
+        columns.append(_column(heading, f"val_{name}", 9, text))
     if plan.config.minibatch.measures_noise:
         columns.append(_column("noise", "noise_scale", 5, _noise_scale))
     return EpochTable([*columns, _column("time", "seconds", 5, duration)], epochs)

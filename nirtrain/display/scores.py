@@ -15,6 +15,7 @@ from nirtrain.training.metrics import METRICS, Scores
 
 MOST_CLASSES_IN_MATRIX = 40
 MISTAKES_SHOWN = 15
+SHORT_NAMES = {"accuracy": "acc", "balanced_accuracy": "b.acc", "log_loss": "log"}
 PERCENTAGES = {"accuracy", "balanced_accuracy", "f1_score", "coverage", "below"}
 
 
@@ -52,6 +53,11 @@ def show_scores(scores: Scores) -> None:
     elif scores["correct"] < scores["samples"]:
         print_result("\nThe commonest mistakes (--json has the whole confusion matrix)")
         show_result(_mistakes(scores))
+
+
+def metric_column(name: str) -> tuple[str, Callable[[float | None], str]]:
+    """A short heading for a metric on the validation data, and how to write its figures."""
+    return f"val {SHORT_NAMES.get(name, name)}", figure_text(METRICS[name].key)
 
 
 def figure_text(key: str) -> Callable[[float | None], str]:

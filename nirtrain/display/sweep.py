@@ -5,7 +5,8 @@ from pathlib import Path
 
 from rich.text import Text
 
-from nirtrain.display.figures import counted, duration, number, percent
+from nirtrain.display.figures import counted, duration
+from nirtrain.display.scores import metric_column
 from nirtrain.display.streams import print_message, print_result
 from nirtrain.display.terminal import plain_table, show_result
 from nirtrain.jobs.sweep.ranking import Ranking
@@ -14,9 +15,7 @@ from nirtrain.printable import printable
 
 def show_ranking(ranking: Ranking, folder: Path) -> None:
     rows, first = ranking.rows, ranking.rows[0]
-    heading, text = (
-        ("val acc", percent) if ranking.metric == "val_accuracy" else ("val rmse", number)
-    )
+    heading, text = metric_column(ranking.metric.removeprefix("val_"))
     named = len({row.config for row in rows}) > 1 or not first.settings
     keys = ["config"] * named + [printable(key) for key in first.settings]
     tested = [heading.replace("val", "test")] * any(row.test_mean is not None for row in rows)

@@ -14,7 +14,7 @@ from nirtrain.random import Stream
 from nirtrain.training import thresholds
 from nirtrain.training.answers import Answers
 from nirtrain.training.decision import Decision, best_shift, best_temperature
-from nirtrain.training.metrics import METRICS, mean
+from nirtrain.training.metrics import METRICS, mean, with_error
 from nirtrain.training.model import Model
 from nirtrain.training.predictor import Inference
 from nirtrain.training.state import EpochLine
@@ -103,12 +103,17 @@ class Judge:
 
     def line(self, answers: Answers | None) -> EpochLine:
         """An epoch's validation figures."""
-        names = dict.fromkeys(filter(None, ("loss", self.metrics[0], self.metric)))
+        usual = self.metrics[0]
         if answers is None:
-            return {f"val_{name}": None for name in names}
-        answers, (_, *metrics) = self.unbiased(answers), names
-        figures = {f"val_{name}": METRICS[name].value(answers) for name in metrics}
-        return {"val_loss": mean(answers.losses, answers).value, **figures}
+            return {"val_loss": None, f"val_{usual}": None}
+        answers = self.unbiased(answers)
+        line: EpochLine = {"val_loss": mean(answers.losses, answers).value}
+        line |= {f"val_{usual}": METRICS[usual].value(answers)}
+        if self.metric:
+            line |= with_error(
+                f"val_{self.metric}", METRICS[self.metric].estimate(answers), answers
+            )
+        return line
 
     def decide(self, samples: Samples, pieces: Iterable[Inference]) -> Decision:
         """From the outputs of held-out samples."""

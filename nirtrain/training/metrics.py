@@ -41,6 +41,11 @@ class Estimate:
         return math.sqrt(ordered_sum(squares(moves)) * count / (count - 1)) if count > 1 else None
 
 
+def with_error(key: str, estimate: Estimate | None, answers: Answers) -> Scores:
+    error = estimate.standard_error(answers) if estimate else None
+    return {key: estimate.value if estimate else None, f"{key}_se": error}
+
+
 def mean(values: NDArray[Any], answers: Answers) -> Estimate:
     value = ordered_sum(values * answers.weights) / ordered_sum(answers.weights)
     return Estimate(value, values.astype(np.float64) - value)

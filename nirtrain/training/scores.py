@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.training.answers import Answers
-from nirtrain.training.metrics import METRICS, Estimate, Scores, class_weights, mean, squares
+from nirtrain.training.metrics import METRICS, Scores, class_weights, mean, squares, with_error
 from nirtrain.training.thresholds import called
 
 # A dense confusion matrix grows with the square of this.
@@ -21,9 +21,9 @@ SMALLEST_BIN = 20
 
 def metric_scores(answers: Answers, names: Sequence[str]) -> Scores:
     """The loss and these metrics, each with its standard error."""
-    scores = _with_error("loss", mean(answers.losses, answers), answers)
+    scores = with_error("loss", mean(answers.losses, answers), answers)
     for name in names:
-        scores |= _with_error(METRICS[name].key, METRICS[name].estimate(answers), answers)
+        scores |= with_error(METRICS[name].key, METRICS[name].estimate(answers), answers)
     return scores
 
 
@@ -70,7 +70,7 @@ def calibration(answers: Answers) -> list[Scores]:
     for start, end in pairwise([*np.unique(starts), len(order)]):
         some = answers.take(rows := order[start:end])
         expected = {"samples": len(rows), "predicted": mean(chances[rows], some).value}
-        bins.append(expected | _with_error("observed", mean(came_true[rows], some), some))
+        bins.append(expected | with_error("observed", mean(came_true[rows], some), some))
     return bins
 
 
@@ -85,18 +85,13 @@ def quantile_scores(answers: Answers, levels: Sequence[float]) -> Scores:
     """The share of the samples at or below each quantile, and between the outermost two."""
     assert answers.quantiles is not None
     true, columns = answers.true, answers.quantiles.T
-    below = (_with_error("below", mean(true <= each, answers), answers) for each in columns)
+    below = (with_error("below", mean(true <= each, answers), answers) for each in columns)
     inside = mean((columns[0] <= true) & (true <= columns[-1]), answers)
     return {
         "quantiles": [{"level": at} | each for at, each in zip(levels, below, strict=True)],
-        **_with_error("coverage", inside, answers),
+        **with_error("coverage", inside, answers),
         "interval_width": mean(columns[-1] - columns[0], answers).value,
     }
-
-
-def _with_error(key: str, estimate: Estimate | None, answers: Answers) -> Scores:
-    error = estimate.standard_error(answers) if estimate else None
-    return {key: estimate.value if estimate else None, f"{key}_se": error}
 
 
 def _by_class(actual: NDArray[Any], predicted: NDArray[Any], hits: NDArray[Any]) -> Scores:

@@ -130,6 +130,22 @@ def test_what_does_not_suit_the_task_is_refused(fit, changes, message):
     assert not Path("runs").exists()
 
 
+@pytest.mark.parametrize("metric", ["f1", "log_loss"])
+def test_the_metric_ranks_a_sweep(cli, fit, metric):
+    config = fit(rare, epochs=4, metric=metric).folder / "config.yaml"
+    sweep = "sweep", config, "--vary", "lr.base=0.00001,0.02", "--test", "--out", "grid"
+    [ranking] = cli(*sweep, "--json", status=0).lines
+    first, second = ranking["rows"]
+    assert ranking["metric"] == f"val_{metric}" and first["settings"] == {"lr.base": "0.02"}
+    run, key = nirtrain.load(f"grid/{first['runs'][0]['folder']}"), metric.replace("f1", "f1_score")
+    kept = run.history[run.evaluate()["epoch"] - 1]
+    assert (first["mean"], first["test_mean"]) == (kept[f"val_{metric}"], run.evaluate()[key])
+    assert first["interval"] >= 1.96 * kept[f"val_{metric}_se"] and not second["tied"]
+    cli(*sweep, status=0)
+    cli("report", "grid", status=0)
+    assert "ranked together" in cli("sweep", config, "--vary", "metric=f1,auc", status=2).err
+
+
 def test_init_points_a_rare_class_to_the_metric(cli, table):
     said = cli("init", table("rare.csv", **TEST), status=0)
     assert "metric: f1" in " ".join((said.out + said.err).split())

@@ -4,17 +4,18 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from nirtrain.display.figures import NOTHING, counted, duration, number, percent
+from nirtrain.display.figures import NOTHING, counted, duration, number
 from nirtrain.display.report.charts import scaling_chart
 from nirtrain.display.report.curves import MOST_DRAWN, color_of, compared_charts
 from nirtrain.display.report.page import render
+from nirtrain.display.scores import figure_text
 from nirtrain.jobs.report.critical import Scaling, batch_scaling
 from nirtrain.jobs.report.facts import Entry, RunFacts, Subject, differing_settings
 from nirtrain.jobs.sweep.ranking import Ranking, Row
+from nirtrain.training.metrics import METRICS
 
 SCORES = {
-    "val_accuracy": ("validation accuracy", percent),
-    "val_rmse": ("validation RMSE", number),
+    **{f"val_{name}": (f"validation {m.label}", figure_text(m.key)) for name, m in METRICS.items()},
     "val_loss": ("validation loss", number),
 }
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from math import hypot, sqrt
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Literal
+from typing import Annotated
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from nirtrain.errors import InputError
 from nirtrain.runs.files import read_limited, write_whole
+from nirtrain.training.metrics import METRICS
 
 RANKING = "sweep.json"
 MOST_RANKING_BYTES = 64 * 2**20
@@ -17,7 +18,8 @@ MOST_RANKING_BYTES = 64 * 2**20
 NORMAL_95 = 1.96
 STUDENT_95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
 
-Metric = Literal["val_accuracy", "val_rmse"]
+Metric = Annotated[str, Field(pattern=f"^val_({'|'.join(METRICS)})$")]
+"""A key of the epoch lines."""
 
 
 class SeedRun(BaseModel):
@@ -26,6 +28,8 @@ class SeedRun(BaseModel):
     """Inside the sweep's folder."""
     score: float | None
     """None if it diverged."""
+    score_se: float | None = None
+    """Its sampling error, if the config names its metric."""
     test_score: float | None = None
     steps: int | None = None
     seconds: float | None = None
@@ -84,7 +88,7 @@ class _Estimate:
 
 def rank(rows: list[Row], metric: Metric) -> Ranking:
     estimates = [estimate for row in rows if (estimate := _estimate(row, metric))]
-    estimates.sort(key=lambda estimate: estimate.mean, reverse=metric == "val_accuracy")
+    estimates.sort(key=lambda estimate: estimate.mean, reverse=rises(metric))
     ranked = [
         estimate.row.model_copy(
             update={
@@ -100,6 +104,10 @@ def rank(rows: list[Row], metric: Metric) -> Ranking:
     ]
     failed = [row for row in rows if row.diverged] + [row for row in rows if row.invalid]
     return Ranking(metric=metric, verdict=_verdict(ranked), rows=ranked + failed)
+
+
+def rises(metric: Metric) -> bool:
+    return METRICS[metric.removeprefix("val_")].rises
 
 
 def critical_value(freedom: int) -> float:
@@ -123,10 +131,10 @@ def _estimate(row: Row, metric: Metric) -> _Estimate | None:
     if len(set(scores)) > 1:
         return _Estimate(row, mean, stdev(scores) / sqrt(len(scores)), len(scores) - 1)
     # Without a spread, the sampling error stands in; an RMSE's is for normal errors.
-    count = row.validation_samples
-    if metric == "val_accuracy":
-        return _Estimate(row, mean, _wilson_arm(mean, count) / NORMAL_95, 0)
-    return _Estimate(row, mean, mean / sqrt(2 * count), 0)
+    count, measured = row.validation_samples, row.runs[0].score_se
+    if rises(metric):
+        return _Estimate(row, mean, max(measured or 0, _wilson_arm(mean, count) / NORMAL_95), 0)
+    return _Estimate(row, mean, measured or mean / sqrt(2 * count), 0)
 
 
 def _wilson_arm(share: float, count: int) -> float:
@@ -139,7 +147,7 @@ def _wilson_arm(share: float, count: int) -> float:
 def _within_noise(first: _Estimate, other: _Estimate, metric: Metric) -> bool:
     gap, error = abs(first.mean - other.mean), hypot(first.error, other.error)
     # However well the seeds agree, a few samples more right could be chance (McNemar's test).
-    if metric == "val_accuracy" and gap * first.row.validation_samples <= NORMAL_95**2:
+    if rises(metric) and gap * first.row.validation_samples <= NORMAL_95**2:
         return True
     freedom = 0
     if first.freedom and other.freedom:  # Welch's test

@@ -2,11 +2,13 @@
 
 from nirtrain.backends.base import Backend
 from nirtrain.data.samples import Samples
+from nirtrain.errors import InputError
 from nirtrain.jobs.evaluate import score
 from nirtrain.jobs.sweep.ranking import Metric, SeedRun
 from nirtrain.jobs.sweep.trial import Trial
 from nirtrain.jobs.trained import load_model
 from nirtrain.runs.folder import RunFolder
+from nirtrain.training.metrics import METRICS, rank
 from nirtrain.training.state import EpochLine
 
 
@@ -24,12 +26,20 @@ def seed_run(trial: Trial, metric: Metric, test: Samples | None, backend: Backen
     )
     if record.state == "diverged" and not record.finished_epochs:
         return run
-    best = min(history, key=lambda line: line["val_loss"])
-    run.score = float((best if config.keep == "best" else history[-1])[metric])
+    best = min(history, key=lambda line: rank(line, config.metric))
+    kept, named = (
+        best if config.keep == "best" else history[-1],
+        METRICS[metric.removeprefix("val_")],
+    )
+    if kept[metric] is None:
+        raise InputError(
+            f"the validation data lacks a class, so it has no {named.label} to rank by"
+        )
+    run.score, run.score_se = float(kept[metric]), kept.get(f"{metric}_se")
     # An extended run no longer has the weights that were ranked.
     if test is not None and len(history) == len(everything):
         model = load_model(trial.path, backend.name, backend.threads)
-        run.test_score = score(model, "test", test)[metric.removeprefix("val_")]
+        run.test_score = score(model, "test", test)[named.key]
     return run
 
 

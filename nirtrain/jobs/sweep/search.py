@@ -56,7 +56,9 @@ def sweep(
         told = len(invalid)
         if not dataset:
             continue
-        metric = _metric(dataset, metric)
+        for candidate, _ in planned:
+            metric = _metric(candidate, dataset, metric)
+        assert metric
         trials = [trial for _, seeded in planned for trial in seeded]
         _train(trials, dataset, opened, ranks, progress)
         for candidate, seeded in planned:
@@ -119,10 +121,13 @@ def _held_out_data(loaded: LoadedConfig, test: bool, progress: Progress) -> Data
     return dataset
 
 
-def _metric(dataset: Dataset, earlier: Metric | None) -> Metric:
-    metric: Metric = "val_accuracy" if dataset.preprocessing.classes else "val_rmse"
+def _metric(candidate: Candidate, dataset: Dataset, earlier: Metric | None) -> Metric:
+    usual = "accuracy" if dataset.preprocessing.classes else "rmse"
+    metric = f"val_{candidate.loaded.config.metric or usual}"
     if earlier not in (None, metric):
-        raise InputError("classification and regression cannot be ranked together; sweep each")
+        raise InputError(
+            f"{earlier} and {metric} cannot be ranked together; sweep each task or metric alone"
+        )
     return metric
 
 
