@@ -50,7 +50,8 @@ class TrainingDisplay(Listener):
 
     def finished(self, training: Training) -> None:
         record, done = training.record, len(training.history)
-        self._table.finish(training.history[(record.kept_epoch or done) - 1])
+        if training.fit.model.ranks.is_first:  # the others never heard it start
+            self._table.finish(training.history[(record.kept_epoch or done) - 1])
         took = duration(sum(line["seconds"] for line in training.history))
         print_message(f"\nTrained {counted(done, 'epoch')} in {took}.")
         metric = training.loaded.config.metric
