@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -18,7 +19,7 @@ Holds = Literal[
 dates with a time zone."""
 
 TIMES = ("dates", "instants", "durations")
-SAMPLE = 300
+SAMPLE = 100
 EXACT_INTEGERS = 2**53
 """Larger ones are held as words, since a float would lose their last digits."""
 Rows = NDArray[np.int64] | slice
@@ -49,13 +50,13 @@ class Column:
         gaps = np.isnan(values)
         if gaps.any():
             return Column(name, values, gaps.astype(np.int32) - 1, [""], holds)
-        return Column(name, values, np.broadcast_to(np.int32(-1), len(values)), [], holds)
+        return Column(name, values, repeated(np.int32(-1), len(values)), [], holds)
 
     @staticmethod
     def of_words(
         name: str, codes: NDArray[np.int32], words: list[str], holds: Holds = "text"
     ) -> "Column":
-        return Column(name, np.broadcast_to(np.nan, len(codes)), codes, words, holds)
+        return Column(name, repeated(np.nan, len(codes)), codes, words, holds)
 
     @property
     def codes(self) -> NDArray[np.int32]:
@@ -123,6 +124,7 @@ class Column:
             return []
         return list(np.bincount(self.codes + 1, minlength=len(self.words) + 1)[1:].tolist())
 
+    @cached_property
     def sample(self) -> list[str]:
         """The words of some cells that are not blank, from all over the column."""
         codes = self.codes[:: len(self) // SAMPLE + 1].tolist() if self.words else []
@@ -148,6 +150,12 @@ def value_name(value: Any, holds: Holds = "floats") -> str:
         minutes, seconds = divmod(abs(round(value)), 60)
         return f"{'-' * int(value < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
     return np.format_float_positional(value + 0, trim="-")
+
+
+@lru_cache(16, typed=True)
+def repeated(value: Any, count: int) -> NDArray[Any]:
+    """A read-only column that takes no memory, and that the columns of a wide table can share."""
+    return np.broadcast_to(value, count)
 
 
 def take(values: NDArray[Any], rows: Rows) -> NDArray[Any]:

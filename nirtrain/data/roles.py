@@ -32,7 +32,7 @@ def read_roles(frame: Frame, columns: Mapping[str, int], config: DataConfig) -> 
         if role == "group":
             found[role] = _groups(reader.category(column))
             continue
-        is_dated = role == "time" and (column.holds in TIMES or looks_dated(column.sample()))
+        is_dated = role == "time" and (column.holds in TIMES or looks_dated(column.sample))
         values = ((is_dated and reader.dates(column)) or reader.numbers(column)).values
         if (bad := ~(values >= 0) if role == "weight" else np.isnan(values)).any():
             wanted = "a number from 0 up" if role == "weight" else "a date or a number"

@@ -56,6 +56,9 @@ class Holder:
     def numbers(self, column: Column, known: Numbers) -> NDArray[np.float64]:
         if column.holds in TIMES and (column.codes < 0).any():
             raise self._frame.reject(column, int((column.codes < 0).argmax()), _NO_NUMBER)
+        if column.holds in ("floats", "integers") and not column.words and known.unit != "%":
+            check_size(self._frame, column, values := column.filled(()), known.gap_codes)
+            return values
         amounts = Amounts.of(column, self._mark(column, known))
         cells, found = amounts.cells, amounts.usual_unit() if amounts.units else ""
         # A bare column takes the unit that its name or the config gives it, as in `mass_kg`.
@@ -94,15 +97,13 @@ class Holder:
     @cached_property
     def _mark_of_file(self) -> Mark | None:
         columns = (column for column, encoding in self._pairs if encoding.type == "number")
-        return numbers.common_mark(numbers.shown_mark(column.sample()) for column in columns)
+        return numbers.common_mark(numbers.shown_mark(column.sample) for column in columns)
 
     def _mark(self, column: Column, known: Numbers) -> Mark:
         """This file's if it shows one; else the training data's, unless the values belie it."""
         if self._forced and self._config.decimal:
             return self._config.decimal
-        if not (sample := column.sample()) and not column.words:
-            return known.mark
-        if mark := numbers.shown_mark(sample):
+        if mark := numbers.shown_mark(sample := column.sample):
             return mark
         leftover = column.with_plain_cells(known.mark).words
         if mark := numbers.shown_mark(leftover):

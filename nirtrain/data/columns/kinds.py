@@ -71,7 +71,9 @@ class Interpreter:
             return self.dates(column) or self.category(column)
         if column.holds in ("categories", "booleans", "lists"):
             return self.category(column)
-        sample = [word for word in column.sample() if not self._is_gap(word)]
+        if column.sample and all(map(_is_number, column.sample[:: SAMPLE // 8])):
+            return self._mostly_numbers(column)
+        sample = [word for word in column.sample if not self._is_gap(word)]
         is_wordy = 2 * len(sample) > min(len(column), SAMPLE) or np.isnan(column.values).all()
         if is_wordy and 2 * sum(map(_is_number, sample)) < len(sample):
             found = dates.looks_dated(sample) and self.dates(column)
@@ -127,14 +129,14 @@ class Interpreter:
 
     @cached_property
     def _mark_of_file(self) -> Mark | None:
-        samples = (column.sample()[:50] for column in self._frame.columns)
+        samples = (column.sample[:50] for column in self._frame.columns)
         return numbers.common_mark(
             numbers.shown_mark(s) for s in samples if 2 * sum(map(_is_number, s)) > len(s)
         )
 
     def _mark(self, column: Column) -> Mark:
         """By its own cells, else by the file's other columns, else by custom if that is safe."""
-        sample = column.sample()
+        sample = column.sample
         mark = numbers.shown_mark(sample) or numbers.shown_mark(column.with_plain_cells(".").words)
         if mark or not (doubtful := numbers.doubtful(sample)):
             return mark or "."
@@ -252,8 +254,8 @@ def stated_gaps(config: DataConfig) -> frozenset[str]:
 
 def are_codes(column: Column, values: NDArray[np.float64]) -> bool:
     """Numbers whose spelling matters: 02134, 19 digits, or 1.1 beside 1.10. Codes recur."""
-    sample = column.sample()
-    if sample and all(word.isdigit() or is_no_reading(word) for word in sample):
+    sample = column.sample
+    if len(values) and sample and all(word.isdigit() or is_no_reading(word) for word in sample):
         distinct = len(_distinct(values))
         if 2 * distinct > len(values) and values.max() < EXACT_INTEGERS:
             return False
@@ -261,8 +263,7 @@ def are_codes(column: Column, values: NDArray[np.float64]) -> bool:
         return any(map(_CODE.fullmatch, words)) and (
             2 * len(words) <= len(values) or distinct < len(words)
         )
-    keys = set(map(fold, sample))
-    if not 1 < len(keys) <= 2 * FEW_VALUES:
+    if not 1 < len(set(sample)) <= 2 * FEW_VALUES:
         return False
     spelt = [number for key in set(map(fold, column.words)) if (number := bare_number(key))]
     return len(set(spelt)) < len(spelt) <= 2 * FEW_VALUES

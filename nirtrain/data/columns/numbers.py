@@ -72,10 +72,16 @@ def is_currency(unit: str) -> bool:
 
 
 def shown_mark(words: Iterable[str]) -> Mark | None:
-    """The decimal mark under which more of the words are numbers, if there is one."""
-    marked = [word for word in dict.fromkeys(words) if "." in word or "," in word]
-    point, comma = (sum(read_number(w, mark)[1] is not None for w in marked) for mark in OTHER_MARK)
-    return "." if point > comma else "," if comma > point else None
+    """The decimal mark under which more of the words are numbers. A lead of three settles it."""
+    lead = 0
+    for word in words:
+        if ("." in word or "," in word) and not _DOUBTFUL.fullmatch(word):
+            lead += (read_number(word, ".")[1] is not None) - (
+                read_number(word, ",")[1] is not None
+            )
+            if abs(lead) == 3:
+                break
+    return "." if lead > 0 else "," if lead < 0 else None
 
 
 def doubtful(words: Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ pandas wherever that is installed, which takes longer than reading most tables.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
-from nirtrain.data.cells import EXACT_INTEGERS, SAMPLE, Column, Holds, Rows
+from nirtrain.data.cells import EXACT_INTEGERS, SAMPLE, Column, Holds, Rows, repeated
 
 TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_CAST, _TO_DOUBLES = pc.get_function("cast"), pc.CastOptions.safe(pa.float64())
 _PLAIN = {
     ".": r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$",
     ",": r"^[-+]?(\d+,?\d*|,\d+)([eE][-+]?\d{1,2})?$",
@@ -29,7 +30,7 @@ class TextColumn(Column):
 
     def __init__(self, name: str, text: pa.ChunkedArray, holds: Holds = "text") -> None:
         self.name, self.text, self.holds = name, text, holds
-        self.values = np.broadcast_to(np.nan, len(text))
+        self.values = repeated(np.nan, len(text))
         self._plain: dict[str, Column] = {}
 
     @cached_property
@@ -57,7 +58,7 @@ class TextColumn(Column):
     def _split_plain(self, kind: str) -> Column:
         if kind == ".":
             with suppress(pa.ArrowInvalid):
-                values = _to_numpy(self.text.cast(pa.float64()), np.float64, np.nan)
+                values = _to_numpy(_CAST.call([self.text], _TO_DOUBLES), np.float64, np.nan)
                 if not np.isinf(values).any():
                     return Column.of_values(self.name, values, "floats")
         text = pc.ascii_trim_whitespace(self.text)
@@ -77,9 +78,10 @@ class TextColumn(Column):
         codes[others] = rest.codes
         return Column(self.name, values, codes, rest.words, "dates" if kind == "iso" else "floats")
 
+    @cached_property
     def sample(self) -> list[str]:
         text = self.text.drop_null() if self.text.null_count * 2 > len(self) else self.text
-        some = text.take(_indices(np.arange(0, len(text), len(text) // SAMPLE + 1))).to_pylist()
+        some = text.take(_spread(len(text))).to_pylist()
         return [word for cell in some if cell and (word := cell.strip())]
 
     def blanks(self) -> NDArray[np.bool_]:
@@ -152,6 +154,11 @@ def _to_numpy(array: Any, dtype: DTypeLike, gap: float = 0) -> NDArray[Any]:
         return values
     present = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[span]
     return np.where(present, values, np.array(gap, dtype))
+
+
+@lru_cache(8)
+def _spread(count: int) -> pa.Array:
+    return _indices(np.arange(0, count, count // SAMPLE + 1))
 
 
 def _indices(rows: NDArray[np.int64]) -> pa.Array:

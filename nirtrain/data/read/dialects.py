@@ -77,10 +77,11 @@ def find_dialect(head: Sequence[str], stated: str | None, expected: Expectation)
         # Cells hold spaces far more often than spaces stand between them.
         return has_names, share * (0.7 if dialect.delimiter == " " else 1)
 
+    text = "".join(lines)
     dialects = [*map(Dialect, (stated or "") + DELIMITERS), Dialect(" ")]
     if cuts := _blank_positions(lines):
         dialects.append(Dialect(" ", cuts=cuts))
-    best = max(dialects, key=score)
+    best = max((d for d in dialects if d is dialects[0] or d.delimiter in text), key=score)
     # One column of names such as `New York`, unless a header says otherwise.
     is_prose = best.delimiter == " " and len(expected.names) == 2 and not score(best)[0]
     return dialects[0] if is_prose else best

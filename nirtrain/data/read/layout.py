@@ -13,6 +13,7 @@ from nirtrain.data.words import is_no_reading, name_key
 from nirtrain.errors import InputError
 
 HEAD_ROWS = 300
+JUDGED_COLUMNS = 100
 _VALUE = re.compile(
     r"(?:[A-Z]{1,3}\$|[A-Z]{3} )?\W*\d[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?\W*"
     r"|\d+[-/.:]\d+[-/.:]\d.*"
@@ -55,7 +56,9 @@ class Expectation:
 
     def is_met_by(self, cells: Sequence[str]) -> bool:
         wanted = self._keys
-        found = wanted.intersection(map(name_key, cells)) if wanted else ()
+        if not wanted or set(self.names) <= set(cells):
+            return bool(wanted)
+        found = wanted.intersection(name_key(cell) for cell in cells if not _PLAIN.fullmatch(cell))
         return bool(found) and 2 * len(found) >= min(len(wanted), len(cells))
 
 
@@ -117,7 +120,8 @@ class _Body:
     """What the columns hold, judged by rows that lie well below any header."""
 
     def __init__(self, rows: list[list[str]], width: int) -> None:
-        some = rows[min(len(rows) // 2, 30) or 1 :][: max(10, 20_000 // width)]
+        rows, width = [row[:JUDGED_COLUMNS] for row in rows], min(width, JUDGED_COLUMNS)
+        some = rows[min(len(rows) // 2, 30) or 1 :][: max(30, 2000 // width)]
         columns = [
             [c for c in column if not is_no_reading(c)] for column in zip(*some, strict=False)
         ]
@@ -203,11 +207,19 @@ def _header_index(
     def is_remark(at: int) -> bool:
         return rows[at].cells[0].startswith("#") or len(rows[at].cells) != width
 
-    if named := [at for at in full if expected.is_met_by(rows[at].cells)]:
+    remark = None
+    for at in full:
         # A later row may hold the target's name as a value, such as y beside n.
-        return min(
-            [named[0], *(at for at in named if body.is_header(rows[at].cells))], key=is_remark
-        )
+        if expected.is_met_by(rows[at].cells) and (
+            remark is None or body.is_header(rows[at].cells)
+        ):
+            if not is_remark(at):
+                return at
+            remark = at if remark is None else remark
+        elif remark is not None and at > remark + 5:
+            break
+    if remark is not None:
+        return remark
     if set(rows[0].cells) >= set(expected.names) != set() or expected.is_met_by(rows[0].cells):
         return 0
     # Several lines may look like names: a note, groups of columns, the names, and their units.

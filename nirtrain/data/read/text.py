@@ -24,6 +24,8 @@ from nirtrain.data.read.table import FOOTNOTE, Table
 from nirtrain.errors import InputError
 
 BLOCK = 2**24
+"""Characters read at once; more for a wide table, as each column of a block costs some Python."""
+
 LONGEST_LINE = 2_000_000
 WINDOWS = ("cp1252", "cp1250")
 """Either decodes nearly anything, so only text that reads the same in both is trusted."""
@@ -122,7 +124,7 @@ class TextFile:
         with self._open() as file:
             for _ in range(self._layout.skip):
                 file.readline()
-            while block := file.read(BLOCK):
+            while block := file.read(BLOCK * max(1, min(self._width // 1000, 8))):
                 rest = [file.readline(LONGEST_LINE)]
                 quotes = (block.count(quote) if quote in block else 0) + rest[0].count(quote)
                 # Past this many lines the quote was a stray one, and no cell is open.
@@ -156,7 +158,9 @@ class TextFile:
         try:
             table = csv.read_csv(
                 pa.BufferReader(block.encode()),
-                csv.ReadOptions(column_names=names, block_size=max(BLOCK // 4, 2 * LONGEST_LINE)),
+                csv.ReadOptions(
+                    column_names=names, block_size=max(len(block) // 2 + 1, 2 * LONGEST_LINE)
+                ),
                 csv.ParseOptions(delimiter=delimiter, newlines_in_values='"' in block),
                 csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
