@@ -6,8 +6,10 @@ The constants of `adaptive` and `tune` are chosen on `CHOOSING`, and on nothing 
 import argparse
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 from benchmarks.reporting import command_line
@@ -26,7 +28,9 @@ CHOOSING = {
     "fashion-cnn": ("fashion-mnist", CNN),
     "adult": ("adult", TABLE),
 }
-HELD_OUT = {name: (name, TABLE) for name in ("diamonds", "flights", "insurance", "fertility")}
+HELD_OUT = {"mnist-cnn": ("mnist", CNN)} | {
+    name: (name, TABLE) for name in ("diamonds", "flights", "insurance")
+}
 PROBLEMS = CHOOSING | HELD_OUT
 OPTIMIZERS = {"sgd": {"type": "sgd", "momentum": 0.9}, "adam": {"type": "adam"}}
 
@@ -38,7 +42,6 @@ R_TABLES = {
         ["year", "dep_time", "arr_time", "arr_delay", "flight", "tailnum", "time_hour"],
     ),
     "insurance": ("Ecdat", "HI", "whi", ["wght"]),
-    "fertility": ("AER", "Fertility", "morekids", []),
 }
 MOST_ROWS = 80_000
 
@@ -76,6 +79,13 @@ class Problem:
         correct = sum(piece.correct for piece in fit.predictor.pieces(test))
         validated = fit.state.history[-1]["val_accuracy"]
         return Result(100 * correct / len(test), 100 * validated, fit.state.steps, seconds)
+
+
+def difference(old: Sequence[Result], new: Sequence[Result]) -> str:
+    """In points of test accuracy, seed by seed, with its standard error."""
+    gains = [b.accuracy - a.accuracy for a, b in zip(old, new, strict=True)]
+    error = stdev(gains) / len(gains) ** 0.5 if len(gains) > 1 else float("nan")
+    return f"{fmean(gains):+.2f} ± {error:.2f}"
 
 
 def problem_options(description: str | None, rounds: int) -> argparse.ArgumentParser:

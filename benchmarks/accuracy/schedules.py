@@ -4,7 +4,7 @@ import argparse
 from statistics import fmean, median, stdev
 from typing import Any
 
-from benchmarks.accuracy.problems import OPTIMIZERS, Problem, problem_options
+from benchmarks.accuracy.problems import OPTIMIZERS, Problem, difference, problem_options
 from benchmarks.reporting import print_header, print_row
 
 Settings = dict[str, Any]
@@ -17,28 +17,15 @@ def replace_decay(optimizer: str) -> tuple[Settings, Settings]:
     return usual, usual | {"minibatch": {"size": 64, "schedule": "replace_decay"}}
 
 
-def adaptive(optimizer: str) -> tuple[Settings, Settings]:
-    usual = {"epochs": 12, "lr": {"sgd": 0.01, "adam": 0.001}[optimizer], "minibatch": 32}
-    return usual, usual | {"minibatch": {"size": 32, "schedule": "adaptive"}}
-
-
-def adaptive_cosine(optimizer: str) -> tuple[Settings, Settings]:
-    lr = {"base": {"sgd": 0.02, "adam": 0.002}[optimizer], "schedule": "cosine"}
-    usual, grown = adaptive(optimizer)
-    return usual | {"lr": lr}, grown | {"lr": lr}
-
-
 def measuring(optimizer: str) -> tuple[Settings, Settings]:
-    """The cost of the noise scale: `adaptive` that may not grow, beside a fixed size."""
+    """The cost of the noise scale."""
     usual = {"epochs": 3, "lr": {"sgd": 0.01, "adam": 0.001}[optimizer], "minibatch": 128}
-    return usual, usual | {"minibatch": {"size": 128, "max": 128, "schedule": "adaptive"}}
+    return usual, usual | {"minibatch": {"size": 128, "measure_noise": True}}
 
 
 FASHION = ["fashion-mlp", "fashion-cnn"]
 COMPARISONS = {
     "replace-decay": (replace_decay, FASHION),
-    "adaptive": (adaptive, [*FASHION, "adult"]),
-    "adaptive-cosine": (adaptive_cosine, [*FASHION, "adult"]),
     "measuring": (measuring, [*FASHION, "adult"]),
 }
 
@@ -54,13 +41,11 @@ def compare(name: str, options: argparse.Namespace) -> None:
             rounds = [
                 [problem.train(**s, seed=seed) for s in both] for seed in range(options.rounds)
             ]
-            gains = [new.accuracy - old.accuracy for old, new in rounds]
-            error = stdev(gains) / len(gains) ** 0.5 if len(gains) > 1 else float("nan")
             print_row(
                 problem_name,
                 optimizer,
                 *(f"{fmean(r.accuracy for r in side):.2f}%" for side in zip(*rounds, strict=True)),
-                f"{fmean(gains):+.2f} ± {error:.2f}",
+                difference(*zip(*rounds, strict=True)),
                 f"{fmean(new.steps / old.steps for old, new in rounds):.0%}",
                 f"{median(new.seconds / old.seconds for old, new in rounds):.1%}",
             )

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.accuracy.problems import OPTIMIZERS, Problem, problem_options
+from benchmarks.accuracy.problems import HELD_OUT, OPTIMIZERS, Problem, Result, difference, problem_options
 from benchmarks.reporting import medians, print_header, print_row
 from nirtrain.config.load import dump_config
 from nirtrain.jobs.sweep.grid import build_grid
@@ -31,20 +31,18 @@ def against_sweep(name: str, problem: Problem, optimizer: str, options: argparse
         grid = build_grid([path], [SIZES, RATES[optimizer]], [], seeds=1)
         size, rate = sweep(grid, 1, path.parent, threads=options.threads).rows[0].settings.values()
 
-    def accuracy(size: int, rate: float) -> float:
+    def runs(size: int, rate: float) -> list[Result]:
         lr, seeds = {"base": rate, "schedule": options.schedule}, range(1, options.rounds + 1)
-        return fmean(
-            problem.train(**settings, lr=lr, minibatch=size, seed=s).accuracy for s in seeds
-        )
+        return [problem.train(**settings, lr=lr, minibatch=size, seed=s) for s in seeds]
 
-    swept, tuned = accuracy(int(size), float(rate)), accuracy(chosen.batch_size, chosen.lr)
+    swept, tuned = runs(int(size), float(rate)), runs(chosen.batch_size, chosen.lr)
     print_row(
         name,
         optimizer,
         options.schedule,
-        f"{size}, {float(rate):g}: {swept:.2f}%",
-        f"{chosen.batch_size}, {chosen.lr:g}: {tuned:.2f}%",
-        f"{tuned - swept:+.2f}",
+        f"{size}, {float(rate):g}: {fmean(run.accuracy for run in swept):.2f}%",
+        f"{chosen.batch_size}, {chosen.lr:g}",
+        difference(swept, tuned),
     )
 
 
@@ -71,7 +69,7 @@ def main() -> None:
         print_header("Problem", "Optimizer", "tune, s", "Three epochs, s", "tune, in epochs")
     else:
         print_header("Problem", "Optimizer", "Schedule", "Sweep's winner", "tune", "Difference")
-    for name in options.problems or ["mnist-mlp", "fashion-cnn", "adult"]:
+    for name in options.problems or HELD_OUT:
         problem = Problem(name, options)
         for optimizer in options.optimizers:
             (against_clock if options.time else against_sweep)(name, problem, optimizer, options)

@@ -3,13 +3,15 @@
 from rich.text import Text
 
 from nirtrain.config.load import dump_values
+from nirtrain.config.root import Config
+from nirtrain.jobs.tune.rates import sets_its_sizes
 from nirtrain.display.figures import number
 from nirtrain.display.streams import print_message, print_result
 from nirtrain.display.terminal import plain_table, show_message
 from nirtrain.jobs.tune.recommend import Tuning
 
 
-def show_tuning(tuning: Tuning) -> None:
+def show_tuning(tuning: Tuning, config: Config) -> None:
     curve = tuning.range_test
     lowest = min(curve, key=lambda rung: rung.loss)
     show_message(
@@ -32,5 +34,9 @@ def show_tuning(tuning: Tuning) -> None:
             f"{option.useful_speed:,.0f}",
         )
     show_message(table)
+    if sets_its_sizes(config):
+        print_message("\nThe schedule is built on its first size, so that stays.")
+    if (largest := tuning.settings["minibatch"].get("max")) != config.minibatch.max:
+        print_message(f"Beyond a batch of {largest:,} its rate would be too high, hence `max`.")
     print_message("\nPut this in the config, in place of its lr and minibatch:\n")
     print_result(dump_values(tuning.settings).rstrip())

@@ -7,7 +7,7 @@ from nirtrain.schedules.annealing import History
 from nirtrain.schedules.stages import whole_size
 
 # The batch size that `adaptive` aims at, as a share of the noise scale.
-NOISE_SCALE_SHARE = 0.4
+NOISE_SCALE_SHARE = 0.5
 SMOOTHED_EPOCHS = 3
 
 

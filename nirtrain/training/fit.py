@@ -152,7 +152,8 @@ class Fit:
             totals.steps += len(rates)
             state.steps += len(rates)
             if totals.steps in points:
-                moments = noise.measure_ahead(self.trainer, self.plan.samples, totals.samples)
+                last = state.history[-1]["noise_scale"] if state.history else None
+                moments = noise.measure_ahead(self.trainer, self.plan.samples, totals.samples, last)
                 moments += noise.GradientMoments(*totals.gradient_moments)
                 totals.gradient_moments = list(astuple(moments))
             yield Advanced(size * len(rates))

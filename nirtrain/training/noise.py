@@ -18,7 +18,7 @@ from nirtrain.training.trainer import Trainer
 
 CHUNKS = 4
 POINTS = 8
-SHARE_PER_POINT = 1 / 100
+MOST_SHARE_PER_POINT = 1 / 32
 FEWEST_SAMPLES = 256
 CLEAR_SIGNAL = 2
 """In standard errors."""
@@ -72,9 +72,16 @@ def points(steps: int) -> list[int]:
     return sorted({-(-steps * point // POINTS) for point in range(1, POINTS + 1)})
 
 
-def measure_ahead(trainer: Trainer, samples: int, position: int) -> GradientMoments:
-    """On the samples that come next, which the weights remember least."""
-    count = min(max(round(samples * SHARE_PER_POINT), FEWEST_SAMPLES), samples)
+def measure_ahead(
+    trainer: Trainer, samples: int, position: int, expected: float | None
+) -> GradientMoments:
+    """On the samples that come next, which the weights remember least.
+
+    A faint signal takes more of them: twice the `expected` scale, in a few sizes to record.
+    """
+    most = round(samples * MOST_SHARE_PER_POINT)
+    wanted = 2 ** round(math.log2(2 * expected)) if expected else most
+    count = min(max(min(wanted, most), FEWEST_SAMPLES), samples)
     return measure(trainer, samples, count, position if position + count <= samples else 0)
 
 

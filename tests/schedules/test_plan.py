@@ -223,7 +223,7 @@ def test_adaptive_never_shrinks_at_most_doubles_and_stops_at_max():
         assert epoch.lr == pytest.approx(0.1 * epoch.batch_size / 32)
         history.append({"batch_size": epoch.batch_size, "noise_scale": scale})
     assert [line["batch_size"] for line in history] == [32, 64, 128] + [256] * 4 + [300] * 2
-    assert adaptive.epoch(2, [{"batch_size": 32, "noise_scale": 100}]).batch_size == 40
+    assert adaptive.epoch(2, [{"batch_size": 32, "noise_scale": 100}]).batch_size == 50
 
 
 def test_adaptive_doubles_while_no_signal_can_be_found():

@@ -54,7 +54,7 @@ def test_scales_that_cannot_be_resolved(trainer):
     assert noise.GradientMoments(0.1, 5, doubt=0.1**2).scale is None
     assert noise.GradientMoments(0.1, 5, doubt=0.04**2).scale == 50
     assert noise.GradientMoments(1, 0).scale is None
-    assert noise.measure_ahead(trainer, 1, 0).scale is None
+    assert noise.measure_ahead(trainer, 1, 0, None).scale is None
 
 
 def test_pure_noise_is_seldom_taken_for_a_signal():

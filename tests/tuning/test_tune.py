@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from nirtrain.config.root import Config
+from nirtrain.schedules.plan import Plan
+from nirtrain.jobs.tune.rates import BestRate, advised_settings
 from nirtrain.errors import RunError
 from nirtrain.jobs.tune.probes import Rung
 from nirtrain.jobs.tune.recommend import SizeOption, choose, find_knee
@@ -47,6 +50,30 @@ def test_the_advice_rescues_a_bad_config(cli, repository, optimizer):
     assert advice["minibatch"]["schedule"] == {"type": "step", "every": 3, "factor": 2, "ramp": 2}
     pasted = [f"--set={key}={json.dumps(value)}" for key, value in advice.items()]
     assert cli("train", *options, *pasted, "--json", status=0).lines[-1]["val_accuracy"] > 0.8
+
+
+def advised(schedule):
+    """From 128 and 0.1, where the best rate is 0.05, and 0.083 at 640."""
+    minibatch = {"size": 128, "schedule": schedule}
+    stand_in = {"epochs": 9, "data": {"train": "unread.npz"}, "model": {"layers": ["dense"]}}
+    config = Config.model_validate(stand_in | {"optimizer": "sgd", "lr": 0.1, "minibatch": minibatch})
+    return advised_settings(Plan(config, 50_000), 128, BestRate(128, 0.05, 128, 1))
+
+
+def test_every_stage_of_an_explicit_schedule_gets_a_rate():
+    steps = [{"after_epoch": 6, "lr": 0.05}, {"after_epoch": 3, "size": 640, "lr": 0.5, "ramp": 2}]
+    settings = advised({"type": "explicit", "steps": steps})
+    assert (settings["lr"]["base"], settings["minibatch"]["size"]) == (0.05, 128)
+    assert settings["minibatch"]["schedule"]["steps"] == [
+        {"after_epoch": 3, "size": 640, "lr": 0.083, "ramp": 2},
+        {"after_epoch": 6, "size": 640, "lr": 0.0083},
+    ]
+
+
+def test_a_step_schedule_stops_before_its_rate_is_too_high():
+    assert advised({"type": "step", "every": 2})["minibatch"]["max"] == 256
+    assert "max" not in advised({"type": "step", "every": 5})["minibatch"]
+    assert "max" not in advised({"type": "step", "every": 2, "lr_scaling": "none"})["minibatch"]
 
 
 def test_a_tiny_regression_with_a_size_limit(cli, write_config):

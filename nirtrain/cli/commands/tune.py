@@ -30,6 +30,6 @@ def command(
     tuning = tune(loaded, open_backend(backend, threads, progress.say), progress)
     if as_json:
         evidence = asdict(tuning)
-        print_json(evidence.pop("chosen") | evidence)
+        print_json(evidence.pop("chosen") | {"lr": tuning.settings["lr"]["base"]} | evidence)
     else:
-        show_tuning(tuning)
+        show_tuning(tuning, loaded.config)

@@ -7,13 +7,14 @@ from typing import Any
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.lr import falls
-from nirtrain.config.root import Config
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import RunError
 from nirtrain.jobs.setup import load_data, new_fit
 from nirtrain.jobs.tune import probes
 from nirtrain.jobs.tune.probes import Rung, Walk
+from nirtrain.jobs.tune.rates import BestRate, advised_settings, sets_its_sizes
 from nirtrain.progress import SILENT, Progress
+from nirtrain.schedules.plan import Plan
 from nirtrain.schedules.stages import scaling_power
 
 SIZES = [2**power for power in range(4, 13)]
@@ -85,14 +86,14 @@ def tune(
         advance(1)
         rate = knee * (ANNEALED_BOOST if falls(config.lr.schedule, config.epochs) else 1)
         power = scaling_power(None, config.optimizer.type)
-        options = []
-        for size in _worth_timing(sizes, noise_scale):
-            # The best rate grows with the size, ever less as that nears the noise scale.
-            growth = (1 + noise_scale / probe_size) / (1 + noise_scale / size)
-            lr, efficiency = float(f"{rate * growth**power:.2g}"), 1 / (1 + size / noise_scale)
-            options.append(SizeOption(size, lr, probes.speed(walk, size), efficiency))
+        best, options = BestRate(probe_size, rate, noise_scale, power), []
+        given = [min(config.minibatch.size, samples)] if sets_its_sizes(config) else None
+        for size in given or _worth_timing(sizes, noise_scale):
+            efficiency = 1 / (1 + size / noise_scale)
+            options.append(SizeOption(size, best.at(size), probes.speed(walk, size), efficiency))
     chosen = choose(options, noise_scale)
-    return Tuning(probe_size, curve, knee, noise_scale, options, chosen, _settings(config, chosen))
+    settings = advised_settings(Plan(config, samples), chosen.batch_size, best)
+    return Tuning(probe_size, curve, knee, noise_scale, options, chosen, settings)
 
 
 def find_knee(curve: list[Rung]) -> float:
@@ -130,9 +131,3 @@ def _mean_curve(tests: list[list[Rung]]) -> list[Rung]:
 def _worth_timing(sizes: list[int], noise_scale: float) -> list[int]:
     """A few sizes up to the noise scale: much smaller ones are only slower."""
     return [size for size in sizes if size <= noise_scale][-4:] or sizes[:1]
-
-
-def _settings(config: Config, chosen: SizeOption) -> dict[str, Any]:
-    lr = config.lr.model_dump(exclude_unset=True, exclude={"base"})
-    minibatch = config.minibatch.model_dump(exclude_unset=True, exclude={"size"})
-    return {"lr": {"base": chosen.lr, **lr}, "minibatch": {"size": chosen.batch_size, **minibatch}}
