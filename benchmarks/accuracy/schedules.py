@@ -1,7 +1,7 @@
 """Schedules that grow the batch, each beside what it replaces. A round is a seed."""
 
 import argparse
-from statistics import fmean, median, stdev
+from statistics import fmean, median
 from typing import Any
 
 from benchmarks.accuracy.problems import OPTIMIZERS, Problem, difference, problem_options

@@ -9,7 +9,14 @@ import time
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.accuracy.problems import HELD_OUT, OPTIMIZERS, Problem, Result, difference, problem_options
+from benchmarks.accuracy.problems import (
+    HELD_OUT,
+    OPTIMIZERS,
+    Problem,
+    Result,
+    difference,
+    problem_options,
+)
 from benchmarks.reporting import medians, print_header, print_row
 from nirtrain.config.load import dump_config
 from nirtrain.jobs.sweep.grid import build_grid

@@ -4,10 +4,10 @@ from rich.text import Text
 
 from nirtrain.config.load import dump_values
 from nirtrain.config.root import Config
-from nirtrain.jobs.tune.rates import sets_its_sizes
 from nirtrain.display.figures import number
 from nirtrain.display.streams import print_message, print_result
 from nirtrain.display.terminal import plain_table, show_message
+from nirtrain.jobs.tune.rates import sets_its_sizes
 from nirtrain.jobs.tune.recommend import Tuning
 
 

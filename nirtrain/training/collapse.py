@@ -12,10 +12,11 @@ from nirtrain.training.state import EpochLine
 
 # Errors, as shares of those of the best constant guess.
 CLEARLY_BETTER = 0.8
-NO_BETTER = 0.95
 CLEAR_STANDARD_ERRORS = 3
 
 SUSPECT_RISE = 1.2
+LEAST_LEAD_LEFT = 0.2
+"""Of its best lead over that guess. A dead network still stumbles on a second class."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class ConstantGuess:
         ]
         return float(min(shares, default=math.nan))
 
+    def hardly_better(self, history: Sequence[EpochLine], split: str) -> float:
+        """The `share` at which nearly all of what `history` had gained is lost."""
+        lead = 1 - min(CLEARLY_BETTER, *(self.share(line, split) for line in history))
+        return 1 - LEAST_LEAD_LEFT * lead
+
     def was_beaten(self, history: Sequence[EpochLine], split: str) -> bool:
         clear = min(CLEARLY_BETTER, 1 - CLEAR_STANDARD_ERRORS / math.sqrt(self.samples))
         return any(self.share(line, split) < clear for line in history)
@@ -65,7 +71,8 @@ def suspect_epoch(history: Sequence[EpochLine], guesses: dict[str, ConstantGuess
     for split, guess in guesses.items():
         lowest = min(line["train_loss"] for line in history)
         has_risen = split == "train" and history[-1]["train_loss"] > SUSPECT_RISE * lowest
-        good = [line["epoch"] for line in history if guess.share(line, split) < NO_BETTER]
+        limit = guess.hardly_better(history, split)
+        good = [line["epoch"] for line in history if guess.share(line, split) < limit]
         if guess.was_beaten(history, split) and (has_risen or good[-1] < len(history)):
             epochs.append(min(good[-1] + 1, len(history)))
     return min(epochs, default=None)

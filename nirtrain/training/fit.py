@@ -202,8 +202,8 @@ class Fit:
         pieces: list[Answers] = []
         list(self._validate(some, pieces))
         line = Judge(self.predictor.model).line(Answers.joined(pieces))
-        if guess(some).share(line, "val") >= collapse.NO_BETTER:
-            symptom = "it ends no better than a constant guess, having lost what it had learnt"
+        if guess(some).share(line, "val") >= guesses["train"].hardly_better(history, "train"):
+            symptom = "it lost what it had learnt, and ends about as bad as a constant guess"
             raise self._failure(symptom, history[epoch - 1])
 
     def _diverged(self, symptom: str, step: int) -> DivergedError:

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from nirtrain.training.collapse import ConstantGuess, suspect_epoch
+
 SOARING = "minibatch.schedule={type: step, every: 3, factor: 20}"
 LATE = "minibatch.schedule={type: explicit, steps: [{after_epoch: 1, size: 64}, %s]}"
 
@@ -22,7 +24,7 @@ def run(cli, repository):
 def test_a_rate_that_follows_the_batch_too_far(run, cli, validation):
     settings = SOARING, "minibatch.size=8", "lr=0.05"
     result = run("train", *settings, f"data.validation={validation}", status=1)
-    assert "no better than a constant guess" in result.err
+    assert "about as bad as a constant guess" in result.err
     assert "at a rate of" in result.err
     assert "minibatch.schedule.lr_scaling" in result.err
     assert "Next:" not in result.err
@@ -35,6 +37,19 @@ def test_a_collapse_in_the_last_steps_names_its_change(run):
     assert "(epoch 9, at a rate of 30); lower minibatch.schedule.steps.1.lr" in message
     assert "diverged" in run("sweep", schedule, status=1).out
     assert "Kept epoch" in run("train", schedule, "keep=best", status=0).err
+
+
+def test_a_second_class_by_chance_is_still_a_collapse():
+    guess = ConstantGuess(6000, {"accuracy": 0.9})
+
+    def suspect(*accuracies):
+        lines = enumerate(accuracies, 1)
+        history = [{"epoch": n, "train_loss": 1, "val_accuracy": a} for n, a in lines]
+        return suspect_epoch(history, {"val": guess})
+
+    assert suspect(0.8, 0.86, 0.1, 0.184) == 3
+    assert suspect(0.8, 0.86, 0.1, 0.5) is None
+    assert suspect(0.1, 0.15, 0.1) is None
 
 
 def test_never_learning_is_no_divergence(run):

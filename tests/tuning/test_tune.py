@@ -7,11 +7,11 @@ import pytest
 import yaml
 
 from nirtrain.config.root import Config
-from nirtrain.schedules.plan import Plan
-from nirtrain.jobs.tune.rates import BestRate, advised_settings
 from nirtrain.errors import RunError
 from nirtrain.jobs.tune.probes import Rung
+from nirtrain.jobs.tune.rates import BestRate, advised_settings
 from nirtrain.jobs.tune.recommend import SizeOption, choose, find_knee
+from nirtrain.schedules.plan import Plan
 
 
 def curve(*losses):
@@ -56,7 +56,9 @@ def advised(schedule):
     """From 128 and 0.1, where the best rate is 0.05, and 0.083 at 640."""
     minibatch = {"size": 128, "schedule": schedule}
     stand_in = {"epochs": 9, "data": {"train": "unread.npz"}, "model": {"layers": ["dense"]}}
-    config = Config.model_validate(stand_in | {"optimizer": "sgd", "lr": 0.1, "minibatch": minibatch})
+    config = Config.model_validate(
+        stand_in | {"optimizer": "sgd", "lr": 0.1, "minibatch": minibatch}
+    )
     return advised_settings(Plan(config, 50_000), 128, BestRate(128, 0.05, 128, 1))
 
 
