@@ -1,4 +1,4 @@
-"""Schedules that grow the batch, each beside what it replaces. A round is a seed."""
+"""A schedule or an option, each beside the same run without it. A round is a seed."""
 
 import argparse
 from statistics import fmean, median
@@ -17,6 +17,17 @@ def replace_decay(optimizer: str) -> tuple[Settings, Settings]:
     return usual, usual | {"minibatch": {"size": 64, "schedule": "replace_decay"}}
 
 
+def average(optimizer: str) -> tuple[Settings, Settings]:
+    usual = {"epochs": 5, "lr": {"sgd": 0.03, "adam": 0.003}[optimizer], "minibatch": 128}
+    return usual, usual | {"average": 0.999}
+
+
+def average_cosine(optimizer: str) -> tuple[Settings, Settings]:
+    usual, averaged = average(optimizer)
+    annealed = {"lr": {"base": usual["lr"], "schedule": "cosine"}}
+    return usual | annealed, averaged | annealed
+
+
 def measuring(optimizer: str) -> tuple[Settings, Settings]:
     """The cost of the noise scale."""
     usual = {"epochs": 3, "lr": {"sgd": 0.01, "adam": 0.001}[optimizer], "minibatch": 128}
@@ -26,6 +37,8 @@ def measuring(optimizer: str) -> tuple[Settings, Settings]:
 FASHION = ["fashion-mlp", "fashion-cnn"]
 COMPARISONS = {
     "replace-decay": (replace_decay, FASHION),
+    "average": (average, FASHION),
+    "average-cosine": (average_cosine, FASHION),
     "measuring": (measuring, [*FASHION, "adult"]),
 }
 
