@@ -30,9 +30,11 @@ def repository():
 
 @pytest.fixture(scope="session", autouse=True)
 def state_of_its_own(tmp_path_factory):
-    """Keeps the receipts of `predict` out of the user's home."""
+    """Keeps the receipts of `predict`, and decoded pictures, out of the user's home."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        pictures = tmp_path_factory.mktemp("cache")
+        patch.setattr("nirtrain.data.cache.folder", lambda: pictures)
         yield
 
 

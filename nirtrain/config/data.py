@@ -72,6 +72,12 @@ class Augment(Section):
     flip: bool = Field(default=False, description="Mirror half of the images left to right.")
     shift: CountOrZero = Field(default=0, description="Move each image by up to this many pixels.")
     cutout: CountOrZero = Field(default=0, description="Blank a square of this side in each image.")
+    crop: float | None = Field(
+        default=None,
+        gt=0,
+        lt=1,
+        description="Stretch a rectangle with at least this share of the area over each image.",
+    )
 
 
 class DataConfig(Section):
@@ -153,7 +159,7 @@ class DataConfig(Section):
     size: Annotated[list[Side], Field(min_length=2, max_length=2)] | None = Field(
         default=None,
         description="Image folders: [height, width] to resize to. By default the "
-        "files' own if they agree and are small, else [64, 64].",
+        "backbone's; or the files' own if they agree and are small, else [64, 64].",
     )
     resize: Resize = Field(
         default="stretch",
@@ -167,7 +173,11 @@ class DataConfig(Section):
         default=None,
         description="Image arrays: where the channels are, if the shape does not tell.",
     )
-    augment: Augment = Field(default_factory=Augment, description="Random changes to images.")
+    augment: Augment = Field(
+        default_factory=Augment,
+        description="Random changes to images. Left out, fine-tuning for classes has "
+        "`{crop: 0.5}`.",
+    )
 
     def holding(self, objects: Mapping[str, Any]) -> "DataConfig":
         """With these data frames or arrays as its sources, by split."""

@@ -109,7 +109,10 @@ def read(node: Node, expected: Expected) -> object:
     if isinstance(value, Unquoted):
         value = _meaning(value.text, expected.scalars)
     if Path in expected.scalars and isinstance(value, str | os.PathLike):
-        return _absolute(os.fsdecode(value), node.place.folder)
+        path = _absolute(os.fsdecode(value), node.place.folder)
+        # Where a name may stand for a folder, it is a name unless that folder exists.
+        is_name = str in expected.scalars and not (path and os.path.isdir(path))  # noqa: PTH112
+        return os.fsdecode(value) if is_name else path
     return value
 
 

@@ -158,6 +158,19 @@ InitConfig = Annotated[ScaledInitConfig | NormalInitConfig, BY_TYPE, BARE_NAME]
 class ModelConfig(Section):
     """The network."""
 
+    pretrained: str | ConfigPath | None = Field(
+        default=None,
+        description="A backbone: its name on Hugging Face, perhaps with `@revision`, or a folder "
+        "with `config.json` and `model.safetensors`. `layers` then start from its features.",
+    )
+    freeze: bool = Field(
+        default=True, description="Whether the backbone stays as it is. `false` fine-tunes it."
+    )
+    backbone_lr_factor: Positive | None = Field(
+        default=None,
+        description="Multiplies the backbone's learning rate: by default 0.01 for DINOv2, and 0.1 "
+        "for the others.",
+    )
     layers: list[LayerConfig] = Field(
         min_length=1,
         description="The layers, from input to output. A regression's target is standardized, "

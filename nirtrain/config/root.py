@@ -1,8 +1,9 @@
 """The whole config."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticKnownError
 
 from nirtrain.config.data import DataConfig
@@ -105,6 +106,16 @@ class Config(Section):
     )
     checkpoint_seconds: NonNegative = Field(default=30.0, description="Time between checkpoints.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _fine_tuning_crops(cls, given: Any) -> Any:
+        """A regression may well be about where something is, or how large."""
+        match given:
+            case {"model": {"pretrained": str() | Path(), "freeze": False}, "data": {**data}}:
+                if "augment" not in data and data.get("task") != "regression":
+                    return {**given, "data": {**data, "augment": {"crop": 0.5}}}
+        return given
+
     # These check one field each, so that they run even when an unrelated field is wrong.
 
     @field_validator("epochs")
@@ -115,6 +126,16 @@ class Config(Section):
         if not epochs and info.data.get("steps", 1) is None:
             raise PydanticKnownError("missing")
         return epochs
+
+    @field_validator("model")
+    @classmethod
+    def _backbone_normalizes(cls, model: ModelConfig, info: ValidationInfo) -> ModelConfig:
+        data = info.data.get("data")
+        if model.pretrained and data and data.normalize not in (None, "scale"):
+            raise ConflictError(
+                ("pretrained",), "has its own mean and deviation; remove data.normalize"
+            )
+        return model
 
     @field_validator("lr")
     @classmethod

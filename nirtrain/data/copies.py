@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.data.cache import releasing
 from nirtrain.data.statistics import BLOCK_VALUES
 from nirtrain.random import Stream
 
@@ -31,7 +32,7 @@ def sample_keys(inputs: NDArray[Any], dtype: str | None = None) -> Keys:
     words = np.zeros((step, -(-size // 8)), np.uint64)
     salts = Stream(0).bits(words.shape[1]) | np.uint64(1)
     keys = np.empty(len(flat), np.uint64)
-    for start in range(0, len(flat), step):
+    for start in releasing(inputs, range(0, len(flat), step)):
         block = flat[start : start + step].astype(dtype or flat.dtype, copy=False)
         part = words[: len(block)]
         part[:, -1] = 0

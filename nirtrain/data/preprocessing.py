@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from nirtrain.config.backbone import Backbone
 from nirtrain.config.data import DateOrder, Mark, Resize, Task
 from nirtrain.config.section import LARGEST_NUMBER, Count
 from nirtrain.data.samples import Problem
@@ -183,6 +184,7 @@ class Inputs(Stored):
 
     channels_first: bool = False
     table: TableEncoding | None = None
+    backbone: Backbone | None = None
 
     @property
     def is_image(self) -> bool:
@@ -217,4 +219,5 @@ class Preprocessing(Inputs, Target):
             np.array(self.offset, np.float64),
             np.array(self.scale, np.float32),
             units=self.units,
+            backbone=self.backbone,
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.config.backbone import Backbone
 from nirtrain.config.loss import MEDIAN
 from nirtrain.data.cells import Frame
 from nirtrain.data.unfamiliar import Unfamiliar
@@ -45,6 +46,9 @@ class Samples:
 
     overlap: NDArray[np.bool_] | None = None
     """For such data, with labels: which rows are copies of a training sample."""
+
+    mirrored: bool = False
+    """Whether `inputs` are a backbone's features, and go on with those of the mirror images."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -99,6 +103,9 @@ class Problem:
     units: Units = field(default_factory=Units)
     levels: tuple[float, ...] = ()
     """The quantiles that a regression predicts, if any, rising."""
+
+    backbone: Backbone | None = None
+    """What the model's own layers stand on."""
 
     @property
     def outputs(self) -> int:

@@ -7,6 +7,8 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
+from nirtrain.data.cache import releasing
+
 BLOCK_VALUES = 2**18
 MARGIN = 0.1
 """A later value may pass the training range by this share of it, and is bounded there."""
@@ -16,7 +18,7 @@ def blocks(inputs: NDArray[Any], rows: NDArray[np.int64]) -> Iterator[NDArray[An
     """The given rows, flattened, a cache-sized run at a time."""
     flat = inputs.reshape(len(inputs), -1)
     step = min(max(1, BLOCK_VALUES // flat.shape[1]), 2**16)
-    for start in range(0, len(rows), step):
+    for start in releasing(inputs, range(0, len(rows), step)):
         yield flat.take(rows[start : start + step], axis=0)
 
 
@@ -67,5 +69,11 @@ def _usable(deviation: Any, mean: Any) -> NDArray[np.float64]:
 def fingerprint(*arrays: NDArray[Any]) -> str:
     """Checksums that tell whether data has changed; they read over 10 GB a second."""
     layouts = [isal_zlib.crc32(f"{array.shape}{array.dtype}".encode()) for array in arrays]
-    sums = map(isal_zlib.crc32, [array.data for array in arrays], layouts)
-    return "".join(f"{checksum:08x}" for checksum in sums)
+    return "".join(f"{checksum:08x}" for checksum in map(crc_of, arrays, layouts))
+
+
+def crc_of(array: NDArray[Any], crc: int = 0) -> int:
+    flat = array.reshape(-1)
+    for start in releasing(array, range(0, len(flat), BLOCK_VALUES)):
+        crc = isal_zlib.crc32(flat[start : start + BLOCK_VALUES].data, crc)
+    return crc

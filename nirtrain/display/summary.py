@@ -19,6 +19,9 @@ def summary(dataset: Dataset, *more: tuple[str, str]) -> Table:
     grid.add_column(overflow="fold")
     grid.add_row("Data", _sizes(dataset))
     grid.add_row("Task", _task(dataset))
+    if backbone := dataset.preprocessing.backbone:
+        revision = f" at {backbone.revision[:7]}" if backbone.revision else ""
+        grid.add_row("Backbone", printable(backbone.name + revision))
     if dataset.columns:
         grid.add_row("Columns", _columns(dataset.columns))
     for label, text in (*(("Note", note) for note in dataset.notes), *more):

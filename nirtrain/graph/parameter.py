@@ -36,22 +36,22 @@ class Parameter:
 
     @property
     def columns(self) -> int:
-        return self.saved_shape[self._is_saved_by_row]
+        return self.saved_shape[-1 if self._is_saved_by_row else 0]
 
     @property
     def _is_saved_by_row(self) -> bool:
-        return self.role in ("table", "fitted") and len(self.saved_shape) == 2
+        return self.role != "weight" and len(self.saved_shape) > 1
 
     def to_matrix(self, saved: NDArray[Any]) -> NDArray[Any]:
         if self._is_saved_by_row:
-            return saved
+            return saved.reshape(self.rows, self.columns)
         height, width, channels = self.patch
         channels_first = saved.reshape(self.columns, channels, height, width)
         return channels_first.transpose(2, 3, 1, 0).reshape(self.rows, self.columns)
 
     def to_saved(self, matrix: NDArray[Any]) -> NDArray[Any]:
         if self._is_saved_by_row:
-            return matrix.copy()
+            return matrix.copy().reshape(self.saved_shape)
         return filters_first(matrix, self.patch).copy().reshape(self.saved_shape)
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from nirtrain.backends import open_backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.data.dataset import Dataset
-from nirtrain.jobs.setup import load_data, new_fit
+from nirtrain.jobs.setup import checked_fit, load_data
 from nirtrain.optim.average import gains
 from nirtrain.progress import SILENT, Progress
 from nirtrain.training.fit import Fit
@@ -14,7 +13,7 @@ from nirtrain.training.fit import Fit
 def plan(loaded: LoadedConfig, progress: Progress = SILENT) -> tuple[Dataset, Fit]:
     """It refuses whatever `train` would refuse before its first step."""
     dataset = load_data(loaded, progress)
-    return dataset, new_fit(loaded, dataset, open_backend("numpy"), progress)
+    return dataset, checked_fit(loaded, dataset, progress)
 
 
 def describe_updates(fit: Fit) -> list[str]:

@@ -8,6 +8,7 @@ from nirtrain.backends import open_backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.root import MOST_EPOCHS, Config
 from nirtrain.errors import InputError, RunError
+from nirtrain.jobs.backbone.start import frozen_backbone
 from nirtrain.jobs.setup import new_fit, same_data
 from nirtrain.jobs.tensorboard import continued_logs
 from nirtrain.jobs.train import Listener, Training, carry_on
@@ -51,7 +52,11 @@ def resume(
         total = _total_epochs(epochs, record, loaded.config, checkpoint)
         dataset = same_data(folder, loaded, record, progress)
         opened = open_backend(backend or record.backend, threads or ranks.threads, progress.say)
-        fit = new_fit(loaded, dataset, opened, progress, from_start=not checkpoint, ranks=ranks)
+        frozen = frozen_backbone(loaded, dataset, opened, progress, ranks, folder)
+        writer.backbone = frozen.weights if frozen else None
+        fit = new_fit(
+            loaded, dataset, opened, progress, from_start=not checkpoint, ranks=ranks, frozen=frozen
+        )
         fit.plan.extended_to = total
         if checkpoint:
             _restore(fit, checkpoint)
@@ -65,7 +70,7 @@ def resume(
         writer.update(state="unfinished", epochs=total, backend=opened.name, settings=settings)
         writer.rewind(checkpoint)
         del found, checkpoint  # a second copy of the weights and of the optimizer's state
-        training = Training(loaded, dataset, fit, writer)
+        training = Training(loaded, dataset, fit, writer, frozen)
         carry_on(training, progress, [*listeners, *logs])
     return training
 

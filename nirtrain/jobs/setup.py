@@ -3,6 +3,7 @@
 import zlib
 from contextlib import suppress
 
+from nirtrain.backends import open_backend
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.lr import PlateauConfig
@@ -11,6 +12,8 @@ from nirtrain.config.root import Config
 from nirtrain.data.dataset import Dataset, Earlier, load_dataset
 from nirtrain.data.samples import Membership
 from nirtrain.errors import InputError, Key, SettingError
+from nirtrain.jobs.backbone.frozen import FrozenBackbone, runs_once
+from nirtrain.jobs.backbone.start import check_lent_backbone, load_for_backbone, starting_weights
 from nirtrain.jobs.weights import lent_preprocessing, start_from
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
@@ -19,7 +22,7 @@ from nirtrain.runs.record import RunRecord
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.schedules.plan import Plan
 from nirtrain.training.fit import Fit
-from nirtrain.training.model import Model
+from nirtrain.training.state import Weights
 from nirtrain.training.trainer import Trainer
 from nirtrain.version import __version__
 
@@ -29,8 +32,11 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
     config = loaded.config
     with loaded.locating():
         if config.model.weights is None or not config.model.weights.is_dir():
+            if config.model.pretrained:
+                return load_for_backbone(config, progress)
             return load_dataset(config.data, progress=progress, folds=config.folds)
         known = lent_preprocessing(config.model.weights, config.data, progress)
+        check_lent_backbone(config, known.backbone)
         earlier = Earlier(known, membership_of(RunFolder(config.model.weights)), is_same_run=False)
         return load_dataset(config.data, earlier, progress, folds=config.folds)
 
@@ -73,31 +79,51 @@ def new_fit(
     *,
     from_start: bool = True,
     ranks: Ranks = ALONE,
+    frozen: FrozenBackbone | None = None,
 ) -> Fit:
-    """Without `from_start` a checkpoint will supply the weights, so `model.weights` is not read."""
+    """Without `from_start` a checkpoint will supply the weights, so `model.weights` is not read.
+
+    A backbone that runs only once must come as `frozen`, and the model is then its head alone.
+    """
     config, preprocessing = loaded.config, dataset.preprocessing
     with loaded.locating():
         if dataset.validation is None and (key := _needs_validation(config)):
             raise SettingError(
                 key, "needs validation data, and none was held out; raise data.validation"
             )
-        trainer = Trainer.starting(config, preprocessing.problem(), backend, dataset.train, ranks)
+        problem = preprocessing.problem()
+        if frozen:
+            _require_copies(config, dataset, frozen.weights, ranks)
+            problem, dataset = frozen.head_problem, frozen.dataset(dataset, config, progress)
+        trainer = Trainer.starting(config, problem, backend, dataset.train, ranks)
+        if from_start and problem.backbone:
+            trainer.model.load(starting_weights(config, problem.backbone, progress))
         if preprocessing.classes is None:
             _require_unbounded_output(config)
         if from_start and config.model.weights:
-            start_from(config.model.weights, trainer.model, preprocessing.classes, progress)
+            start_from(config.model.weights, trainer.model, preprocessing, progress)
         plan = Plan(config, len(dataset.train))
-    if ranks.size > 1:
-        _require_copies(config, dataset, trainer.model)
+    _require_copies(config, dataset, trainer.model.weights, ranks)
     target_unit = preprocessing.target_std if preprocessing.classes is None else None
     with loaded.locating():
         return Fit(trainer, plan, config, dataset.validation, target_unit)
 
 
-def _require_copies(config: Config, dataset: Dataset, model: Model) -> None:
+def checked_fit(loaded: LoadedConfig, dataset: Dataset, progress: Progress = SILENT) -> Fit:
+    """Only to look at: it compiles nothing, and a frozen backbone gives it zeros."""
+    backend, frozen = open_backend("numpy"), None
+    if runs_once(loaded.config):
+        with loaded.locating():
+            frozen = FrozenBackbone(dataset.preprocessing.problem(), {}, backend)
+    return new_fit(loaded, dataset, backend, progress, frozen=frozen)
+
+
+def _require_copies(config: Config, dataset: Dataset, tensors: Weights, ranks: Ranks) -> None:
     """Gradients from anything but copies of one model would add up to nonsense, and silently."""
-    weights = {name: zlib.crc32(array.tobytes()) for name, array in model.weights.items()}
-    model.ranks.require_same(
+    if ranks.size == 1:
+        return
+    weights = {name: zlib.crc32(array.tobytes()) for name, array in tensors.items()}
+    ranks.require_same(
         {
             "have different versions of nirtrain; install the same one": __version__,
             f"have different configs; {INDEPENDENT}": deciding_settings(config),

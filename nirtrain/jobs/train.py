@@ -14,6 +14,8 @@ from nirtrain.config.load import LoadedConfig
 from nirtrain.config.root import Config
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import RunError
+from nirtrain.jobs.backbone.frozen import FrozenBackbone
+from nirtrain.jobs.backbone.start import frozen_backbone
 from nirtrain.jobs.setup import load_data, new_fit
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
@@ -37,6 +39,7 @@ class Training:
     dataset: Dataset
     fit: Fit
     writer: RunWriter
+    frozen: FrozenBackbone | None = None
 
     @property
     def folder(self) -> RunFolder:
@@ -54,7 +57,9 @@ class Training:
     def model(self) -> TrainedModel:
         """Once the run is finished, the model holds the kept weights."""
         record = self.record
-        return TrainedModel(self.folder, record, self.loaded, self.fit.predictor, record.kept_epoch)
+        return TrainedModel(
+            self.folder, record, self.loaded, self.fit.predictor, record.kept_epoch, self.frozen
+        )
 
 
 class Listener:
@@ -88,23 +93,32 @@ def train(
     if out is not None and ranks.is_first:
         check_vacant(out)
     dataset = dataset or load_data(loaded, progress)
-    fit = new_fit(loaded, dataset, backend, progress, ranks=ranks)
+    frozen = frozen_backbone(loaded, dataset, backend, progress, ranks)
+    fit = new_fit(loaded, dataset, backend, progress, ranks=ranks, frozen=frozen)
     loaded = replace(loaded, config=loaded.config.model_copy(update={"loss": fit.model.loss}))
     for sentence in unused(fit.plan):
         progress.say(sentence)
     record = _new_record(loaded.config, fit.plan.epochs, dataset, backend)
     with ExitStack() as held:
         if ranks.is_first:
-            created = create_run(out, loaded.name, loaded.config, record, dataset.membership)
+            created = create_run(
+                out,
+                loaded.name,
+                loaded.config,
+                record,
+                dataset.membership,
+                frozen.weights if frozen else None,
+            )
             writer = held.enter_context(created)
         folder = ranks.from_first(lambda: writer.folder)
         if not ranks.is_first:
             writer = Onlooker(folder, loaded.config, record)
         elif remember:
             latest.remember(writer.folder.path)
-        if loaded.config.model.weights:  # they may be gone by the time of a resume
+        # Weights from elsewhere may be gone by the time of a resume.
+        if loaded.config.model.weights or fit.model.problem.backbone:
             writer.save_checkpoint(fit.snapshot())
-        training = Training(loaded, dataset, fit, writer)
+        training = Training(loaded, dataset, fit, writer, frozen)
         carry_on(training, progress, listeners)
     return training
 

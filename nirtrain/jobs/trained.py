@@ -13,7 +13,8 @@ from nirtrain.config.root import Config
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
-from nirtrain.jobs.weights import check_fit
+from nirtrain.jobs.backbone.frozen import FrozenBackbone, runs_once
+from nirtrain.jobs.weights import apart, check_fit
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs.folder import KeptWeights, RunFolder
@@ -31,6 +32,9 @@ class TrainedModel:
     predictor: Predictor
     epoch: int | None
     """The epoch that the weights come from."""
+
+    frozen: FrozenBackbone | None = None
+    """With one, the predictor is its head."""
 
     @property
     def config(self) -> Config:
@@ -51,6 +55,8 @@ class TrainedModel:
     def infer(self, samples: Samples, progress: Progress = SILENT) -> Iterator[Inference]:
         """A piece at a time: the outputs of all the samples need not fit in memory."""
         done = 0
+        if self.frozen:
+            samples = self.frozen.samples(samples, progress)
         with progress.task("running", len(samples)) as advance:
             for piece in self.predictor.pieces(samples):
                 finite = np.isfinite(piece.outputs).all(axis=1)
@@ -74,18 +80,25 @@ def load_model(
 ) -> TrainedModel:
     """The run at `path`, or the one last trained from here. It reads none of the run's data."""
     folder, record, loaded, kept = ranks.from_first(lambda: _read_run(path, progress))
+    opened = open_backend(backend, threads or ranks.threads, progress.say)
+    problem, weights, frozen = record.preprocessing.problem(), kept.weights, None
     with loaded.locating():
+        if runs_once(loaded.config):
+            own, weights = apart(weights)
+            frozen = FrozenBackbone(problem, own, opened, ranks)
+            check_fit(own, frozen.shapes, kept.path)
+            problem = frozen.head_problem
         model = Model(
             loaded.config,
-            record.preprocessing.problem(),
-            open_backend(backend, threads or ranks.threads, progress.say),
+            problem,
+            opened,
             class_counts=record.class_counts,
             ranks=ranks,
         )
         predictor = Predictor(model)
-    check_fit(kept.weights, model.network.shapes, kept.path)
-    model.load(kept.weights)
-    return TrainedModel(folder, record, loaded, predictor, kept.epoch)
+    check_fit(weights, model.network.shapes, kept.path)
+    model.load(weights)
+    return TrainedModel(folder, record, loaded, predictor, kept.epoch, frozen)
 
 
 def _read_run(

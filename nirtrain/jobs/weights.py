@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nirtrain.config.backbone import PREFIX
 from nirtrain.config.data import DataConfig
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.errors import InputError, SettingError
@@ -67,24 +68,33 @@ def _conflicts(data: DataConfig, known: Preprocessing) -> Iterator[tuple[str, st
             yield "color", f"takes {color} pictures"
 
 
-def start_from(path: Path, model: Model, classes: list[str] | None, progress: Progress) -> None:
+def start_from(path: Path, model: Model, known: Preprocessing, progress: Progress) -> None:
     """Load `model.weights`, but for a last layer that was made for other outputs."""
     fresh = model.weights
     try:
-        found, other_classes = _read_start(path, classes, progress)
+        found, other_classes = read_start(path, known.classes, progress)
+        if known.backbone:  # its tensors are loaded already
+            found = apart(found)[1]
         last = _last_layer(model.network)
         if other_classes or any(n in found and found[n].shape != fresh[n].shape for n in last):
             found = {**found, **{name: fresh[name] for name in last}}
             reason = "was trained for other classes" if other_classes else "has another size"
             layer = last[0].rpartition(".")[0]
             progress.say(f"The last layer ({layer}) starts afresh: in {path} it {reason}.")
-        check_fit(found, model.network.shapes, path)
+        shapes = model.network.shapes
+        check_fit(found, {n: shapes[n] for n in shapes if not n.startswith(PREFIX)}, path)
     except InputError as error:
         raise SettingError(("model", "weights"), str(error)) from None
     model.load(found)
 
 
-def _read_start(path: Path, classes: list[str] | None, progress: Progress) -> tuple[Weights, bool]:
+def apart(weights: Weights) -> tuple[Weights, Weights]:
+    """A backbone's, and the others."""
+    own = {name: weights[name] for name in weights if name.startswith(PREFIX)}
+    return own, {name: weights[name] for name in weights if name not in own}
+
+
+def read_start(path: Path, classes: list[str] | None, progress: Progress) -> tuple[Weights, bool]:
     if path.is_dir():
         folder = RunFolder.find(path)
         record = folder.record()
@@ -98,7 +108,7 @@ def _last_layer(network: Network) -> list[str]:
     """The names in the last dense or conv layer, and in any batch norm after it."""
 
     def position(name: str) -> int:
-        return int(name.split(".")[1])
+        return -1 if name.startswith(PREFIX) else int(name.split(".")[1])
 
     last = max((position(p.name) for p in network.parameters if p.role == "weight"), default=0)
     return [p.name for p in network.parameters if position(p.name) >= last]

@@ -1,5 +1,6 @@
 """From a model's config to its graph, with settled shapes. Nothing is allocated here."""
 
+import math
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -7,16 +8,27 @@ from numpy.typing import NDArray
 
 from nirtrain.backends.window import Shape
 from nirtrain.config import model as configs
+from nirtrain.config.backbone import PREFIX, Backbone
 from nirtrain.graph.value import Value, field_of
 from nirtrain.nn.blocks import chain
+from nirtrain.nn.crop import random_crop
 from nirtrain.nn.init import initial_value
 from nirtrain.nn.layer import Layer, Trace
+from nirtrain.nn.pretrained import features
+from nirtrain.nn.pretrained.part import NORM_GROUP
 
 MOST_PARAMETERS = 250_000_000
 
 
 class Network:
-    def __init__(self, model: configs.ModelConfig, shape: Shape, outputs: int) -> None:
+    def __init__(
+        self,
+        model: configs.ModelConfig,
+        shape: Shape,
+        outputs: int,
+        backbone: Backbone | None = None,
+    ) -> None:
+        self._backbone = backbone
         self._init = model.init
         self._shape = shape
         self._configs = _sized(model.layers, outputs)
@@ -27,15 +39,26 @@ class Network:
         self.parameter_count = sum(layer.parameter_count for layer in self.layers)
         self.group = configs.batch_norm_group(model.layers)
         """Micro-batches and processes take whole multiples of this many samples."""
+        if backbone and not model.freeze and "bn1.weight" in backbone.shapes:
+            self.group = math.lcm(self.group, NORM_GROUP)
         self._check(output.shape, outputs)
 
-    def forward(self, training: bool, frozen: Container[str] = ()) -> tuple[Value, Trace]:
+    def forward(
+        self, training: bool, frozen: Container[str] = (), crop: float | None = None
+    ) -> tuple[Value, Trace]:
         """The model's outputs, from the field "inputs"."""
         trace = Trace(training, self._shape[:2] != (1, 1), frozen)
-        return chain(Layer(trace, ()), self._configs, field_of("inputs", self._shape)), trace
+        x = field_of("inputs", self._shape)
+        if crop:
+            x = random_crop(x, crop)
+        if self._backbone:
+            x, trace.has_images = features(trace, self._backbone, x), False
+        return chain(Layer(trace, ()), self._configs, x), trace
 
     def initial_weights(self, seed: int) -> Iterator[tuple[str, NDArray[Any]]]:
-        return ((p.name, initial_value(p, self._init, seed)) for p in self.parameters)
+        """Of all but a backbone."""
+        own = (p for p in self.parameters if not p.name.startswith(PREFIX))
+        return ((p.name, initial_value(p, self._init, seed)) for p in own)
 
     def _check(self, shape: Shape, outputs: int) -> None:
         (height, width, channels), last = shape, self.layers[-1]

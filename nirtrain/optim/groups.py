@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from nirtrain.config.backbone import PREFIX
 from nirtrain.config.optimizer import GroupConfig, OptimizerConfig
 from nirtrain.errors import SettingError
 from nirtrain.graph.parameter import Parameter
@@ -19,7 +20,10 @@ class Group:
 
 
 class Groups:
-    def __init__(self, config: OptimizerConfig, parameters: Sequence[Parameter]) -> None:
+    def __init__(
+        self, config: OptimizerConfig, parameters: Sequence[Parameter], backbone_factor: float = 1
+    ) -> None:
+        """`backbone_factor` multiplies a backbone's rates, and 0 freezes it."""
         self.learned: dict[Group, list[Parameter]] = {}
         self.frozen: list[Parameter] = []
         left = list(parameters)
@@ -35,11 +39,14 @@ class Groups:
             left = [parameter for parameter in left if not _matches(parameter.name, given.match)]
             decay = config.weight_decay if given.weight_decay is None else given.weight_decay
             for parameter in taken:
-                if given.frozen:
+                factor = backbone_factor if parameter.name.startswith(PREFIX) else 1
+                if given.frozen or not factor:
                     self.frozen.append(parameter)
                 elif parameter.role != "statistic":
                     group = Group(
-                        given.lr_factor, decay * (parameter.role == "weight"), parameter in hidden
+                        given.lr_factor * factor,
+                        decay * (parameter.role == "weight"),
+                        parameter in hidden,
                     )
                     self.learned.setdefault(group, []).append(parameter)
         self.measured = [p for p in parameters if p.role == "statistic" and p not in self.frozen]

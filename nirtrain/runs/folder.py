@@ -27,6 +27,7 @@ RECORD = "run.json"
 METRICS = "metrics.jsonl"
 MODEL = "model.safetensors"
 SAMPLES = "samples.safetensors"
+BACKBONE = "backbone.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 PREVIOUS_CHECKPOINT = "checkpoint.previous.safetensors"
 MOST_METRICS_BYTES = 2**30
@@ -134,6 +135,11 @@ class RunFolder:
                 progress.say(f"Not using {damage}")
         return None
 
+    def frozen_backbone(self) -> Weights:
+        """What checkpoints leave out, as it never changes. Most runs have none."""
+        path = self.path / BACKBONE
+        return read_tensors(path, needs_checksum=True) if path.exists() else {}
+
     def kept_weights(self, record: RunRecord, progress: Progress = SILENT) -> KeptWeights:
         """A finished run's model; else, saying so, what it would keep if it ended now."""
         model = self.path / MODEL
@@ -164,4 +170,5 @@ class RunFolder:
             progress.say(
                 f"{self.path} is not finished: using epoch {epoch} of {record.epochs}{part}."
             )
-        return KeptWeights(snapshot.kept_weights, snapshot.kept_epoch, found.path)
+        weights = {**self.frozen_backbone(), **snapshot.kept_weights}
+        return KeptWeights(weights, snapshot.kept_epoch, found.path)

@@ -33,8 +33,8 @@ def write_tensors(
         forms[name] = array.dtype, array.shape, array.nbytes
         return array
 
-    checksum = _checksum((name, fetch(name)) for name in sorted(homes))
-    header: dict[str, Any] = {"__metadata__": {CHECKSUM_KEY: checksum}}
+    digest = _checksum((name, fetch(name)) for name in sorted(homes))
+    header: dict[str, Any] = {"__metadata__": {CHECKSUM_KEY: digest}}
     # The widest types go first, so that every array is aligned.
     order, end = sorted(homes, key=lambda name: (-forms[name][0].itemsize, name)), 0
     for name in order:
@@ -68,9 +68,13 @@ def read_tensors(
         raise InputError(f"{path}: damaged, or not a safetensors file ({error})") from None
     except (TypeError, AttributeError):
         raise InputError(f"{path}: NumPy lacks its number type; save it as float32") from None
-    if not only and (stated or needs_checksum) and stated != _checksum(sorted(tensors.items())):
+    if not only and (stated or needs_checksum) and stated != checksum(tensors):
         raise InputError(f"{path}: damaged (its checksum does not match)")
     return tensors
+
+
+def checksum(tensors: Tensors) -> str:
+    return _checksum((name, np.asarray(tensors[name], order="C")) for name in sorted(tensors))
 
 
 def _from_bfloat16(data: bytes, shape: list[int], **_: Any) -> NDArray[np.float32]:

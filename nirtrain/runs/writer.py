@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -28,7 +29,7 @@ from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.runs.tensors import write_tensors
 from nirtrain.training.decision import Decision
-from nirtrain.training.state import EpochLine, Snapshot
+from nirtrain.training.state import EpochLine, Snapshot, Weights
 
 LOCK = ".lock"
 WRITTEN = names.CONFIG, names.RECORD, names.METRICS, names.MODEL, names.CHECKPOINT, names.SAMPLES
@@ -37,6 +38,9 @@ DEFAULT_PARENT = Path("runs")
 
 class RunWriter:
     """The one writer of a folder: use it only inside `locked`."""
+
+    backbone: Weights | None = None
+    """The folder's frozen one, if it is in memory."""
 
     def __init__(self, folder: RunFolder, config: Config, record: RunRecord) -> None:
         self.folder = folder
@@ -82,7 +86,9 @@ class RunWriter:
     def write_results(self, snapshot: Snapshot) -> None:
         # Appended lines are not synced one by one: until now, the checkpoint was their record.
         self.write_history(snapshot.state.history)
-        write_tensors(self.folder.path / names.MODEL, {"": snapshot.kept_weights})
+        backbone = dict(self.backbone or self.folder.frozen_backbone())
+        weights = ChainMap(backbone, snapshot.kept_weights)  # type: ignore[arg-type]
+        write_tensors(self.folder.path / names.MODEL, {"": weights})
 
     def _drop_previous_checkpoint(self) -> None:
         (self.folder.path / names.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)
@@ -111,7 +117,8 @@ def check_vacant(path: Path) -> None:
     if blocker := next((p for p in (path, *path.parents) if p.exists() and not p.is_dir()), None):
         raise InputError(f"{blocker}: is a file, not a folder; choose another --out")
     # Beside a lock file, these are from a run that was killed before it began.
-    leftovers = () if (path / LOCK).exists() else (names.CONFIG, names.METRICS, names.SAMPLES)
+    first = names.CONFIG, names.METRICS, names.SAMPLES, names.BACKBONE
+    leftovers = () if (path / LOCK).exists() else first
     for name in (*leftovers, names.MODEL, names.CHECKPOINT, names.PREVIOUS_CHECKPOINT):
         if (path / name).exists():
             raise InputError(f"{path / name}: would be overwritten; choose another --out")
@@ -119,7 +126,12 @@ def check_vacant(path: Path) -> None:
 
 @contextmanager
 def create_run(
-    path: Path | None, name: str, config: Config, record: RunRecord, membership: Membership
+    path: Path | None,
+    name: str,
+    config: Config,
+    record: RunRecord,
+    membership: Membership,
+    backbone: Weights | None = None,
 ) -> Iterator[RunWriter]:
     """In `path`, or by default in a new ./runs/<name>-<n>."""
     if path is None:
@@ -133,6 +145,11 @@ def create_run(
         writer = RunWriter(RunFolder(path), config, record)
         write_whole(path / names.CONFIG, dump_config(config).encode())
         write_tensors(path / names.SAMPLES, {"": vars(membership)})
+        writer.backbone = backbone
+        remove_partials(path / names.BACKBONE)
+        (path / names.BACKBONE).unlink(missing_ok=True)  # left by a run that never began
+        if backbone:
+            write_tensors(path / names.BACKBONE, {"": backbone})
         writer.write_history([])
         writer.update()  # run.json comes last: with it, the folder is a run
         yield writer

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nirtrain.backends.base import Images
 from nirtrain.config.data import Augment
+from nirtrain.data.cache import release
 from nirtrain.data.samples import Samples
 from nirtrain.random import Stream
 from nirtrain.training.model import Model
@@ -44,7 +45,7 @@ class Feed:
         backend, problem = model.backend, model.problem
         self.samples = samples
         self._model = model
-        self._augment = augment if augment != Augment() else None
+        self._augment = augment if augment != Augment() and not samples.mirrored else None
         self._images = Images(
             backend.hold(samples.inputs),
             backend.zeros(count, np.int64),
@@ -68,7 +69,7 @@ class Feed:
             self.fields["weights"] = backend.zeros(count)
 
     def arrange(self, rows: NDArray[np.int64]) -> None:
-        write = self._model.backend.write
+        write, self._rows = self._model.backend.write, rows
         write(self._images.order[: len(rows)], rows)
         if self.samples.targets is not None:
             write(self.fields["targets"][: len(rows)], self.samples.targets[rows])
@@ -80,6 +81,10 @@ class Feed:
         self._model.backend.write(self.fields["keys"], keys)
 
     def draw_moves(self, stream: Stream) -> None:
+        if self.samples.mirrored:
+            flips = stream.uniform(5 * len(self.samples))[::5] >= 0.5
+            views = self._rows + flips * (len(self.samples.inputs) // 2)
+            self._model.backend.write(self._images.order, views)
         if self._augment is None:
             return
         flip, shift, cutout = self._augment.flip, self._augment.shift, self._augment.cutout
@@ -98,6 +103,7 @@ class Feed:
     ) -> tuple[Outcome, Arrays]:
         """The results, with a row for each sample, joined from every rank's share of each batch."""
         model, span = self._model, slice(position, position + batches * size)
+        release(self.samples.inputs)
         own = {}
         for name, width in self._widths.items():
             array = model.backend.read(self.fields[name][span])

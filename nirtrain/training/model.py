@@ -16,6 +16,7 @@ from nirtrain.graph.ops import CountEqual, Store
 from nirtrain.graph.value import ONE, Value, field_of
 from nirtrain.nn.loss import Scored, balanced_weights, choose_loss, score
 from nirtrain.nn.network import Network
+from nirtrain.nn.pretrained import lr_factor
 from nirtrain.optim.groups import Groups
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.training.tensors import Tensors
@@ -39,7 +40,7 @@ class Model:
         self.problem = problem
         self.backend = backend
         self.ranks = ranks
-        self.network = Network(config.model, problem.shape, problem.outputs)
+        self.network = Network(config.model, problem.shape, problem.outputs, problem.backbone)
         self.positive: int | None = None
         """Of two classes, the second, unless it is over twice as common as the first."""
         if problem.classes == 2:
@@ -50,7 +51,8 @@ class Model:
         is_balanced = isinstance(self.loss, CrossEntropyConfig) and self.loss.class_weight
         if is_balanced and class_counts is not None:
             self.class_weights = balanced_weights(np.asarray(class_counts))
-        self.groups = groups = Groups(config.optimizer, self.network.parameters)
+        factor = lr_factor(config.model, problem.backbone)
+        self.groups = groups = Groups(config.optimizer, self.network.parameters, factor)
         self.weights = Tensors([*groups.all_learned, *groups.measured, *groups.frozen], backend)
         self.loads = 0
         self.updates = 0

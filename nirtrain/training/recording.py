@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
-from nirtrain.backends.base import Matrix, Recorder
+from nirtrain.backends.base import Backend, Matrix, Recorder
 from nirtrain.errors import SettingError
 from nirtrain.graph import memory
 from nirtrain.graph.fusion import Call, calls_for
 from nirtrain.graph.lowering import Lowering
 from nirtrain.graph.parameter import Parameter
 from nirtrain.graph.value import Value, evaluate
-from nirtrain.training.model import Model
+from nirtrain.training.tensors import Tensors
 
 USUAL_VALUES = 64_000_000
 """Left to choose, a pass takes as many samples as keep this many values alive at once."""
@@ -20,8 +20,13 @@ RECOMPUTE_ABOVE = 256_000_000
 MOST_VALUES = 2_000_000_000
 
 
+class Weighted(Protocol):
+    backend: Backend
+    weights: Tensors
+
+
 class Recording:
-    def __init__(self, model: Model, sinks: Sequence[Value]) -> None:
+    def __init__(self, model: Weighted, sinks: Sequence[Value]) -> None:
         self._model = model
         self._calls = calls_for(sinks)
         # The plain back end keeps an array for every value, so recomputing would only add to them.

@@ -29,7 +29,8 @@ class Trainer:
         self.model = model
         self.samples = samples
         self._seed, self._shuffles = config.seed, config.data.shuffle
-        outputs, trace = model.network.forward(True, {each.name for each in model.groups.frozen})
+        frozen = {each.name for each in model.groups.frozen}
+        outputs, trace = model.network.forward(True, frozen, config.data.augment.crop)
         scored, sinks = model.scored(outputs, weighted=samples.weights is not None)
         results = ["losses"]
         if not model.problem.classes:

@@ -14,6 +14,7 @@ from nirtrain.data.limits import check_memory
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.read import binary
 from nirtrain.data.read.arrays import as_labels, as_samples
+from nirtrain.data.read.class_folders import list_class_folders
 from nirtrain.data.read.listing import Split, is_picture, split_folders, table_parts
 from nirtrain.data.read.objects import check_count
 from nirtrain.data.scaling import check_scale
@@ -111,10 +112,10 @@ def read_arrays(
         inputs = binary.read_array(source.inputs)
         return from_arrays(inputs, labels, str(source.inputs), str(source.labels), config, known)
     if kind == "images":
-        from nirtrain.data.read.pictures import read_class_folders
+        from nirtrain.data.read.pictures import read_pictures
 
-        frame, pixels, notes = read_class_folders(paths, split, config, known, progress)
-        return Labelled(frame, pixels, True, notes=notes)
+        frame, files, notes = list_class_folders(paths, split)
+        return Labelled(frame, read_pictures(files, config, known, progress), True, notes=notes)
     if kind == "array":
         raise InputError(
             f"{paths[0]}: an array needs its labels; in a config write "

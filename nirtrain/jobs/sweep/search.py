@@ -13,7 +13,7 @@ from nirtrain.config.tree import ConfigError
 from nirtrain.data.dataset import Dataset
 from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError, SettingError
-from nirtrain.jobs.setup import load_data, new_fit
+from nirtrain.jobs.setup import checked_fit, load_data
 from nirtrain.jobs.sweep.grid import Candidate, Invalid, Point, require_valid
 from nirtrain.jobs.sweep.ranking import Metric, Ranking, Row, SeedRun, rank
 from nirtrain.jobs.sweep.ranks import run_on_ranks
@@ -80,7 +80,8 @@ def _by_data(grid: Sequence[Candidate]) -> list[list[Candidate]]:
     groups = defaultdict(list)
     for candidate in grid:
         config = candidate.loaded.config
-        groups[config.data.model_dump_json(), config.model.weights, config.folds].append(candidate)
+        lenders = config.model.weights, config.model.pretrained
+        groups[config.data.model_dump_json(), lenders, config.folds].append(candidate)
     return list(groups.values())
 
 
@@ -101,11 +102,11 @@ def _plan(
     planned = []
     for each in candidates:
         try:
-            fit = new_fit(each.loaded, dataset, open_backend("numpy"))
+            fit = checked_fit(each.loaded, dataset)
+            start = starting_point(fit, each.loaded, dataset)
         except ConfigError as error:
             invalid.append(Invalid(each.name, each.settings, error))
             continue
-        start = starting_point(fit, each.loaded, dataset.fingerprints)
         planned.append((each, [name_trial(loaded, start, folder) for loaded in each.seeded(seeds)]))
     return (dataset if planned else None), planned
 

@@ -13,10 +13,13 @@ from pathlib import Path
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.data.dataset import Dataset
+from nirtrain.jobs.backbone.start import starting_weights
 from nirtrain.jobs.resume import resume
 from nirtrain.jobs.train import Listener, train
+from nirtrain.progress import SILENT
 from nirtrain.runs.folder import RECORD, RunFolder
 from nirtrain.runs.settings import deciding_settings
+from nirtrain.runs.tensors import checksum
 from nirtrain.training.fit import DivergedError, Fit
 
 
@@ -61,12 +64,17 @@ class Trial:
                 )
 
 
-def starting_point(fit: Fit, loaded: LoadedConfig, fingerprints: dict[str, str]) -> list[str]:
+def starting_point(fit: Fit, loaded: LoadedConfig, dataset: Dataset) -> list[str]:
     """Checksums of what a run depends on besides its settings, which leave out paths."""
-    sums = [fingerprints["train"], fingerprints["validation"]]
+    sums = [dataset.fingerprints["train"], dataset.fingerprints["validation"]]
     if loaded.config.model.weights:
         weights = dict(fit.model.weights)
         sums += [hashlib.sha256(weights[name].tobytes()).hexdigest() for name in sorted(weights)]
+    if (backbone := dataset.preprocessing.backbone) and loaded.config.model.weights:
+        with loaded.locating():
+            sums.append(checksum(starting_weights(loaded.config, backbone, SILENT)))
+    elif backbone:
+        sums.append(backbone.sha256)
     return sums
 
 

@@ -9,6 +9,7 @@ from nirtrain.config.load import LoadedConfig
 from nirtrain.config.lr import falls
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import RunError
+from nirtrain.jobs.backbone.start import frozen_backbone
 from nirtrain.jobs.setup import load_data, new_fit
 from nirtrain.jobs.tune import probes
 from nirtrain.jobs.tune.probes import Rung, Walk
@@ -66,9 +67,15 @@ def tune(
     sizes = [size for size in SIZES if size <= largest] or [largest]
     probe_size = min(PROBE_SIZE, sizes[-1])
 
+    if frozen := frozen_backbone(loaded, dataset, backend, progress):
+        frozen.dataset(dataset, config, progress)  # here the wait has a bar
+
     def new_walk(number: int) -> Walk:
         seeded = config.model_copy(update={"seed": (config.seed + number) % 2**64})
-        return Walk(new_fit(replace(loaded, config=seeded), dataset, backend).trainer, samples)
+        return Walk(
+            new_fit(replace(loaded, config=seeded), dataset, backend, frozen=frozen).trainer,
+            samples,
+        )
 
     with progress.task("tuning", RANGE_TESTS + 2, "probes") as advance:
         tests = []

@@ -1,0 +1,61 @@
+"""Features by the hash of their picture. A cache that cannot be used only costs time."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+from nirtrain.data import cache
+
+Features = dict[bytes, NDArray[np.float32]]
+
+
+class FeatureCache:
+    def __init__(self, recipe: str) -> None:
+        """`recipe` is all that the features depend on, besides the picture."""
+        name = hashlib.sha256(recipe.encode()).hexdigest()[:32]
+        self._path = cache.folder() / f"features-{name}.sqlite"
+
+    def read(self, keys: Sequence[bytes]) -> Features:
+        found: Features = {}
+        if self._path.exists():
+            cache.mark_used(self._path)
+            with self._forgiving(), self._opened() as database:
+                query = f"SELECT * FROM features WHERE key IN ({','.join('?' * len(keys))})"
+                for key, values, crc in database.execute(query, keys):
+                    if isinstance(values, bytes) and isal_zlib.crc32(key + values) == crc:
+                        found[key] = np.frombuffer(values, np.float32)
+        return found
+
+    def write(self, features: Mapping[bytes, NDArray[np.float32]]) -> None:
+        rows = [(key, row.tobytes()) for key, row in features.items()]
+        if (size := sum(len(values) for _, values in rows)) > cache.limit():
+            return
+        with self._forgiving():
+            cache.make_room(size)
+            with self._opened() as database:
+                database.executemany(
+                    "REPLACE INTO features VALUES (?, ?, ?)",
+                    [(key, values, isal_zlib.crc32(key + values)) for key, values in rows],
+                )
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self._path)) as database, database:
+            database.execute("PRAGMA synchronous = OFF")  # every row has a checksum
+            database.execute("CREATE TABLE IF NOT EXISTS features (key PRIMARY KEY, value, crc)")
+            yield database
+
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        with suppress(OSError):
+            try:
+                yield
+            except sqlite3.OperationalError:  # busy, full or read-only
+                pass
+            except sqlite3.DatabaseError:
+                self._path.unlink()
