@@ -22,7 +22,7 @@ from nirtrain.training.state import Weights
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 USUAL_SIDE = 224
 TIMM_NAMES = re.compile(r"(resnet)\d+|(mobilenetv3_(?:large|small))_\d+")
-SIZE_ARGUMENTS = {"layers", "channels", "channel_multiplier", "depth_multiplier", "num_classes"}
+SIZE_ARGUMENTS = {"layers", "channels", "depth_multiplier", "num_classes"}
 """Those of timm's `model_args` that show in the tensors' shapes."""
 
 UNUSED = re.compile(r"(fc|classifier)\.(weight|bias)|.*\.num_batches_tracked")
