@@ -50,7 +50,9 @@ def test_frozen_features(family, name, tmp_path):
     assert weights.keys() == {*(f"backbone.{name}" for name in start), *tiny.head(1)}
     assert all(np.array_equal(weights[f"backbone.{name}"], start[name]) for name in start)
     powers = np.exp(found @ weights["layers.0.weight"].T + weights["layers.0.bias"])
-    assert_close(run.predict(tiny.pictures()[0], probabilities=True), powers / powers.sum(1, keepdims=True))
+    assert_close(
+        run.predict(tiny.pictures()[0], probabilities=True), powers / powers.sum(1, keepdims=True)
+    )
 
 
 @pytest.mark.parametrize("name", ["numpy", "compiled"])

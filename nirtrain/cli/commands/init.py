@@ -35,6 +35,9 @@ def command(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Set a data key, as in data.header=false."),
     ] = None,
+    from_scratch: Annotated[
+        bool, typer.Option("--from-scratch", help="Use no pretrained backbone for photographs.")
+    ] = False,
     example: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Unpack a bundled example, such as tiny-mnist, instead."),
@@ -59,7 +62,7 @@ def command(
         from nirtrain.jobs.init.config import Request, default_config_path, write_config
 
         out = out or default_config_path(path)
-        request = Request(path, labels, test, target, task, overrides or ())
+        request = Request(path, labels, test, target, task, overrides or (), from_scratch)
         show_message(summary(write_config(request, Destination(out, force), TerminalProgress())))
     else:
         raise InputError(

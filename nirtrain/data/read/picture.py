@@ -1,6 +1,8 @@
 """One picture, as a person sees it."""
 
 import io
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,6 +54,13 @@ def depth_of(image: Image.Image) -> str:
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
         return "uint16"
     return "float32" if image.mode in ("I", "F") else "uint8"
+
+
+def size_of(path: str) -> tuple[int, int]:
+    """From its header. A file that has none fails later, when it is decoded."""
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
+        return image.size
+    return 0, 0
 
 
 def open_picture(path: str, shape: Shape | None) -> Image.Image:

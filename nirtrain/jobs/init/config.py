@@ -17,11 +17,18 @@ from nirtrain.config.load import load_config
 from nirtrain.data.dataset import Dataset, Loading
 from nirtrain.data.read.discovery import discover
 from nirtrain.data.read.files import suggesting_set
-from nirtrain.data.read.sources import kind_of, own_splits
+from nirtrain.data.read.sources import kind_of, own_splits, picture_files
 from nirtrain.errors import InputError
 from nirtrain.jobs.destination import Destination
 from nirtrain.jobs.init.hints import metric_hints, splitting_hints
 from nirtrain.jobs.init.leaks import find_leaks
+from nirtrain.jobs.init.photographs import (
+    Choice,
+    choose_backbone,
+    forecast,
+    photograph_recipe,
+    reading_for,
+)
 from nirtrain.jobs.init.recipe import choose_recipe, survives_mirroring
 from nirtrain.progress import Progress
 
@@ -38,6 +45,7 @@ class Request:
     target: str | None = None
     task: Task | None = None
     overrides: Sequence[str] = ()
+    from_scratch: bool = False
 
 
 def default_config_path(path: Path) -> Path:
@@ -56,13 +64,16 @@ def write_config(request: Request, out: Destination, progress: Progress) -> Data
             data = data.model_copy(update={"target": _choose_target(request, data, progress)})
         elif request.target:
             raise InputError(f"--target names a table's column, but {request.path} is not a table")
+        backbone = None if request.from_scratch else choose_backbone(picture_files(data), data)
+        if backbone:
+            data = reading_for(backbone, data)
         loading = Loading(data, None, progress)
         examples = loading.examples
         if leaks := find_leaks(examples.named_features(), examples.labels.values):
             data = data.model_copy(update={"ignore": [*data.ignore, *leaks]})
             examples.leave_out(leaks, GIVES_AWAY)
         loading.config = data
-        draft = draft_config(loading, out.path, leaks)
+        draft = draft_config(loading, out.path, leaks, backbone)
     if not (data.task or draft.dataset.preprocessing.classes):
         draft.dataset.notes.extend(_doubts_about_regression(examples.labels.values))
     draft.dataset.notes.extend(
@@ -71,6 +82,9 @@ def write_config(request: Request, out: Destination, progress: Progress) -> Data
     draft.dataset.notes.extend(
         metric_hints(draft.dataset.preprocessing.classes, examples.labels.values)
     )
+    if backbone:
+        count = len(examples.labels.rows) + len(draft.dataset.test or ())
+        draft.dataset.notes.append(forecast(backbone, draft.dataset.preprocessing.shape, count))
     out.write(draft.text.encode())
     return draft.dataset
 
@@ -82,7 +96,9 @@ class Draft:
     """The data as that config splits and encodes it."""
 
 
-def draft_config(loading: Loading, out: Path, leaks: Sequence[str] = ()) -> Draft:
+def draft_config(
+    loading: Loading, out: Path, leaks: Sequence[str] = (), backbone: Choice | None = None
+) -> Draft:
     """The recipe for this data, as YAML whose paths suit a file at `out`."""
     data, count = loading.config, len(loading.examples.labels.rows)
     has_test = data.test or "test" in own_splits(data.train)
@@ -90,7 +106,7 @@ def draft_config(loading: Loading, out: Path, leaks: Sequence[str] = ()) -> Draf
         # With so few samples, and none to test on, a tenth would give too rough a score.
         loading.config = data.model_copy(update={"validation": 0.2 if count >= 22 else 0.0})
     dataset = loading.dataset()
-    return Draft(_config_text(loading.config, dataset, out, leaks), dataset)
+    return Draft(_config_text(loading.config, dataset, out, leaks, backbone), dataset)
 
 
 def _doubts_about_regression(values: NDArray[np.float64]) -> list[str]:
@@ -124,11 +140,16 @@ def _choose_target(request: Request, data: DataConfig, progress: Progress) -> st
     return table.names[index] if table.named else index + 1
 
 
-def _config_text(data: DataConfig, dataset: Dataset, out: Path, leaks: Sequence[str]) -> str:
+def _config_text(
+    data: DataConfig, dataset: Dataset, out: Path, leaks: Sequence[str], backbone: Choice | None
+) -> str:
     known, train = dataset.preprocessing, dataset.train
-    recipe = choose_recipe(
-        known.shape, len(train), bool(known.classes), survives_mirroring(train, known)
-    )
+    if backbone:
+        recipe = photograph_recipe(backbone, len(train), bool(known.classes))
+    else:
+        recipe = choose_recipe(
+            known.shape, len(train), bool(known.classes), survives_mirroring(train, known)
+        )
 
     lines = [f"epochs: {recipe.epochs}", "data:"]
     stated = {
@@ -154,10 +175,11 @@ def _config_text(data: DataConfig, dataset: Dataset, out: Path, leaks: Sequence[
         for line, why in recipe.data
         if line.partition(":")[0] not in stated
     ]
-    lines += ["model:", "  layers:", *(f"    - {layer}" for layer in recipe.layers)]
+    lines += ["model:", *(_remark(f"  {line}", why) for line, why in recipe.model)]
+    lines += ["  layers:", *(f"    - {layer}" for layer in recipe.layers)]
     lines.append(_remark("    - dense", "its size comes from the data"))
     lines += [_remark(line, why) for line, why in recipe.training]
-    if dataset.validation:
+    if dataset.validation and recipe.keeps_best:
         lines.append(_remark("keep: best", "the epoch with the lowest validation loss"))
     title = "# Written by `nirtrain init`. `nirtrain plan` shows what it will do."
     return "\n".join([title, *lines, ""])

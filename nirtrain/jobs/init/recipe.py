@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,10 @@ class Recipe:
     """All but the last."""
 
     training: list[Line]
+    model: Sequence[Line] = ()
+    """Its keys besides `layers`."""
+
+    keeps_best: bool = True
 
 
 def choose_recipe(

@@ -1,0 +1,85 @@
+"""The recipe for photographs: a frozen backbone, and a linear head on its features."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nirtrain.backends.threads import available_cores
+from nirtrain.config.data import DataConfig
+from nirtrain.data.read.picture import size_of
+from nirtrain.jobs.init.recipe import Recipe
+
+SMALLEST_SIDE = 96
+"""Below this a network learns quickly from scratch, and a backbone would see mostly blur."""
+
+BATCH, STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 1000, 10, 100
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    side: int
+    most_pictures: float
+    """Each choice takes a few minutes at most on two cores."""
+
+    megabytes: int
+    pace: float
+    """Pictures a second on each core, at a side of 224."""
+
+    rate: float
+    """For the head. It follows the scale of the features."""
+
+
+DINOV2 = "facebook/dinov2-small"
+CHOICES = (
+    Choice(DINOV2, 224, 5_000, 88, 12, 0.0005),
+    Choice(DINOV2, 168, 15_000, 88, 12, 0.0005),
+    Choice("timm/mobilenetv3_large_100.ra_in1k", 224, float("inf"), 22, 200, 0.002),
+)
+
+
+def choose_backbone(files: Sequence[str], data: DataConfig) -> Choice | None:
+    """None for small pictures, and for whatever a backbone's own scale would rule out."""
+    if not files or data.normalize not in (None, "scale"):
+        return None
+    side = statistics.median(min(size_of(file)) for file in files[:: len(files) // 32 + 1])
+    if min([side, *(data.size or ())]) < SMALLEST_SIDE:
+        return None
+    return next(choice for choice in CHOICES if len(files) <= choice.most_pictures)
+
+
+def reading_for(choice: Choice, data: DataConfig) -> DataConfig:
+    form = {"size": data.size or [choice.side] * 2, "color": data.color or "rgb"}
+    return data.model_copy(update=form)
+
+
+def photograph_recipe(choice: Choice, samples: int, classifies: bool) -> Recipe:
+    other = CHOICES[-1] if choice.name == DINOV2 else CHOICES[0]
+    trade = "faster, and less accurate" if other.pace > choice.pace else "slower, and more accurate"
+    times = max(other.pace / choice.pace, choice.pace / other.pace)
+    model = [
+        (f"pretrained: {choice.name}", ""),
+        (f"# pretrained: {other.name}", f"about {times:.0f} times {trade}"),
+        ("freeze: true", "false fine-tunes it too, far more slowly"),
+        ("init: {type: normal, std: 0.001}", "the head's"),
+    ]
+    training = [
+        ("optimizer: adamw", ""),
+        (f"lr: {{base: {choice.rate}, schedule: cosine}}", ""),
+        (f"minibatch: {BATCH}", ""),
+    ]
+    epochs = min(max(5 * round(STEPS * BATCH / samples / 5), FEWEST_EPOCHS), MOST_EPOCHS)
+    # The last epoch is kept: a few dozen validation pictures cannot tell the best one.
+    dropout = f"{{type: dropout, rate: {0.5 if classifies else 0.2}}}"
+    return Recipe(epochs, [], [dropout], training, model, keeps_best=False)
+
+
+def forecast(choice: Choice, shape: tuple[int, int, int], pictures: int) -> str:
+    seconds = 3 + pictures * shape[0] * shape[1] / 224**2 / choice.pace / available_cores()
+    time = f"{max(round(seconds, -1), 5):.0f} seconds"
+    if seconds > 90:
+        time = f"{seconds / 60:.0f} minutes"
+    return (
+        f"train will download {choice.name} from Hugging Face once ({choice.megabytes} MB, "
+        f"Apache-2.0), and should then take about {time}; --from-scratch needs no download"
+    )
