@@ -8,13 +8,6 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-NAMES = {
-    "resnet18": "timm/resnet18.a1_in1k",
-    "resnet50": "timm/resnet50.a1_in1k",
-    "mobilenetv3": "timm/mobilenetv3_large_100.ra_in1k",
-    "dinov2": "facebook/dinov2-small",
-}
-
 
 class Features(torch.nn.Module):
     """From a folder with config.json and model.safetensors."""

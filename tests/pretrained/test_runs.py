@@ -179,6 +179,6 @@ def test_init_gives_photographs_a_backbone(size, options, pretrained, cli, photo
     assert ("download facebook/dinov2-small" in said) == ("\n  pretrained:" in text) == pretrained
     if pretrained:
         assert "should then take about" in said and "# pretrained: timm/mobilenetv3" in text
-        tiny.save("mobilenetv3_small", tmp_path / "own")
+        tiny.save("dinov2", tmp_path / "own")
         changes = "--set", "model.pretrained=own", "--set", "data.size=[32,32]"
         assert cli("train", "photos.yaml", *changes, "--json").lines[-1]["val_accuracy"] > 0.75

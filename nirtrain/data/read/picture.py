@@ -58,7 +58,11 @@ def depth_of(image: Image.Image) -> str:
 
 def size_of(path: str) -> tuple[int, int]:
     """From its header. A file that has none fails later, when it is decoded."""
-    with suppress(Exception), warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
+    with (
+        suppress(Exception),
+        warnings.catch_warnings(action="ignore"),
+        Image.open(path, formats=FORMATS) as image,
+    ):
         return image.size
     return 0, 0
 
