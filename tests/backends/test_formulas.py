@@ -119,6 +119,19 @@ def test_argmax_with_ties_and_nans(backend, channels):
     np.testing.assert_array_equal(top, x.max(3, keepdims=True))
 
 
+@pytest.mark.parametrize("samples", [1, 33, 300])
+def test_count_equal_of_an_argmax_with_ties(backend, samples):
+    step, x = Pass(backend, samples), floats(samples, 1, 1, 3).clip(-0.6, 0.6).round()
+    x[0] = 1
+    labels = (np.arange(samples) % 3).reshape(-1, 1, 1, 1)
+    counter = step.memory(np.array([2**40]), np.int64)
+    step.ops.count_equal(step.ops.argmax(step.tensor(x))[0], step.tensor(labels), counter)
+    step.run()
+    step.program.run()
+    agreeing = (x.argmax(3, keepdims=True) == labels).sum()
+    assert step.backend.read(counter).tolist() == [2**40 + 2 * agreeing]
+
+
 @pytest.mark.parametrize(
     "shapes",
     [

@@ -13,13 +13,17 @@ ON_HARDWARE = os.environ.get("NIRTRAIN_TEST_GPU") == "1"
 def simulator():
     if ON_HARDWARE:
         pytest.skip("needs the simulator")
-    return installed()
+    simulated = installed()
+    yield simulated
+    # This also catches a fault in a call whose status nobody reads.
+    faults, simulated.faults = simulated.faults, []
+    assert not faults, faults[0]
 
 
 @pytest.fixture
-def gpu():
+def gpu(request):
     if not ON_HARDWARE:
-        installed()
+        request.getfixturevalue("simulator")
 
 
 @pytest.fixture

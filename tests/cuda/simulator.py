@@ -1,17 +1,23 @@
-"""A stand-in for NVIDIA's driver, under the names and conventions of `cuda.bindings.driver`."""
+"""A simulated GPU, which does the work of the calls that reach the mock of the driver."""
 
 import ctypes
 import itertools
+import traceback
+from collections import deque
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tests.cuda import libcuda
 from tests.cuda.interpreter import UNALLOCATED, UNWRITTEN, WRITTEN, Fault, Function, Grid, Space
 
 GAP = 256
-SUCCESS, OUT_OF_MEMORY = 0, 2
+COMPUTE_CAPABILITY_MAJOR = 75
+
+
+class Refusal(Exception):
+    """A call ends with the status of this name."""
 
 
 def at(address, size):
@@ -19,15 +25,14 @@ def at(address, size):
     return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
 
+def pointers(address, count):
+    return at(address, 8 * count).view(np.uintp).tolist() if count else []
+
+
 @cache
 def installed():
     """It is never taken out again, since handles go back to their driver at any later time."""
-    bindings = pytest.importorskip("cuda.bindings.driver")
-    from nirtrain.backends.cuda import driver
-
-    simulated = Simulator(bindings)
-    driver.cu = simulated.module
-    return simulated
+    return Simulator(pytest.importorskip("cuda.bindings.driver"))
 
 
 class Simulator:
@@ -35,51 +40,57 @@ class Simulator:
 
     def __init__(self, cu):
         self.cu = cu
-        self.capacity = 1 << 30
+        self.version, self.capability, self.capacity = cu.CUDA_VERSION, 7, 1 << 30
         self.memory = Space(1 << 30)
         self.allocations, self.objects = {}, {}
         self.ptx, self.launches = [], 0
-        self._top = GAP
+        self.calls, self.faults = deque(maxlen=100), []
+        self._top, self._running = GAP, False
         self._numbers = itertools.count(1)
-        types = {name: thing for name, thing in vars(cu).items() if name.startswith("CU")}
-        calls = {name: self._answering(name) for name in vars(cu) if name in vars(Simulator)}
-        self.module = SimpleNamespace(**calls | types)
+        self.library = libcuda.load(self._answer)
 
-    def _answering(self, name):
-        def call(*arguments):
-            try:
-                results = getattr(self, name)(*arguments)
-            except MemoryError:
-                return self.cu.CUresult(OUT_OF_MEMORY), None
-            return self.cu.CUresult(SUCCESS), *(results or ())
+    def _answer(self, name, *arguments):
+        """No exception can cross the C library, so a fault becomes a status, and is kept."""
+        self.calls.append(name)
+        try:
+            return 0, *(getattr(self, name)(*arguments) or ())
+        except Refusal as refusal:
+            return (int(getattr(self.cu.CUresult, str(refusal))),)
+        except BaseException as fault:
+            self.faults.append("".join(traceback.format_exception(fault)))
+            return (int(self.cu.CUresult.CUDA_ERROR_LAUNCH_FAILED),)
 
-        return call
-
-    def _new(self, kind, thing):
+    def _new(self, thing):
         number = next(self._numbers)
         self.objects[number] = thing
-        return (kind(number),)
+        return (number,)
 
     def _forget(self, handle):
-        del self.objects[int(handle)]
+        assert not self._running, "given back while the GPU may be using it"
+        del self.objects[handle]
 
-    def _nothing(self, *arguments):
-        pass
-
-    cuInit = cuCtxSetCurrent = cuCtxSynchronize = _nothing
     cuModuleUnload = cuGraphDestroy = cuGraphExecDestroy = _forget
 
+    def cuInit(self):
+        pass
+
     def cuDriverGetVersion(self):
-        return (12000,)
+        return (self.version,)
 
     def cuDeviceGet(self, ordinal):
-        return (self.cu.CUdevice(ordinal),)
+        return (ordinal,)
 
     def cuDeviceGetAttribute(self, attribute, device):
-        return (7,)
+        return ({(COMPUTE_CAPABILITY_MAJOR, 0): self.capability}[attribute, device],)
 
     def cuDevicePrimaryCtxRetain(self, device):
-        return self._new(self.cu.CUcontext, None)
+        return self._new("context")
+
+    def cuCtxSetCurrent(self, context):
+        assert self.objects[context] == "context"
+
+    def cuCtxSynchronize(self):
+        self._running = False
 
     def cuMemGetInfo(self):
         return self.capacity - sum(self.allocations.values()), self.capacity
@@ -87,13 +98,14 @@ class Simulator:
     def cuMemAlloc(self, size):
         assert size > 0
         if size > self.cuMemGetInfo()[0]:
-            raise MemoryError
+            raise Refusal("CUDA_ERROR_OUT_OF_MEMORY")
         address, self._top = self._top, self._top + (size // GAP + 2) * GAP
         self.allocations[address] = size
         self.memory.states[address : address + size] = UNWRITTEN
-        return (self.cu.CUdeviceptr(address),)
+        return (address,)
 
     def cuMemFree(self, address):
+        assert not self._running, "freed while the GPU may be using it"
         self.memory.states[address : address + self.allocations.pop(address)] = UNALLOCATED
 
     def _span(self, address, size, least):
@@ -113,44 +125,44 @@ class Simulator:
         at(host, size)[:] = self._span(address, size, WRITTEN)
 
     def cuModuleLoadData(self, image):
-        self.ptx.append(image[: image.index(0)].decode())
-        return self._new(self.cu.CUmodule, self.ptx[-1])
+        self.ptx.append(ctypes.string_at(image).decode())
+        return self._new(self.ptx[-1])
 
     def cuModuleGetFunction(self, module, name):
-        ptx = self.objects[int(module)]
-        assert f".entry {name.decode()}(" in ptx
-        return self._new(self.cu.CUfunction, (int(module), Function(ptx)))
+        ptx = self.objects[module]
+        assert f".entry {ctypes.string_at(name).decode()}(" in ptx
+        return self._new((module, Function(ptx)))
 
-    def cuGraphCreate(self, flags):
-        return self._new(self.cu.CUgraph, {})
+    def cuGraphCreate(self):
+        return self._new({})
 
-    def cuGraphAddKernelNode(self, graph, after, count, settings):
-        module, function = self.objects[int(settings.func)]
-        assert count == len(after) == len({int(node) for node in after})
-        assert 0 < settings.blockDimX <= function.most_threads <= 1024
-        assert settings.gridDimX > 0 and 0 < settings.gridDimY < 65536
-        assert settings.gridDimZ == settings.blockDimY == settings.blockDimZ == 1
+    def cuGraphAddKernelNode(self, graph, after, count, handle, across, down, threads, values):
+        module, function = self.objects[handle]
+        after, nodes = set(pointers(after, count)), self.objects[graph]
+        assert len(after) == count and after <= nodes.keys()
+        assert 0 < threads <= function.most_threads <= 1024
+        assert across > 0 and 0 < down < 65536
         assert function.shared_bytes <= 48 * 1024
-        pointers = at(settings.kernelParams, 8 * len(function.parameters)).view(np.uintp)
+        places = pointers(values, len(function.parameters))
         arguments = {
-            name: at(int(pointer), dtype.itemsize).copy()
-            for (name, dtype), pointer in zip(function.parameters.items(), pointers, strict=True)
+            name: at(place, dtype.itemsize).copy()
+            for (name, dtype), place in zip(function.parameters.items(), places, strict=True)
         }
-        launch = (settings.gridDimX, settings.gridDimY), settings.blockDimX, arguments
-        (node,) = self._new(self.cu.CUgraphNode, None)
-        self.objects[int(graph)][int(node)] = set(map(int, after)), module, function, launch
+        (node,) = self._new(None)
+        nodes[node] = after, module, function, ((across, down), threads, arguments)
         return (node,)
 
-    def cuGraphInstantiate(self, graph, flags):
+    def cuGraphInstantiateWithFlags(self, graph):
         """Of the nodes that are ready, the last runs first, which shows up a missing edge."""
-        waiting, order = dict(self.objects[int(graph)]), []
+        waiting, order = dict(self.objects[graph]), []
         while waiting:
             node = max(node for node, (after, *_) in waiting.items() if not after & waiting.keys())
             order.append(waiting.pop(node)[1:])
-        return self._new(self.cu.CUgraphExec, order)
+        return self._new(order)
 
-    def cuGraphLaunch(self, graph, stream):
+    def cuGraphLaunch(self, graph):
         self.launches += 1
-        for module, function, launch in self.objects[int(graph)]:
+        for module, function, launch in self.objects[graph]:
             assert module in self.objects, "the kernel's module has been unloaded"
             Grid(function, self.memory, *launch).run()
+        self._running = True

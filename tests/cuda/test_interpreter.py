@@ -8,7 +8,7 @@ from nirtrain.backends.cuda.code import Code
 from nirtrain.backends.cuda.compiler import to_ptx
 from nirtrain.backends.cuda.driver import Driver, GraphNode
 from nirtrain.backends.cuda.memory import DeviceArray
-from tests.cuda.interpreter import Fault
+from nirtrain.errors import RunError
 
 
 def past_the_end(code, thread, out, shared):
@@ -55,5 +55,6 @@ def test_a_faulty_kernel(simulator, kernel, message):
     launch = code.finish()
     _module, function = driver.load(to_ptx(launch.source), launch.name)
     graph = driver.graph([GraphNode(function, launch.grid, launch.threads, launch.arguments, [])])
-    with pytest.raises(Fault, match=message):
+    with pytest.raises(RunError):
         driver.launch(graph, 1)
+    assert message in simulator.faults.pop().splitlines()[-1]

@@ -17,7 +17,7 @@ def built(backend, workload):
 
 def test_every_kernel_assembles_without_spills(simulator, monkeypatch, tmp_path):
     """NVIDIA's assembler gets this net's kernels, and all that the tests before this one made."""
-    monkeypatch.setattr(simulator, "cuGraphLaunch", lambda graph, stream: None)
+    monkeypatch.setattr(simulator, "cuGraphLaunch", lambda graph: None)
     workload = named("cnn-keras")
     built("cuda", workload)[0].train(0, workload.batch, np.full(1, 0.01), 0)
     try:

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from nirtrain.errors import InputError, RunError
 
 OLDEST_CAPABILITY = 7
+OLDEST_CUDA = 12
+DRIVERS = {12: "525", 13: "580"}
+"""The first driver for each major version of CUDA. cuda-bindings needs that of its own version."""
 INSTEAD = "or use --backend compiled"
 
 
@@ -46,12 +49,8 @@ class Driver:
     """The first GPU that `CUDA_VISIBLE_DEVICES` leaves."""
 
     def __init__(self) -> None:
-        try:
-            (status,) = cu.cuInit(0)
-        except RuntimeError as error:
-            raise InputError(
-                f"--backend cuda found no NVIDIA driver; install one, {INSTEAD}"
-            ) from error
+        _require_driver()
+        (status,) = cu.cuInit(0)
         if status == cu.CUresult.CUDA_ERROR_NO_DEVICE:
             raise InputError(
                 f"--backend cuda found no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, {INSTEAD}"
@@ -60,8 +59,6 @@ class Driver:
             raise InputError(
                 f"NVIDIA's driver cannot start ({status.name}); check nvidia-smi, {INSTEAD}"
             )
-        if _checked(cu.cuDriverGetVersion()) < 12000:
-            raise InputError(f"NVIDIA's driver is older than CUDA 12; update it, {INSTEAD}")
         device = _checked(cu.cuDeviceGet(0))
         major = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
         if _checked(cu.cuDeviceGetAttribute(major, device)) < OLDEST_CAPABILITY:
@@ -134,6 +131,26 @@ class Driver:
         _checked(cu.cuCtxSetCurrent(self._context))
         for _ in range(times):
             _checked(cu.cuGraphLaunch(graph.raw, stream))
+
+
+def _require_driver() -> None:
+    needed = cu.CUDA_VERSION // 1000
+    driver = f"driver {DRIVERS[needed]}" if needed in DRIVERS else f"a driver for CUDA {needed}"
+    try:
+        status, version = cu.cuDriverGetVersion()
+    except RuntimeError as error:  # the bindings cannot load a driver from before CUDA 12 either
+        raise InputError(
+            f"--backend cuda found no NVIDIA driver for CUDA {OLDEST_CUDA} or later; "
+            f"install {driver} or later, {INSTEAD}"
+        ) from error
+    if status != cu.CUresult.CUDA_SUCCESS:
+        return  # cuInit says why
+    if (found := version // 1000) < needed:
+        older = f'run pip install "cuda-bindings=={found}.*", ' if found >= OLDEST_CUDA else ""
+        raise InputError(
+            f"NVIDIA's driver is for CUDA {found}.{version % 1000 // 10}, too old for "
+            f"cuda-bindings {needed}; install {driver} or later, {older}{INSTEAD}"
+        )
 
 
 def _checked(answer: tuple[Any, ...]) -> Any:
