@@ -1,4 +1,4 @@
-"""PyTorch on the GPU, eager or with its whole step in a CUDA graph."""
+"""PyTorch on the GPU, with its whole step in a CUDA graph. For a rehearsal, eager on the CPU."""
 
 import time
 from dataclasses import replace
@@ -14,25 +14,32 @@ from benchmarks.peers.torch_peer import forward
 from benchmarks.speed.worker import pool_first
 from benchmarks.workloads import OPTIMIZERS, RATE, Workload
 
-DEVICE = "cuda"
 
-
-def tune(tf32: bool) -> None:
+def open_device(device: str, tf32: bool) -> str:
+    """Says what will be timed."""
+    name = f"PyTorch {torch.__version__}"
+    if device == "cpu":
+        return f"eager {name} on the CPU"
+    if not torch.cuda.is_available():
+        raise SystemExit(f"{name} cannot use the GPU; install a CUDA build of it")
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
+    precision = "TF32" if tf32 else "float32"
+    return f"{name} with CUDA graphs and {precision} on {torch.cuda.get_device_name()}"
 
 
 class GpuPeer:
     """Channels-last, a fused optimizer, and float32 data that stays on the GPU."""
 
-    def __init__(self, workload: Workload, arrays: tuple[Path, Path], captured: bool) -> None:
+    def __init__(self, workload: Workload, arrays: tuple[Path, Path], device: str) -> None:
+        self.device, captured = device, device == "cuda"
         torch.manual_seed(0)
-        stored, self.labels = (torch.from_numpy(np.load(path)).to(DEVICE) for path in arrays)
+        stored, self.labels = (torch.from_numpy(np.load(path)).to(device) for path in arrays)
         self.inputs = stored / 255 if stored.dtype == torch.uint8 else stored
         if workload.traced[0].kind == "dense":
             self.inputs = self.inputs.flatten(1)
         layers = replace(workload, layers=pool_first(workload.layers)).traced
-        self.model = Model(layers, for_speed=True).to(DEVICE, memory_format=torch.channels_last)
+        self.model = Model(layers, for_speed=True).to(device, memory_format=torch.channels_last)
         parameters = self.model.parameters()
         if workload.optimizer == "adam":
             self.optimizer = torch.optim.Adam(parameters, RATE, fused=True, capturable=captured)
@@ -52,7 +59,7 @@ class GpuPeer:
         return loss.detach()
 
     def _capture(self):
-        fixed_rows = torch.arange(self.batch, device=DEVICE)
+        fixed_rows = torch.arange(self.batch, device=self.device)
         # Capture must follow a few steps on a side stream, which also create the optimizer's state.
         side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
@@ -76,7 +83,7 @@ class GpuPeer:
         """Samples per second. It waits for the GPU once in each epoch."""
         start = time.perf_counter()
         for _ in range(epochs):
-            for rows in torch.randperm(len(self.labels), device=DEVICE).view(-1, self.batch):
+            for rows in torch.randperm(len(self.labels), device=self.device).view(-1, self.batch):
                 loss = self.step(rows)
             if not loss.isfinite().item():
                 raise ArithmeticError("the loss is not finite, so this timing would mean nothing")

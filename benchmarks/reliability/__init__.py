@@ -1,1 +1,1 @@
-"""Does it hold up under kills, long runs and a real GPU?"""
+"""Does it hold up under kills and long runs?"""

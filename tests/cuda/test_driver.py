@@ -145,7 +145,8 @@ def test_no_driver_that_the_bindings_can_load(library, repository, write_config,
     elif ctypes.util.find_library("cuda") or ctypes.util.find_library("nvcuda"):
         pytest.skip("this machine has a driver")
     command = sys.executable, "-m", "nirtrain", "train", write_config(), "--backend", "cuda"
-    paths = os.environ | {"LD_LIBRARY_PATH": str(tmp_path), "PYTHONPATH": str(repository)}
+    modules = os.pathsep.join([str(repository), *sys.path])
+    paths = os.environ | {"LD_LIBRARY_PATH": str(tmp_path), "PYTHONPATH": modules}
     done = subprocess.run(command, cwd=tmp_path, env=paths, capture_output=True, text=True)
     assert done.returncode == 2, done.stderr
     driver = {12: 525, 13: 580}[cu.CUDA_VERSION // 1000]
