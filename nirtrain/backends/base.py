@@ -56,6 +56,9 @@ class Images:
 
     cutout: int = 0
 
+    is_borrowed: bool = False
+    """Whether other arrays will stand in for `inputs`: see `Backend.borrowing`."""
+
     def centre(self, dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """`offset` in the type that it is subtracted in: one that holds the stored numbers too."""
         return self.offset.astype(np.promote_types(self.inputs.dtype, dtype))
@@ -234,6 +237,21 @@ class Backend(ABC):
     def hold(self, inputs: NDArray[Any]) -> Memory:
         """Make a data set readable by `gather`."""
         return inputs
+
+    def borrowing(
+        self, program: Program, samples: int, held: Memory
+    ) -> Callable[[NDArray[Any]], None]:
+        """Gives a function that runs the program on an array, in place of the first rows of `held`.
+
+        The program reads those in order, and its samples do not meet. Results past the array's
+        end are undefined.
+        """
+
+        def run(inputs: NDArray[Any]) -> None:
+            self.write(held[: len(inputs)], inputs)
+            program.run(0, -(-len(inputs) // samples))
+
+        return run
 
     def read(self, memory: Memory) -> NDArray[Any]:
         """A copy on the host."""

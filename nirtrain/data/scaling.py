@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.preprocessing import Inputs
+from nirtrain.data.read.arrays import LARGEST_VALUE
 from nirtrain.data.statistics import MARGIN, channel_moments, extremes
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import InputError, SettingError
@@ -75,23 +76,14 @@ def check_scale(inputs: NDArray[Any], where: str, known: Inputs) -> None:
         return
     low, high = float(inputs.min()), float(inputs.max())
     peak, known_peak = max(high, -low), max(known.high, -known.low)
-    ratio = 16 if known.is_image else 100
-    # A few small values, or pictures as dark as some in training, prove nothing.
-    same_type = inputs.dtype.kind == np.dtype(known.dtype).kind
-    telling = (inputs.dtype != known.dtype or inputs.dtype.kind == "f") and (
-        known.is_image or len(inputs) >= 20
-    )
-    usual = (
-        known.dimmest if same_type and known.dimmest and inputs.dtype.kind == "f" else known_peak
-    )
     # One far-off feature is bounded; it takes most of the samples to show another scale.
     typical = (
         peak
         if known.is_image
         else np.median(np.abs(inputs[:1000], dtype=float).max(axis=(1, 2, 3)))
     )
-    too_large = typical > ratio * known_peak > 0
-    too_small = telling and 0 < peak * ratio < usual
+    too_large = typical > _ratio(known) * known_peak > 0
+    too_small = 0 < peak < _least_peak(inputs, known)
     centred = known.is_image and known.low >= 0 and low < -peak / 10
     if too_large or too_small or centred:
         raise InputError(
@@ -101,12 +93,42 @@ def check_scale(inputs: NDArray[Any], where: str, known: Inputs) -> None:
         )
 
 
+def _ratio(known: Inputs) -> int:
+    """How far from the training data's peak another scale begins."""
+    return 16 if known.is_image else 100
+
+
+def _least_peak(inputs: NDArray[Any], known: Inputs) -> float:
+    """A few small values, or pictures as dark as some in training, prove nothing."""
+    is_float = inputs.dtype.kind == "f"
+    if (len(inputs) < 20 and not known.is_image) or (not is_float and inputs.dtype == known.dtype):
+        return 0.0
+    dimmest = known.dimmest if is_float and known.dtype.startswith("float") else 0.0
+    return (dimmest or max(known.high, -known.low)) / _ratio(known)
+
+
+def may_be_too_small(inputs: NDArray[Any], known: Inputs) -> bool:
+    """By a glance at the first samples. Values within `usual_range` can fail in no other way."""
+    least = _least_peak(inputs, known)
+    return least > 0 and float(inputs[:32].max()) < least
+
+
+def usual_range(known: Inputs) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """For each channel: the values that are neither refused nor bounded."""
+    peak = min(_ratio(known) * max(known.high, -known.low) or np.inf, LARGEST_VALUE / 2)
+    floor = 0.0 if known.is_image and known.low >= 0 else -peak
+    least, most = known.bounds or ([floor] * known.shape[2], [peak] * known.shape[2])
+    return np.maximum(least, floor), np.minimum(most, peak)
+
+
 def bounded(inputs: NDArray[Any], known: Inputs, found: Unfamiliar) -> NDArray[Any]:
     """Features held near their training range. The array is copied only if one is beyond it."""
     found.rows += len(inputs)
     if known.bounds is None:
         return inputs
-    least, most = np.array(known.bounds)
+    # In the type that a pass subtracts in, so that the other samples keep their results.
+    with np.errstate(over="ignore"):
+        least, most = np.array(known.bounds, np.promote_types(inputs.dtype, np.float32))
     counts = ((inputs < least) | (inputs > most)).sum(axis=(0, 1, 2))
     for feature in np.flatnonzero(counts):
         found.cells[f"x[{feature}]", "out_of_range"] += int(counts[feature])

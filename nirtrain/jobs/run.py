@@ -2,8 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from threading import RLock
@@ -22,6 +21,7 @@ from nirtrain.jobs import resume as resuming
 from nirtrain.jobs import train as training
 from nirtrain.jobs.evaluate import as_earlier, choose_samples, score, source_of
 from nirtrain.jobs.launch import MOST_THREADS, launched_ranks
+from nirtrain.jobs.predict.predictions import predict_values
 from nirtrain.jobs.tensorboard import EventLog
 from nirtrain.jobs.trained import TrainedModel, load_model
 from nirtrain.printable import printable_lines
@@ -41,6 +41,9 @@ class LoggedProgress(Progress):
 
     def say(self, message: str) -> None:
         logging.getLogger("nirtrain").warning(printable_lines(message))
+
+
+LOGGED = LoggedProgress()
 
 
 class Run:
@@ -80,8 +83,8 @@ class Run:
     @property
     def levels(self) -> list[float]:
         """Of the quantiles that it predicts, if any."""
-        with self._model() as model:
-            return list(model.predictor.model.problem.levels)
+        with self._lock:
+            return list(self._model.predictor.model.problem.levels)
 
     @property
     def finished(self) -> bool:
@@ -96,8 +99,9 @@ class Run:
         self, data: Data | None = None, labels: AnyPath | ArrayLike | None = None
     ) -> Scores:
         """What `nirtrain eval --json` prints: on the run's own data, on files, or on two arrays."""
-        with self._model() as model:
-            return score(model, *_samples_to_score(model, data, labels), LoggedProgress())
+        with self._lock:
+            model = self._model
+            return score(model, *_samples_to_score(model, data, labels), LOGGED)
 
     def explain(
         self, data: Data | None = None, labels: AnyPath | ArrayLike | None = None
@@ -105,9 +109,10 @@ class Run:
         """What `nirtrain explain --json` prints, for any data that `evaluate` takes."""
         from nirtrain.jobs.explain import explain, require_columns
 
-        with self._model() as model:
+        with self._lock:
+            model = self._model
             require_columns(model)
-            return explain(model, *_samples_to_score(model, data, labels), LoggedProgress())
+            return explain(model, *_samples_to_score(model, data, labels), LOGGED)
 
     def predict(
         self, data: Data, probabilities: bool = False, *, quantiles: bool = False
@@ -116,17 +121,15 @@ class Run:
 
         Or a row of probabilities, ordered as `classes`; or of quantiles, ordered as `levels`.
         """
-        from nirtrain.jobs.predict.predictions import predict_values
-
-        with self._model() as model:
-            return predict_values(model, data, probabilities, LoggedProgress(), quantiles)
+        with self._lock:
+            return predict_values(self._model, data, probabilities, LOGGED, quantiles)
 
     def export(self, out: AnyPath | None = None, *, force: bool = False) -> Path:
         """Write the model as ONNX, by default into the run's folder, and give the file's path."""
         from nirtrain.jobs.export.model import export
 
         path = None if out is None else _path(out)
-        return export(self.folder, path, LoggedProgress(), force).path
+        return export(self.folder, path, LOGGED, force).path
 
     def resume(self, epochs: int | None = None) -> "Run":
         """Finish the run, or extend it to `epochs` in all."""
@@ -145,16 +148,15 @@ class Run:
     @property
     def _lock(self) -> "RLock":
         """One for each process: a fork may copy a lock that another thread holds."""
-        return self._locks.setdefault(os.getpid(), RLock())
+        process = os.getpid()
+        return self._locks.get(process) or self._locks.setdefault(process, RLock())
 
-    @contextmanager
-    def _model(self) -> Iterator[TrainedModel]:
-        """For one thread at a time, since the engine computes in buffers of its own."""
-        with self._lock:
-            if self._loaded is None:
-                progress = LoggedProgress()
-                self._loaded = load_model(self._files, self._backend, self._threads, progress)
-            yield self._loaded
+    @property
+    def _model(self) -> TrainedModel:
+        """For the thread that holds the lock, since the engine computes in buffers of its own."""
+        if self._loaded is None:
+            self._loaded = load_model(self._files, self._backend, self._threads, LOGGED)
+        return self._loaded
 
 
 def train(
@@ -220,10 +222,10 @@ def _samples_to_score(
     model: TrainedModel, data: Data | None, labels: AnyPath | ArrayLike | None
 ) -> tuple[str, Samples]:
     if data is None and labels is None:
-        return choose_samples(model, None, LoggedProgress())
+        return choose_samples(model, None, LOGGED)
     if isinstance(data, str | os.PathLike) and isinstance(labels, str | os.PathLike | None):
         source = source_of(_path(data), None if labels is None else _path(labels))
-        return choose_samples(model, source, LoggedProgress())
+        return choose_samples(model, source, LOGGED)
     lacks_labels = labels is None and not model.preprocessing.table
     if (
         data is None
@@ -235,7 +237,7 @@ def _samples_to_score(
             "inputs and labels"
         )
     given = InMemory.of(data if labels is None else (data, labels))
-    return "given", load_labelled(given, model.config.data, as_earlier(model), LoggedProgress())
+    return "given", load_labelled(given, model.config.data, as_earlier(model), LOGGED)
 
 
 def _check_threads(threads: int | None) -> None:
@@ -247,7 +249,7 @@ def _check_threads(threads: int | None) -> None:
 
 
 def _progress(ranks: Ranks) -> Progress:
-    return LoggedProgress() if ranks.is_first else SILENT
+    return LOGGED if ranks.is_first else SILENT
 
 
 def _path(path: AnyPath) -> Path:

@@ -1,10 +1,13 @@
 """A run's model, ready to infer."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nirtrain.backends import open_backend
 from nirtrain.config.load import LoadedConfig
@@ -12,6 +15,7 @@ from nirtrain.config.loss import LossConfig
 from nirtrain.config.root import Config
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.samples import Samples
+from nirtrain.data.scaling import usual_range
 from nirtrain.errors import InputError
 from nirtrain.jobs.backbone.frozen import FrozenBackbone, runs_once
 from nirtrain.jobs.weights import apart, check_fit
@@ -22,6 +26,7 @@ from nirtrain.runs.record import RunRecord
 from nirtrain.training.judge import Judge
 from nirtrain.training.model import Model
 from nirtrain.training.predictor import Inference, Predictor
+from nirtrain.training.responder import Responder, Response
 
 
 @dataclass(frozen=True)
@@ -36,19 +41,30 @@ class TrainedModel:
     frozen: FrozenBackbone | None = None
     """With one, the predictor is its head."""
 
-    @property
+    _responders: dict[np.dtype[Any], Responder] = field(default_factory=dict, init=False)
+
+    @cached_property
     def config(self) -> Config:
         return self.loaded.config
 
-    @property
+    @cached_property
     def preprocessing(self) -> Preprocessing:
         return self.record.preprocessing
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        return self.preprocessing.labels()
+
+    @cached_property
+    def reads_arrays(self) -> bool:
+        """Whether the predictor takes the values as the user gives them."""
+        return not (self.preprocessing.table or self.frozen)
 
     @property
     def loss(self) -> LossConfig:
         return self.predictor.model.loss
 
-    @property
+    @cached_property
     def judge(self) -> Judge:
         return Judge(self.predictor.model, self.config.metric, self.record.applied_decision)
 
@@ -59,16 +75,35 @@ class TrainedModel:
             samples = self.frozen.samples(samples, progress)
         with progress.task("running", len(samples)) as advance:
             for piece in self.predictor.pieces(samples):
-                finite = np.isfinite(piece.outputs).all(axis=1)
-                if not finite.all():
-                    raise InputError(
-                        f"{self.folder.path}: the model's output overflows on sample "
-                        f"{done + np.argmin(finite) + 1:,}; check that its values are like the "
-                        "training data's"
-                    )
+                self.check_outputs(piece.outputs, done)
                 yield piece
-                done += len(finite)
-                advance(len(finite))
+                done += len(piece.outputs)
+                advance(len(piece.outputs))
+
+    def responder(self, dtype: np.dtype[Any]) -> Responder:
+        if dtype not in self._responders:
+            usual = usual_range(self.preprocessing) if self.reads_arrays else None
+            self._responders[dtype] = Responder(self.predictor.model, dtype, usual)
+        return self._responders[dtype]
+
+    def responses(self, inputs: NDArray[Any], checked: bool = True) -> Iterator[Response]:
+        """To samples that have no labels, a piece at a time."""
+        if self.frozen:
+            inputs = self.frozen.samples(Samples(inputs, None, np.arange(len(inputs)))).inputs
+        respond = self.responder(inputs.dtype)
+        for start in range(0, len(inputs), respond.piece):
+            response = respond(inputs[start : start + respond.piece])
+            if checked and np.count_nonzero(response.doubts):
+                self.check_outputs(response.outputs, start)
+            yield response
+
+    def check_outputs(self, outputs: NDArray[Any], earlier: int) -> None:
+        if not (finite := np.isfinite(outputs).all(axis=1)).all():
+            raise InputError(
+                f"{self.folder.path}: the model's output overflows on sample "
+                f"{earlier + np.argmin(finite) + 1:,}; check that its values are like the "
+                "training data's"
+            )
 
 
 def load_model(

@@ -17,6 +17,7 @@ from nirtrain.training.decision import Decision, best_shift, best_temperature
 from nirtrain.training.metrics import METRICS, mean, with_error
 from nirtrain.training.model import Model
 from nirtrain.training.predictor import Inference
+from nirtrain.training.responder import Response
 from nirtrain.training.state import EpochLine
 
 MOST_CALIBRATED_VALUES = 2**19
@@ -58,17 +59,25 @@ class Judge:
         is_binary = self.model.problem.classes == 2
         return self.metric in thresholds.GAINS and is_binary and self.has_probabilities
 
-    def predictions(self, piece: Inference) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Each sample's class or value, and its row of probabilities, scores or quantiles."""
+    def predictions(self, piece: Inference | Response) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Each sample's class or value, and its row of `outputs`."""
+        outputs, problem = self.outputs(piece.outputs), self.model.problem
+        return self.classes(piece) if problem.classes else outputs[:, problem.median], outputs
+
+    def outputs(self, raw: NDArray[Any]) -> NDArray[Any]:
+        """Rows of probabilities, scores, quantiles or one value."""
         decision, problem = self.decision, self.model.problem
-        if not problem.classes:
-            values = problem.units.predicted(decision.quantiles(piece.outputs, problem.median))
-            return values[:, problem.median], values
-        outputs = decision.calibrated(piece.outputs)
+        if problem.classes:
+            return decision.calibrated(raw)
+        ordered = decision.quantiles(raw, problem.median) if problem.levels else raw
+        return problem.units.predicted(ordered)
+
+    def classes(self, piece: Inference | Response) -> NDArray[Any]:
+        decision = self.decision
         if decision.threshold is None:
-            return piece.predictions, outputs
-        chances = outputs[:, decision.positive]
-        return thresholds.classes_at(chances, decision.positive, decision.threshold), outputs
+            return piece.predictions
+        chances = self.outputs(piece.outputs)[:, decision.positive]
+        return thresholds.classes_at(chances, decision.positive, decision.threshold)
 
     def answers(self, samples: Samples, pieces: Iterable[Inference]) -> Iterator[Answers]:
         """For each piece of the samples' outputs, which need not all fit in memory."""

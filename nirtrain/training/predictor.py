@@ -44,8 +44,7 @@ class Predictor:
             scored.predictions.then(Store("predictions")),
         )
         self._recording = Recording(model, optimized(sinks))
-        self._piece = _piece_size(model)
-        self._pass = min(_power_of_two(self._recording.usual_samples), LARGEST_PASS, self._piece)
+        self._piece, self._pass = sizes_for(model, self._recording)
         # Each program has buffers of its own, so only those of the latest samples are kept.
         self._latest: tuple[Feed, Callable[[int], Program]] | None = None
 
@@ -77,11 +76,12 @@ def _program(recording: Recording, backend: Backend, feed: Feed, samples: int) -
     return recorder.finish()
 
 
-def _piece_size(model: Model) -> int:
-    """From the model's shapes, never from a clock: NumPy's rounding varies with the batch."""
+def sizes_for(model: Model, recording: Recording, most: float = LARGEST_PIECE) -> tuple[int, int]:
+    """Of a piece and a pass. From shapes, never a clock: NumPy's rounding varies with the batch."""
     work = sum(x.parameter_count * math.prod(x.output[:2]) for x in model.network.layers)
-    size = min(max(PIECE_MULTIPLY_ADDS / work, SMALLEST_PIECE), LARGEST_PIECE)
-    return _power_of_two(min(size, PIECE_OUTPUTS / model.problem.outputs))
+    size = min(max(PIECE_MULTIPLY_ADDS / work, SMALLEST_PIECE), LARGEST_PIECE, most)
+    piece = _power_of_two(min(size, PIECE_OUTPUTS / model.problem.outputs))
+    return piece, min(_power_of_two(recording.usual_samples), LARGEST_PASS, piece)
 
 
 def _power_of_two(most: float) -> int:

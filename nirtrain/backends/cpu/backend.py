@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.backends.base import Backend, Program, Recorder
 from nirtrain.backends.cpu import target, view
-from nirtrain.backends.cpu.driver import KERNEL, Workers
+from nirtrain.backends.cpu.driver import KERNEL, CompiledProgram, Workers
 from nirtrain.backends.cpu.kernels.moving import shuffle_kernel
 from nirtrain.backends.cpu.linker import Linker
 from nirtrain.backends.cpu.loader import kernel_address
@@ -35,6 +35,20 @@ class CompiledBackend(Backend):
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike | None = None) -> NDArray[Any]:
         return aligned_zeros(int(np.prod(shape)), dtype or self.dtype).reshape(shape)
+
+    def borrowing(
+        self, program: Program, samples: int, held: NDArray[Any]
+    ) -> Callable[[NDArray[Any]], None]:
+        """The array is read where it lies, and the last pass stops at its end."""
+        assert isinstance(program, CompiledProgram)
+        start, shape, dtype = held.ctypes.data, held.shape[1:], held.dtype
+
+        def run(inputs: NDArray[Any]) -> None:
+            if inputs.shape[1:] != shape or inputs.dtype != dtype or not inputs.flags.c_contiguous:
+                raise ValueError("a borrowed array must be laid out as the one that was recorded")
+            program.run(0, -(-len(inputs) // samples), len(inputs), inputs.ctypes.data - start)
+
+        return run
 
     def pack(self, matrix: NDArray[Any]) -> NDArray[Any]:
         return view.pack(matrix)

@@ -2,10 +2,12 @@
 
 import ctypes
 import os
+import struct
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ SHARD = 4  # the task's number within its job
 POSITION = 5  # the first item's position in the epoch
 REPEAT = 6
 LATER = 7  # 1 unless these are the task's first items
+SHIFT = 8  # bytes from a recorded array of inputs to the borrowed one
 
 # A call is made when its moment has come.
 ALWAYS = 1
@@ -31,9 +34,15 @@ AT_END = 8  # with its last
 
 TASK_FIELDS = 6  # first call, end of calls, first item, end of items, grain, shard
 LINE = 16  # counters lie this many int64 apart, so that no two share a cache line
-HEADER, VARIABLES = 16, 8
+HEADER, VARIABLES = 16, 9
 PATIENCE = 200
 """Turns of waiting before a thread starts to give way to others on its core."""
+
+WORTH_WAKING = 200_000
+"""Less work than this is done before a sleeping thread could join in."""
+
+REQUEST = struct.Struct("4q")
+"""The first arguments of the driver, which change from run to run."""
 
 
 def _yield_address() -> int:
@@ -79,29 +88,47 @@ class CompiledProgram(Program):
     most_repeats: int
     """What its arrays have room for."""
 
+    cost: float
     driver: Any
     workers: Workers
     most_arguments: int
     keep_alive: list[Any]
     """Whatever the tables hold an address of."""
 
-    def run(self, position: int = 0, repeats: int = 1) -> None:
+    def run(
+        self, position: int = 0, repeats: int = 1, stop: int = sys.maxsize, shift: int = 0
+    ) -> None:
+        """A pass whose samples do not meet may `stop` short, at that position."""
         end = position + repeats * self.samples
         if position < 0 or end > self.positions or repeats > self.most_repeats:
             raise IndexError(f"{repeats} passes from {position} overrun the program's arrays")
+        if self.cost * repeats < WORTH_WAKING:
+            row, address, _ = self._alone
+            REQUEST.pack_into(row, 0, position, repeats, stop, shift)
+            self.driver(address)
+            return
+        rows, counters = self._arguments(PATIENCE)
+        rows[:, :4] = position, repeats, stop, shift
+        for row in rows[1:]:
+            self.workers.submit(self._work, row, counters)
+        self._work(rows[0], counters)
+
+    @cached_property
+    def _alone(self) -> tuple[memoryview, int, NDArray[np.int64]]:
+        """With no worker that might wake late, one set of arguments serves every run."""
+        rows, counters = self._arguments(patience=0)
+        return rows[0].data, rows.ctypes.data, counters
+
+    def _arguments(self, patience: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """A row for each thread, and the counters that they share."""
         stages, threads = len(self.limits) - 1, self.limits.shape[1]
         counters = np.zeros((1 + threads, LINE), np.int64)
         rows = np.zeros((threads, HEADER + VARIABLES + self.most_arguments + LINE), np.int64)
-        tables = [table.ctypes.data for table in (self.calls, self.tasks, self.limits)]
-        sizes = stages, threads, self.samples
-        rows[:, :10] = *tables, *sizes, YIELD_CPU, counters.ctypes.data, position, repeats
-        for thread in reversed(range(threads)):
-            row = rows[thread]
-            row[10:12] = thread, row[HEADER:].ctypes.data
-            if thread:
-                self.workers.submit(self._work, row, counters)
-            else:
-                self._work(row, counters)
+        tables = [table.ctypes.data for table in (self.calls, self.tasks, self.limits, counters)]
+        rows[:, 4:13] = *tables, stages, threads, self.samples, YIELD_CPU, patience
+        for thread, row in enumerate(rows):
+            row[13:15] = thread, row[HEADER:].ctypes.data
+        return rows, counters
 
     def _work(self, row: NDArray[np.int64], counters: NDArray[np.int64]) -> None:
         """Holds on to `counters`, since a worker may wake after the run is over."""

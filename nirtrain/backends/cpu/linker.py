@@ -75,6 +75,7 @@ class Linker:
             samples=self._tape.samples,
             positions=self._room[POSITION],
             most_repeats=self._room[REPEAT],
+            cost=sum(job.cost * job.items for job in self._cuts),
             driver=driver.KERNEL(replay),
             workers=workers,
             most_arguments=self._most_arguments,

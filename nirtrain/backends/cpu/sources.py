@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.backends.base import Images, Matrix, Recorder
-from nirtrain.backends.cpu.driver import POSITION, REPEAT
+from nirtrain.backends.cpu.driver import POSITION, REPEAT, SHIFT
 from nirtrain.backends.cpu.kernels.augment import augment
 from nirtrain.backends.cpu.kernels.elementwise import (
     uniform_kernel,
@@ -48,7 +48,8 @@ class SourceRecorder(Recorder):
         )
         job.call(
             gather_kernel,
-            *(ITEMS, existing(images.inputs), existing(images.order).by(1, POSITION)),
+            *(ITEMS, existing(images.inputs), Times(int(images.is_borrowed), SHIFT)),
+            existing(images.order).by(1, POSITION),
             *(len(images.order) - 1, Times(1, POSITION), size, whole_vectors(pixels * channels)),
             *(offset, scale, x.ref, x.stride),
             dtype=images.inputs.dtype.name,

@@ -1,6 +1,7 @@
 """What an array means to a model: its layout and its labels."""
 
 import math
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,15 @@ def as_samples(
     array: NDArray[Any], where: str, config: DataConfig, known: Inputs | None
 ) -> tuple[NDArray[Any], bool]:
     """The array as (samples, height, width, channels), and whether its channels came first."""
+    array, first = laid_out(array, where, config, known)
+    check_finite(array, where)
+    return array, first
+
+
+def laid_out(
+    array: NDArray[Any], where: str, config: DataConfig, known: Inputs | None
+) -> tuple[NDArray[Any], bool]:
+    """The same, with no look at the values."""
     if array.dtype.kind not in "buif":
         raise InputError(f"{where}: holds {array.dtype} values, but inputs must be real numbers")
     if not array.size or not 1 <= array.ndim <= 4:
@@ -34,17 +44,19 @@ def as_samples(
         array = array[..., None] if array.ndim == 3 else array.reshape(len(array), 1, 1, -1)
     if first:
         array = array.transpose(0, 2, 3, 1)
-    dtype = array.dtype.newbyteorder("=")
-    if dtype.kind == "b":
-        dtype = np.dtype(np.float32)
-    elif dtype.kind == "f" and dtype.itemsize not in (4, 8):
-        dtype = np.dtype(np.float32 if dtype.itemsize < 4 else np.float64)
-    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype):
+    dtype, flags = _readable(array.dtype), array.flags
+    if not (flags.c_contiguous and flags.aligned and array.dtype == dtype):
         advice = "save it as a C-ordered, channels-last .npy file, which is read in place"
         check_memory(where, array.size * dtype.itemsize, advice)
         array = np.array(array, dtype, order="C")
-    _check_finite(array, where)
     return array, first
+
+
+@cache
+def _readable(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.kind == "b" or (dtype.kind == "f" and dtype.itemsize not in (4, 8)):
+        return np.dtype(np.float32 if dtype.itemsize < 4 else np.float64)
+    return dtype.newbyteorder("=")
 
 
 def _channels_come_first(shape: tuple[int, ...], where: str, config: DataConfig) -> bool:
@@ -63,33 +75,39 @@ def _channels_come_first(shape: tuple[int, ...], where: str, config: DataConfig)
     )
 
 
-def _fitted(array: NDArray[Any], where: str, known: Inputs) -> tuple[NDArray[Any], bool]:
-    """Match the layouts that can mean the model's shape: a batch first, then one sample."""
-    height, width, channels = known.shape
+@lru_cache
+def _layouts(shape: tuple[int, int, int], channels_first: bool) -> dict[tuple[int, ...], bool]:
+    """The shapes that can mean a sample of `shape`, and whether their channels come first."""
+    height, width, channels = shape
     layouts: list[tuple[tuple[int, ...], bool]] = [
-        (known.shape, False),
+        (shape, False),
         ((channels, height, width), True),
     ]
-    if known.channels_first:
+    if channels_first:
         layouts.reverse()
     if channels == 1:
         layouts.append(((height, width), False))
-    if channels == 1 or not known.is_image:
-        layouts.append(((math.prod(known.shape),), False))
-    if known.shape == (1, 1, 1):
+    if channels == 1 or height == width == 1:
+        layouts.append(((math.prod(shape),), False))
+    if shape == (1, 1, 1):
         layouts.append(((), False))
+    return dict(reversed(layouts))
+
+
+def _fitted(array: NDArray[Any], where: str, known: Inputs) -> tuple[NDArray[Any], bool]:
+    """Match the layouts that can mean the model's shape: a batch first, then one sample."""
+    layouts = _layouts(known.shape, known.channels_first)
     for found in array.shape[1:], array.shape:
-        for layout, first in layouts:
-            if found == layout:
-                return array.reshape(-1, *(layout if first else known.shape)), first
-    expected = known.shape if known.is_image else (channels,)
+        if (first := layouts.get(found)) is not None:
+            return array.reshape(-1, *(found if first else known.shape)), first
+    expected = known.shape if known.is_image else known.shape[2:]
     raise InputError(
         f"{where}: the array has shape {array.shape}, but the model takes samples of shape "
         f"{expected}; check that this is the inputs file, and that it matches the training data"
     )
 
 
-def _check_finite(array: NDArray[Any], where: str) -> None:
+def check_finite(array: NDArray[Any], where: str) -> None:
     if array.dtype.kind != "f":
         return
     start = 0
@@ -128,7 +146,7 @@ def as_labels(array: NDArray[Any], where: str) -> tuple[Column, bool]:
             "for each sample; if this is the inputs file, swap inputs and labels"
         )
     if array.dtype.kind == "f":
-        _check_finite(array, where)
+        check_finite(array, where)
         # Through the shortest decimal, so that a float32 label 0.1 is 0.1.
         if array.itemsize < 8 and len(np.unique(array[:1000])) <= 100:
             array = array.astype(str).astype(float)

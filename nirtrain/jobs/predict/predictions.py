@@ -1,7 +1,7 @@
 """Predicting with a run's model."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,15 @@ from nirtrain.config.loss import MEDIAN
 from nirtrain.data.later import Piece, Unlabelled
 from nirtrain.data.read.files import suggesting_set
 from nirtrain.errors import InputError
+from nirtrain.jobs.predict.arrays import responses_to
 from nirtrain.jobs.predict.fields import Field, Rows
 from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
+from nirtrain.training.responder import Response
 
 READING_KEYS = ("delimiter", "header", "decimal", "date_order", "encoding", "sheet")
 OTHER_KEYS = ("missing", "units")
+PATHS = str, os.PathLike
 
 
 def predict_values(
@@ -34,17 +37,25 @@ def predict_values(
         raise InputError(
             f"{model.folder.path}: only a model trained with the quantile loss gives quantiles"
         )
+    if isinstance(data, PATHS) or not model.reads_arrays:
+        responses: Iterable[Response] = _responses_by_piece(model, data, progress)
+    else:
+        responses = responses_to(model, data, progress)
+    if probabilities or quantiles:
+        found = [model.judge.outputs(response.outputs) for response in responses]
+    elif model.preprocessing.classes:
+        found = [model.labels.take(model.judge.classes(response)) for response in responses]
+    else:
+        found = [model.judge.predictions(response)[0] for response in responses]
+    return np.concatenate(found) if found[1:] else np.ascontiguousarray(found[0])
+
+
+def _responses_by_piece(model: TrainedModel, data: Any, progress: Progress) -> Iterator[Response]:
     reader = Unlabelled(model.preprocessing, model.config.data, progress)
-    is_path = isinstance(data, str | os.PathLike)
-    pieces = reader.from_path(Path(data).expanduser()) if is_path else reader.from_memory(data)
-    answers = (_infer(model, piece) for piece in pieces)
-    found = np.concatenate(
-        [outputs if probabilities or quantiles else best for best, outputs in answers]
-    )
+    is_path = isinstance(data, PATHS)
+    for piece in reader.from_path(Path(data).expanduser()) if is_path else reader.from_memory(data):
+        yield from model.responses(piece.samples.inputs)
     reader.tell_of_unfamiliar()
-    if probabilities or model.preprocessing.classes is None:
-        return found
-    return model.preprocessing.labels().take(found)
 
 
 def predict_rows(
@@ -66,7 +77,7 @@ def predict_rows(
         unstated = config.data.model_copy(update=dict.fromkeys(READING_KEYS))
         config = load_config(config.model_copy(update={"data": unstated}), overrides).config
     reader = Unlabelled(known, config.data, progress, keep, forced=bool(overrides))
-    labels = known.labels() if known.classes and known.label_type != "text" else None
+    labels = model.labels if known.classes and known.label_type != "text" else None
     with suggesting_set():
         for piece in reader.from_path(path):
             best, outputs = _infer(model, piece)
@@ -84,7 +95,7 @@ def predict_rows(
 
 
 def _infer(model: TrainedModel, piece: Piece) -> tuple[NDArray[Any], NDArray[Any]]:
-    parts = map(model.judge.predictions, model.infer(piece.samples))
+    parts = map(model.judge.predictions, model.responses(piece.samples.inputs))
     best, outputs = map(np.concatenate, zip(*parts, strict=True))
     return best, outputs
 

@@ -18,6 +18,7 @@ def gather_kernel(
     code: Code,
     samples: Int,
     inputs: Int,
+    shift: Int,
     order: Longs,
     last_position: Int,
     position: Int,
@@ -32,7 +33,7 @@ def gather_kernel(
     offset_dtype: str,
 ) -> None:
     """`offset` and `scale` repeat after `period` numbers."""
-    rows, offset = Vectors(inputs, dtype), Vectors(offset_address, offset_dtype)
+    rows, offset = Vectors(inputs + shift, dtype), Vectors(offset_address, offset_dtype)
     full = size & -LANES
     rest = full % period
     for sample in code.range(0, samples):

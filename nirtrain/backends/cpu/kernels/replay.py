@@ -26,9 +26,15 @@ def _make_calls(code: Code, calls: Longs, task: Longs, variables: Longs, moment:
 
 
 def _run_task(
-    code: Code, calls: Longs, task: Longs, variables: Longs, position: Int, is_new_job: Any
+    code: Code,
+    calls: Longs,
+    task: Longs,
+    variables: Longs,
+    position: Int,
+    stop: Int,
+    is_new_job: Any,
 ) -> None:
-    start, end, grain = task[2], task[3], task[4]
+    start, end, grain = task[2], task[3].at_most(stop - position), task[4]
     variables[driver.SHARD], variables[driver.LATER] = task[5], code.int(0)
     moment = Variable(is_new_job.choose(code.int(ON_ENTRY), 0) + ALWAYS + AT_START)
     for first in code.range(start, end, grain):
@@ -41,21 +47,24 @@ def _run_task(
 
 def replay_kernel(
     code: Code,
+    position: Int,
+    repeats: Int,
+    stop: Int,
+    shift: Int,
     calls: Longs,
     tasks: Longs,
     limits: Longs,
+    counters: Longs,
     stages: Int,
     threads: Int,
     samples: Int,
     yield_cpu: Int,
-    counters: Longs,
-    position: Int,
-    repeats: Int,
+    patience: Int,
     thread: Int,
     variables: Longs,
 ) -> None:
     """`counters` has the tasks done, then each queue's taken. A call's arguments go after this
-    thread's `variables`."""
+    thread's `variables`. A thread with no `patience` is the only one that runs."""
     job, spins, due = (Variable(code.int(0)) for _ in range(3))
 
     def drain(owner: Int, repeat: Int, ends: Longs) -> None:
@@ -66,13 +75,17 @@ def replay_kernel(
             with code.when(counter.claim(taken.value)):
                 task = tasks + driver.TASK_FIELDS * (taken.value - earlier)
                 is_new_job = task[0] != job.value
-                _run_task(code, calls, task, variables, position + repeat * samples, is_new_job)
+                first = position + repeat * samples
+                _run_task(code, calls, task, variables, first, stop, is_new_job)
                 job.value, finished.value = task[0], finished.value + 1
             taken.value = counter.latest()
         with code.when(finished.value > 0):
             counters.increase(finished.value)
 
-    variables[driver.THREAD] = thread
+    variables[driver.THREAD], variables[driver.SHIFT] = thread, shift
+    with code.when(patience == 0):
+        for counter in code.range(0, 1 + threads):
+            counters[LINE * counter] = code.int(0)
     for repeat in code.range(0, repeats):
         variables[driver.REPEAT] = repeat
         for stage in code.range(0, stages):
@@ -83,7 +96,7 @@ def replay_kernel(
             for _ in code.as_long_as(lambda: counters.latest() < due.value):
                 # A lone task is left to its owner for a while, as its data is in that core's cache.
                 is_first = spins.value == 0
-                steals = (is_first & (due.value - due_before > 1)) | (spins.value == PATIENCE)
+                steals = (is_first & (due.value - due_before > 1)) | (spins.value == patience)
                 for turn in code.range(0, steals.choose(threads, is_first.choose(code.int(1), 0))):
                     drain((thread + turn) % threads, repeat, ends)
                 spins.value += 1

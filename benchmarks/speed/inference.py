@@ -1,0 +1,101 @@
+"""`run.predict` beside ONNX Runtime on the run's own export: on an array, and on one row of it."""
+
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+import nirtrain
+from benchmarks import processes
+from benchmarks.arrays import write_arrays
+from benchmarks.reporting import command_line, medians, print_header, print_row, thousands
+from benchmarks.workloads import SEVEN, Workload, draw, named
+
+BATCHES = (4, 16, 64, 256, 1024, 4096)
+SETTLING_SECONDS = 0.03
+"""ONNX Runtime's threads spin on after a call, which would slow whoever is timed next."""
+
+Predict = Callable[[NDArray[Any]], NDArray[Any]]
+
+
+def onnx_runtime(path: Path, threads: int) -> Predict:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    [port] = session.get_inputs()
+    return lambda inputs: session.run(["probabilities"], {port.name: inputs})[0]
+
+
+def in_batches(predict: Predict, batch: int, inputs: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([predict(inputs[at : at + batch]) for at in range(0, len(inputs), batch)])
+
+
+def seconds_each(predict: Predict, inputs: list[NDArray[Any]], span: float) -> float:
+    """For a sample."""
+    time.sleep(SETTLING_SECONDS)
+    predict(inputs[0])
+    samples, start = 0, time.perf_counter()
+    while (seconds := time.perf_counter() - start) < span:
+        samples += sum(len(predict(some)) for some in inputs)
+    return seconds / samples
+
+
+def race(ours: Predict, peers: dict[str, Predict], inputs: list[Any], span: float, rounds: int):
+    """Our time, and the time and name of the peer's form that a first trial finds fastest."""
+    timer = partial(seconds_each, inputs=inputs, span=span)
+    best = min(peers, key=lambda name: timer(peers[name], span=span / 3))
+    times = medians({"ours": partial(timer, ours), best: partial(timer, peers[best])}, rounds)
+    return times["ours"], times[best], best
+
+
+def compare(workload: Workload, options: Any, folder: Path) -> tuple[float, float]:
+    paths = write_arrays(workload, options.data, folder)
+    run = nirtrain.train(workload.config(*paths, 1), out=folder / "run", threads=options.threads)
+    inputs = np.load(paths[0])[: max(workload.samples // 2, 64)]
+    inputs = inputs.reshape(len(inputs), *(side for side in workload.shape if side > 1))
+    ours, exported = partial(run.predict, probabilities=True), run.export()
+    sessions = {f"{count}": onnx_runtime(exported, count) for count in {1, options.threads}}
+    shared = sessions[f"{options.threads}"]
+    np.testing.assert_allclose(ours(inputs[:64]), shared(inputs[:64]), atol=1e-4)
+
+    batches = [batch for batch in BATCHES if len(inputs) / 1024 <= batch <= len(inputs)]
+    batched = {f"{batch}": partial(in_batches, shared, batch) for batch in batches}
+    timing = options.span, options.rounds
+    own, peer, batch = race(ours, batched, [inputs], *timing)
+    own_row, peer_row, _ = race(ours, sessions, list(inputs[:32, None]), *timing)
+    print_row(
+        *(workload.name, thousands(1 / own), thousands(1 / peer), batch, f"{peer / own:.2f}x"),
+        *(f"{own_row * 1e6:.1f} µs", f"{peer_row * 1e6:.1f} µs", f"{peer_row / own_row:.2f}x"),
+    )
+    return peer / own, peer_row / own_row
+
+
+def main() -> None:
+    parser = command_line(__doc__)
+    add = parser.add_argument
+    twelve = [*SEVEN, *(draw(0, index) for index in range(5))]
+    add("--workloads", nargs="+", type=named, default=twelve, help="names, or draw-SEED-INDEX")
+    add("--threads", type=int, default=len(processes.CORES))
+    add("--span", type=float, default=0.2, help="seconds in one timing (default: 0.2)")
+    options = parser.parse_args()
+    print_header("Net", "Array", "ONNX Runtime", "Its batch", "Ratio", "One row", "Its", "Ratio")
+    ratios = []
+    with processes.on_cores(options.threads):
+        for workload in options.workloads:
+            with tempfile.TemporaryDirectory() as folder:
+                ratios.append(compare(workload, options, Path(folder)))
+    for name, column in zip(("Arrays", "One row"), zip(*ratios, strict=True), strict=True):
+        mean = statistics.geometric_mean(column)
+        print(f"{name}: geometric mean {mean:.2f}x; lowest {min(column):.2f}x.", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
