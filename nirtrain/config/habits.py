@@ -74,8 +74,8 @@ KEY_ADVICE = {
     "in_channels in_features input_dim input_shape num_features": "the size of a layer's input "
     "follows from the data; remove this",
     "input_features": "every column but data.target and data.ignore is an input; remove this",
-    "metrics": "they follow from the task; remove this",
-    "monitor": "it is always the validation loss; remove this",
+    "metrics": "eval gives them all; name the one to train for with `metric`, at the top level",
+    "monitor": "name it with `metric`, at the top level",
     "n_jobs num_workers threads": "choose it on the command line, with --threads",
     "t_max total_steps": "a schedule always spans the run; remove this",
     "trainer training": "epochs, optimizer, lr and minibatch go at the top level",

@@ -55,17 +55,18 @@ class Dataset:
         """For each split, a checksum of all that the engine reads of it."""
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
         files = {id(samples.inputs): samples for samples in splits.values() if samples}
-        sums = {
-            key: fingerprint(
-                *(a for a in (samples.inputs, samples.targets, samples.weights) if a is not None)
-            )
-            for key, samples in files.items()
-        }
+        sums = {key: contents(samples) for key, samples in files.items()}
         return {
             name: sums[id(samples.inputs)] + fingerprint(samples.rows)
             for name, samples in splits.items()
             if samples
         }
+
+
+def contents(samples: Samples) -> str:
+    """A checksum of the source that a split comes from. The split's fingerprint begins with it."""
+    arrays = samples.inputs, samples.targets, samples.weights
+    return fingerprint(*(array for array in arrays if array is not None))
 
 
 def load_dataset(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nirtrain.config.data import ArrayPair, Source
-from nirtrain.data.dataset import Earlier, check_paths, load_labelled
+from nirtrain.data.dataset import Earlier, check_paths, contents, load_labelled
 from nirtrain.data.read.sources import own_splits
 from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
@@ -17,9 +17,6 @@ from nirtrain.progress import SILENT, Progress
 from nirtrain.training import scores as figures
 from nirtrain.training.answers import Answers
 from nirtrain.training.metrics import Scores
-
-DECIDING_SPLITS = ("validation", "out_of_fold")
-"""Those that a run's epoch, temperature, threshold and quantiles were chosen on."""
 
 
 def source_of(data: Path | None, labels: Path | None) -> Source | None:
@@ -37,11 +34,11 @@ def choose_samples(
     model: TrainedModel, source: Source | None = None, progress: Progress = SILENT
 ) -> tuple[str, Samples]:
     """`source`; else the run's test, validation or training data, with the name of which."""
-    if source is not None and not _is_validation_source(source, model):
+    if source is not None:
         return "given", load_labelled(source, model.config.data, as_earlier(model), progress)
     try:
         with model.loaded.locating():
-            if source is None and (test := _test_samples(model, progress)) is not None:
+            if (test := _test_samples(model, progress)) is not None:
                 return "test", test
         # Changed data would split otherwise, and put training samples among the held-out ones.
         dataset = same_data(model.folder, model.loaded, model.record, progress, keep_frames=True)
@@ -50,14 +47,6 @@ def choose_samples(
     if dataset.validation is not None:
         return "validation", dataset.validation
     return "training", dataset.train
-
-
-def _is_validation_source(source: Source, model: TrainedModel) -> bool:
-    """Naming the validation file does not make it unseen data."""
-    own = model.config.data.validation
-    if not (isinstance(source, Path) and isinstance(own, Path) and own.exists()):
-        return False
-    return source.samefile(own) and model.record.applied_decision.threshold is not None
 
 
 def as_earlier(model: TrainedModel) -> Earlier:
@@ -80,7 +69,7 @@ def answer(
     model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT
 ) -> Answers:
     judge = model.judge
-    chose_threshold = split in DECIDING_SPLITS and judge.decision.threshold is not None
+    chose_threshold = judge.decision.threshold is not None and _were_held_out(model, split, samples)
     if chose_threshold:
         judge = replace(judge, decision=judge.decision.model_copy(update={"threshold": None}))
     answers = Answers.joined(list(judge.answers(samples, model.infer(samples, progress))))
@@ -110,7 +99,7 @@ def score_answers(model: TrainedModel, split: str, samples: Samples, answers: An
         "samples": len(answers),
         "weighted": samples.weights is not None,
         "metric": judge.metric,
-        "tuned_on": _tuned(model) if split in DECIDING_SPLITS else [],
+        "tuned_on": _tuned(model, split, samples),
         **figures.metric_scores(answers, judge.metrics),
     }
     if (classes := model.preprocessing.classes) is None:
@@ -138,7 +127,15 @@ def score_answers(model: TrainedModel, split: str, samples: Samples, answers: An
     return scores | {"unfamiliar": samples.unfamiliar.by_column() if samples.unfamiliar else {}}
 
 
-def _tuned(model: TrainedModel) -> list[str]:
+def _were_held_out(model: TrainedModel, split: str, samples: Samples) -> bool:
+    """A validation file is not unseen data, though it be named again as test or other data."""
+    if split not in ("test", "given"):
+        return split != "training"
+    own, known = contents(samples), model.record.fingerprints
+    return known.get("validation", "").startswith(own) and not known["train"].startswith(own)
+
+
+def _tuned(model: TrainedModel, split: str, samples: Samples) -> list[str]:
     decision = model.judge.decision
     chosen = {
         "epoch": model.config.keep == "best",
@@ -146,7 +143,8 @@ def _tuned(model: TrainedModel) -> list[str]:
         "threshold": decision.threshold is not None,
         "quantiles": any(decision.quantile_shifts),
     }
-    return [name for name, was_chosen in chosen.items() if was_chosen]
+    tuned = [name for name, was_chosen in chosen.items() if was_chosen]
+    return tuned if tuned and _were_held_out(model, split, samples) else []
 
 
 def final_score(training: Training, progress: Progress = SILENT) -> Scores | None:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from nirtrain.backends import open_backend
 from nirtrain.config.load import LoadedConfig
-from nirtrain.config.loss import LossConfig
 from nirtrain.config.root import Config
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.samples import Samples
@@ -59,10 +58,6 @@ class TrainedModel:
     def reads_arrays(self) -> bool:
         """Whether the predictor takes the values as the user gives them."""
         return not (self.preprocessing.table or self.frozen)
-
-    @property
-    def loss(self) -> LossConfig:
-        return self.predictor.model.loss
 
     @cached_property
     def judge(self) -> Judge:

@@ -89,11 +89,15 @@ def test_the_metric_picks_the_epoch_and_the_stop(cli, fit, metric):
 
 
 def test_the_rows_that_chose_the_threshold_are_known_under_any_name(cli, fit, table):
-    held = table("held.csv", **rare(np.random.default_rng(5), 800))
-    run = fit(rare, data={"validation": held}, metric="f1")
+    rows = rare(np.random.default_rng(5), 800)
+    run = fit(rare, data={"validation": table("held.csv", **rows)}, metric="f1")
     assert run.evaluate()["tuned_on"] == []
-    assert "threshold" in run.evaluate("held.csv")["tuned_on"]
-    assert "chose the threshold" in cli("eval", "--data", "held.csv").out
+    scores = run.evaluate(rows)
+    assert "threshold" in scores["tuned_on"]
+    assert scores["f1_score"] == pytest.approx(run.history[scores["epoch"] - 1]["val_f1"])
+    assert "chose the threshold" in cli("eval", "--data", table("copy.csv", **rows)).out
+    both = fit(rare, data={"validation": "held.csv", "test": "held.csv"}, metric="f1")
+    assert both.evaluate()["f1_score"] == scores["f1_score"]
 
 
 def test_an_extended_run_decides_as_an_unbroken_one(fit):
