@@ -231,6 +231,10 @@ class Backend(ABC):
     @abstractmethod
     def recorder(self, samples: int, accumulate: bool = False) -> Recorder: ...
 
+    def shared_out(self, most: int) -> "list[Backend]":
+        """Back ends that share this one's cores, and may be used at once from as many threads."""
+        return [self]
+
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike | None = None) -> Memory:
         return np.zeros(shape, dtype or self.dtype)
 

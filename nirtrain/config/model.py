@@ -50,6 +50,38 @@ class DenseConfig(Section):
     bias: bool = Field(default=True, description="Whether each unit has a bias.")
 
 
+class EmbeddingConfig(Section):
+    """The first layer for a table or an array of features. It turns each number and each large
+    category into several features."""
+
+    type: Literal["embedding"] = "embedding"
+    bins: int = Field(
+        default=16,
+        ge=0,
+        le=256,
+        description="Each number's range is cut at quantiles into at most this many bins, and a "
+        "feature says how full each is.",
+    )
+    waves: int = Field(
+        default=4, ge=0, le=256, description="Periodic features of each number, which are learnt."
+    )
+    frequency: Positive = Field(
+        default=0.3,
+        description="The waves' typical frequency at the start, in turns per interquartile range.",
+    )
+    size: int = Field(
+        default=8,
+        ge=0,
+        le=1024,
+        description="The length of the vector that is learnt for each value of a large category.",
+    )
+    target_means: bool = Field(
+        default=True,
+        description="Whether a large category also gives the mean target of its value's other "
+        "training samples.",
+    )
+
+
 class BatchNormConfig(Section):
     """Batch normalization over fixed groups of samples, whatever the batch size."""
 
@@ -125,6 +157,7 @@ class ResidualConfig(Section):
 LayerConfig = Annotated[
     ConvConfig
     | DenseConfig
+    | EmbeddingConfig
     | BatchNormConfig
     | LayerNormConfig
     | ActivationConfig

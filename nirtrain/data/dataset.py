@@ -133,6 +133,8 @@ class Loading:
             self._notes.append(
                 "no validation data: there are too few different samples to hold any out"
             )
+        if folds and not splits["validation"]:
+            splits["validation"] = splits["train"]
         if not keep_frames:
             splits = {split: replace(samples, frame=None) for split, samples in splits.items()}
         train, validation, test = splits["train"], splits["validation"], splits.get("test")
@@ -149,6 +151,19 @@ class Loading:
     def _chance(self) -> Chance:
         return Chance.of(self._keys, self.examples.features(), self.examples.labels.values)
 
+    @cached_property
+    def _groups(self) -> NDArray[Any]:
+        """Equal for rows that no split may part."""
+        groups = self._chance.groups(self._keys, self.examples.labels.values)
+        return groups if (given := self.examples.roles.group) is None else merged(groups, given)
+
+    def most_folds(self) -> int:
+        """As many as the training rows have groups."""
+        groups, times, share = self._groups, self.examples.roles.time, self.config.validation
+        if times is not None and isinstance(share, float):
+            groups = groups[cut_by_time(times, share, groups) == 0]
+        return 1 + int(np.count_nonzero(np.diff(np.sort(groups))))
+
     def _places(self, share: float, folds: int | None) -> NDArray[np.int8]:
         labels, roles, seed = self.examples.labels, self.examples.roles, self.config.split_seed
         strata = labels.values if labels.target.classes else np.zeros(len(labels.rows), np.int32)
@@ -156,9 +171,7 @@ class Loading:
             return self._same.places
         if self._same:
             return np.where(hold_out(strata, share, seed), VALIDATION, 0).astype(np.int8)
-        groups: NDArray[Any] = self._chance.groups(self._keys, labels.values)
-        if roles.group is not None:
-            groups = merged(groups, roles.group)
+        groups = self._groups
         unseen = self._unseen_by_earlier(folds) if self._earlier and (share or folds) else None
         if roles.time is None:
             held = hold_out(strata, share, seed, groups, unseen)

@@ -38,6 +38,7 @@ class Encoded:
 class Examples(ABC):
     labels: Labels
     roles = Roles()
+    are_images = False
 
     @abstractmethod
     def keys(self) -> Keys:
@@ -69,6 +70,7 @@ class ArrayExamples(Examples):
         notes: list[str],
     ) -> None:
         self._read, self._config, self._known = read, config, known
+        self.are_images = read.inputs.shape[1:3] != (1, 1)
         frame, column = read.frame, read.frame.columns[0]
         notes += read.notes
         if known and not new_target:

@@ -11,12 +11,15 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from nirtrain.config.backbone import Backbone
 from nirtrain.config.data import DateOrder, Mark, Resize, Task
 from nirtrain.config.section import LARGEST_NUMBER, Count
+from nirtrain.data.fields import Fields
 from nirtrain.data.samples import Problem
 from nirtrain.data.units import Units
 from nirtrain.data.words import Vocabulary, truth
 
 DatePart = Literal["time", "month", "day", "weekday", "hour"]
 LabelType = Literal["text", "integer", "float", "boolean"]
+
+MANY = 2**31 - 1
 
 
 class Stored(BaseModel):
@@ -33,6 +36,8 @@ class Scaling(Stored):
     std: Annotated[float, Field(gt=0)]
     least: float
     most: float
+    distinct: Count = MANY
+    """How many different values training had."""
 
 
 class Measured(Stored):
@@ -97,18 +102,20 @@ class DateEncoding(Dates):
 
 
 class CategoryEncoding(Stored):
-    """One-hot over `values`; then, if `rare_slot`, a slot for every other value."""
+    """If `indexed`, the value's place in `values`, from 1, or 0 for any other. Else one-hot over
+    `values`; then, if `rare_slot`, a slot for every other value."""
 
     type: Literal["category"] = "category"
     name: str
     values: list[str]
     """A gap is the empty value."""
 
+    indexed: bool = False
     rare_slot: bool = False
 
     @property
     def width(self) -> int:
-        return len(self.values) + self.rare_slot
+        return 1 if self.indexed else len(self.values) + self.rare_slot
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -220,4 +227,24 @@ class Preprocessing(Inputs, Target):
             np.array(self.scale, np.float32),
             units=self.units,
             backbone=self.backbone,
+            fields=self._fields(),
         )
+
+    def _fields(self) -> Fields:
+        classes = len(self.classes) if self.classes else None
+        if self.backbone:
+            return Fields(classes=classes)
+        if not self.table:
+            return Fields(dict.fromkeys(range(self.shape[2]), MANY), {}, classes)
+        numbers: dict[int, int] = {}
+        categories, first = {}, 0
+        for column in self.table.columns:
+            if column.type != "category":
+                scalings = [column.scaling] if column.type == "number" else column.parts.values()
+                numbers |= {
+                    at: s.distinct for at, s in enumerate(scalings, first) if s.distinct > 2
+                }
+            elif column.indexed:
+                categories[first] = len(column.values)
+            first += column.width
+        return Fields(numbers, categories, classes)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nirtrain.config.backbone import Backbone
 from nirtrain.config.loss import MEDIAN
 from nirtrain.data.cells import Frame
+from nirtrain.data.fields import Fields
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.data.units import Units
 from nirtrain.errors import InputError
@@ -39,7 +40,7 @@ class Samples:
 
     fold: NDArray[np.int8] | None = None
     """Training data under `folds`, for each row of `inputs`: the member that does not train on it.
-    It is negative outside `rows`."""
+    It is negative outside `rows`. That member alone answers for the row: out of fold."""
 
     unfamiliar: Unfamiliar | None = None
     """For data that came after training: what in it training never saw."""
@@ -63,12 +64,15 @@ class Samples:
         """The weights of `rows`, with a mean of 1."""
         if self.weights is None:
             return np.ones(len(self))
-        weights = self.weights[self.rows].astype(np.float64)
-        if not (total := np.cumsum(weights)[-1]):
+        return np.asarray(self.weights[self.rows] / self.mean_weight())
+
+    def mean_weight(self) -> np.float64:
+        assert self.weights is not None
+        if not (total := np.cumsum(self.weights[self.rows], dtype=np.float64)[-1]):
             raise InputError(
                 f"data.weight is 0 in all {len(self):,} rows of a split; give it others"
             )
-        return np.asarray(weights * (len(self) / total))
+        return np.float64(total / len(self))
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,7 @@ class Problem:
     units: Units = field(default_factory=Units)
     levels: tuple[float, ...] = ()
     """The quantiles that a regression predicts, if any, rising."""
+    fields: Fields = field(default_factory=Fields)
 
     backbone: Backbone | None = None
     """What the model's own layers stand on."""

@@ -29,9 +29,10 @@ def summary(dataset: Dataset, *more: tuple[str, str]) -> Table:
     return grid
 
 
-def model_size(network: Network) -> str:
+def model_size(network: Network, members: int | None = None) -> str:
     layers, parameters = len(network.layers), network.parameter_count
-    return f"{counted(layers, 'layer')}, {counted(parameters, 'parameter')}"
+    size = f"{counted(layers, 'layer')}, {counted(parameters, 'parameter')}"
+    return f"{members} members of {size}" if members else size
 
 
 def layer_table(network: Network) -> Table:
@@ -45,6 +46,9 @@ def layer_table(network: Network) -> Table:
 
 def _sizes(dataset: Dataset) -> str:
     splits = {"training": dataset.train, "validation": dataset.validation, "test": dataset.test}
+    if (fold := dataset.train.fold) is not None:
+        own = {f"training in {fold.max() + 1} folds": splits.pop("training")}
+        splits = own | {name: s for name, s in splits.items() if s and s.fold is None}
     sizes = ", ".join(f"{len(samples):,} {name}" for name, samples in splits.items() if samples)
     shape = dataset.preprocessing.shape
     if dataset.preprocessing.is_image:

@@ -37,7 +37,7 @@ class TrainingDisplay(Listener):
             run += f", {ranks.size} ranks of {counted(backend.threads, 'thread')}"
         if state.steps:
             run += f", resumed after step {state.steps:,}"
-        model = f"{model_size(training.fit.model.network)}; {method}"
+        model = f"{model_size(training.fit.model.network, config.folds)}; {method}"
         show_message(summary(dataset, ("Model", model), ("Run", run)))
         print_message("")
 

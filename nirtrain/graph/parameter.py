@@ -30,6 +30,9 @@ class Parameter:
     patch: Shape = (1, 1, 1)
     """The part of the input that a weight's rows stand for."""
 
+    spread: float = 0.0
+    """The standard deviation of the initial values about `start`."""
+
     @property
     def rows(self) -> int:
         return math.prod(self.patch)
@@ -37,6 +40,10 @@ class Parameter:
     @property
     def columns(self) -> int:
         return self.saved_shape[-1 if self._is_saved_by_row else 0]
+
+    @property
+    def is_learnable(self) -> bool:
+        return self.role not in ("statistic", "fitted")
 
     @property
     def _is_saved_by_row(self) -> bool:

@@ -45,8 +45,12 @@ def choose_samples(
     except InputError as error:
         raise InputError(f"{error}\nTo score other data, name it with --data.") from None
     if dataset.validation is not None:
-        return "validation", dataset.validation
+        return _held_out(dataset.validation)
     return "training", dataset.train
+
+
+def _held_out(validation: Samples) -> tuple[str, Samples]:
+    return "validation" if validation.fold is None else "out_of_fold", validation
 
 
 def as_earlier(model: TrainedModel) -> Earlier:
@@ -149,7 +153,8 @@ def _tuned(model: TrainedModel, split: str, samples: Samples) -> list[str]:
 
 def final_score(training: Training, progress: Progress = SILENT) -> Scores | None:
     """The kept weights on the test data, else on the validation data."""
-    for split in "test", "validation":
-        if samples := getattr(training.dataset, split):
-            return score(training.model, split, samples, progress)
+    if test := training.dataset.test:
+        return score(training.model, "test", test, progress)
+    if validation := training.dataset.validation:
+        return score(training.model, *_held_out(validation), progress)
     return None

@@ -161,10 +161,10 @@ def _say_if_annealed(fit: Fit, total: int, config: Config, progress: Progress) -
 
 def _restore(fit: Fit, checkpoint: Checkpoint) -> None:
     snapshot = checkpoint.snapshot
-    check_fit(snapshot.weights, fit.model.network.shapes, checkpoint.path)
-    check_fit(snapshot.optimizer, fit.trainer.optimizer_state.shapes, checkpoint.path)
-    if fit.trainer.average:
-        check_fit(snapshot.average, fit.model.network.shapes, checkpoint.path)
+    fresh = fit.snapshot()
+    for group in "weights", "optimizer", "average":
+        if wanted := getattr(fresh, group):
+            check_fit(getattr(snapshot, group), wanted.shapes, checkpoint.path)
     fit.restore(snapshot)
     if (done := fit.state.current).steps:
         _align(done, fit.coming_epoch())

@@ -22,6 +22,8 @@ from nirtrain.runs.record import RunRecord
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.schedules.plan import Plan
 from nirtrain.training.fit import Fit
+from nirtrain.training.folds import Folds, members_samples
+from nirtrain.training.model import Model
 from nirtrain.training.state import Weights
 from nirtrain.training.trainer import Trainer
 from nirtrain.version import __version__
@@ -91,22 +93,46 @@ def new_fit(
             raise SettingError(
                 key, "needs validation data, and none was held out; raise data.validation"
             )
+        if preprocessing.classes is None:
+            _require_unbounded_output(config)
         problem = preprocessing.problem()
         if frozen:
             _require_copies(config, dataset, frozen.weights, ranks)
             problem, dataset = frozen.head_problem, frozen.dataset(dataset, config, progress)
-        trainer = Trainer.starting(config, problem, backend, dataset.train, ranks)
-        if from_start and problem.backbone:
-            trainer.model.load(starting_weights(config, problem.backbone, progress))
-        if preprocessing.classes is None:
-            _require_unbounded_output(config)
-        if from_start and config.model.weights:
-            start_from(config.model.weights, trainer.model, preprocessing, progress)
-        plan = Plan(config, len(dataset.train))
-    _require_copies(config, dataset, trainer.model.weights, ranks)
-    target_unit = preprocessing.target_std if preprocessing.classes is None else None
-    with loaded.locating():
-        return Fit(trainer, plan, config, dataset.validation, target_unit)
+        train, validation = dataset.train, dataset.validation
+        unit = preprocessing.target_std if preprocessing.classes is None else None
+
+        def start(model: Model, member: int = 0) -> None:
+            if from_start and problem.backbone:
+                model.load(starting_weights(config, problem.backbone, progress))
+            if from_start and (path := config.model.weights):
+                start_from(path, model, preprocessing, SILENT if member else progress, member)
+
+        if not config.folds:
+            trainer = Trainer.starting(config, problem, backend, train, ranks)
+            start(trainer.model)
+            fit = Fit(trainer, Plan(config, len(train)), config, validation, unit)
+        elif problem.backbone:
+            raise SettingError(
+                ("folds",),
+                "the members share one frozen backbone, which sees each picture once; remove "
+                "this, or keep model.freeze on and no augmentation but flip",
+            )
+        else:
+            assert validation
+            # A step on images has work enough for every thread, and takes too much memory to
+            # take several at once.
+            is_small = ranks.size == 1 and problem.shape[:2] == (1, 1)
+            shares = members_samples(train, config.folds)
+            trainers = [
+                Trainer.starting(config, problem, part, train, ranks, shares[0])
+                for part in (backend.shared_out(config.folds) if is_small else [backend])
+            ]
+            plan = Plan(config, len(shares[0]))
+            fit = Folds(trainers, shares, start, plan, config, validation, unit, backend)
+    if ranks.size > 1:
+        _require_copies(config, dataset, fit.snapshot().weights, ranks)
+    return fit
 
 
 def checked_fit(loaded: LoadedConfig, dataset: Dataset, progress: Progress = SILENT) -> Fit:

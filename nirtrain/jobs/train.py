@@ -27,7 +27,8 @@ from nirtrain.runs.settings import deciding_settings
 from nirtrain.runs.writer import Onlooker, RunWriter, check_vacant, create_run
 from nirtrain.schedules.notes import unused
 from nirtrain.signals import StopSignals
-from nirtrain.training.fit import Advanced, DivergedError, Fit
+from nirtrain.training.fit import DivergedError, Fit
+from nirtrain.training.learner import Advanced
 from nirtrain.training.state import EpochLine
 
 

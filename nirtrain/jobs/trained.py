@@ -124,6 +124,7 @@ def load_model(
             opened,
             class_counts=record.class_counts,
             ranks=ranks,
+            members=loaded.config.folds,
         )
         predictor = Predictor(model)
     check_fit(weights, model.network.shapes, kept.path)

@@ -9,7 +9,7 @@ from nirtrain.config.backbone import PREFIX
 from nirtrain.config.data import DataConfig
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.errors import InputError, SettingError
-from nirtrain.nn.network import Network
+from nirtrain.nn.network import Network, member_prefix
 from nirtrain.progress import Progress
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.tensors import read_tensors
@@ -68,13 +68,21 @@ def _conflicts(data: DataConfig, known: Preprocessing) -> Iterator[tuple[str, st
             yield "color", f"takes {color} pictures"
 
 
-def start_from(path: Path, model: Model, known: Preprocessing, progress: Progress) -> None:
+def start_from(
+    path: Path, model: Model, known: Preprocessing, progress: Progress, member: int = 0
+) -> None:
     """Load `model.weights`, but for a last layer that was made for other outputs."""
     fresh = model.weights
     try:
         found, other_classes = read_start(path, known.classes, progress)
         if known.backbone:  # its tensors are loaded already
             found = apart(found)[1]
+        if members := {name.split(".")[1] for name in found if name.startswith("members.")}:
+            progress.say(f"{path} has {len(members)} members; each model here starts from one.")
+            prefix = member_prefix(member % len(members))
+            found = {n.removeprefix(prefix): found[n] for n in found if n.startswith(prefix)}
+        # Training takes its target means from the new samples, so inference must too.
+        found = {**found, **{n: fresh[n] for n in fresh if n.endswith(".target_means")}}
         last = _last_layer(model.network)
         if other_classes or any(n in found and found[n].shape != fresh[n].shape for n in last):
             found = {**found, **{name: fresh[name] for name in last}}
@@ -108,7 +116,7 @@ def _last_layer(network: Network) -> list[str]:
     """The names in the last dense or conv layer, and in any batch norm after it."""
 
     def position(name: str) -> int:
-        return -1 if name.startswith(PREFIX) else int(name.split(".")[1])
+        return int(name.split(".")[1]) if name.startswith("layers.") else -1
 
     last = max((position(p.name) for p in network.parameters if p.role == "weight"), default=0)
     return [p.name for p in network.parameters if position(p.name) >= last]

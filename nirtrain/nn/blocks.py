@@ -9,6 +9,7 @@ from nirtrain.config import model as configs
 from nirtrain.graph.value import Value
 from nirtrain.nn.activation import activation, leaky_relu
 from nirtrain.nn.dropout import dropout
+from nirtrain.nn.embedding import embedding
 from nirtrain.nn.layer import Layer
 from nirtrain.nn.linear import conv, convolve, dense
 from nirtrain.nn.norm import batch_norm, layer_norm
@@ -55,6 +56,7 @@ def _stride(config: configs.LayerConfig) -> int:
 
 
 LAYERS: dict[type, Callable[[Layer, Any, Value], Value]] = {
+    configs.EmbeddingConfig: embedding,
     configs.ConvConfig: conv,
     configs.DenseConfig: dense,
     configs.BatchNormConfig: batch_norm,

@@ -12,10 +12,13 @@ from nirtrain.random import Stream
 
 def initial_value(parameter: Parameter, config: InitConfig, seed: int) -> NDArray[np.float32]:
     """In PyTorch's layout. A parameter's draws depend on no other layer."""
-    if parameter.role != "weight":
+    if parameter.role != "weight" and not parameter.spread:
         return np.full(parameter.saved_shape, parameter.start, np.float32)
     stream = Stream(seed).child("init", parameter.name)
     count = math.prod(parameter.saved_shape)
+    if parameter.spread:
+        draws = parameter.start + stream.normal(count) * parameter.spread
+        return draws.astype(np.float32).reshape(parameter.saved_shape)
     fan_in, fan_out = parameter.rows, count // parameter.saved_shape[1]
     if isinstance(config, NormalInitConfig):
         draws = stream.normal(count) * config.std

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from nirtrain.backends.window import Shape
 from nirtrain.config import model as configs
-from nirtrain.config.backbone import PREFIX, Backbone
-from nirtrain.graph.value import Value, field_of
+from nirtrain.config.backbone import PREFIX
+from nirtrain.data.samples import Problem
+from nirtrain.graph.value import Value, field_of, where
 from nirtrain.nn.blocks import chain
 from nirtrain.nn.crop import random_crop
+from nirtrain.nn.embedding import without_indices
 from nirtrain.nn.init import initial_value
 from nirtrain.nn.layer import Layer, Trace
 from nirtrain.nn.pretrained import features
@@ -21,19 +23,23 @@ MOST_PARAMETERS = 250_000_000
 
 
 class Network:
+    """With `members`, it is that many copies of the model, each with weights of its own."""
+
     def __init__(
         self,
         model: configs.ModelConfig,
-        shape: Shape,
-        outputs: int,
-        backbone: Backbone | None = None,
+        problem: Problem,
+        members: int | None = None,
     ) -> None:
-        self._backbone = backbone
+        self.members = members
+        self._backbone = backbone = problem.backbone
+        self._fields, outputs = problem.fields, problem.outputs
         self._init = model.init
-        self._shape = shape
+        self._shape = problem.shape
         self._configs = _sized(model.layers, outputs)
         output, trace = self.forward(training=False)
         self.layers = trace.layers
+        self.fitted = trace.fitted
         self.parameters = [parameter for layer in self.layers for parameter in layer.parameters]
         self.shapes = {parameter.name: parameter.saved_shape for parameter in self.parameters}
         self.parameter_count = sum(layer.parameter_count for layer in self.layers)
@@ -44,16 +50,39 @@ class Network:
         self._check(output.shape, outputs)
 
     def forward(
-        self, training: bool, frozen: Container[str] = (), crop: float | None = None
+        self,
+        training: bool,
+        frozen: Container[str] = (),
+        crop: float | None = None,
+        by_fold: bool = False,
     ) -> tuple[Value, Trace]:
-        """The model's outputs, from the field "inputs"."""
-        trace = Trace(training, self._shape[:2] != (1, 1), frozen)
+        """The model's outputs, from the field "inputs"; or the mean of the members' outputs.
+
+        With `by_fold`, the field "fold" names the one member that answers, unless it is negative.
+        """
+        trace = Trace(training, self._shape[:2] != (1, 1), frozen, self._fields)
         x = field_of("inputs", self._shape)
         if crop:
             x = random_crop(x, crop)
         if self._backbone:
             x, trace.has_images = features(trace, self._backbone, x), False
-        return chain(Layer(trace, ()), self._configs, x), trace
+        if not self.members:
+            return self._member(trace, x), trace
+        fold, outputs = field_of("fold"), []
+        for member in range(self.members):
+            trace.prefix = member_prefix(member)
+            share: Value | float = 1 / self.members
+            if by_fold:
+                share = where(fold < 0, share, where(fold.equals(member), 1, 0))
+            outputs.append(self._member(trace, x) * share)
+        return sum(outputs[1:], outputs[0]), trace
+
+    def _member(self, trace: Trace, x: Value) -> Value:
+        if self._fields.categories and not isinstance(self._configs[0], configs.EmbeddingConfig):
+            trace.layers.append(layer := Layer(trace, ("inputs",), "categories"))
+            x = without_indices(layer, x)
+            layer.output = x.shape
+        return chain(Layer(trace, ()), self._configs, x)
 
     def initial_weights(self, seed: int) -> Iterator[tuple[str, NDArray[Any]]]:
         """Of all but a backbone."""
@@ -80,6 +109,10 @@ class Network:
                 f"the model has {self.parameter_count:,} parameters, and the limit is "
                 f"{MOST_PARAMETERS:,}; make this layer smaller, or pool before it"
             )
+
+
+def member_prefix(member: int) -> str:
+    return f"members.{member}."
 
 
 def _sized(layers: list[configs.LayerConfig], outputs: int) -> list[configs.LayerConfig]:

@@ -40,14 +40,11 @@ class Groups:
             decay = config.weight_decay if given.weight_decay is None else given.weight_decay
             for parameter in taken:
                 factor = backbone_factor if parameter.name.startswith(PREFIX) else 1
-                if given.frozen or not factor:
+                if given.frozen or not factor or parameter.role == "fitted":
                     self.frozen.append(parameter)
                 elif parameter.role != "statistic":
-                    group = Group(
-                        given.lr_factor * factor,
-                        decay * (parameter.role == "weight"),
-                        parameter in hidden,
-                    )
+                    decays = parameter.role in ("weight", "table")
+                    group = Group(given.lr_factor * factor, decay * decays, parameter in hidden)
                     self.learned.setdefault(group, []).append(parameter)
         self.measured = [p for p in parameters if p.role == "statistic" and p not in self.frozen]
         if not self.learned:

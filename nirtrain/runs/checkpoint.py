@@ -44,6 +44,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     tensors = read_tensors(path, needs_checksum=True)
     try:
         fields, settings = (json.loads(tensors[name].tobytes()) for name in ("state", "settings"))
+        fields["members"] = [EpochTotals(**each) for each in fields.get("members", ())]
         state = FitState(**fields | {"current": EpochTotals(**fields["current"])})
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path}: not a checkpoint") from None

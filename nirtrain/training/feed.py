@@ -63,18 +63,39 @@ class Feed:
             **{name: backend.zeros((count, width)) for name, width in self._widths.items()},
         }
         self._shares = None
+        if model.network.members:
+            self.fields["fold"] = backend.zeros(count)
         if weighted and samples.weights is not None:
-            self._shares = np.zeros(len(samples.weights), backend.dtype)
-            self._shares[samples.rows] = samples.shares()
+            # Of every row, as the members under `folds` take turns.
+            self._shares = (samples.weights / samples.mean_weight()).astype(backend.dtype)
             self.fields["weights"] = backend.zeros(count)
+
+    def can_take(self, samples: Samples, count: int) -> bool:
+        """Whether these are rows of the same source, and there is room for `count` of them."""
+        names = "inputs", "targets", "fold"
+        is_same = all(getattr(samples, name) is getattr(self.samples, name) for name in names)
+        return is_same and count <= len(self._images.order)
 
     def arrange(self, rows: NDArray[np.int64]) -> None:
         write, self._rows = self._model.backend.write, rows
         write(self._images.order[: len(rows)], rows)
         if self.samples.targets is not None:
             write(self.fields["targets"][: len(rows)], self.samples.targets[rows])
+        if "fold" in self.fields:
+            fold = self.samples.fold
+            write(self.fields["fold"][: len(rows)], -1 if fold is None else fold[rows])
         if self._shares is not None:
             write(self.fields["weights"][: len(rows)], self._shares[rows])
+
+    def add_field(self, name: str, width: int) -> None:
+        """Numbers for each position, which `fill` writes."""
+        backend, count = self._model.backend, len(self._images.order)
+        backend.write(order := backend.zeros(count, np.int64), np.arange(count))
+        as_they_are = np.zeros(width), np.ones(width, np.float32)
+        self.fields[name] = Images(backend.zeros((count, 1, 1, width)), order, *as_they_are)
+
+    def fill(self, name: str, values: NDArray[Any]) -> None:
+        self._model.backend.write(self.fields[name].inputs, values[:, None, None])
 
     def draw_keys(self, stream: Stream) -> None:
         keys = stream.bits(len(self.samples)).astype(np.uint32)

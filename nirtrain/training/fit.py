@@ -3,10 +3,9 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, replace
-from functools import partial
-
-import numpy as np
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Samples
@@ -16,10 +15,8 @@ from nirtrain.schedules.plan import EpochPlan, Plan
 from nirtrain.training import collapse, noise
 from nirtrain.training.answers import Answers
 from nirtrain.training.decision import Decision
-from nirtrain.training.feed import Outcome
 from nirtrain.training.judge import Judge
-from nirtrain.training.metrics import ordered_sum, squares
-from nirtrain.training.pace import Pace
+from nirtrain.training.learner import Advanced, Learner, NotFiniteError, validate
 from nirtrain.training.predictor import Predictor
 from nirtrain.training.state import EpochLine, EpochTotals, FitState, Snapshot, Weights
 from nirtrain.training.trainer import Trainer
@@ -29,13 +26,6 @@ RECHECKED_SAMPLES = 4096
 
 class DivergedError(RunError):
     """A loss, a gradient or a weight is no longer finite, or the run has lost all it learnt."""
-
-
-@dataclass(frozen=True)
-class Advanced:
-    """One call of the trainer is done, and trained on this many samples."""
-
-    samples: int
 
 
 @dataclass(frozen=True)
@@ -59,9 +49,8 @@ class Fit:
         self.model = trainer.model
         if trainer.average:
             trainer.average.load(self.model.weights)
-        self.predictor = Predictor(trainer.average or self.model)
-        """Of the weights that are validated and kept."""
-        self.judge = Judge(self.predictor.model, config.metric)
+        self._learner = Learner(trainer, config.minibatch.measures_noise)
+        self.judge = Judge(self.model, config.metric)
         self.plan = plan
         self.state = FitState()
         self._validation = validation
@@ -70,7 +59,11 @@ class Fit:
         self._keeps_best = config.keep == "best"
         self._measures_noise = config.minibatch.measures_noise
         self._best_weights: Weights = {}
-        self._pace = Pace()
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """Of the weights that are validated and kept."""
+        return self._learner.predictor
 
     @property
     def out_of_patience(self) -> bool:
@@ -94,7 +87,8 @@ class Fit:
 
     def snapshot(self) -> Snapshot:
         """It copies nothing, so save it before training goes on."""
-        self._check_weights()
+        with self._diverging():
+            self._learner.check_weights(self.state.steps)
         weights, optimizer = self.model.weights, self.trainer.optimizer_state
         average = self.trainer.average.weights if self.trainer.average else {}
         return Snapshot(self.state, weights, optimizer, self._best_weights, average)
@@ -115,67 +109,40 @@ class Fit:
         return self.judge.decide(self._validation, self.predictor.pieces(self._validation))
 
     def _epoch(self) -> Iterator[Advanced | EpochEnded]:
-        state, totals = self.state, self.state.current
-        started = time.perf_counter() - totals.seconds
+        state = self.state
+        started = time.perf_counter() - state.current.seconds
         plan = self.coming_epoch()
         validated: list[Answers] = []
-        for stage in self._train(plan), self._validate(self._validation, validated):
-            for record in stage:
-                totals.seconds = time.perf_counter() - started
+        with self._diverging():
+            for record in self._work(plan, validated):
+                state.current.seconds = time.perf_counter() - started
                 yield record
-        line: EpochLine = plan.line() | self._train_scores(totals)
+        line: EpochLine = plan.line() | self._train_scores(state.current)
         line |= self.judge.line(Answers.joined(validated) if validated else None)
         if self._measures_noise:
-            line["noise_scale"] = noise.GradientMoments(*totals.gradient_moments).scale
+            line["noise_scale"] = noise.GradientMoments(*state.current.gradient_moments).scale
         line["seconds"] = time.perf_counter() - started
         state.record(line, self.judge.metric)
         if self._keeps_best and state.best_epoch == plan.epoch:
-            self._best_weights = dict(self.predictor.model.weights)
+            self._keep_best()
         yield EpochEnded(line)
 
-    def _train(self, plan: EpochPlan) -> Iterator[Advanced]:
-        state, totals = self.state, self.state.current
-        self.trainer.begin_epoch(plan.epoch)
-        points = noise.points(plan.steps) if self._measures_noise else []
-        for call in self._pace.calls(plan.sizes, totals.steps, points):
-            size, rates = int(plan.sizes[call.start]), plan.rates[call]
-            momenta = None if plan.momenta is None else plan.momenta[call]
-            started = time.perf_counter()
-            outcome = self.trainer.train(totals.samples, size, rates, state.steps, momenta)
-            # Every rank must cut the epoch in the same places.
-            seconds = max(self.model.ranks.gather(time.perf_counter() - started))
-            self._pace.observe(size, len(rates), seconds)
-            self._add(totals, outcome)
-            if not math.isfinite(totals.loss + totals.squared_error):
-                good = int(np.argmin(np.isfinite(outcome.losses))) // size
-                raise self._diverged("the loss is not finite at", state.steps + good + 1)
-            totals.steps += len(rates)
-            state.steps += len(rates)
-            if totals.steps in points:
-                last = state.history[-1]["noise_scale"] if state.history else None
-                moments = noise.measure_ahead(self.trainer, self.plan.samples, totals.samples, last)
-                moments += noise.GradientMoments(*totals.gradient_moments)
-                totals.gradient_moments = list(astuple(moments))
-            yield Advanced(size * len(rates))
-        # A bad gradient need not show in a later loss: relu and max_pool can swallow it.
-        self._check_weights()
+    def _work(self, plan: EpochPlan, validated: list[Answers]) -> Iterator[Advanced]:
+        """The rest of an epoch, which fills `state.current` and `validated`."""
+        state = self.state
+        before = state.steps - state.current.steps
+        for record in self._learner.train(plan, state.current, before, state.history):
+            state.steps = before + state.current.steps
+            yield record
+        if self._validation:
+            yield from validate(self.predictor, self._validation, validated, state.steps)
 
-    def _validate(self, samples: Samples | None, pieces: list[Answers]) -> Iterator[Advanced]:
-        if samples is None:
-            return
-        for answers in self.judge.answers(samples, self.predictor.pieces(samples)):
-            pieces.append(answers)
-            if not (np.isfinite(answers.losses).all() and np.isfinite(answers.predicted).all()):
-                raise self._diverged("the validation loss is not finite after", self.state.steps)
-            yield Advanced(0)
+    def _keep_best(self) -> Weights:
+        self._best_weights = dict(self.predictor.model.weights)
+        return self._best_weights
 
-    def _add(self, totals: EpochTotals, outcome: Outcome) -> None:
-        totals.samples += len(outcome.losses)
-        totals.correct += outcome.correct
-        with np.errstate(invalid="ignore"):
-            totals.loss = ordered_sum(outcome.losses, totals.loss)
-            if outcome.errors is not None:
-                totals.squared_error = ordered_sum(squares(outcome.errors), totals.squared_error)
+    def _as_it_stands(self) -> Predictor:
+        return self.predictor
 
     def _train_scores(self, totals: EpochTotals) -> EpochLine:
         count = totals.samples
@@ -185,10 +152,6 @@ class Fit:
                 "train_rmse": self._target_unit * math.sqrt(totals.squared_error / count)
             }
         return line | {"train_correct": totals.correct, "train_accuracy": totals.correct / count}
-
-    def _check_weights(self) -> None:
-        if not self.trainer.is_finite():
-            raise self._diverged("a gradient or a weight is not finite by", self.state.steps)
 
     def _check_collapse(self) -> None:
         """The training samples have the last word: a model that overfits has not diverged."""
@@ -200,14 +163,20 @@ class Fit:
             return
         some = replace(train, rows=train.rows[:: -(-len(train) // RECHECKED_SAMPLES)])
         pieces: list[Answers] = []
-        list(self._validate(some, pieces))
+        with self._diverging():
+            list(validate(self._as_it_stands(), some, pieces, self.state.steps))
         line = Judge(self.predictor.model).line(Answers.joined(pieces))
         if guess(some).share(line, "val") >= guesses["train"].hardly_better(history, "train"):
             symptom = "it lost what it had learnt, and ends about as bad as a constant guess"
             raise self._failure(symptom, history[epoch - 1])
 
-    def _diverged(self, symptom: str, step: int) -> DivergedError:
-        return self._failure(f"{symptom} step {step:,}", self.coming_epoch().line())
+    @contextmanager
+    def _diverging(self) -> Iterator[None]:
+        try:
+            yield
+        except NotFiniteError as error:
+            symptom = f"{error.symptom} step {error.step:,}"
+            raise self._failure(symptom, self.coming_epoch().line()) from None
 
     def _failure(self, symptom: str, line: EpochLine) -> DivergedError:
         epoch, rate = line["epoch"], max(line["lr"], line["lr_end"])

@@ -38,7 +38,7 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        scored, sinks = model.scored(model.network.forward(training=False)[0])
+        scored, sinks = model.scored(model.network.forward(training=False, by_fold=True)[0])
         sinks += (
             scored.outputs.then(Store("outputs")),
             scored.predictions.then(Store("predictions")),
@@ -50,22 +50,21 @@ class Predictor:
 
     def pieces(self, samples: Samples) -> Iterator[Inference]:
         model, size = self.model, self._piece * self.model.ranks.size
-        if self._latest is None or self._latest[0].samples is not samples:
+        count = min(size, len(samples))
+        if self._latest is None or not self._latest[0].can_take(samples, count):
             self._latest = None
-            feed = Feed(
-                model, samples, min(size, len(samples)), ("losses", "outputs", "predictions")
-            )
+            feed = Feed(model, samples, count, ("losses", "outputs", "predictions"))
             self._latest = (
                 feed,
-                lru_cache(2)(partial(_program, self._recording, model.backend, feed)),
+                lru_cache(3)(partial(_program, self._recording, model.backend, feed)),
             )
         feed, programs = self._latest
         for start in range(0, len(samples), size):
             self._recording.refresh((model.loads, model.updates))
             feed.arrange(rows := samples.rows[start : start + size])
             share = model.ranks.share(len(rows))
-            for first, repeats, count in runs(len(share), self._pass):
-                programs(count).run(share.start + first, repeats)
+            for first, repeats, length in runs(len(share), self._pass):
+                programs(length).run(share.start + first, repeats)
             outcome, arrays = feed.collect(0, 1, len(rows), share)
             predictions = arrays["predictions"][:, 0].astype(np.int32)
             yield Inference(**vars(outcome), outputs=arrays["outputs"], predictions=predictions)

@@ -36,6 +36,9 @@ class FitState:
     best_epoch: int = 0
     """The first epoch with the best validation figures; 0 before there is one."""
 
+    members: list[EpochTotals] = field(default_factory=list)
+    """Under `folds`, within an epoch: each member's, in the place of `current`."""
+
     @property
     def epochs(self) -> int:
         """How many are finished."""
@@ -43,7 +46,7 @@ class FitState:
 
     @property
     def epochs_begun(self) -> int:
-        return self.epochs + (self.current.steps > 0)
+        return self.epochs + (self.current.steps > 0 or bool(self.members))
 
     def record(self, line: EpochLine, metric: str | None = None) -> None:
         """Finish the current epoch."""

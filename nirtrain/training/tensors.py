@@ -41,6 +41,18 @@ class Tensors(Mapping[str, NDArray[Any]]):
         parameter = self.parameters[name]
         return parameter.to_saved(self.read_matrix(parameter))
 
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: parameter.saved_shape for name, parameter in self.parameters.items()}
+
+    def copy(self) -> "Tensors":
+        twin = Tensors([*self.parameters.values()], self._backend)
+        twin.copy_from(self)
+        return twin
+
+    def copy_from(self, twin: "Tensors") -> None:
+        self._backend.write(self.memory, self._backend.read(twin.memory))
+
     def read_matrix(self, parameter: Parameter) -> NDArray[Any]:
         packed = self._backend.read(self.memory[self._spans[parameter.name]])
         return self._backend.unpack(packed, parameter.rows, parameter.columns)
@@ -70,25 +82,33 @@ class Tensors(Mapping[str, NDArray[Any]]):
 class Prefixed(Mapping[str, NDArray[Any]]):
     """Several sets of tensors as one, with names such as "mean.layers.0.weight"."""
 
-    def __init__(self, sets: Mapping[str, Tensors]) -> None:
-        self.sets = sets
-        self.shapes = {
-            f"{prefix}.{name}": parameter.saved_shape
+    def __init__(self, sets: Mapping[str, "Tensors | Prefixed"]) -> None:
+        self.sets: Mapping[str, Any] = sets
+        self._homes = {
+            f"{prefix}.{name}": (tensors, name)
             for prefix, tensors in sets.items()
-            for name, parameter in tensors.parameters.items()
+            for name in tensors
+        }
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {
+            f"{prefix}.{name}": shape
+            for prefix, tensors in self.sets.items()
+            for name, shape in tensors.shapes.items()
         }
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.shapes)
+        return iter(self._homes)
 
     def __len__(self) -> int:
-        return len(self.shapes)
+        return len(self._homes)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        prefix, _, rest = name.partition(".")
-        return self.sets[prefix][rest]
+        tensors, own_name = self._homes[name]
+        return tensors[own_name]
 
     def write(self, tensors: Iterable[tuple[str, NDArray[Any]]]) -> None:
         for name, saved in tensors:
-            prefix, _, rest = name.partition(".")
-            self.sets[prefix].write([(rest, saved)])
+            home, own_name = self._homes[name]
+            home.write([(own_name, saved)])

@@ -1,6 +1,6 @@
 """Steps: a model, its training samples and its optimizer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
 
@@ -13,12 +13,14 @@ from nirtrain.data.samples import Problem, Samples
 from nirtrain.graph.ops import Store, Total, Uniform
 from nirtrain.graph.rewrites import optimized
 from nirtrain.graph.value import ordered
+from nirtrain.nn.fitting import PARTS
 from nirtrain.random import Stream, shuffle_partners
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.training.accumulation import Accumulation
 from nirtrain.training.feed import Arrays, Feed, Outcome
 from nirtrain.training.model import Model
 from nirtrain.training.recording import Recording
+from nirtrain.training.tensors import Tensors
 from nirtrain.training.update import STEPS_AT_ONCE, Update
 
 LARGEST_MICRO = 4096
@@ -46,7 +48,10 @@ class Trainer:
         """The most samples in one pass. It follows from the config and the shapes alone."""
 
         self._feed = Feed(model, samples, len(samples), results, config.data.augment, weighted=True)
-        self._feed.arrange(samples.rows)
+        self._means = trace.means
+        if trace.means:
+            self._feed.add_field("target_means", trace.means.width * len(trace.means.categories))
+        self._arrange(samples.rows, 0)
         self._update = Update(model, config, trace.measurements)
         self.optimizer_state = self._update.state
         self.average = self._update.average
@@ -66,14 +71,27 @@ class Trainer:
         backend: Backend,
         samples: Samples,
         ranks: Ranks = ALONE,
+        member: Samples | None = None,
     ) -> Self:
-        """Of a new model, with the seed's weights."""
+        """Of a new model, with the seed's weights. Under `folds` it trains on `member` alone."""
         counts = None
         if problem.classes and samples.targets is not None:
             counts = np.bincount(samples.targets[samples.rows], minlength=problem.classes)
-        trainer = cls(Model(config, problem, backend, counts, ranks), config, samples)
-        trainer.model.initialize(config.seed)
+        trainer = cls(Model(config, problem, backend, counts, ranks), config, member or samples)
+        trainer.model.initialize(config.seed, trainer.samples)
         return trainer
+
+    @property
+    def tensors(self) -> dict[str, Tensors]:
+        """All that a step changes."""
+        average = {"average": self.average.weights} if self.average else {}
+        return {"weights": self.model.weights, **average, **self.optimizer_state.sets}
+
+    def take_on(self, samples: Samples, seed: int) -> None:
+        """Go on with another member, whose state is in `tensors`, on as many samples as before."""
+        self.samples, self._seed = samples, seed
+        for changed in filter(None, (self.model, self.average)):
+            changed.loads += 1
 
     def is_finite(self) -> bool:
         everything = self.model.weights, *self.optimizer_state.sets.values()
@@ -81,13 +99,23 @@ class Trainer:
 
     def begin_epoch(self, epoch: int) -> None:
         """Order, dropout and augmentation follow from the seed and the epoch's number alone."""
-        feed, seed = self._feed, self._seed
+        feed, seed, rows = self._feed, self._seed, self.samples.rows
         if self._shuffles:
-            partners = shuffle_partners(seed, len(feed.samples), epoch)
-            feed.arrange(self.model.backend.shuffled(feed.samples.rows, partners))
+            rows = self.model.backend.shuffled(rows, shuffle_partners(seed, len(rows), epoch))
+        self._arrange(rows, epoch)
         if self._draws:
             feed.draw_keys(Stream(seed).child("dropout", epoch))
         feed.draw_moves(Stream(seed).child("augment", epoch))
+
+    def _arrange(self, rows: NDArray[np.int64], epoch: int) -> None:
+        self._feed.arrange(rows)
+        if self._means:
+            draws = Stream(self._seed).child("parts", epoch).bits(len(self.samples.inputs))
+            observed = self.model.observed(replace(self.samples, rows=rows))
+            parts = (
+                draws[rows if self.samples.groups is None else self.samples.groups[rows]] % PARTS
+            )
+            self._feed.fill("target_means", self._means.for_training(observed, parts.astype(int)))
 
     def train(
         self,

@@ -55,7 +55,7 @@ def test_groups_and_time_both_hold():
 def test_folds_are_even_and_keep_groups_whole():
     dataset = loaded(folds=8)
     fold = dataset.train.fold
-    assert dataset.validation is None and np.bincount(fold).tolist() == [25] * 8
+    assert dataset.validation.fold is fold and np.bincount(fold).tolist() == [25] * 8
     assert np.ptp(np.bincount(fold[COLUMNS["y"] == "yes"])) <= 1
     fold = loaded(folds=4, group="shop").train.fold
     assert len(set(zip(COLUMNS["shop"], fold, strict=True))) == len(set(COLUMNS["shop"]))

@@ -90,7 +90,8 @@ def test_categories(read):
 def test_no_category_is_lost(load, write):
     codes = [f"p{i % 1000}" for i in range(3000)]
     dataset = load(write(table(code=codes, y=LABELS * 25)), target="y", validation=0)
-    assert np.array_equal(dataset.train.inputs.sum(axis=(0, 1, 2)), [3] * 1000)
+    assert dataset.train.inputs.shape == (3000, 1, 1, 1)
+    assert np.bincount(dataset.train.inputs.ravel().astype(int)).tolist() == [0] + [3] * 1000
 
 
 @pytest.mark.parametrize(

@@ -88,10 +88,11 @@ def _own_directory(tmp_path, monkeypatch):
 
 
 def test_the_models_here_have_every_layer_type():
+    """But for the one that reads no images, which tests/tables exports."""
     sections = get_args(get_args(LayerConfig)[0])
     types = {name for s in sections for name in get_args(s.model_fields["type"].annotation)}
     assert len(types) >= 13
-    assert [name for name in types if f'"{name}"' not in json.dumps(MODELS)] == []
+    assert [name for name in types if f'"{name}"' not in json.dumps(MODELS)] == ["embedding"]
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -1,6 +1,7 @@
 """The `compiled` back end."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,14 @@ class CompiledBackend(Backend):
 
     def recorder(self, samples: int, accumulate: bool = False) -> Recorder:
         return CompiledRecorder(samples, accumulate, self._link)
+
+    def shared_out(self, most: int) -> list[Backend]:
+        count = min(most, self.threads)
+        parts = [copy(self) for _ in range(count)]
+        for part in parts:
+            part.threads = self.threads // count
+            part._workers = Workers(part.threads - 1)
+        return [*parts]
 
     def _link(self, tape: Tape) -> Program:
         return Linker(tape, self.threads, self._notice).program(self._workers)

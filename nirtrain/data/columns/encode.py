@@ -31,7 +31,7 @@ def encode_table(
     columns: Sequence[NDArray[Any]], table: TableEncoding, where: str
 ) -> NDArray[np.float32]:
     rows, width = len(columns[0]), table.width
-    check_memory(where, 4 * rows * width, "list columns of many values under data.ignore")
+    check_memory(where, 4 * rows * width, "list some columns under data.ignore")
     features = np.zeros((rows, width), np.float32)
     step = max(4000, BLOCK_VALUES // width)
 
@@ -47,6 +47,9 @@ def encode_table(
 
 
 def _write(features: NDArray[np.float32], values: NDArray[Any], encoding: ColumnEncoding) -> None:
+    if encoding.type == "category" and encoding.indexed:
+        features[:, 0] = np.where((values >= 0) & (values < len(encoding.values)), values + 1, 0)
+        return
     if encoding.type == "category":
         slots = np.where(values == UNSEEN, len(encoding.values), values)
         # With no slot trained for it, an unseen value sets nothing.

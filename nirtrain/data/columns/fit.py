@@ -25,6 +25,9 @@ from nirtrain.data.words import fold, group_spellings
 FAR = 5
 """A value is far off if this many times the others' whole range lies between it and them."""
 
+MOST_ONE_HOT = 12
+"""A category of more values is stored as an index, for which the model learns a vector."""
+
 Fitted = tuple[ColumnEncoding | None, str]
 
 
@@ -138,7 +141,12 @@ def _scaling(ordered: NDArray[np.float64], standardize: bool) -> Scaling:
     low, high = float(ordered[0]), float(ordered[-1])
     room = MARGIN * (high - low)
     return Scaling(
-        median=float(median) + 0.0, mean=mean, std=std, least=low - room, most=high + room
+        median=float(median) + 0.0,
+        mean=mean,
+        std=std,
+        least=low - room,
+        most=high + room,
+        distinct=1 + int(np.count_nonzero(ordered[1:] != ordered[:-1])),
     )
 
 
@@ -156,7 +164,8 @@ def fit_category(column: Column, rows: NDArray[np.int64], gap_words: Collection[
     text = f"category: {', '.join(names)}" if few else f"category, {len(names):,} values"
     pairs = zip(column.words, column.counts(), strict=True)
     gaps = sum(count for word, count in pairs if len(word) < 40 and fold(word) in gap_words)
-    return CategoryEncoding(name=column.name, values=values), text + _missing(gaps)
+    indexed = len(values) > MOST_ONE_HOT
+    return CategoryEncoding(name=column.name, values=values, indexed=indexed), text + _missing(gaps)
 
 
 def _missing(count: int) -> str:

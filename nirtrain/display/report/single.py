@@ -38,7 +38,7 @@ def run_page(run: RunFacts, examined: Examined | None, notes: list[str]) -> byte
     record, known, history = run.record, run.record.preprocessing, run.history
     with run.loaded.locating():
         _, problem = choose_loss(run.config.loss, known.problem())
-        network = Network(run.config.model, known.shape, problem.outputs, problem.backbone)
+        network = Network(run.config.model, problem)
     facts = [
         counted(network.parameter_count, "parameter"),
         counted(len(history), "epoch"),

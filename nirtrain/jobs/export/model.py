@@ -39,7 +39,7 @@ def export(
     known = record.preprocessing
     with loaded.locating():
         loss, problem = choose_loss(loaded.config.loss, known.problem())
-        network = Network(loaded.config.model, problem.shape, problem.outputs, problem.backbone)
+        network = Network(loaded.config.model, problem, loaded.config.folds)
     kept = folder.kept_weights(record, progress)
     check_fit(kept.weights, network.shapes, kept.path)
 

@@ -26,12 +26,12 @@ def add_table(graph: Graph, table: TableEncoding) -> str:
     inputs = [_declare(graph, column) for column in table.columns]
     series: list[tuple[str, Scaling]] = []
     blocks: list[str] = []
-    # Where each feature lies: among the scaled values, among their gaps, or among the one-hots.
+    # Where each feature lies: among the scaled values, among their gaps, or among the categories.
     places: list[tuple[str, int]] = []
     slots = 0
     for column, x in zip(table.columns, inputs, strict=True):
         if column.type == "category":
-            blocks.append(_one_hot(graph, x, column))
+            blocks.append(_category(graph, x, column))
             places += [("slot", slots + at) for at in range(column.width)]
             slots += column.width
             continue
@@ -75,7 +75,7 @@ def _scaled_and_gaps(graph: Graph, series: list[tuple[str, Scaling]]) -> tuple[s
     return graph.cast(scaled, np.float32), graph.cast(gaps, np.float32)
 
 
-def _one_hot(graph: Graph, x: str, column: CategoryEncoding) -> str:
+def _category(graph: Graph, x: str, column: CategoryEncoding) -> str:
     spellings = _known_spellings(column)
     slot = graph.add(
         "LabelEncoder",
@@ -85,6 +85,9 @@ def _one_hot(graph: Graph, x: str, column: CategoryEncoding) -> str:
         values_int64s=list(spellings.values()),
         default_int64=len(column.values) if column.rare_slot else NO_SLOT,
     )
+    if column.indexed:
+        index = graph.add("Add", slot, graph.constant(1, np.int64))
+        return graph.cast(graph.unsqueeze(index, 1), np.float32)
     choices = graph.constant(range(column.width), np.int64)
     return graph.cast(graph.add("Equal", graph.unsqueeze(slot, 1), choices), np.float32)
 

@@ -30,6 +30,7 @@ from nirtrain.jobs.init.photographs import (
     reading_for,
 )
 from nirtrain.jobs.init.recipe import choose_recipe, survives_mirroring
+from nirtrain.jobs.init.table_recipe import choose_folds, for_features
 from nirtrain.progress import Progress
 
 USUAL_TARGETS = ("target", "label", "class", "y")
@@ -105,8 +106,17 @@ def draft_config(
     if data.validation == 0.1 and count < FEW_SAMPLES and not has_test:
         # With so few samples, and none to test on, a tenth would give too rough a score.
         loading.config = data.model_copy(update={"validation": 0.2 if count >= 22 else 0.0})
-    dataset = loading.dataset()
-    return Draft(_config_text(loading.config, dataset, out, leaks, backbone), dataset)
+    # A share that was asked for is held out, which under `folds` it would not be.
+    is_free = (
+        data.validation == 0.1
+        or data.time is not None
+        or not isinstance(data.validation, float | int)
+    )
+    folds = None
+    if is_free and not loading.examples.are_images:
+        folds = choose_folds(count, loading.most_folds())
+    dataset = loading.dataset(folds)
+    return Draft(_config_text(loading.config, dataset, folds, out, leaks, backbone), dataset)
 
 
 def _doubts_about_regression(values: NDArray[np.float64]) -> list[str]:
@@ -141,17 +151,26 @@ def _choose_target(request: Request, data: DataConfig, progress: Progress) -> st
 
 
 def _config_text(
-    data: DataConfig, dataset: Dataset, out: Path, leaks: Sequence[str], backbone: Choice | None
+    data: DataConfig,
+    dataset: Dataset,
+    folds: int | None,
+    out: Path,
+    leaks: Sequence[str],
+    backbone: Choice | None,
 ) -> str:
     known, train = dataset.preprocessing, dataset.train
     if backbone:
         recipe = photograph_recipe(backbone, len(train), bool(known.classes))
-    else:
+    elif known.is_image:
         recipe = choose_recipe(
             known.shape, len(train), bool(known.classes), survives_mirroring(train, known)
         )
+    else:
+        recipe = for_features(known.problem(), len(train), bool(dataset.validation))
 
     lines = [f"epochs: {recipe.epochs}", "data:"]
+    if folds:
+        lines.insert(1, _remark(f"folds: {folds}", "members, each without one fold of the rows"))
     stated = {
         key: value
         for key, value in data
@@ -168,7 +187,8 @@ def _config_text(
     lines.append(_remark(f"  task: {known.task}", remark if known.classes or known.table else ""))
     if not dataset.test:
         lines.append(_remark("  # test: PATH", "data to score once training ends"))
-    if isinstance(data.validation, float) and "validation" not in own_splits(data.train):
+    is_share = isinstance(data.validation, float) and "validation" not in own_splits(data.train)
+    if is_share and not (folds and data.time is None):
         lines.append(_remark(f"  validation: {data.validation}", "the share held out"))
     lines += [
         _remark(f"  {line}", why)

@@ -68,7 +68,7 @@ def starting_point(fit: Fit, loaded: LoadedConfig, dataset: Dataset) -> list[str
     """Checksums of what a run depends on besides its settings, which leave out paths."""
     sums = [dataset.fingerprints["train"], dataset.fingerprints["validation"]]
     if loaded.config.model.weights:
-        weights = dict(fit.model.weights)
+        weights = fit.snapshot().weights
         sums += [hashlib.sha256(weights[name].tobytes()).hexdigest() for name in sorted(weights)]
     if (backbone := dataset.preprocessing.backbone) and loaded.config.model.weights:
         with loaded.locating():

@@ -17,6 +17,7 @@ from nirtrain.jobs.tune.rates import BestRate, advised_settings, sets_its_sizes
 from nirtrain.progress import SILENT, Progress
 from nirtrain.schedules.plan import Plan
 from nirtrain.schedules.stages import scaling_power
+from nirtrain.training.folds import members_samples
 
 SIZES = [2**power for power in range(4, 13)]
 PROBE_SIZE = 128
@@ -62,7 +63,10 @@ def tune(
     dataset: Dataset | None = None,
 ) -> Tuning:
     config, dataset = loaded.config, dataset or load_data(loaded, progress)
-    samples = len(dataset.train)
+    # Under `folds`, the first member stands for all.
+    samples = len(
+        members_samples(dataset.train, config.folds)[0] if config.folds else dataset.train
+    )
     largest = min(config.minibatch.max or samples, max(samples // FEWEST_STEPS_PER_EPOCH, 1))
     sizes = [size for size in SIZES if size <= largest] or [largest]
     probe_size = min(PROBE_SIZE, sizes[-1])

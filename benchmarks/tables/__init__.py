@@ -1,0 +1,1 @@
+"""Tables through `init`, `train` and `predict`, beside boosted trees."""
