@@ -7,20 +7,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks import processes
 from benchmarks.arrays import write_arrays
+from benchmarks.layers import Shape
 from benchmarks.workloads import SEVEN, Workload, conv
 
 EPOCHS = 3
+ZOOM = 7
+
+
+class Enlarged(Workload):
+    """CIFAR-10's pictures, at 224 pixels."""
+
+    @property
+    def shape(self) -> Shape:
+        height, width, channels = super().shape
+        return ZOOM * height, ZOOM * width, channels
 
 
 def resnet_18() -> list[Any]:
-    """The form for 32 pixels: a 3x3 stem, and no max-pool."""
+    def normed(filters: int, stride: int = 1, kernel: int = 3) -> list[Any]:
+        return [conv(filters, kernel, kernel // 2, stride) | {"bias": False}, "batch_norm"]
 
-    def normed(filters: int, stride: int = 1) -> list[Any]:
-        return [conv(filters, 3, 1, stride) | {"bias": False}, "batch_norm"]
-
-    layers = [*normed(64), "relu"]
+    layers = [*normed(64, 2, 7), "relu", {"type": "max_pool", "size": 3, "stride": 2, "padding": 1}]
     for width in 64, 128, 256, 512:
         for stride in 1 if width == 64 else 2, 1:
             branch = [*normed(width, stride), "relu", *normed(width)]
@@ -29,7 +40,7 @@ def resnet_18() -> list[Any]:
 
 
 WORKLOADS = {workload.name: replace(workload, samples=60_000) for workload in SEVEN} | {
-    "resnet-18": Workload("resnet-18", "cifar10", resnet_18(), 128, "sgd", 5120)
+    "resnet-18": Enlarged("resnet-18", "cifar10", resnet_18(), 32, "sgd", 1280)
 }
 
 
@@ -50,6 +61,8 @@ def main(name: str, backend: str, data: Path, rounds: int, steps: int, tf32: boo
     description = open_device(device, tf32)
     with tempfile.TemporaryDirectory() as scratch:
         arrays = write_arrays(workload, data, Path(scratch))
+        if isinstance(workload, Enlarged):
+            np.save(arrays[0], np.load(arrays[0]).repeat(ZOOM, 1).repeat(ZOOM, 2))
         settings = workload.config(*arrays, 1 + EPOCHS)
         config = processes.write_config(settings, Path(scratch, "net.yaml"))
         peer = GpuPeer(workload, arrays, device)
