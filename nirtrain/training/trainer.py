@@ -24,6 +24,8 @@ from nirtrain.training.tensors import Tensors
 from nirtrain.training.update import STEPS_AT_ONCE, Update
 
 LARGEST_MICRO = 4096
+SIZES_IN_EPOCH = 3
+"""The batch size, and those of the two last batches."""
 
 
 class Trainer:
@@ -58,10 +60,10 @@ class Trainer:
         """Under `average`, the model whose weights follow this one's. Load it before training."""
         # Each program has buffers of its own, so only those of the present batch size are kept.
         programs = _Programs(model.backend, self._recording, self._feed, self._update)
-        self._whole_step = lru_cache(2)(programs.whole_step)
-        self._update_alone = lru_cache(2)(self._update.programs)
-        gradient, backward = self._update.gradient.memory, lru_cache(4)(programs.backward)
-        self._accumulation = Accumulation(model, gradient, self.micro, backward)
+        self._whole_step = lru_cache(SIZES_IN_EPOCH)(programs.whole_step)
+        self._update_alone = lru_cache(SIZES_IN_EPOCH)(self._update.programs)
+        backward = lru_cache(2 + SIZES_IN_EPOCH)(programs.backward)  # and a first and a later pass
+        self._accumulation = Accumulation(model, self._update.gradient.memory, self.micro, backward)
 
     @classmethod
     def starting(

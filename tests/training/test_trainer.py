@@ -130,3 +130,18 @@ def test_a_predictor_lets_go_of_training_and_of_earlier_samples_at_once(backend)
         assert [reference() is None for reference in gone] == [True, True]
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("micro", [None, 4])
+def test_a_second_epoch_records_nothing(micro, monkeypatch):
+    made, _ = engine("numpy", ["dense"], (1, 1, 3), count=21, minibatch={"micro": micro})
+    recorded, recorder = [], made.model.backend.recorder
+    monkeypatch.setattr(
+        made.model.backend, "recorder", lambda *given: recorded.append(given) or recorder(*given)
+    )
+    counts = []
+    for _ in range(2):
+        for position, size in (0, 9), (9, 6), (15, 5):
+            made.train(position, size, RATES[:1], 0)
+        counts.append(len(recorded))
+    assert counts[0] == counts[1] > 0
