@@ -15,7 +15,7 @@ def main() -> NoReturn:
     """The process's entry point."""
     # Imports allocate much and free little: collecting during them, and again at exit, would cost
     # a third of a short command's time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     stopping = _Stopping()
     try:
         status = run_command(sys.argv[1:])
