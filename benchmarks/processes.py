@@ -50,8 +50,10 @@ class Finished:
 
 
 def environment(settings: Mapping[str, str]) -> dict[str, str]:
-    # Some hosts pin OpenBLAS to an old CPU type, which would slow whoever calls it.
-    kept = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+    # Some hosts pin OpenBLAS to an old CPU type, which would slow whoever calls it. And a
+    # checkout should start from bytecode, as an installed package does.
+    dropped = "OPENBLAS_", "PYTHONDONTWRITEBYTECODE"
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(dropped)}
     return {**kept, "PYTHONPATH": str(ROOT), **settings}
 
 

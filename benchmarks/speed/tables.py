@@ -1,45 +1,29 @@
-"""Tables: training on adult beside scikit-learn, loading a million rows, and predicting on them."""
+"""Tables in files: training on adult, loading, predicting on long and wide ones, and growth."""
 
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-from pyarrow import csv
-
-from benchmarks.processes import NIRTRAIN, PYTHON, run
+from benchmarks.made_tables import write_table
+from benchmarks.processes import NIRTRAIN, PYTHON, run, write_config
 from benchmarks.reporting import command_line, medians, megabytes, print_header, print_row
-from nirtrain.config.data import DataConfig
-from nirtrain.config.load import load_config
-from nirtrain.data.dataset import load_dataset
 
-
-def write_table(path: Path, rows: int) -> Path:
-    """30 columns: 20 of numbers (4 with gaps), 4 of whole numbers, 5 of categories, a target."""
-    chance = np.random.default_rng(0)
-    numbers = [chance.uniform(0, 1000, rows).round(3) for _ in range(16)]
-    gappy = [
-        pa.array(x.round(2), mask=chance.random(rows) < 0.02)
-        for x in chance.uniform(0, 1000, (4, rows))
-    ]
-    kinds = pa.array([f"kind {k}" for k in range(8)])
-    columns = [*numbers, *gappy, *chance.integers(0, 500, (4, rows))]
-    columns += map(kinds.take, chance.integers(0, 8, (5, rows)))
-    label = np.where(numbers[0] + numbers[1] > 1000, "yes", "no")
-    table = pa.table([*columns, label], names=[*(f"x{k}" for k in range(29)), "label"])
-    csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
-    return path
+PLAIN = {
+    "model": {"layers": [{"type": "dense", "units": 64}, "relu"] * 2 + ["dense"]},
+    "optimizer": "adam",
+    "lr": 0.001,
+    "minibatch": 64,
+}
+"""scikit-learn's model too."""
 
 
 def adult(folder: Path, data: Path, rounds: int) -> None:
-    files = data / "adult.data", data / "adult.test"
-    run(*NIRTRAIN, "init", files[0], "--test", files[1], folder=folder)
-    config = load_config(folder / "adult.yaml").config
-    peer = "-m", "benchmarks.peers.sklearn_script", *files, config.epochs, config.minibatch.size
+    train, test, epochs = data / "adult.data", data / "adult.test", 10
+    sources = {"train": str(train), "test": str(test), "target": 15, "validation": 0.1}
+    config = write_config({"epochs": epochs, "data": sources, **PLAIN}, folder / "adult.yaml")
+    peer = "-m", "benchmarks.peers.sklearn_script", train, test, epochs, PLAIN["minibatch"]
     measures = {
-        "ours": lambda: run(*NIRTRAIN, "train", "adult.yaml", folder=folder).seconds,
-        "peer": lambda: run(*PYTHON, *peer, config.lr.base, folder=folder).seconds,
+        "ours": lambda: run(*NIRTRAIN, "train", config, folder=folder).seconds,
+        "peer": lambda: run(*PYTHON, *peer, PLAIN["lr"], folder=folder).seconds,
     }
     measures["ours"]()  # Fills the kernel cache.
     ours, theirs = medians(measures, rounds).values()
@@ -47,47 +31,60 @@ def adult(folder: Path, data: Path, rounds: int) -> None:
     print_row("adult", f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}")
 
 
-def loading(folder: Path, rounds: int) -> None:
-    path = write_table(folder / "large.csv", 1_000_000)
-
-    def seconds(work) -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    config = DataConfig(train=path, target="label")
-    measures = {
-        "ours": lambda: seconds(lambda: load_dataset(config)),
-        "peer": lambda: seconds(lambda: csv.read_csv(path)),
-    }
-    ours, theirs = medians(measures, rounds).values()
-    print_header("1,000,000 x 30 CSV", "To encoded features", "Arrow's bare read", "Ratio")
-    size = megabytes(path.stat().st_size)
-    print_row(size, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}")
+def plain_config(table: Path) -> Path:
+    data = {"train": str(table), "target": "label"}
+    return write_config({"epochs": 1, "data": data, **PLAIN}, table.with_name("plain.yaml"))
 
 
-def predicting(folder: Path) -> None:
-    run(*NIRTRAIN, "init", write_table(folder / "small.csv", 10_000), folder=folder)
-    run(*NIRTRAIN, "train", "small.yaml", folder=folder)
-    print_header("`predict`, rows", "Seconds", "Peak memory")
-    for rows in 10_000, 1_000_000, 2_000_000:
-        path = write_table(folder / "new.csv", rows)
-        done = run(*NIRTRAIN, "predict", path, "--out", "predictions.csv", folder=folder)
-        print_row(f"{rows:,}", f"{done.seconds:.2f}", megabytes(done.peak_bytes))
+def predicting(folder: Path, rows: int, columns: int, rounds: int) -> None:
+    """The plain model shows the cost of the file, and `init`'s adds that of a larger model."""
+    table = write_table(folder / "new.csv", rows, columns)
+    known = write_table(folder / "known.csv", min(rows, 10_000), columns)
+    run(*NIRTRAIN, "init", known, "--target", "label", "--force", folder=folder)
+    commands = {"pandas, reading": (*PYTHON, "-c", "import pandas; pandas.read_csv('new.csv')")}
+    for name, config in ("`predict`, plain", plain_config(known)), ("`init`'s", "known.yaml"):
+        out = folder / f"run-{columns}-{len(commands)}"
+        run(*NIRTRAIN, "train", config, "--set", "epochs=1", "--out", out, folder=folder)
+        commands[name] = *NIRTRAIN, "predict", out, table, "--out", "out.csv", "--force"
+    peaks = {name: run(*command, folder=folder).peak_bytes for name, command in commands.items()}
+    seconds = medians(
+        {name: lambda c=c: run(*c, folder=folder).seconds for name, c in commands.items()}, rounds
+    )
+    title = f"{rows:,} x {columns:,}, {megabytes(table.stat().st_size)}"
+    print_header(title, "Seconds", "Ratio", "Peak memory")
+    for name, taken in seconds.items():
+        ratio = taken / seconds["pandas, reading"]
+        print_row(name, f"{taken:.2f}", f"{ratio:.2f}", megabytes(peaks[name]))
+
+
+def growth(folder: Path) -> None:
+    print_header("Table, plain model", "`init`", "`train`, one epoch", "`predict`", "Peak memory")
+    for rows, columns in (1000, 1000), (1000, 10_000), (100_000, 26), (1_000_000, 26):
+        table = write_table(folder / "grown.csv", rows, columns)
+        commands = [
+            ("init", table, "--target", "label", "--force"),
+            ("train", plain_config(table)),
+            ("predict", table, "--out", "out.csv", "--force"),
+        ]
+        done = [run(*NIRTRAIN, *command, folder=folder) for command in commands]
+        peak = megabytes(max(each.peak_bytes for each in done))
+        print_row(f"{rows:,} x {columns:,}", *(f"{each.seconds:.2f}" for each in done), peak)
 
 
 def main() -> None:
-    parser = command_line(__doc__, reads_data=False)
+    parser, parts = command_line(__doc__, reads_data=False), ("long", "wide", "growth")
     parser.add_argument("--adult", type=Path, help="the folder with adult.data and adult.test")
-    parser.add_argument("--parts", nargs="*", default=("load", "predict"))
+    parser.add_argument("--parts", nargs="*", choices=parts, default=parts)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.adult:
             adult(Path(scratch), options.adult.resolve(), options.rounds)
-        if "load" in options.parts:
-            loading(Path(scratch), options.rounds)
-        if "predict" in options.parts:
-            predicting(Path(scratch))
+        if "long" in options.parts:
+            predicting(Path(scratch), 1_000_000, 26, options.rounds)
+        if "wide" in options.parts:
+            predicting(Path(scratch), 1000, 4000, options.rounds)
+        if "growth" in options.parts:
+            growth(Path(scratch))
 
 
 if __name__ == "__main__":
