@@ -58,7 +58,7 @@ def test_a_table(name, tmp_path):
 
 def test_a_frozen_backbone(tmp_path):
     tiny.save("resnet18", tmp_path / "model")
-    pixels, labels = tiny.pictures(2)
+    pixels, labels = tiny.pictures(2, (16, 16))
     config = {
         "epochs": 1,
         "data": {"train": (pixels, labels), "validation": (pixels[:, ::-1], labels)},
