@@ -5,9 +5,9 @@ A `Recorder` takes down the operations of one pass over a fixed number of sample
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -26,6 +26,13 @@ Formula: TypeAlias = Callable[..., Any]
 while recording, and may use what `backends.trace` lists."""
 
 
+class Form(NamedTuple):
+    """A matrix as some method needs it."""
+
+    memory: Memory
+    remake: Callable[[], None]
+
+
 @dataclass(frozen=True)
 class Matrix:
     """A `rows` x `columns` block of a flat array, in the layout of `Backend.pack`."""
@@ -34,6 +41,10 @@ class Matrix:
     offset: int
     rows: int
     columns: int
+
+    forms: dict[Hashable, Form] | None = None
+    """If no pass changes it: what a back end has made of it, for every program. Whoever writes to
+    the matrix remakes them."""
 
 
 @dataclass(frozen=True)
@@ -170,6 +181,18 @@ class Recorder(ABC):
 
     @abstractmethod
     def conv(self, x: Tensor, weight: Matrix, bias: Matrix | None, window: Window) -> Tensor: ...
+
+    def conv_then(
+        self,
+        x: Tensor,
+        weight: Matrix,
+        bias: Matrix | None,
+        window: Window,
+        formula: Formula,
+        *operands: Tensor | float,
+    ) -> Tensor:
+        """A formula of the convolution and the operands, with one result of the same shape."""
+        return self.map(formula, self.conv(x, weight, bias, window), *operands)
 
     @abstractmethod
     def conv_gradients(

@@ -1,13 +1,15 @@
 """Makes a graph's calls on a back end's recorder."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from nirtrain.backends.base import Images, Matrix, Memory, Recorder, Tensor
 from nirtrain.backends.special import identity
+from nirtrain.backends.window import Window
 from nirtrain.graph import ops
 from nirtrain.graph.fusion import Call
 from nirtrain.graph.parameter import Parameter
@@ -29,8 +31,15 @@ class Lowering:
     _tensors: dict[Value, Tensor] = field(default_factory=dict)
 
     def record(self, calls: Sequence[Call]) -> None:
-        for call in calls:
-            made = self._formula(call) if call.formula else self._operation(call)
+        reads, waiting = Counter(x for call in calls for x in call.operands), None
+        for call, following in zip(calls, [*calls[1:], None], strict=True):
+            if following and reads[call.results[0]] == 1 and _finishes(following, call):
+                waiting = call
+                continue
+            if waiting:
+                made, waiting = self._conv_then(waiting, call), None
+            else:
+                made = self._formula(call) if call.formula else self._operation(call)
             self._tensors.update(zip(call.results, made, strict=True))
 
     def tensor(self, value: Value) -> Tensor:
@@ -60,6 +69,19 @@ class Lowering:
             else recorder.map(identity, mean, shape=first.shape)
             for mean in _several(recorder.mean_pixels(formula, *operands))
         ]
+
+    def _conv_then(self, conv: Call, call: Call) -> Sequence[Tensor]:
+        assert call.formula
+        [z] = conv.results
+        others = [x for x in call.operands if x is not z]
+        formula = replace(call.formula, operands=(z, *others))
+        return [self.recorder.conv_then(*self._conv(conv), formula, *map(self.tensor, others))]
+
+    def _conv(self, call: Call) -> tuple[Tensor, Matrix, Matrix | None, Window]:
+        op = call.results[0].op
+        assert isinstance(op, ops.Conv)
+        weight, *bias = map(self.matrix, call.operands[1:])
+        return self.tensor(call.operands[0]), weight, bias[0] if bias else None, op.window
 
     def _operation(self, call: Call) -> Sequence[Tensor]:
         made = _several(self._results(call))
@@ -93,9 +115,8 @@ class Lowering:
                 return _moments(recorder, x, group)
             case ops.MeanGroups(group):
                 return tuple(recorder.mean_groups(group, *map(self.tensor, operands)))
-            case ops.Conv(window):
-                weight, *bias = map(self.matrix, operands[1:])
-                return recorder.conv(x, weight, bias[0] if bias else None, window)
+            case ops.Conv():
+                return recorder.conv(*self._conv(call))
             case ops.ConvGradients(window):
                 _, matrix, dy = operands
                 wanted, gradient = {value.result for value in call.results}, None
@@ -120,6 +141,13 @@ class Lowering:
             case _:
                 raise NotImplementedError(y.op)
         return None
+
+
+def _finishes(call: Call, earlier: Call) -> bool:
+    """Whether it is one element-wise result of the convolution that `earlier` is."""
+    (y, *more), z = call.results, earlier.results[0]
+    is_map = y.function is not None and not more and y.shape == z.shape
+    return is_map and isinstance(z.op, ops.Conv) and z in call.operands
 
 
 def _several(made: Any) -> Sequence[Tensor]:

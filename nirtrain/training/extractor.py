@@ -13,8 +13,12 @@ from nirtrain.graph.rewrites import optimized
 from nirtrain.graph.value import Value, field_of
 from nirtrain.nn.layer import Layer, Trace
 from nirtrain.nn.pretrained import features
+from nirtrain.training.kept import KeptPrograms
 from nirtrain.training.recording import Recording
 from nirtrain.training.tensors import Tensors
+
+PICTURES_EACH = 8
+"""For each thread: enough to be worth reading the largest weights from memory."""
 
 
 def backbone_of(problem: Problem) -> tuple[Value, Layer]:
@@ -24,7 +28,7 @@ def backbone_of(problem: Problem) -> tuple[Value, Layer]:
 
 
 class Extractor:
-    """A picture's features do not depend on which others it comes with, as every pass is whole."""
+    """A picture's features do not depend on which others it comes with."""
 
     def __init__(
         self, problem: Problem, weights: Mapping[str, NDArray[Any]], backend: Backend, dtype: Any
@@ -34,18 +38,14 @@ class Extractor:
         self.backend, self.weights = backend, Tensors(layer.parameters, backend)
         self.weights.write(weights.items())
         # NumPy's rounding varies with a sample's place in the pass, and a GPU's with its size.
-        self.size = size = {"numpy": 1, "cuda": 16}.get(backend.name, 2 * backend.threads)
-        self._pixels = backend.zeros((size, *problem.shape), dtype)
-        self._features, order = backend.zeros((size, y.size)), backend.zeros(size, np.int64)
-        backend.write(order, np.arange(size))
-        images = Images(self._pixels, order, problem.offset, problem.scale)
+        fixed = {"numpy": 1, "cuda": 16}.get(backend.name)
         recording = Recording(self, optimized([y.then(Store("features"))]))
-        fields = {"inputs": images, "features": self._features}
-        recording.record(recorder := backend.recorder(size), fields)
-        self._program = recorder.finish()
+        self.size = size = fixed or min(PICTURES_EACH * backend.threads, recording.usual_samples)
+        images = Images(np.zeros(0, dtype), None, problem.offset, problem.scale)
+        widths = {"features": y.size}
+        self._kept = KeptPrograms(recording, backend, images, widths, (fixed or 1, size), size)
 
     def __call__(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
         """Of at most `size` pictures."""
-        self.backend.write(self._pixels[: len(pixels)], pixels)
-        self._program.run()
-        return self.backend.read(self._features)[: len(pixels)].astype(np.float32)
+        self._kept.run(pixels)
+        return self.backend.read(self._kept.results[0])[: len(pixels)].astype(np.float32)

@@ -1,6 +1,7 @@
 """A model's graph, ready to be recorded for any number of samples."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -10,7 +11,7 @@ from nirtrain.graph import memory
 from nirtrain.graph.fusion import Call, calls_for
 from nirtrain.graph.lowering import Lowering
 from nirtrain.graph.parameter import Parameter
-from nirtrain.graph.value import Value, evaluate
+from nirtrain.graph.value import Value, Varies, evaluate
 from nirtrain.training.tensors import Tensors
 
 USUAL_VALUES = 64_000_000
@@ -32,7 +33,7 @@ class Recording:
         # The plain back end keeps an array for every value, so recomputing would only add to them.
         self._held = memory.total if model.backend.name == "numpy" else memory.peak
         self._peak = self._held(self._calls)
-        self._derived: dict[Value, Matrix] = {}
+        self._steady: dict[Value, Matrix] = {}
         self._derived_at: object = None
         self.calls(1)
 
@@ -68,20 +69,27 @@ class Recording:
     def refresh(self, version: object) -> None:
         """Work out again what follows from the weights, such as folded ones, if they changed."""
         if version != self._derived_at:
-            for value in self._derived:
+            for value, matrix in self._steady.items():
                 self._derive(value)
+                for form in (matrix.forms or {}).values():
+                    form.remake()
         self._derived_at = version
 
     def _matrix(self, value: Value) -> Matrix:
-        if isinstance(value.op, Parameter):
-            return self._model.weights.matrix(value.op)
-        if value not in self._derived:
+        if value not in self._steady:
             backend, size = self._model.backend, value.shape[1:]
-            self._derived[value] = Matrix(backend.zeros(backend.packed_size(*size)), 0, *size)
+            if isinstance(value.op, Parameter):
+                matrix = self._model.weights.matrix(value.op)
+            else:
+                matrix = Matrix(backend.zeros(backend.packed_size(*size)), 0, *size)
+            if value.varies != Varies.NEVER:
+                return matrix
+            self._steady[value] = replace(matrix, forms={})
             self._derive(value)
-        return self._derived[value]
+        return self._steady[value]
 
     def _derive(self, value: Value) -> None:
-        backend = self._model.backend
-        matrix = evaluate(value, self._model.weights.read_matrix, backend.dtype)
-        backend.write(self._derived[value].memory, backend.pack(matrix))
+        if not isinstance(value.op, Parameter):
+            backend = self._model.backend
+            matrix = evaluate(value, self._model.weights.read_matrix, backend.dtype)
+            backend.write(self._steady[value].memory, backend.pack(matrix))

@@ -1,7 +1,6 @@
 """A model's outputs for inputs that have no labels, with nothing to set up on each call."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from nirtrain.backends.base import Images
 from nirtrain.graph.ops import Store
 from nirtrain.graph.rewrites import optimized
 from nirtrain.graph.value import Value, constant, field_of, where
+from nirtrain.training.kept import KeptPrograms
 from nirtrain.training.model import Model
 from nirtrain.training.predictor import PIECE_OUTPUTS, sizes_for
 from nirtrain.training.recording import Recording
@@ -27,15 +27,12 @@ class Response(NamedTuple):
 
 
 class Responder:
-    """For inputs of one type. It keeps a program for each power of two that a batch rounds up to.
-
-    The pass itself looks for unusual values, while they are in cache.
-    """
+    """For inputs of one type. The pass looks for unusual values, while they are in cache."""
 
     def __init__(self, model: Model, dtype: np.dtype[Any], usual: Range | None) -> None:
         self._model, self._backend, problem = model, model.backend, model.problem
         none = np.zeros((0, *problem.shape), dtype)
-        self._images = Images(none, None, problem.offset, problem.scale, is_borrowed=True)
+        self._images = Images(none, None, problem.offset, problem.scale)
         scored, _ = model.scored(model.network.forward(training=False)[0])
         doubts = (scored.outputs * 0).sum("channels")
         if usual and not _is_within(dtype, usual):
@@ -43,34 +40,23 @@ class Responder:
         results = scored.outputs, scored.predictions, doubts
         sinks = [x.then(Store(name)) for name, x in zip(Response._fields, results, strict=True)]
         self._recording = Recording(model, optimized(sinks))
-        piece, self._pass = sizes_for(
-            model, self._recording, PIECE_OUTPUTS / np.prod(problem.shape)
-        )
+        most = PIECE_OUTPUTS / math.prod(problem.shape)
+        piece, largest = sizes_for(model, self._recording, most)
         self.piece = piece
         """The most samples that one call takes."""
 
-        self._results = [self._backend.zeros((piece, x.size)) for x in results]
-        self._programs: dict[int, Callable[[NDArray[Any]], None]] = {}
+        widths = dict(zip(Response._fields, (x.size for x in results), strict=True))
+        self._kept = KeptPrograms(
+            self._recording, model.backend, self._images, widths, (1, largest), piece
+        )
 
     def __call__(self, inputs: NDArray[Any]) -> Response:
         count, read = len(inputs), self._backend.read
-        size = min(1 << (count - 1).bit_length(), self._pass)
         self._recording.refresh((self._model.loads, self._model.updates))
-        (self._programs.get(size) or self._record(size, inputs))(inputs)
-        outputs, predictions, doubts = self._results
+        self._kept.run(inputs)
+        outputs, predictions, doubts = self._kept.results
         chosen = read(predictions[:count]).ravel().astype(np.intp)
         return Response(read(outputs[:count]), chosen, read(doubts[:count]))
-
-    def _record(self, size: int, inputs: NDArray[Any]) -> Callable[[NDArray[Any]], None]:
-        backend, room = self._backend, self.piece if size == self._pass else size
-        held = backend.zeros((room, *inputs.shape[1:]), inputs.dtype)
-        backend.write(held, inputs[np.arange(room) % len(inputs)])  # recording may look at them
-        backend.write(order := backend.zeros(room, np.int64), np.arange(room))
-        fields = dict(zip(Response._fields, self._results, strict=True))
-        fields["inputs"] = replace(self._images, inputs=held, order=order)
-        self._recording.record(recorder := backend.recorder(size), fields)
-        self._programs[size] = backend.borrowing(recorder.finish(), size, held)
-        return self._programs[size]
 
     def _count_outside(self, usual: Range) -> Value:
         """A NaN counts. Normalizing keeps the order of values, so the limits are normalized too."""

@@ -1,5 +1,7 @@
 """Convolutions and pools, on every back end, against their definitions in float64."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -72,6 +74,33 @@ CONVOLUTIONS = {
 def test_convolutions(backend, name):
     shape, filters, options = CONVOLUTIONS[name]
     check_convolution(backend, shape, filters, window_over(shape, **options))
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_a_formula_that_follows_a_convolution(backend, name):
+    shape, filters, options = CONVOLUTIONS[name]
+    step, window, x = Pass(backend, 7), window_over(shape, **options), floats(7, *shape)
+    weight, gain = floats(window.area * shape[2] // window.groups, filters), floats(1, filters)
+    skipped = floats(7, window.height, window.width, filters, seed=1)
+    operands = step.tensor(skipped), step.ops.vector(step.matrix(gain)), 0.3
+
+    def formula(z, skipped, gain, least):
+        return np.maximum(z * gain + skipped, least)
+
+    product = step.tensor(x), step.matrix(weight), None, window
+    [y] = step.run(step.ops.conv_then(*product, formula, *operands))
+    assert_close(y, formula(convolved(x, weight, skipped, window)[0], skipped, gain, 0.3))
+
+
+def test_kept_filters_follow_their_weight_when_they_are_remade():
+    step, window, x = Pass("compiled", 5), window_over((8, 8), 3, padding=1), floats(5, 8, 8, 80)
+    old, new = (floats(9 * 80, 90, seed=seed) for seed in (0, 1))
+    matrix = replace(step.matrix(old), forms={})
+    y = step.ops.conv(step.tensor(x), matrix, None, window)
+    matrix.memory[:] = step.backend.pack(new)
+    [form] = matrix.forms.values()
+    form.remake()
+    assert_close(*step.run(y), convolved(x, new, np.zeros(y.shape), window)[0])
 
 
 def test_a_grouped_gradient_accumulates(backend):

@@ -4,6 +4,7 @@ import numpy as np
 
 from nirtrain.backends.base import Matrix
 from nirtrain.backends.cpu.driver import ON_ENTRY
+from nirtrain.backends.cpu.kernels.finish import Finish
 from nirtrain.backends.cpu.kernels.moving import transpose
 from nirtrain.backends.cpu.kernels.product import Rows, product
 from nirtrain.backends.cpu.tape import (
@@ -16,7 +17,7 @@ from nirtrain.backends.cpu.tape import (
     per_thread,
 )
 from nirtrain.backends.cpu.target import whole_vectors
-from nirtrain.backends.cpu.view import PANEL, View, column_spans, panels, whole
+from nirtrain.backends.cpu.view import PANEL, View, column_spans, is_large, panels, whole
 from nirtrain.backends.window import Window
 
 
@@ -25,13 +26,20 @@ def _patch(canvas: View, window: Window) -> Offsets:
 
 
 def forward(
-    job: Job, canvas: View, weight: Matrix, bias: Matrix | None, window: Window, y: View
+    job: Job,
+    canvas: View,
+    weight: Matrix,
+    bias: Matrix | None,
+    window: Window,
+    y: View,
+    finish: Finish | None,
 ) -> None:
-    a = Rows(canvas.ref, canvas.places(window))
+    a, patch = Rows(canvas.ref, canvas.places(window)), _patch(canvas, window)
     for panel in panels(weight):
         start = existing(whole(bias)) + panel.column if bias else None
         out = Rows(y.ref + panel.column, y.every_pixel())
-        product(job, a, _patch(canvas, window), panel.ref, panel.width, out, panel.width, start)
+        operands = a, patch, panel.ref, panel.width, out, panel.width, start
+        product(job, *operands, finish=finish, is_cold=is_large(weight))
 
 
 def by_filter(job: Job, weight: Matrix, window: Window) -> tuple[Ref, int]:

@@ -8,6 +8,7 @@ from nirtrain.backends.base import Matrix
 from nirtrain.backends.cpu import sparse_dense
 from nirtrain.backends.cpu.driver import ON_ENTRY
 from nirtrain.backends.cpu.gradients import Gradients
+from nirtrain.backends.cpu.kernels.finish import Finish
 from nirtrain.backends.cpu.kernels.moving import transpose
 from nirtrain.backends.cpu.kernels.product import Rows, product
 from nirtrain.backends.cpu.sparse_dense import LARGE_BATCH
@@ -35,8 +36,14 @@ def _each_sample(x: View, column: int = 0) -> Rows:
     return Rows(x.ref + column, grid(step=x.stride))
 
 
-def forward(tape: Tape, x: View, weight: Matrix, bias: Matrix | None) -> View:
-    y = new_view(tape.samples, (1, 1, weight.columns))
+def skips_zeros(x: View, weight: Matrix) -> bool:
+    return sparse_dense.pays(x, [next(panels(weight))])
+
+
+def forward(
+    tape: Tape, x: View, weight: Matrix, bias: Matrix | None, y: View, finish: Finish | None
+) -> None:
+    """One that `skips_zeros` takes no `finish`."""
     rides = _rides_along(weight, tape.samples)
 
     def next_job() -> Job:
@@ -54,10 +61,10 @@ def forward(tape: Tape, x: View, weight: Matrix, bias: Matrix | None) -> View:
             jobs.append(job := next_job())
             start = existing(whole(bias)) + panel.column if bias else None
             columns, out = grid((weight.rows, 1)), _each_sample(y, panel.column)
-            product(job, _each_sample(x), columns, panel.ref, panel.width, out, panel.width, start)
+            operands = _each_sample(x), columns, panel.ref, panel.width, out, panel.width, start
+            product(job, *operands, finish=finish)
     if not rides:
         tape.stage(*jobs)
-    return y
 
 
 def input_gradient(tape: Tape, dy: View, weight: Matrix) -> View:

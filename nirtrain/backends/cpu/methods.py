@@ -9,6 +9,8 @@ from nirtrain.backends.cpu.winograd import POINTS, Tiling
 from nirtrain.backends.window import Window
 
 MOST_WINOGRAD_FLOATS = 600_000
+MOST_KEPT_FLOATS = 10_000_000
+"""Of transformed filters: those that each thread makes in each pass, and those made once."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Convolution:
     x: View
     filters: int
     window: Window
+    keeps_filters: bool = False
 
     @property
     def _filter_vectors(self) -> int:
@@ -35,13 +38,18 @@ class Convolution:
     def tiling(self) -> Tiling | None:
         """The best of Winograd's tilings, if it beats the direct method."""
         window, x = self.window, self.x
-        if window.stride > 1 or window.size == 1 or window.dilation > 1 or x.pitch % LANES:
+        if (
+            max(window.stride, window.dilation, window.groups) > 1
+            or window.size == 1
+            or x.pitch % LANES
+        ):
             return None
+        most = MOST_KEPT_FLOATS if self.keeps_filters else MOST_WINOGRAD_FLOATS
         tilings = [
             Tiling(window, side)
             for side in POINTS
             if 2 <= side - window.size + 1 <= 6
-            and side**2 * x.pitch * whole_vectors(self.filters) <= MOST_WINOGRAD_FLOATS
+            and side**2 * x.pitch * whole_vectors(self.filters) <= most
         ]
         best = min(tilings, key=self._tiled_cost, default=None)
         return best if best and self._tiled_cost(best) < self._direct_cost() else None

@@ -10,10 +10,7 @@ from itertools import pairwise
 from nirtrain.backends.cpu.driver import FIRST, NOTHING, SHARD, THREAD
 from nirtrain.backends.cpu.memory import Need, aligned_zeros, overlay
 from nirtrain.backends.cpu.tape import Job, Store, Tape
-from nirtrain.backends.cpu.target import LANES, whole_vectors
-
-CACHED_FLOATS = 200_000
-"""What a grain of samples may take up, to stay in a core's second-level cache."""
+from nirtrain.backends.cpu.target import CACHED_FLOATS, LANES, whole_vectors
 
 SMALLEST_OVERLAID = 1 << 15
 """A smaller store keeps its memory, which then stays with the cores that use it."""
@@ -92,7 +89,7 @@ def _grain(job: Job, ends: list[int], overlaid: dict[Store, int], overlaid_size:
             for store in job.stores
             if store.per == FIRST and store not in overlaid and store not in job.crosses
         )
-        grain = min(max(CACHED_FLOATS // per_item, 1), grain)
+        grain = min(max(CACHED_FLOATS // per_item, job.least_grain), grain)
     if longest <= grain:
         return longest
     return grain // job.unit * job.unit or grain

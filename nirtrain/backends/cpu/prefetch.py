@@ -6,7 +6,7 @@ So each turn of a product's inner loop asks for one cache line that those calls 
 
 from dataclasses import replace
 
-from nirtrain.backends.cpu.driver import FIRST
+from nirtrain.backends.cpu.driver import FIRST, NOTHING
 from nirtrain.backends.cpu.memory import LINE_BYTES
 from nirtrain.backends.cpu.tape import Argument, Call, Job, Ref, Turns
 
@@ -40,6 +40,9 @@ def with_prefetching(job: Job, grain: int, refs: list[Ref]) -> list[Call]:
             for ref in refs:
                 step = min(-int(-4 * ref.step * len(refs) // total), LINE_BYTES)
                 plan += ref + int(done * grain / len(refs) * step / 4), step
+            if isinstance(last := call.arguments[-1], Turns) and (coming := last.coming):
+                step = min(-int(-4 * coming.step // (turns * grain)), LINE_BYTES)
+                plan = [1, replace(coming, step=0, variable=NOTHING), step]
             done += turns
             call = replace(call, arguments=(*call.arguments[:-1], *plan))
         calls.append(call)

@@ -31,8 +31,7 @@ SQUARE = trace(lambda x: x * x, 1)
 
 class CompiledRecorder(WindowRecorder):
     def __init__(self, samples: int, accumulate: bool, link: Callable[[Tape], Program]) -> None:
-        super().__init__(samples, accumulate)
-        self._link = link
+        super().__init__(samples, accumulate, link)
         self._updates: list[Update] = []
 
     def finish(self) -> Program:

@@ -139,6 +139,8 @@ class Turns:
     """A product's last argument: how often its inner loop turns for each item. See `prefetch`."""
 
     per_item: float
+    coming: Ref | None = None
+    """Weights that will come from memory next, as many as its step."""
 
 
 Argument = int | Times | Ref | Offsets | Turns
@@ -159,6 +161,9 @@ class Job:
     """Work is best cut at multiples of this many items."""
 
     largest_grain: int = 1024
+    least_grain: int = 1
+    """More than fits the cache, if that saves reading larger weights again."""
+
     cost: float = 0
     """For one item, in vector multiply-adds of the same duration. It follows from shapes alone."""
 
@@ -207,10 +212,10 @@ class Tape:
         self.stages: list[list[Job]] = [[]]
         self._by_sample: Job | None = None
 
-    def by_sample(self) -> Job:
+    def by_sample(self, least_grain: int = 1) -> Job:
         """The job that carries samples through consecutive operations."""
-        if self._by_sample is None:
-            job = Job(self.samples)
+        if self._by_sample is None or self._by_sample.least_grain < min(least_grain, self.samples):
+            job = Job(self.samples, least_grain=least_grain)
             self.stage(job)
             self._by_sample = job
         return self._by_sample

@@ -12,6 +12,9 @@ from nirtrain.errors import InputError
 LANES = 16
 """Every vector has 16 floats. LLVM splits it over as many real registers as this CPU needs."""
 
+CACHED_FLOATS = 200_000
+"""What stays in a core's second-level cache. Methods depend on it, so it is never measured."""
+
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 

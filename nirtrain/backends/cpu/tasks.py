@@ -20,7 +20,8 @@ def cut(stage: list[Job], threads: int) -> dict[Job, list[int]]:
     each = min(max(int(total / sharers / USUAL_TASK), 1), MOST_TASKS_EACH) if sharers > 1 else 1
     cuts = {}
     for job in stage:
-        unit = 1 if job.partial_floats else min(job.unit, max(job.items // (4 * sharers), 1))
+        least = max(min(job.least_grain, job.items // sharers), 1)
+        unit = 1 if job.partial_floats else max(min(job.unit, job.items // (4 * sharers)), least)
         units = -(-job.items // unit)
         wanted = round(job.cost * job.items / total * sharers * each)
         tasks = job.shards if job.partial_floats else min(max(wanted, 1), units)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nirtrain.backends.base import Matrix
 from nirtrain.backends.cpu.driver import FIRST
 from nirtrain.backends.cpu.tape import Offsets, Ref, existing, grid, per_sample
-from nirtrain.backends.cpu.target import LANES, whole_vectors
+from nirtrain.backends.cpu.target import CACHED_FLOATS, LANES, whole_vectors
 from nirtrain.backends.window import Shape, Window
 
 PANEL = 64
@@ -105,6 +105,10 @@ def whole(matrix: Matrix) -> NDArray[Any]:
     end = matrix.offset + matrix.rows * whole_vectors(matrix.columns)
     flat: NDArray[Any] = matrix.memory[matrix.offset : end]
     return flat
+
+
+def is_large(matrix: Matrix) -> bool:
+    return len(whole(matrix)) > CACHED_FLOATS
 
 
 def bias_row(bias: Matrix | None, y: View) -> Ref:

@@ -1,23 +1,32 @@
 """Records products and pools, choosing each one's method by its shapes alone."""
 
 import math
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
-from nirtrain.backends.base import Matrix
+from nirtrain.backends.base import Form, Formula, Matrix, Program
 from nirtrain.backends.cpu import conv, dense, grouped, matrices, sparse_conv
 from nirtrain.backends.cpu.canvas import cropped, needs_padding, padded
 from nirtrain.backends.cpu.formulas import FormulaRecorder
+from nirtrain.backends.cpu.kernels.depthwise import LARGEST_SIZE, depthwise
+from nirtrain.backends.cpu.kernels.finish import Finish
 from nirtrain.backends.cpu.kernels.moving import clear
 from nirtrain.backends.cpu.kernels.pooling import pool, unpool
+from nirtrain.backends.cpu.memory import aligned_zeros
 from nirtrain.backends.cpu.methods import Convolution
-from nirtrain.backends.cpu.tape import Job
+from nirtrain.backends.cpu.tape import Job, Ref, Tape, existing, per_thread
 from nirtrain.backends.cpu.view import View, new_view
+from nirtrain.backends.cpu.winograd import Tiling
+from nirtrain.backends.trace import trace
 from nirtrain.backends.window import POINT, Shape, Window
 
 
 class WindowRecorder(FormulaRecorder):
-    def __init__(self, samples: int, accumulate: bool) -> None:
+    def __init__(self, samples: int, accumulate: bool, link: Callable[[Tape], Program]) -> None:
         super().__init__(samples, accumulate)
+        self._link = link
         self._canvases: dict[tuple[Job, View, Window], View] = {}
 
     def _canvas(self, x: View, window: Window) -> View:
@@ -37,17 +46,74 @@ class WindowRecorder(FormulaRecorder):
             return canvas
         return cropped(self._tape.by_sample(), canvas, window, shape)
 
+    def _form(
+        self, weight: Matrix, key: Hashable, floats: int, make: Callable[[Job, Ref], None]
+    ) -> Ref:
+        """Made once if no pass changes the weight, or else by each thread as it enters the job."""
+        if weight.forms is None:
+            make(self._tape.by_sample(), ref := per_thread(floats))
+            return ref
+        if key not in weight.forms:
+            tape, memory = Tape(1), aligned_zeros(floats)
+            make(tape.by_sample(), existing(memory))
+            weight.forms[key] = Form(memory, self._link(tape).run)
+            weight.forms[key].remake()
+        return existing(weight.forms[key].memory)
+
     def conv(self, x: View, weight: Matrix, bias: Matrix | None, window: Window) -> View:
-        if window == POINT and x.pixels == 1:
-            return dense.forward(self._tape, x, weight, bias)
-        job, shape = self._tape.by_sample(), (window.height, window.width, weight.columns)
-        if window.groups == 1 and (tiling := Convolution(x, weight.columns, window).tiling()):
-            y = self._blank_canvas(tiling.outputs, shape)
-            tiling.forward(job, self._canvas(x, tiling.inputs), weight, bias, y)
-            return self._cropped(y, tiling.outputs, shape)
-        y, method = new_view(self.samples, shape), conv if window.groups == 1 else grouped
-        method.forward(job, self._canvas(x, window), weight, bias, window, y)
+        if tiling := _tiling(x, weight, window):
+            return self._tiled(x, weight, bias, tiling)
+        y = new_view(self.samples, (window.height, window.width, weight.columns))
+        self._direct(x, weight, bias, window, y, None)
         return y
+
+    def conv_then(
+        self,
+        x: View,
+        weight: Matrix,
+        bias: Matrix | None,
+        window: Window,
+        formula: Formula,
+        *operands: View | float,
+    ) -> View:
+        y = new_view(self.samples, (window.height, window.width, weight.columns))
+        if _can_finish(x, weight, window):
+            views = [self._view(operand) for operand in operands]
+            if (finish := Finish(trace(formula, 1 + len(views)), y, views)).is_possible:
+                self._direct(x, weight, bias, window, y, finish)
+                return y
+        return cast(View, super().conv_then(x, weight, bias, window, formula, *operands))
+
+    def _direct(
+        self,
+        x: View,
+        weight: Matrix,
+        bias: Matrix | None,
+        window: Window,
+        y: View,
+        finish: Finish | None,
+    ) -> None:
+        if _is_dense(x, window):
+            dense.forward(self._tape, x, weight, bias, y, finish)
+        elif _is_depthwise(x, weight, window):
+            depthwise(self._tape.by_sample(), self._view(x), weight, bias, window, y, finish)
+        elif window.groups == 1:
+            canvas = self._canvas(x, window)
+            conv.forward(self._tape.by_sample(), canvas, weight, bias, window, y, finish)
+        else:
+            grouped.forward(
+                self._tape.by_sample(), self._canvas(x, window), weight, bias, window, y
+            )
+
+    def _tiled(self, x: View, weight: Matrix, bias: Matrix | None, tiling: Tiling) -> View:
+        job, window = self._tape.by_sample(tiling.least_grain(weight)), tiling.window
+        shape, make = (window.height, window.width, weight.columns), tiling.transform_filters
+        filters = self._form(
+            weight, tiling.side, tiling.filter_floats(weight), partial(make, weight)
+        )
+        y = self._blank_canvas(tiling.outputs, shape)
+        tiling.forward(job, self._canvas(x, tiling.inputs), filters, bias, y)
+        return self._cropped(y, tiling.outputs, shape)
 
     def conv_gradients(
         self,
@@ -58,17 +124,17 @@ class WindowRecorder(FormulaRecorder):
         gradient: Matrix | None,
         of_input: bool,
     ) -> View | None:
-        if window == POINT and x.pixels == 1:
+        if _is_dense(x, window):
             if gradient and dense.sums_as_it_goes(gradient, self.samples):
                 conv.weight_gradient(self._tape.by_sample(), x, dy, window, self._partial(gradient))
             elif gradient:
                 dense.weight_gradient(self._gradients, x, dy, gradient)
             return dense.input_gradient(self._tape, dy, weight) if of_input else None
         job, dy, dx = self._tape.by_sample(), self._widened(dy), None
-        partial = self._partial(gradient) if gradient else None
+        sums = self._partial(gradient) if gradient else None
         if window.groups > 1:
-            if partial:
-                grouped.weight_gradient(job, self._canvas(x, window), dy, weight, window, partial)
+            if sums:
+                grouped.weight_gradient(job, self._canvas(x, window), dy, weight, window, sums)
             if of_input:
                 dx = new_view(self.samples, x.shape[1:])
                 grouped.input_gradient(job, dy, weight, window, dx)
@@ -77,16 +143,16 @@ class WindowRecorder(FormulaRecorder):
         is_sparse = dy.density <= 0.25 and convolution.prefers_sparse()
         tiling = None if is_sparse else convolution.tiling()
         cover = tiling.inputs if tiling else window
-        canvas = self._canvas(x, cover) if partial else x
+        canvas = self._canvas(x, cover) if sums else x
         if of_input:
             dx = self._blank_canvas(cover, x.shape[1:])
             clear(job, dx.ref)
         if tiling:
-            tiling.gradients(job, canvas, padded(job, dy, tiling.outputs), partial, weight, dx)
+            tiling.gradients(job, canvas, padded(job, dy, tiling.outputs), sums, weight, dx)
         else:
             method = sparse_conv if is_sparse else conv
-            if partial:
-                method.weight_gradient(job, canvas, dy, window, partial)
+            if sums:
+                method.weight_gradient(job, canvas, dy, window, sums)
             if dx:
                 method.input_gradient(job, dy, weight, window, dx)
         return self._cropped(dx, cover, x.shape[1:]) if dx else None
@@ -115,3 +181,21 @@ class WindowRecorder(FormulaRecorder):
         unpool(job, canvas, dy, choice, window)
         density = 1 / window.stride**2 if choice else 1
         return replace(self._cropped(canvas, window, shape), density=density)
+
+
+def _is_dense(x: View, window: Window) -> bool:
+    return window == POINT and x.pixels == 1
+
+
+def _is_depthwise(x: View, weight: Matrix, window: Window) -> bool:
+    return 1 < window.groups == x.channels == weight.columns and window.size <= LARGEST_SIZE
+
+
+def _tiling(x: View, weight: Matrix, window: Window) -> Tiling | None:
+    return Convolution(x, weight.columns, window, weight.forms is not None).tiling()
+
+
+def _can_finish(x: View, weight: Matrix, window: Window) -> bool:
+    if _is_dense(x, window):
+        return not dense.skips_zeros(x, weight)
+    return _is_depthwise(x, weight, window) or not (window.groups > 1 or _tiling(x, weight, window))

@@ -28,8 +28,8 @@ from nirtrain.backends.cpu.tape import (
     per_sample,
     per_thread,
 )
-from nirtrain.backends.cpu.target import LANES
-from nirtrain.backends.cpu.view import View, bias_row, column_spans, panels
+from nirtrain.backends.cpu.target import CACHED_FLOATS, LANES
+from nirtrain.backends.cpu.view import View, bias_row, column_spans, panels, whole
 from nirtrain.backends.window import Window
 
 POINTS = {
@@ -41,6 +41,7 @@ POINTS = {
 
 ZERO = Fraction(0)
 TILES_AT_ONCE = 16
+ROWS_FOR_COLD_FILTERS = 30
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,24 @@ class Tiling:
         self.points = side * side
         self._matrices = transforms(side, window.size)
 
-    def forward(self, job: Job, x: View, weight: Matrix, bias: Matrix | None, y: View) -> None:
-        """`x` and `y` are canvases for `inputs` and `outputs`."""
-        filters = per_thread(self.points * x.channels * y.pitch)
+    def filter_floats(self, weight: Matrix) -> int:
+        return self.points * len(whole(weight)) // self.window.area
+
+    def least_grain(self, weight: Matrix) -> int:
+        """Kept filters that outgrow the cache are read from memory once for this many samples."""
+        is_cold = weight.forms is not None and self.filter_floats(weight) > CACHED_FLOATS
+        return 1 << (ROWS_FOR_COLD_FILTERS // self.inputs.places).bit_length() if is_cold else 1
+
+    def transform_filters(self, weight: Matrix, job: Job, filters: Ref) -> None:
+        channels = weight.rows // self.window.area
         for panel in panels(weight):
-            tap = x.channels * panel.width
+            tap = channels * panel.width
             source = Tiles(panel.ref, grid(), self.window.size * tap, tap)
-            target = self._matrix_tiles(filters + self.points * panel.column * x.channels, tap)
+            target = self._matrix_tiles(filters + self.points * panel.column * channels, tap)
             transform(job, self._matrices.filter, source, target, tap, moment=ON_ENTRY)
+
+    def forward(self, job: Job, x: View, filters: Ref, bias: Matrix | None, y: View) -> None:
+        """`x` and `y` are canvases for `inputs` and `outputs`."""
         start = bias_row(bias, y)
         for block in self._blocks():
             values = self._at_points(job, self._matrices.image, x, self.inputs, block)
@@ -204,4 +215,5 @@ class Tiling:
                 Rows(out.ref + column, out.corners),
                 width,
                 batches=self._each_point(left.pitch, depth * width, out.pitch),
+                is_cold=filters.store.size > CACHED_FLOATS,
             )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nirtrain.backends.cpu.code import Code, Floats, Int, Rest, Table
+from nirtrain.backends.cpu.kernels.finish import Finish, Finishing, Recipe
 from nirtrain.backends.cpu.tape import Job, Offsets, Ref, Times, Turns, existing, table
 from nirtrain.backends.cpu.target import LANES, SUMS_IN_REGISTERS
 from nirtrain.backends.cpu.view import PANEL
@@ -20,11 +21,14 @@ MOST_ROWS = 9
 DEEPEST = 1024
 """Longer sums go in pieces, so that a piece of `b` stays in the second-level cache."""
 
+WHOLE_PANELS = SUMS_IN_REGISTERS > MOST_ROWS
+"""Whether a tile is as wide as a panel, or one vector."""
+
 ZEROS = np.zeros(PANEL, np.float32)
 
 
 def _tile_height(vectors: int) -> int:
-    return min(SUMS_IN_REGISTERS // vectors, MOST_ROWS if vectors == 1 else 8)
+    return min(SUMS_IN_REGISTERS // vectors, {1: MOST_ROWS, 2: 8}.get(vectors, 6))
 
 
 def product_kernel(
@@ -43,18 +47,19 @@ def product_kernel(
     resume: Int,
     batches: Table,
     batch_count: Int,
-    stream_count: Int,
     rest: Rest,
     *,
     vectors: int,
     lanewise: bool,
+    finish: Recipe | None,
 ) -> None:
     tall = _tile_height(vectors)
     prefetches = tall < MOST_ROWS  # or no register is left for it
-    streams, stream = rest.next, Variable(code.int(0))
+    finishing = finish and Finishing(code, rest, finish)
+    stream_count, streams, stream = rest.take(), rest.next, Variable(code.int(0))
+    lanes = range(0, vectors * LANES, LANES)
 
     def tile(a: Floats, b: Floats, out: Floats, start: Floats, indices: list[Int]) -> None:
-        lanes = range(0, vectors * LANES, LANES)
         sums = [[Variable(start[lane]) for lane in lanes] for _ in indices]
 
         def outputs() -> list[tuple[Floats, int, Variable]]:  # type: ignore[type-arg]
@@ -88,18 +93,26 @@ def product_kernel(
         for row, lane, total in outputs():
             row[lane] = total.value
 
+    def band(batch: Int, first: Int, indices: list[Int]) -> None:
+        """The tiles of some rows, which stay in the nearest cache from one to the next."""
+        a, b, out = (x + batches[batch + i] for i, x in enumerate((all_a, all_b, all_out)))
+        for n in [code.int(0)] if WHOLE_PANELS else code.range(0, width, vectors * LANES):
+            tile(a + (n if lanewise else 0), b + n, out + n, all_start + n, indices)
+            if finishing:
+                for index in code.range(first, indices[-1] + 1):
+                    pixel = out_rows[index]
+                    for channel in (n + lane for lane in lanes):
+                        out[pixel + channel] = finishing(out[pixel + channel], pixel, channel)
+
     short = min(max(8 // vectors, 2), tall // 2)
     for batch in code.range(0, 3 * batch_count, 3):
-        for n in code.range(0, width, vectors * LANES):
-            a, b = all_a + batches[batch] + (n if lanewise else 0), all_b + batches[batch + 1] + n
-            operands = a, b, all_out + batches[batch + 2] + n, all_start + n
-            done = Variable(code.int(0))
-            for first in code.range(0, row_count - tall + 1, tall):
-                tile(*operands, [first + i for i in range(tall)])
-                done.value = first + tall
-            for first in code.range(done.value, row_count, short):
-                # Rows past the end repeat the last one, and store the same values again.
-                tile(*operands, [(first + i).at_most(row_count - 1) for i in range(short)])
+        done = Variable(code.int(0))
+        for first in code.range(0, row_count - tall + 1, tall):
+            band(batch, first, [first + i for i in range(tall)])
+            done.value = first + tall
+        for first in code.range(done.value, row_count, short):
+            # Rows past the end repeat the last one, and store the same values again.
+            band(batch, first, [(first + i).at_most(row_count - 1) for i in range(short)])
 
 
 @dataclass(frozen=True)
@@ -122,21 +135,25 @@ def product(
     resume: Times | int = 0,
     batches: np.typing.ArrayLike = (0, 0, 0),
     lanewise: bool = False,
+    finish: Finish | None = None,
+    is_cold: bool = False,
 ) -> None:
     """`width` columns, at most a panel. Sums begin at the row `start`, or at `out` with `resume`.
 
     The product is repeated for each row of `batches`, with its offsets added to a, b and out.
     With `lanewise`, column n reads `a` n floats further on, as a depthwise convolution does.
+    `finish` is for the view that `out` lies in. If `b` `is_cold`, what follows it is prefetched.
     """
     shifts = np.reshape(batches, (-1, 3))
     a_shift, b_shift, out_shift = shifts.max(0)
     depth = len(columns.each)
     pieces = 1 if columns.step is not None else -(-depth // DEEPEST)
-    vectors = width // LANES if SUMS_IN_REGISTERS > MOST_ROWS else 1
+    vectors = width // LANES if WHOLE_PANELS else 1
     tiles = len(shifts) * width / (vectors * LANES) * len(a.offsets.each) / _tile_height(vectors)
     for piece in range(pieces):
         first, end = depth * piece // pieces, depth * (piece + 1) // pieces
-        some = Offsets(columns.each[first:end], columns.step)
+        some, own = Offsets(columns.each[first:end], columns.step), b + first * b_step
+        last, block = finish if end == depth else None, (end - first) * b_step
         job.call(
             product_kernel,
             a.ref.spanning(a_shift + a.offsets.last + some.last + (width if lanewise else 1)),
@@ -144,7 +161,7 @@ def product(
             a.offsets.count,
             some,
             some.count,
-            (b + first * b_step).spanning(b_shift + (end - first - 1) * b_step + width),
+            own.spanning(b_shift + (end - first - 1) * b_step + width),
             b_step,
             out.ref.spanning(out_shift + out.offsets.last + width),
             out.offsets,
@@ -153,8 +170,12 @@ def product(
             1 if piece else resume,
             table(shifts),
             len(shifts),
-            Turns(tiles * (end - first)),
+            *(last.arguments(job, out.ref.offset - last.y.ref.offset, width) if last else ()),
+            Turns(
+                tiles * (end - first), (own + block).by(block * len(shifts)) if is_cold else None
+            ),
             vectors=vectors,
             lanewise=lanewise,
+            finish=last and last.recipe,
         )
     job.cost += len(shifts) * len(a.offsets.each) * (depth * (1 + lanewise) + 4) * width / LANES
