@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.workloads import Workload
+from benchmarks.workloads import SHAPES, Workload
 
 Labelled = tuple[NDArray[Any], NDArray[Any]]
 
@@ -44,6 +44,9 @@ def read_idx(folder: Path, split: str) -> Labelled:
 def _read(name: str, data: Path) -> Labelled:
     if name == "table":
         return _census_like(60_000)
+    if name.startswith("noise"):
+        chance = np.random.default_rng(0)
+        return chance.integers(0, 256, (64, *SHAPES[name]), np.uint8), np.arange(64) % 10
     if name == "cifar10":
         records = np.fromfile(data / name / "data_batch_1.bin", np.uint8).reshape(-1, 3073)
         planes = records[:, 1:].reshape(-1, 3, 32, 32)

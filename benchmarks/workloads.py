@@ -12,6 +12,8 @@ SHAPES: dict[str, Shape] = {
     "fashion-mnist": (28, 28, 1),
     "cifar10": (32, 32, 3),
     "table": (1, 1, 108),
+    "noise-128": (128, 128, 3),
+    "noise-224": (224, 224, 3),
 }
 OPTIMIZERS: dict[str, dict[str, Any]] = {
     "adam": {"type": "adam"},
@@ -88,6 +90,24 @@ def _vgg_stage(filters: int) -> list[Any]:
     return [*[conv(filters, 3), "batch_norm", "relu"] * 2, _POOL]
 
 
+def resnet(blocks: tuple[int, ...], group: int, bottlenecks: bool = False) -> list[Any]:
+    """He et al. 2016, with no norm in the shortcuts."""
+
+    def normed(filters: int, kernel: int, stride: int = 1) -> list[Any]:
+        plain = conv(filters, kernel, kernel // 2, stride) | {"bias": False}
+        return [plain, {"type": "batch_norm", "group": group}]
+
+    layers = [*normed(64, 7, 2), "relu", {"type": "max_pool", "size": 3, "stride": 2, "padding": 1}]
+    for width, count in zip((64, 128, 256, 512), blocks, strict=True):
+        for block in range(count):
+            branch = [*normed(width, 3, 2 if block == 0 and width > 64 else 1), "relu"]
+            if bottlenecks:
+                branch = [*normed(width, 1), "relu", *branch]
+            branch += normed(4 * width, 1) if bottlenecks else normed(width, 3)
+            layers += [{"type": "residual", "layers": branch}, "relu"]
+    return [*layers, "global_avg_pool", "dense"]
+
+
 _POOL = {"type": "max_pool", "size": 2}
 
 SEVEN = (
@@ -98,6 +118,10 @@ SEVEN = (
     Workload("cnn-keras", "fashion-mnist", _pooled(3, (32, 64), 0) + _head(), 128, "adam", 6400),
     Workload("cifar-quick", "cifar10", _pooled(5, (32, 32, 64)) + _head(64), 128, "sgd", 2048),
     Workload("vgg", "cifar10", _vgg_stage(32) + _vgg_stage(64) + _head(128), 128, "sgd", 1024),
+)
+RESNETS = tuple(
+    Workload(f"resnet18-{side}", f"noise-{side}", resnet((2, 2, 2, 2), 32), 32, "sgd", 64)
+    for side in (128, 224)
 )
 
 _WIDTHS = (24, 50, 100, 200, 300, 640, 1000)
@@ -112,7 +136,7 @@ def draw(seed: int, index: int) -> Workload:
     chance = random.Random(f"{seed}/{index}")
     convolutional = chance.random() < 0.6
     while True:
-        data = chance.choice([name for name in SHAPES if name != "table" or not convolutional])
+        data = chance.choice(["fashion-mnist", "cifar10", *["table"] * (not convolutional)])
         activation = chance.choice(_ACTIVATIONS)
         norm = ["batch_norm"] if chance.random() < 0.35 else []
         layers = _draw_stages(chance, SHAPES[data], [*norm, activation]) if convolutional else []
@@ -146,11 +170,11 @@ def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> 
 
 
 def named(name: str) -> Workload:
-    """One of the seven, or `draw-SEED-INDEX`."""
+    """One of the seven, a ResNet, or `draw-SEED-INDEX`."""
     if name.startswith("draw-"):
         _, seed, index = name.split("-")
         return draw(int(seed), int(index))
-    for workload in SEVEN:
+    for workload in *SEVEN, *RESNETS:
         if workload.name == name:
             return workload
     raise ValueError(name)

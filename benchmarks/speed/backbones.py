@@ -26,6 +26,10 @@ MODELS = {
 PEER_BATCHES = (4, 16)
 
 
+def noise(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(0, 256, (count, SIDE, SIDE, 3), np.uint8)
+
+
 def ours(name: str) -> Callable[[np.ndarray], np.ndarray]:
     backbone = describe(name, SILENT)
     offset, scale = 255 * np.array(backbone.mean), 1 / (255 * np.array(backbone.std, np.float32))
@@ -62,7 +66,7 @@ def main() -> None:
     options = parser.parse_args()
     print_header("Pictures a second", "nirtrain", "PyTorch", "Ratio", "Features differ by")
     for name, count in map(MODELS.get, options.only):
-        pixels = np.random.default_rng(0).integers(0, 256, (count, SIDE, SIDE, 3), np.uint8)
+        pixels = noise(count)
         runs = [ours(name)]
         if not options.alone:
             peer = theirs(name)

@@ -5,29 +5,14 @@ PyTorch needs about 12 GB. The pictures are noise.
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchmarks import processes
 from benchmarks.reporting import command_line, megabytes, print_header, print_row
-from benchmarks.workloads import OPTIMIZERS, RATE, conv
+from benchmarks.workloads import OPTIMIZERS, RATE, resnet
 
 SIDE, CLASSES, STEPS = 224, 10, 2
-
-
-def resnet_50(group: int) -> list[Any]:
-    def normed(filters: int, kernel: int, stride: int = 1) -> list[Any]:
-        plain = conv(filters, kernel, kernel // 2, stride) | {"bias": False}
-        return [plain, {"type": "batch_norm", "group": group}]
-
-    layers = [*normed(64, 7, 2), "relu", {"type": "max_pool", "size": 3, "stride": 2, "padding": 1}]
-    for width, blocks in (64, 3), (128, 4), (256, 6), (512, 3):
-        for block in range(blocks):
-            stride = 2 if block == 0 and width > 64 else 1
-            branch = [*normed(width, 1), "relu", *normed(width, 3, stride), "relu"]
-            layers += [{"type": "residual", "layers": branch + normed(4 * width, 1)}, "relu"]
-    return [*layers, "global_avg_pool", "dense"]
 
 
 def main() -> None:
@@ -41,7 +26,7 @@ def main() -> None:
         settings = {
             "epochs": 1,
             "data": {"train": "noise.npz", "validation": 0, "normalize": "scale"},
-            "model": {"layers": resnet_50(batch)},
+            "model": {"layers": resnet((3, 4, 6, 3), batch, bottlenecks=True)},
             "optimizer": OPTIMIZERS["sgd"],
             "lr": RATE,
             "minibatch": batch,
