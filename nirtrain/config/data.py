@@ -156,6 +156,16 @@ class DataConfig(Section):
         default=None, description="Workbooks: by default, the largest visible sheet."
     )
 
+    pictures: ColumnKey | None = Field(
+        default=None,
+        description="Tables: the column that names each row's picture, with or without its "
+        "suffix. The pictures are then the only input.",
+    )
+    picture_folder: ConfigPath | None = Field(
+        default=None,
+        description="Where the training table's pictures are. By default they are looked for "
+        "beside it, and two levels down.",
+    )
     size: Annotated[list[Side], Field(min_length=2, max_length=2)] | None = Field(
         default=None,
         description="Image folders: [height, width] to resize to. By default the "

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig
-from nirtrain.data.cells import Column
+from nirtrain.data.cells import Column, Frame
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.read import binary
 from nirtrain.data.read.arrays import as_array, as_samples
 from nirtrain.data.read.listing import pictures
-from nirtrain.data.read.objects import memory_table
+from nirtrain.data.read.objects import has_named_columns, memory_table
 from nirtrain.data.read.sources import check_suits, kind_of
 from nirtrain.data.read.table import Table
 from nirtrain.data.samples import Samples
@@ -49,6 +49,10 @@ class Unlabelled:
 
     def from_path(self, path: Path) -> Iterator[Piece]:
         kind = kind_of(path)
+        if kind == "table" and self.config.pictures is not None:
+            from nirtrain.data.picture_table import open_picture_table
+
+            return self._picture_table(open_picture_table(path, self.config, self.forced))
         check_suits(kind, path, self.known)
         if kind == "table":
             from nirtrain.data.columns.matching import expectation
@@ -59,7 +63,7 @@ class Unlabelled:
         if self.keep:
             raise InputError(f"--keep copies a table's column, but {path} is not a table")
         if kind == "images":
-            return self._pictures(path)
+            return self._pictures(*_listed(path))
         if kind == "cifar":
             return self._array(binary.read_cifar(path)[0], str(path))
         array = _archived_inputs(path) if kind == "npz" else binary.read_array(path)
@@ -69,6 +73,8 @@ class Unlabelled:
         """An array; or for a table's model, raw cells by row or by column."""
         if self.known.table:
             return self._table(memory_table(data, "inputs"))
+        if self.config.pictures is not None and has_named_columns(data):
+            return self._picture_table(memory_table(data, "inputs"))
         return self._array(as_array(data, "inputs"), "inputs")
 
     def tell_of_unfamiliar(self) -> None:
@@ -89,19 +95,22 @@ class Unlabelled:
                 yield Piece(Samples(some, None, np.arange(len(some))))
                 advance(len(some))
 
-    def _pictures(self, path: Path) -> Iterator[Piece]:
+    def _picture_table(self, table: Table) -> Iterator[Piece]:
+        from nirtrain.data.picture_table import unlabelled_pictures
+
+        check_suits("images", table.origin, self.known)
+        read = unlabelled_pictures(table, self.config, self.keep, self.forced, self.progress)
+        return self._pictures(*read)
+
+    def _pictures(self, given: Frame, paths: list[str]) -> Iterator[Piece]:
         from nirtrain.data.read.pictures import read_for_model
 
-        paths = pictures(path) if path.is_dir() else [str(path)]
-        if not paths:
-            raise InputError(f"{path}: found no pictures in this folder or below it")
         with self.progress.task("predicting", len(paths), "pictures") as advance:
             for start in range(0, len(paths), self._step):
-                run = paths[start : start + self._step]
-                inputs = read_for_model(run, self.known, advance)
-                names = [os.fsencode(name).decode(errors="backslashreplace") for name in run]
-                files = Column.of_words("file", np.arange(len(run), dtype=np.int32), names)
-                yield Piece(Samples(inputs, None, np.arange(len(run))), [files])
+                run = slice(start, start + self._step)
+                inputs = read_for_model(paths[run], self.known, advance)
+                columns = [_few_words(column.take(run)) for column in given.columns]
+                yield Piece(Samples(inputs, None, np.arange(len(inputs))), columns)
 
     def _table(self, table: Table) -> Iterator[Piece]:
         from nirtrain.data.columns import matching
@@ -124,6 +133,24 @@ class Unlabelled:
                 yield Piece(Samples(inputs, None, np.arange(len(inputs))), given)
         for note in table.said():
             self.progress.say(note)
+
+
+def _listed(path: Path) -> tuple[Frame, list[str]]:
+    paths = pictures(path) if path.is_dir() else [str(path)]
+    if not paths:
+        raise InputError(f"{path}: found no pictures in this folder or below it")
+    names = [os.fsencode(name).decode(errors="backslashreplace") for name in paths]
+    files = Column.of_words("file", np.arange(len(paths), dtype=np.int32), names)
+    return Frame(str(path), [files], names.__getitem__), paths
+
+
+def _few_words(column: Column) -> Column:
+    """Only its own, since whoever writes a piece goes through all of its words."""
+    spelt = column.spelt()
+    words = [spelt.words[code] for code in spelt.codes.tolist()]
+    own = Column.of_words(column.name, np.arange(len(words), dtype=np.int32), words)
+    own.original = column.original
+    return own
 
 
 def _archived_inputs(path: Path) -> NDArray[Any]:

@@ -9,8 +9,15 @@ from nirtrain.data.examples import ArrayExamples, Examples
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.data.read.arrays import as_array
 from nirtrain.data.read.listing import Split
-from nirtrain.data.read.objects import labelled_table
-from nirtrain.data.read.sources import from_arrays, paths_of, read_arrays, source_kind
+from nirtrain.data.read.objects import has_named_columns, labelled_table
+from nirtrain.data.read.sources import (
+    check_suits,
+    from_arrays,
+    paths_of,
+    read_arrays,
+    source_kind,
+)
+from nirtrain.data.read.table import Table
 from nirtrain.data.roles import ROLES
 from nirtrain.errors import InputError, SettingError
 from nirtrain.progress import Progress
@@ -26,6 +33,11 @@ def open_examples(
     notes: list[str],
 ) -> Examples:
     """With `new_target`, what is `known` serves the inputs alone."""
+    if tables := _picture_tables(source, split, config):
+        from nirtrain.data.picture_table import PictureTable
+
+        check_suits("images", tables[0].origin, known)
+        return PictureTable(tables, split == "train", config, known, new_target, progress, notes)
     if isinstance(source, InMemory):
         inputs, labels = _unpacked(source, split)
         if labels is not None and not (known.table if known else _is_table(inputs)):
@@ -40,12 +52,16 @@ def open_examples(
     else:
         read = read_arrays(source, split, config, known, progress)
     if read is not None:
-        for role in (role for role in ROLES if getattr(config, role) is not None):
+        # A model that learnt from a table of pictures can be scored on a folder of them.
+        keys = (*ROLES, "pictures") if split == "train" or config.pictures is None else ()
+        for role in (role for role in keys if getattr(config, role) is not None):
             raise SettingError(("data", role), "names a table's column, and this is no table")
         return ArrayExamples(read, config, known, new_target, notes)
 
     from nirtrain.data.table_examples import HeldTable, NewTable, open_tables
 
+    if config.pictures is not None:
+        raise SettingError(("data", "pictures"), "names a column, and this data has no names")
     if isinstance(source, InMemory):
         tables = [labelled_table(inputs, labels)]
     else:
@@ -53,6 +69,18 @@ def open_examples(
     if known is None:
         return NewTable(tables, config, notes)
     return HeldTable(tables, config, known, split == "train", new_target, notes)
+
+
+def _picture_tables(source: Source, split: Split, config: DataConfig) -> list[Table]:
+    if config.pictures is None:
+        return []
+    if isinstance(source, InMemory):
+        inputs, labels = _unpacked(source, split)
+        return [labelled_table(inputs, labels)] if has_named_columns(inputs) else []
+    from nirtrain.data.picture_table import open_picture_table
+
+    paths = paths_of(source) if source_kind(source, None) == "table" else []
+    return [open_picture_table(path, config, split == "train") for path in paths]
 
 
 def _unpacked(source: InMemory, split: Split) -> tuple[Any, Any]:
@@ -67,7 +95,7 @@ def _unpacked(source: InMemory, split: Split) -> tuple[Any, Any]:
 
 def _is_table(inputs: Any) -> bool:
     """Named columns, or rows with words or gaps in them."""
-    if isinstance(inputs, dict) or hasattr(inputs, "columns") or hasattr(inputs, "schema"):
+    if has_named_columns(inputs):
         return True
     array = as_array(inputs, "inputs")
     has_gaps = array.dtype.kind == "f" and array.ndim == 2 and bool(np.isnan(array).any())

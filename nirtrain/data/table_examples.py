@@ -39,14 +39,14 @@ class NewTable(Examples):
         first = tables[0]
         self._config, self._names, self._named = config, first.names, first.named
         self._encoding = None if first.encoding.lower().startswith("utf") else first.encoding
-        self._target = _target_index(first, config)
-        self._roles = _role_indices(first, config, self._target)
+        self._target = target_index(first, config)
+        self._roles = role_indices(first, config, self._target)
         frame = Frame.joined([self._lined_up(table) for table in tables])
         notes += (note for table in tables for note in table.said())
         reader = Interpreter(frame, config, first.named, first.delimiter)
         readings = self._interpret(frame, reader)
         self._gap_words = reader.gap_words
-        self.labels = _new_labels(frame, frame.columns[self._target], reader, config, notes)
+        self.labels = table_labels(frame, frame.columns[self._target], reader, config, notes)
         if len(rows := self.labels.rows) < len(frame):
             frame = frame.take(rows)
             readings = [found if isinstance(found, str) else found.take(rows) for found in readings]
@@ -167,7 +167,7 @@ class HeldTable(Examples):
         frame, roles = _model_frame(tables, config, known, training, notes)
         holder, target = Holder(frame, known.table.columns, config, training), frame.columns[-1]
         if new_target:
-            self.labels = _new_labels(frame, target, Interpreter(frame, config), config, notes)
+            self.labels = table_labels(frame, target, Interpreter(frame, config), config, notes)
         else:
             self.labels = known_labels(frame, target, known, holder, config, notes)
         self._frame, self._values = (
@@ -209,7 +209,7 @@ def _model_frame(
     for table in tables:
         indices, target = matching.model_columns(table, known)
         if training and (config.target is not None or target is None):
-            target = _target_index(table, config)
+            target = target_index(table, config)
             if target in indices:
                 raise SettingError(
                     ("data", "target"),
@@ -221,9 +221,7 @@ def _model_frame(
                 "without the target, use `nirtrain predict` once the model is trained"
             )
         roles = (
-            _role_indices(table, config, target)
-            if training
-            else _later_weight(table, config, known)
+            role_indices(table, config, target) if training else _later_weight(table, config, known)
         )
         values = () if training else matching.first_words(known.table)
         frames.append(table.frame([*indices, *roles.values(), target], values))
@@ -233,7 +231,7 @@ def _model_frame(
     return Frame.joined(frames), {role: len(indices) + at for at, role in enumerate(roles)}
 
 
-def _role_indices(table: Table, config: DataConfig, target: int) -> dict[str, int]:
+def role_indices(table: Table, config: DataConfig, target: int) -> dict[str, int]:
     keys = {role: key for role in ROLES if (key := getattr(config, role)) is not None}
     found = {
         role: matching.configured_column(table.names, key, (role,), table.origin)
@@ -256,7 +254,7 @@ def _later_weight(table: Table, config: DataConfig, known: Preprocessing) -> dic
     return {"weight": found[names[at]]} if names[at] in found else {}
 
 
-def _target_index(table: Table, config: DataConfig) -> int:
+def target_index(table: Table, config: DataConfig) -> int:
     if table.target is not None:
         return table.target
     if len(table.names) < 2:
@@ -271,7 +269,7 @@ def _target_index(table: Table, config: DataConfig) -> int:
     return matching.configured_column(table.names, config.target, ("target",), table.origin)
 
 
-def _new_labels(
+def table_labels(
     frame: Frame, column: Column, reader: Interpreter, config: DataConfig, notes: list[str]
 ) -> Labels:
     labels = new_labels(frame, column, reader, config.task, notes, in_table=True)

@@ -33,7 +33,7 @@ class Change:
 
 def deciding_settings(config: Config, without_defaults: bool = False) -> Settings:
     """The config without what is free to change: where the files are, and how often to save."""
-    sources = {"train", "test"}
+    sources = {"train", "test", "picture_folder"}
     if not isinstance(config.data.validation, int | float):
         sources.add("validation")
     return config.model_dump(

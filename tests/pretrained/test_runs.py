@@ -16,6 +16,7 @@ from tests.pretrained import tiny
 
 WAYS = {
     "frozen": {},
+    "folds": {"folds": 3, "data": {"augment": {"flip": True}}},
     "mirrored": {"data": {"augment": {"flip": True}}},
     "frozen in the step": {"data": {"augment": {"crop": 0.6, "shift": 2}}},
     "fine-tuned": {"model": {"freeze": False}},
@@ -92,6 +93,7 @@ def test_the_backbone_runs_once_for_each_picture_and_view(cli, configure, extrac
     assert len(extracted) == 24
     cli("sweep", configure(), "--vary", "lr=0.1,0.01", "--seeds", 2, status=0)
     cli("tune", configure(), status=0)
+    cli("train", configure(folds=3), status=0)
     cli("eval", "run", status=0)
     assert len(extracted) == 24
     cli("train", configure(data={"augment": {"flip": True}}), status=0)

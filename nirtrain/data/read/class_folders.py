@@ -62,6 +62,6 @@ def _split_folder(root: Path, split: Split) -> Path:
 def _no_classes(root: Path) -> InputError:
     return InputError(
         f"{root}: found no class folders with pictures; give a folder laid out like cat/1.jpg, "
-        "dog/2.jpg. `nirtrain init` finds the array files in a folder, and `nirtrain predict` "
-        "takes pictures that have no labels"
+        "dog/2.jpg, or a table of file names and labels. `nirtrain init` finds the array files "
+        "in a folder, and `nirtrain predict` takes pictures that have no labels"
     )

@@ -12,6 +12,8 @@ _ARRAY = re.compile(r"(?i)(\.npy|ubyte|\.idx)(\.gz)?$")
 _INPUTS = re.compile(r"(?i)(?<![a-z])(images?|imgs|inputs|features|data|x|idx3)(?![a-z])")
 _LABELS = re.compile(r"(?i)(?<![a-z])(labels?|targets?|y|idx1)(?![a-z])")
 _TEST = re.compile(r"(?i)test|t10k")
+_PICTURE_TABLE = re.compile(r"(?i).*(train|labels).*\.(csv|tsv|parquet|xlsx)")
+_NO_CLASS = re.compile(r"(?i)train|test|val|image|img|picture|photo")
 _VALIDATION = re.compile(r"(?i)(?<![a-z])val(id|idation)?(?![a-z])")
 
 
@@ -37,6 +39,11 @@ def discover(path: Path, labels: Path | None) -> dict[str, Source]:
         found.setdefault(split, [file for file in batches if _split(file.name) == split])
     if "train" in found:
         return found
+    if tables := [file for file in files if _PICTURE_TABLE.fullmatch(file.name)]:
+        folders = subfolders(path)
+        is_unlabelled = all(_NO_CLASS.search(x.name) and not subfolders(x) for x in folders)
+        if folders and is_unlabelled:
+            raise InputError(f"{path}: has no class folders; name its table, {tables[0]}")
     if files and not subfolders(path) and kind_of(files[0]) != "images":
         raise InputError(f"{path}: has no class folders or arrays; name a file, such as {files[0]}")
     return {"train": path}

@@ -30,6 +30,10 @@ def memory_table(data: Any, where: str) -> Table:
     return Table(where, names, given is not None, lambda: iter([frame]))
 
 
+def has_named_columns(data: Any) -> bool:
+    return isinstance(data, dict) or hasattr(data, "columns") or hasattr(data, "schema")
+
+
 def labelled_table(data: Any, labels: Any) -> Table:
     """With the labels, if they are not in it already, as its last column."""
     table = memory_table(data, "inputs")

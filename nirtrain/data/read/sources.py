@@ -90,14 +90,6 @@ def source_kind(source: Source, known: Preprocessing | None) -> Kind:
     return kind
 
 
-def picture_files(config: DataConfig) -> list[str]:
-    """The training source's, if it is of pictures."""
-    paths = paths_of(config.train)
-    if not paths or source_kind(config.train, None) != "images":
-        return []
-    return list_class_folders(paths, "train")[1]
-
-
 def paths_of(source: Source) -> list[Path]:
     if isinstance(source, InMemory):
         return []

@@ -17,7 +17,7 @@ from nirtrain.config.load import load_config
 from nirtrain.data.dataset import Dataset, Loading
 from nirtrain.data.read.discovery import discover
 from nirtrain.data.read.files import suggesting_set
-from nirtrain.data.read.sources import kind_of, own_splits, picture_files
+from nirtrain.data.read.sources import kind_of, own_splits
 from nirtrain.errors import InputError
 from nirtrain.jobs.destination import Destination
 from nirtrain.jobs.init.hints import metric_hints, splitting_hints
@@ -28,6 +28,7 @@ from nirtrain.jobs.init.photographs import (
     forecast,
     photograph_recipe,
     reading_for,
+    with_picture_column,
 )
 from nirtrain.jobs.init.recipe import choose_recipe, survives_mirroring
 from nirtrain.jobs.init.table_recipe import choose_folds, for_features
@@ -62,10 +63,12 @@ def write_config(request: Request, out: Destination, progress: Progress) -> Data
     data = with_overrides(DataConfig(**keys), request.overrides)
     with suggesting_set():
         if kind_of(request.path) == "table":
+            if not any(override.startswith("data.pictures=") for override in request.overrides):
+                data = with_picture_column(data, request.path, progress)
             data = data.model_copy(update={"target": _choose_target(request, data, progress)})
         elif request.target:
             raise InputError(f"--target names a table's column, but {request.path} is not a table")
-        backbone = None if request.from_scratch else choose_backbone(picture_files(data), data)
+        backbone = None if request.from_scratch else choose_backbone(data)
         if backbone:
             data = reading_for(backbone, data)
         loading = Loading(data, None, progress)
@@ -146,6 +149,8 @@ def _choose_target(request: Request, data: DataConfig, progress: Progress) -> st
     else:
         usual = (matching.find_column(table.names, name) for name in USUAL_TARGETS)
         index = next((at for at in usual if at is not None), len(table.names) - 1)
+        if data.pictures is not None and index == matching.find_column(table.names, data.pictures):
+            index = max(index - 1, 0)
         progress.say(f'Taking "{table.names[index]}" as the target; --target picks another.')
     return table.names[index] if table.named else index + 1
 
@@ -183,7 +188,11 @@ def _config_text(
             lines[-1] = _remark(lines[-1], "init found that these give the target away")
     other = "regression" if known.classes else "classification"
     numeric = all(re.fullmatch(r"-?[\d.]+", name) for name in known.classes or ())
-    remark = f"or {other}" if numeric and known.table else f"{len(known.classes or ())} classes"
+    remark = (
+        f"or {other}"
+        if numeric and (known.table or data.pictures)
+        else f"{len(known.classes or ())} classes"
+    )
     lines.append(_remark(f"  task: {known.task}", remark if known.classes or known.table else ""))
     if not dataset.test:
         lines.append(_remark("  # test: PATH", "data to score once training ends"))

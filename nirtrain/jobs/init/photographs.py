@@ -1,13 +1,16 @@
 """The recipe for photographs: a frozen backbone, and a linear head on its features."""
 
 import statistics
-from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from nirtrain.backends.threads import available_cores
 from nirtrain.config.data import DataConfig
+from nirtrain.data.read.class_folders import list_class_folders
 from nirtrain.data.read.picture import size_of
+from nirtrain.data.read.sources import paths_of, source_kind
 from nirtrain.jobs.init.recipe import Recipe
+from nirtrain.progress import SILENT, Progress
 
 SMALLEST_SIDE = 96
 """Below this a network learns quickly from scratch, and a backbone would see mostly blur."""
@@ -38,8 +41,35 @@ CHOICES = (
 )
 
 
-def choose_backbone(files: Sequence[str], data: DataConfig) -> Choice | None:
+def with_picture_column(data: DataConfig, path: Path, progress: Progress) -> DataConfig:
+    """For a table that turns out to be a list of pictures."""
+    from nirtrain.data.columns.matching import expectation
+    from nirtrain.data.read.formats import open_table
+    from nirtrain.data.read.named_pictures import picture_column
+
+    table = open_table(path, data, expectation(data, None, True))
+    if (index := picture_column(table, data.picture_folder)) is None:
+        return data
+    others = "; `--set data.pictures=null` reads the other columns instead" * (len(table.names) > 2)
+    progress.say(
+        f'Taking the pictures that "{table.names[index]}" names as the only input{others}.'
+    )
+    return data.model_copy(update={"pictures": table.names[index] if table.named else index + 1})
+
+
+def _files(data: DataConfig) -> list[str]:
+    paths, kind = paths_of(data.train), source_kind(data.train, None)
+    if kind == "table" and data.pictures is not None:
+        from nirtrain.data.picture_table import open_picture_table, unlabelled_pictures
+
+        table = open_picture_table(paths[0], data, True)
+        return unlabelled_pictures(table, data, (), True, SILENT)[1]
+    return list_class_folders(paths, "train")[1] if kind == "images" else []
+
+
+def choose_backbone(data: DataConfig) -> Choice | None:
     """None for small pictures, and for whatever a backbone's own scale would rule out."""
+    files = _files(data)
     if not files or data.normalize not in (None, "scale"):
         return None
     side = statistics.median(min(size_of(file)) for file in files[:: len(files) // 32 + 1])

@@ -19,8 +19,8 @@ from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
 from nirtrain.training.responder import Response
 
-READING_KEYS = ("delimiter", "header", "decimal", "date_order", "encoding", "sheet")
-OTHER_KEYS = ("missing", "units")
+READING_KEYS = ("delimiter", "header", "decimal", "date_order", "encoding", "sheet", "picture_folder",)
+OTHER_KEYS = ("missing", "units", "pictures")
 PATHS = str, os.PathLike
 
 
@@ -37,7 +37,7 @@ def predict_values(
         raise InputError(
             f"{model.folder.path}: only a model trained with the quantile loss gives quantiles"
         )
-    if isinstance(data, PATHS) or not model.reads_arrays:
+    if isinstance(data, PATHS) or not model.reads_arrays or model.config.data.pictures is not None:
         responses: Iterable[Response] = _responses_by_piece(model, data, progress)
     else:
         responses = responses_to(model, data, progress)

@@ -1,0 +1,70 @@
+"""Time and peak memory of a training on many photographs, and on a tenth of them, from no cache.
+
+The photographs are changed copies of a folder's. They take about 1 GB, and decoded they take
+`count` x `side` x `side` x 3 bytes more.
+"""
+
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.processes import NIRTRAIN, run, write_config
+from benchmarks.reporting import command_line, megabytes, print_header, print_row
+from nirtrain.data import cache
+
+SIDE = 256
+
+
+def write_copies(source: Path, folder: Path, count: int) -> None:
+    """Each is another part of its original. The first tenth are also in few/."""
+    paths = sorted(source.glob("*/*"))
+
+    def copy(first: int) -> None:
+        whole = Image.open(paths[first]).convert("RGB").resize((SIDE + 64, SIDE + 64))
+        corners = np.random.default_rng(first).permutation(64 * 64).tolist()
+        for turn, index in enumerate(range(first, count, len(paths))):
+            top, left = divmod(corners[turn], 64)
+            many, few = (folder / name / paths[first].parent.name for name in ("many", "few"))
+            many.mkdir(parents=True, exist_ok=True)
+            few.mkdir(parents=True, exist_ok=True)
+            whole.crop((left, top, left + SIDE, top + SIDE)).save(many / f"{index}.jpg")
+            if index < count // 10:
+                (few / f"{index}.jpg").hardlink_to(many / f"{index}.jpg")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(copy, range(len(paths))))
+
+
+def main() -> None:
+    parser = command_line(__doc__, reads_data=False)
+    parser.add_argument("folder", type=Path, help="with a folder for each class")
+    parser.add_argument("--count", type=int, default=50_000)
+    parser.add_argument("--side", type=int, default=224)
+    parser.add_argument("--backbone", default="timm/mobilenetv3_large_100.ra_in1k")
+    options = parser.parse_args()
+    print_header("Photographs", "Decoded", "Peak memory", "Seconds")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, times = Path(scratch), []
+        (folder / "kernels").symlink_to(cache.folder().with_name("kernels"))
+        write_copies(options.folder, folder, options.count)
+        for name, count in ("few", options.count // 10), ("many", options.count):
+            config = {
+                "epochs": 10,
+                "data": {"train": name, "size": [options.side] * 2},
+                "model": {"pretrained": options.backbone, "layers": ["dense"]},
+            }
+            command = *NIRTRAIN, "train", write_config(config, folder / "photos.yaml")
+            done = run(*command, folder=folder, settings={"NIRTRAIN_CACHE_DIR": scratch})
+            shutil.rmtree(folder / "data")
+            times.append(done.seconds)
+            sizes = map(megabytes, (count * options.side**2 * 3, done.peak_bytes))
+            print_row(f"{count:,}", *sizes, f"{done.seconds:.1f}")
+        print_row("Ratio", "", "", f"{times[1] / times[0]:.1f}")
+
+
+if __name__ == "__main__":
+    main()
