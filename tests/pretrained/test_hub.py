@@ -17,7 +17,9 @@ from tests.pretrained import tiny
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 # The hub's client waits for 23 seconds in all between its attempts.
-IMPATIENT = "import runpy, time; time.sleep = lambda _: None; runpy.run_module('nirtrain', {}, '__main__')"
+IMPATIENT = (
+    "import runpy, time; time.sleep = lambda _: None; runpy.run_module('nirtrain', {}, '__main__')"
+)
 
 
 @pytest.fixture

@@ -44,7 +44,7 @@ def test_the_same_bytes_on_any_threads_and_after_a_stop(way, cli, configure, tmp
 
     class StopsSoon(Listener):
         def advanced(self, training):
-            if training.fit.state.epochs == 1 and training.fit.state.current.steps:
+            if (state := training.fit.state).epochs == 1 and (state.current.steps or state.members):
                 signal.raise_signal(signal.SIGINT)
 
     config = configure(**WAYS[way])

@@ -19,7 +19,15 @@ from nirtrain.jobs.trained import TrainedModel
 from nirtrain.progress import SILENT, Progress
 from nirtrain.training.responder import Response
 
-READING_KEYS = ("delimiter", "header", "decimal", "date_order", "encoding", "sheet", "picture_folder",)
+READING_KEYS = (
+    "delimiter",
+    "header",
+    "decimal",
+    "date_order",
+    "encoding",
+    "sheet",
+    "picture_folder",
+)
 OTHER_KEYS = ("missing", "units", "pictures")
 PATHS = str, os.PathLike
 
