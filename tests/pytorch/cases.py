@@ -11,6 +11,9 @@ from nirtrain.random import Stream
 RECORDING = Path(__file__).with_name("trajectories.safetensors")
 
 SEED = 7
+MEAN, STD = 9.0, 4.0
+"""A regression's target before it was standardized."""
+
 # Four whole batches and one of five, which groups of four leave with a lone sample.
 SAMPLES, BATCH, EPOCHS = 37, 8, 4
 # They change at every step, or the two forms of momentum would be the same.
@@ -25,6 +28,10 @@ class Case:
     loss: dict = field(default_factory=lambda: {"type": "cross_entropy"})
     optimizer: dict = field(default_factory=lambda: {"type": "sgd"})
     micro: int | None = None
+
+    @property
+    def levels(self):
+        return sorted([0.5, *self.loss["levels"]]) if "levels" in self.loss else []
 
     def data(self):
         """Channels-last inputs, and targets: values, or classes of unequal frequency."""
@@ -199,6 +206,8 @@ CASES = {
     "mse": Case(SMALL, classes=None, loss=layer("mse")),
     "mae": Case(SMALL, classes=None, loss=layer("mae")),
     "huber": Case(SMALL, classes=None, loss=layer("huber")),
+    "poisson": Case(SMALL, classes=None, loss=layer("poisson")),
+    "quantile": Case(SMALL, classes=None, loss=layer("quantile", levels=[0.2, 0.75])),
     "sgd-decay": Case(NORMED, optimizer=sgd(momentum=0.0, weight_decay=0.1)),
     "sgd-classic-nesterov": Case(SMALL, optimizer=sgd(nesterov=True, weight_decay=0.1)),
     "sgd-pytorch": Case(SMALL, optimizer=sgd(form="pytorch", weight_decay=0.1)),

@@ -7,6 +7,7 @@ Run it again after changing a case, or the way that dropout draws its masks.
 
 import re
 import zlib
+from functools import partial
 
 import numpy as np
 import torch
@@ -22,10 +23,12 @@ from tests.pytorch.cases import (
     BATCH,
     CASES,
     EPOCHS,
+    MEAN,
     RATES,
     RECORDING,
     SAMPLES,
     SEED,
+    STD,
     starting_weights,
 )
 
@@ -60,7 +63,7 @@ class OurMasks(nn.Module):
 
 
 def build(case):
-    model = Model(trace(case.layers, case.shape, case.classes or 1)).double()
+    model = Model(trace(case.layers, case.shape, case.classes or len(case.levels) or 1)).double()
     for name, module in list(model.named_modules()):
         if isinstance(module, nn.Dropout):
             model.set_submodule(name, OurMasks(name, module.p))
@@ -83,6 +86,10 @@ def criterion(case, all_targets):
             inverse = 1 / torch.bincount(all_targets).double()
             options["weight"] = inverse / inverse[all_targets].mean()
         return nn.CrossEntropyLoss(reduction="none", **options)
+    if kind == "poisson":
+        return poisson_deviance
+    if kind == "quantile":
+        return partial(pinball, torch.tensor(case.levels, dtype=torch.float64))
     distance = {"mse": nn.MSELoss, "mae": nn.L1Loss, "huber": nn.HuberLoss}[kind]
 
     def losses(outputs, targets):
@@ -90,6 +97,18 @@ def criterion(case, all_targets):
         return distance(reduction="none", **options)(outputs, wanted.double()).mean(1)
 
     return losses
+
+
+def poisson_deviance(outputs, targets):
+    """Of ratios to the mean, and divided by their variance."""
+    spread, nll = STD / MEAN, nn.PoissonNLLLoss(reduction="none")
+    ratios = 1 + spread * targets.double()
+    return 2 * (nll(spread * outputs[:, 0], ratios) - nll(ratios.log(), ratios)) / spread**2
+
+
+def pinball(levels, outputs, targets):
+    excess = targets[:, None] - outputs
+    return torch.maximum(levels * excess, (levels - 1) * excess).mean(1)
 
 
 def momentum_at(schedule, first, progress):

@@ -7,16 +7,19 @@ from safetensors.numpy import load_file
 from nirtrain.backends import open_backend
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Problem, Samples
+from nirtrain.data.units import Units
 from nirtrain.schedules.momentum import momenta
 from tests.engine.models import Engine, distance
 from tests.pytorch.cases import (
     BATCH,
     CASES,
     EPOCHS,
+    MEAN,
     RATES,
     RECORDING,
     SAMPLES,
     SEED,
+    STD,
     starting_weights,
 )
 
@@ -39,7 +42,7 @@ def train(case, weights):
     """The trained engine, its samples, and each step's mean loss."""
     samples = Samples(*case.data(), np.arange(SAMPLES))
     ones = np.ones(case.shape[2], np.float32)
-    problem = Problem(case.shape, case.classes, 0 * ones, ones)
+    problem = Problem(case.shape, case.classes, 0 * ones, ones, units=Units(MEAN, STD, None, True))
     backend = open_backend("numpy", dtype="float64")
     config = Config.model_validate(settings(case))
     engine = Engine.starting(config, problem, backend, samples)
