@@ -114,23 +114,28 @@ class Unlabelled:
 
     def _table(self, table: Table) -> Iterator[Piece]:
         from nirtrain.data.columns import matching
-        from nirtrain.data.columns.encode import count_unfamiliar, each, encode_table
+        from nirtrain.data.columns.encode import Encoder
         from nirtrain.data.columns.held import Holder
+        from nirtrain.data.threads import ahead, each
 
         schema = self.known.table
         assert schema
         indices, _ = matching.model_columns(table, self.known)
         kept = [matching.option_column(table, key, "--keep") for key in self.keep]
         values = matching.first_words(schema) if table.typed_by_hand else ()
-        for frame in table.frames([*indices, *kept], True, values):
+        encoder = Encoder(schema)
+
+        def read(frame: Frame) -> tuple[list[NDArray[Any]], list[Column]]:
             holder = Holder(frame, schema.columns, self.config, self.forced)
-            columns = each(holder.read, range(len(indices)), len(frame))
-            count_unfamiliar(columns, schema, self.unfamiliar)
-            for start in range(0, len(frame), self._step):
+            return each(holder.read, range(len(indices)), len(frame)), frame.columns[len(indices) :]
+
+        frames = table.frames([*indices, *kept], True, values)
+        for columns, given in ahead(read, frames, len(indices)):
+            for start in range(0, len(columns[0]), self._step):
                 run = slice(start, start + self._step)
-                inputs = encode_table([column[run] for column in columns], schema, table.origin)
-                given = [column.take(run) for column in frame.columns[len(indices) :]]
-                yield Piece(Samples(inputs, None, np.arange(len(inputs))), given)
+                inputs = encoder.encode([c[run] for c in columns], table.origin, self.unfamiliar)
+                samples = Samples(inputs, None, np.arange(len(inputs)))
+                yield Piece(samples, [column.take(run) for column in given])
         for note in table.said():
             self.progress.say(note)
 

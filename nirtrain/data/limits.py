@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from nirtrain import cgroups
@@ -17,6 +18,7 @@ MOST_EXPANSION = 200
 ALWAYS_UNPACKED = 2**28
 
 
+@cache
 def memory_limit() -> int:
     """The most bytes that one array may take: three quarters of the machine's or container's."""
     size = 2**36

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import Column, Frame, take
 from nirtrain.data.columns import matching
-from nirtrain.data.columns.encode import count_unfamiliar, each, encode_table
+from nirtrain.data.columns.encode import Encoder
 from nirtrain.data.columns.fit import Fitted, fit_category, fit_quantity
 from nirtrain.data.columns.held import Holder, category_indices
 from nirtrain.data.columns.kinds import ROW_NUMBERS, Interpreter, Quantity, Reading
@@ -22,6 +22,7 @@ from nirtrain.data.read.formats import open_table
 from nirtrain.data.read.table import Table
 from nirtrain.data.roles import ROLES, read_roles
 from nirtrain.data.target import Labels, check_recur, known_labels, new_labels
+from nirtrain.data.threads import each
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.data.words import group_spellings
 from nirtrain.errors import InputError, SettingError
@@ -149,7 +150,7 @@ class NewTable(Examples):
             table=table,
         )
         frame = replace(self._frame, columns=[self._frame.columns[index] for index in used])
-        return Encoded(schema, encode_table(values, table, frame.origin), frame, summary)
+        return Encoded(schema, Encoder(table).encode(values, frame.origin), frame, summary)
 
 
 class HeldTable(Examples):
@@ -189,11 +190,8 @@ class HeldTable(Examples):
         return self._values
 
     def encode(self, rows: NDArray[np.int64], unfamiliar: Unfamiliar | None = None) -> Encoded:
-        if unfamiliar:
-            count_unfamiliar(self._values, self._table, unfamiliar)
-        return Encoded(
-            self._known, encode_table(self._values, self._table, self._frame.origin), self._frame
-        )
+        inputs = Encoder(self._table).encode(self._values, self._frame.origin, unfamiliar)
+        return Encoded(self._known, inputs, self._frame)
 
 
 def _model_frame(

@@ -13,6 +13,10 @@ class Unfamiliar:
     rows: int = 0
     cells: Counter[tuple[str, Kind]] = field(default_factory=Counter)
 
+    def add(self, other: "Unfamiliar") -> None:
+        self.rows += other.rows
+        self.cells.update(other.cells)
+
     def by_column(self) -> dict[str, dict[Kind, int]]:
         """Gaps count only where they are all that a column has."""
         found: dict[str, dict[Kind, int]] = {}

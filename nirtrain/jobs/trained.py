@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,9 @@ from nirtrain.training.judge import Judge
 from nirtrain.training.model import Model
 from nirtrain.training.predictor import Inference, Predictor
 from nirtrain.training.responder import Responder, Response
+
+if TYPE_CHECKING:
+    from nirtrain.data.columns.row import RowReader
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,13 @@ class TrainedModel:
     def reads_arrays(self) -> bool:
         """Whether the predictor takes the values as the user gives them."""
         return not (self.preprocessing.table or self.frozen)
+
+    @cached_property
+    def row_reader(self) -> "RowReader | None":
+        from nirtrain.data.columns.row import RowReader
+
+        table = self.preprocessing.table
+        return RowReader(table, self.config.data) if table and table.named else None
 
     @cached_property
     def judge(self) -> Judge:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import platform
 import sys
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -73,8 +74,13 @@ def current_versions() -> dict[str, str]:
 
 
 def read_record(path: Path) -> RunRecord:
+    return _decoded(path, read_limited(path, MOST_RECORD_BYTES))
+
+
+@lru_cache(1)  # a command reads it several times, and a wide table's is long
+def _decoded(path: Path, content: bytes) -> RunRecord:
     try:
-        fields = json.loads(read_limited(path, MOST_RECORD_BYTES))
+        fields = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: damaged ({error}); restore it from a copy") from None
     version = fields.get("format_version") if isinstance(fields, dict) else None

@@ -7,8 +7,10 @@ import pyarrow as pa
 import pytest
 
 from nirtrain.config.data import DataConfig
+from nirtrain.data.columns.row import RowReader
 from nirtrain.data.dataset import load_dataset
 from nirtrain.data.later import Unlabelled
+from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import InputError
 from nirtrain.progress import SILENT
 
@@ -115,3 +117,50 @@ def test_what_training_never_saw_is_bounded_and_counted(later, training, cells, 
     features = later(training)
     assert np.abs(features(cells)).max() < 3
     assert features.reader.unfamiliar.by_column() == {"x": counts}
+
+
+CELLS = {
+    "mass": [70, 81.5, None, float("nan"), np.float64(60), np.int8(3), -9999, 1e6, 2**60, "72,5"],
+    "share": ["12%", 0.12, None],
+    "born": ["25/03/1970", datetime.date(1980, 1, 2), None],
+    "town": ["town 3", " Town 4", "elsewhere", None, float("nan"), "n/a"],
+    "zip": ["02101", 2102, 2103.0, 99],
+    "flag": [True, "no", 1, None],
+}
+REFUSED = {"mass": [float("inf"), "heavy", "€3"], "share": [12], "born": [3], "flag": ["maybe"]}
+
+
+def test_a_dict_is_read_as_the_same_row_in_a_table(write):
+    rows = (
+        f"{-9999 if i % 9 == 0 else 50 + i / 2},{SHARES[i]}%,{BIRTHS[i]},town {i % 20},"
+        f"0210{i % 4},{FLAGS[i] if i else ''},{'ab'[i % 2]}\n"
+        for i in range(100)
+    )
+    config = DataConfig(train=write(",".join([*CELLS, "y\n"]) + "".join(rows)), target="y")
+    known = load_dataset(config).preprocessing
+    assert [column.name for column in known.table.columns] == list(CELLS)
+    reader, usual = RowReader(known.table, config), {name: CELLS[name][0] for name in CELLS}
+    for name, cell in ((key, each) for key in CELLS for each in CELLS[key]):
+        row, table, found = usual | {name: cell}, Unlabelled(known, config, SILENT), Unfamiliar()
+        [piece] = table.from_memory([row])
+        np.testing.assert_array_equal(
+            reader.features(row, found), piece.samples.inputs, strict=True
+        )
+        assert found == table.unfamiliar
+    for name, cell in ((key, each) for key in REFUSED for each in REFUSED[key]):
+        with pytest.raises(InputError, match=f'inputs, index 0: .* in column "{name}"'):
+            reader.features(usual | {name: cell}, Unfamiliar())
+    for other in {"Mass": 70}, {name: [cell] for name, cell in usual.items()}:
+        assert reader.features(other, Unfamiliar()) is None
+
+
+def test_a_file_of_many_pieces_gives_the_same_rows_and_errors(later, monkeypatch):
+    features, cells = later(INCOMES), [*INCOMES * 5, "9e6"]
+    whole, told = features("\n".join(cells)), features.reader.unfamiliar
+    monkeypatch.setattr("nirtrain.data.read.text.BLOCK", 200)
+    assert features("\n".join(cells)) == whole
+    assert features.reader.unfamiliar == told
+    assert told.by_column() == {"x": {"out_of_range": 1}}
+    cells[300] = cells[400] = "much"
+    with pytest.raises(InputError, match=r'later\.csv:302: "much"'):
+        features("\n".join(cells))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nirtrain.data.cells import Column, value_name
 from nirtrain.data.columns.dates import CLOCK_ZERO, date_parts, year_of
-from nirtrain.data.columns.encode import without_codes
+from nirtrain.data.columns.held import gaps_in
 from nirtrain.data.columns.kinds import FEW_VALUES, Quantity
 from nirtrain.data.preprocessing import (
     CategoryEncoding,
@@ -37,7 +37,7 @@ def fit_quantity(
     notation, usual, remarks = measure(quantity.take(rows))
     if not len(usual):
         return None, "empty"
-    is_gap = np.isnan(without_codes(quantity.values, notation.gap_codes))
+    is_gap = gaps_in(quantity.values, notation)
     gaps = bool(is_gap[rows].any())
     words = [*notation.gap_words, *(_shown(code, notation) for code in notation.gap_codes)]
     missing = _missing(is_gap.sum()) + (f", counting {', '.join(words)}" if words and gaps else "")

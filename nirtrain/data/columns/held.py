@@ -146,7 +146,7 @@ class Holder:
         """Refuse a whole column in other units, such as kilograms for grams."""
         if len(values) < 5:
             return
-        present = values[~(np.isnan(values) | np.isin(values, known.gap_codes))]
+        present = values[~gaps_in(values, known)]
         if len(present) < 5:
             return
         too_large = present.min() > OTHER_SCALE * max(known.high, -known.low) > 0
@@ -218,6 +218,11 @@ def category_indices(
         return blank_index(known) if is_gap else found
 
     return column.per_cell(list(map(index, column.words)), UNSEEN)
+
+
+def gaps_in(values: NDArray[np.float64], known: Measured) -> NDArray[np.bool_]:
+    gaps = np.isnan(values)
+    return np.asarray(gaps | np.isin(values, known.gap_codes) if known.gap_codes else gaps)
 
 
 def blank_index(known: CategoryEncoding) -> int:

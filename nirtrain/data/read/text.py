@@ -21,9 +21,10 @@ from nirtrain.data.read.dialects import find_dialect, read_arff_header
 from nirtrain.data.read.files import CHUNK, unpacked
 from nirtrain.data.read.layout import HEAD_ROWS, Expectation, Record, find_layout
 from nirtrain.data.read.table import FOOTNOTE, Table
+from nirtrain.data.threads import ahead
 from nirtrain.errors import InputError
 
-BLOCK = 2**24
+BLOCK = 2**22
 """Characters read at once; more for a wide table, as each column of a block costs some Python."""
 
 LONGEST_LINE = 2_000_000
@@ -118,50 +119,52 @@ class TextFile:
                 "characters; check that this is a table"
             )
 
-    def _blocks(self) -> Iterator[tuple[int, str]]:
-        """Whole rows, with the number of their first line."""
+    def _blocks(self) -> Iterator[tuple[int, bytes]]:
+        """Whole rows in UTF-8, with the number of their first line."""
         line, size, quote = self._layout.skip + 1, 0, self._dialect.quote
+        times = max(1, min(self._width // 32, 4), min(self._width // 250, 32))
         with self._open() as file:
             for _ in range(self._layout.skip):
                 file.readline()
-            while block := file.read(BLOCK * max(1, min(self._width // 1000, 8))):
+            while block := file.read(BLOCK * times):
                 rest = [file.readline(LONGEST_LINE)]
                 quotes = (block.count(quote) if quote in block else 0) + rest[0].count(quote)
                 # Past this many lines the quote was a stray one, and no cell is open.
                 while quotes % 2 and len(rest) < 1000:
                     rest.append(file.readline(LONGEST_LINE))
                     quotes += rest[-1].count(quote)
-                block += "".join(rest)
-                lines = block.count("\n") or block.count("\r")
+                data = _clean(block + "".join(rest)).encode()
+                lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+                lines = lines or data.count(b"\r")
                 self._check_length(max(rest, key=len), line + lines)
                 check_expansion(self._path, size := size + len(block))
-                yield line, _clean(block)
+                yield line, data
                 line += lines
 
     def _pieces(self) -> Iterator[Frame]:
-        for index, (line, block) in enumerate(self._blocks()):
-            columns = self._parse_regular(block) or self._parse_any(block, line)
+        parsed = ahead(lambda b: (*b, self._parse_regular(b[1])), self._blocks(), self._width)
+        for index, (line, block, regular) in enumerate(parsed):
+            columns = regular or self._parse_any(block, line)
             for at in self._categories:
                 columns[at].holds = "categories"
             frame = Frame(str(self._path), columns, partial(self._locate, index))
-            if self._dialect.quote in block:
+            if self._dialect.quote.encode() in block:
                 self._check_quotes(frame)
             yield frame
 
-    def _parse_regular(self, block: str) -> list[Column] | None:
-        delimiter, header = self._dialect.delimiter, self._header_line
-        spaced_quote = '"' in block and f'{delimiter} "' in block
+    def _parse_regular(self, block: bytes) -> list[Column] | None:
+        delimiter, header = self._dialect.delimiter, self._header_line.encode()
+        spaced_quote = b'"' in block and f'{delimiter} "'.encode() in block
         is_odd = delimiter == " " or self._dialect.escape or not delimiter.isascii()
         if is_odd or spaced_quote or self._width == 1 or (header and header in block):
             return None
         names = list(map(str, range(self._usual_cells)))
+        size = max(len(block) // 2 + 1, 4 * LONGEST_LINE)
         try:
             table = csv.read_csv(
-                pa.BufferReader(block.encode()),
-                csv.ReadOptions(
-                    column_names=names, block_size=max(len(block) // 2 + 1, 2 * LONGEST_LINE)
-                ),
-                csv.ParseOptions(delimiter=delimiter, newlines_in_values='"' in block),
+                pa.BufferReader(block),
+                csv.ReadOptions(column_names=names, block_size=size, use_threads=len(block) > size),
+                csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in block),
                 csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],
@@ -175,7 +178,7 @@ class TextFile:
             return None
         return list(map(TextColumn, self._layout.names, table.columns))
 
-    def _parse_any(self, block: str, line: int) -> list[Column]:
+    def _parse_any(self, block: bytes, line: int) -> list[Column]:
         rows = [record.cells for record in self._rows(block, line)]
         columns = []
         for at, name in enumerate(self._layout.names):
@@ -184,10 +187,10 @@ class TextFile:
             columns.append(Column.of_words(name, np.array(codes, np.int32), list(words)))
         return columns
 
-    def _rows(self, block: str, line: int) -> Iterator[Record]:
+    def _rows(self, block: bytes, line: int) -> Iterator[Record]:
         """A line that does not fit is an error, unless it is blank, a comment or a footnote."""
         footnote: Record | None = None
-        for record in self._dialect.records(io.StringIO(block, newline=""), line):
+        for record in self._dialect.records(io.StringIO(block.decode(), newline=""), line):
             cells, where = record.cells, f"line {record.line}"
             is_one_line, first = record.line == record.last_line, "".join(cells[:1]).strip()
             if self._width == 1 and not cells:
@@ -262,4 +265,5 @@ class TextFile:
 
 def _clean(text: str) -> str:
     """Without byte-order marks, and the NUL padding and end-of-file mark of old exporters."""
-    return text.replace("\0", "").replace("\ufeff", "").removesuffix("\x1a")
+    text = text.replace("\0", "") if "\0" in text else text  # looking is far quicker
+    return text.replace("\ufeff", "").removesuffix("\x1a")

@@ -60,10 +60,20 @@ def predict_values(
 
 def _responses_by_piece(model: TrainedModel, data: Any, progress: Progress) -> Iterator[Response]:
     reader = Unlabelled(model.preprocessing, model.config.data, progress)
-    is_path = isinstance(data, PATHS)
-    for piece in reader.from_path(Path(data).expanduser()) if is_path else reader.from_memory(data):
-        yield from model.responses(piece.samples.inputs)
+    for inputs in _inputs(model, reader, data):
+        yield from model.responses(inputs)
     reader.tell_of_unfamiliar()
+
+
+def _inputs(model: TrainedModel, reader: Unlabelled, data: Any) -> Iterable[NDArray[Any]]:
+    row = data[0] if isinstance(data, list) and len(data) == 1 else data
+    if isinstance(row, dict) and model.row_reader:
+        features = model.row_reader.features(row, reader.unfamiliar)
+        if features is not None:
+            return [features]
+    is_path = isinstance(data, PATHS)
+    pieces = reader.from_path(Path(data).expanduser()) if is_path else reader.from_memory(data)
+    return (piece.samples.inputs for piece in pieces)
 
 
 def predict_rows(
