@@ -56,13 +56,34 @@ def test_a_table(name, tmp_path):
     assert_same_runs(config | changes, table(target), tmp_path, probabilities=target == "class")
 
 
-def test_a_frozen_backbone(tmp_path):
-    tiny.save("resnet18", tmp_path / "model")
+@pytest.mark.parametrize("target", ["class", "count"])
+def test_an_embedding_in_folds(target, tmp_path):
+    columns = table(target) | {"shop": np.array([f"shop {row % 14}" for row in range(ROWS)])}
+    task = "classification" if target == "class" else "regression"
+    config = {
+        "epochs": 2,
+        "folds": 2,
+        "average": 0.9,
+        "data": {"train": columns, "target": "y", "task": task, "weight": "w"},
+        "model": {"layers": ["embedding", dense(4), "silu", "dropout", "dense"]},
+        "optimizer": "sgd",
+        "lr": 0.02,
+    }
+    row = {"a": 0.5, "kind": "kind 3", "shop": "a new one"}
+    assert_same_runs(config, row, tmp_path, probabilities=target == "class")
+    runs = [nirtrain.load(tmp_path / b, data=columns, backend=b) for b in ("compiled", "cuda")]
+    expected, actual = (run.explain()["importance"] for run in runs)
+    assert actual == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("family", "freeze"), [("resnet18", True), ("mobilenetv3_small", False)])
+def test_a_backbone(family, freeze, tmp_path):
+    tiny.save(family, tmp_path / "model")
     pixels, labels = tiny.pictures(2, (16, 16))
     config = {
         "epochs": 1,
         "data": {"train": (pixels, labels), "validation": (pixels[:, ::-1], labels)},
-        "model": {"pretrained": tmp_path / "model", "layers": ["dense"]},
+        "model": {"pretrained": tmp_path / "model", "freeze": freeze, "layers": ["dense"]},
         "optimizer": "sgd",
         "lr": 0.05,
     }
