@@ -60,9 +60,10 @@ def fine_tune(
     rates: tuple[float, float],
     momentum: float,
 ) -> None:
-    """Whole-batch SGD in float64. `rates` are the backbone's and the head's."""
-    last = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in head.values()]
-    groups = zip((backbone.double().parameters(), last), rates, strict=True)
+    """Whole-batch SGD in the backbone's precision. `rates` are the backbone's and the head's."""
+    dtype = next(backbone.parameters()).dtype
+    last = [torch.tensor(x, dtype=dtype, requires_grad=True) for x in head.values()]
+    groups = zip((backbone.parameters(), last), rates, strict=True)
     optimizer = torch.optim.SGD([{"params": p, "lr": lr} for p, lr in groups], momentum=momentum)
     backbone.train()
     for _ in range(steps):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nirtrain.config.backbone import PREFIX
 from nirtrain.config.load import LoadedConfig, load_config
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Membership
@@ -136,9 +137,16 @@ class RunFolder:
         return None
 
     def frozen_backbone(self) -> Weights:
-        """What checkpoints leave out, as it never changes. Most runs have none."""
-        path = self.path / BACKBONE
-        return read_tensors(path, needs_checksum=True) if path.exists() else {}
+        """It never changes, so checkpoints leave it out. It has a file until the model has one."""
+        is_moved = (self.path / MODEL).exists() and not (self.path / BACKBONE).exists()
+        try:
+            weights = read_tensors(self.path / (MODEL if is_moved else BACKBONE), True)
+        except InputError as error:
+            raise InputError(
+                f"{error}; it holds the frozen backbone, so restore it from a copy, or train "
+                f"again from {self.path / CONFIG}"
+            ) from None
+        return {name: array for name, array in weights.items() if name.startswith(PREFIX)}
 
     def kept_weights(self, record: RunRecord, progress: Progress = SILENT) -> KeptWeights:
         """A finished run's model; else, saying so, what it would keep if it ended now."""
@@ -170,5 +178,7 @@ class RunFolder:
             progress.say(
                 f"{self.path} is not finished: using epoch {epoch} of {record.epochs}{part}."
             )
-        weights = {**self.frozen_backbone(), **snapshot.kept_weights}
+        weights = dict(snapshot.kept_weights)
+        if record.lacks_backbone(weights):
+            weights |= self.frozen_backbone()
         return KeptWeights(weights, snapshot.kept_epoch, found.path)

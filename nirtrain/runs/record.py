@@ -4,12 +4,14 @@ import hashlib
 import json
 import platform
 import sys
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
+from nirtrain.config.backbone import PREFIX
 from nirtrain.config.root import MOST_EPOCHS
 from nirtrain.data.preprocessing import Preprocessing
 from nirtrain.errors import InputError
@@ -60,6 +62,10 @@ class RunRecord(BaseModel):
         if counts and not (min(counts) >= 0 and 0 < sum(counts) < 2**62):
             raise ValueError("class_counts are out of range")
         return self
+
+    def lacks_backbone(self, names: Iterable[str]) -> bool:
+        """Whether these tensors are a head alone."""
+        return bool(self.preprocessing.backbone) and not any(x.startswith(PREFIX) for x in names)
 
     def encode(self) -> bytes:
         fields = self.model_dump(mode="json")

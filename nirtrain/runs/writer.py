@@ -86,9 +86,12 @@ class RunWriter:
     def write_results(self, snapshot: Snapshot) -> None:
         # Appended lines are not synced one by one: until now, the checkpoint was their record.
         self.write_history(snapshot.state.history)
-        backbone = dict(self.backbone or self.folder.frozen_backbone())
-        weights = ChainMap(backbone, snapshot.kept_weights)  # type: ignore[arg-type]
+        weights = snapshot.kept_weights
+        if self.record.lacks_backbone(weights):
+            backbone = self.backbone or self.folder.frozen_backbone()
+            weights = ChainMap(backbone, weights)  # type: ignore[arg-type]
         write_tensors(self.folder.path / names.MODEL, {"": weights})
+        (self.folder.path / names.BACKBONE).unlink(missing_ok=True)
 
     def _drop_previous_checkpoint(self) -> None:
         (self.folder.path / names.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)

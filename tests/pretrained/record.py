@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.numpy import load_file
 from transformers import Dinov2Config, Dinov2Model
 
-from benchmarks.peers.backbones import Features, fine_tune, from_timm
+from benchmarks.peers.backbones import Features, downloaded, fine_tune, from_timm
 from tests.pretrained import tiny
 
 
@@ -52,4 +52,6 @@ if __name__ == "__main__":
             f'"{family}":{json.dumps(record(family, Path(scratch, family)), separators=(",", ":"))}'
             for family in tiny.CONFIGS
         ]
+    features = Features(downloaded(tiny.PUBLISHED)).double()(tiny.pictures()[0]).detach().numpy()
+    lines.append(f'"{tiny.PUBLISHED}":{json.dumps(rounded(tiny.summary(features)))}')
     tiny.RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

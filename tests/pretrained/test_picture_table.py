@@ -89,6 +89,9 @@ def test_a_missing_picture_is_an_error_with_its_line(cli, configure, competition
     (tmp_path / "set/train_images/0007.png").unlink()
     error = cli("train", configure(data=TABLE), status=2).err
     assert "train.csv:9" in error and "0007.png" in error
+    Path("far").mkdir()
+    shutil.move("set/train.csv", "far")
+    assert "set data.picture_folder" in cli("init", "far/train.csv", status=2).err
 
 
 def test_data_frames_name_pictures_too(cli, configure, competition, tmp_path):
@@ -108,10 +111,11 @@ def test_names_as_other_systems_write_them(cli, configure, competition, tmp_path
     truth = competition()
     cli("train", configure(epochs=20), "--out", "run", status=0)
     shutil.move("set/test_images/0000.png", "set/test_images/cafe\u0301.png")
-    lines = "file", "test_images\\caf\u00e9.png", " test_images\\0023 "
+    lines = "file", "test_images\\caf\u00e9.png", " test_images\\0023 ", "7.0"
+    shutil.move("set/test_images/0001.png", "set/7.png")
     (tmp_path / "set/new.csv").write_text("\n".join(lines), "utf-8")
     said = cli("predict", "run", "set/new.csv", "--set", "data.pictures=file", status=0).out
-    assert [row[-1] for row in said.splitlines()[1:]] == [truth[0], truth[23]]
+    assert [row[-1] for row in said.splitlines()[1:]] == [truth[0], truth[23], truth[1]]
 
 
 def test_each_table_finds_the_folder_of_its_split(cli, configure, competition):

@@ -70,7 +70,7 @@ def test_a_run_stands_alone(way, cli, configure, tmp_path, cache):
     assert sum(same) == (family.name == "dinov2" if "tuned" in way else len(same))  # a mask token
     for folder in family, cache:
         shutil.rmtree(folder, ignore_errors=True)
-    (tmp_path / "run/backbone.safetensors").unlink(missing_ok=True)
+    assert not (tmp_path / "run/backbone.safetensors").exists()
 
     side = 48 if family.name == "dinov2" else 32  # from its own files
     run, pixels = nirtrain.load(tmp_path / "run"), tiny.pictures(5, (side, side))[0]
@@ -83,6 +83,21 @@ def test_a_run_stands_alone(way, cli, configure, tmp_path, cache):
     cli("report", "run", "--data", "wrong", status=0)
     page = (tmp_path / "run/report.html").read_text()
     assert "wrong/b" in page and "data:image/" in page and "backbone" in page
+
+
+@pytest.mark.parametrize("way", ["frozen", "fine-tuned"])
+def test_a_finished_run_is_extended_with_no_hub(way, cli, configure, tmp_path):
+    cli("train", configure(**WAYS[way], epochs=5), "--out", "long", status=0)
+    cli("train", configure(**WAYS[way]), "--out", "short", status=0)
+    shutil.rmtree(tmp_path / "dinov2")
+    cli("resume", "short", "--epochs", 5, status=0)
+    assert model_bytes(tmp_path / "short") == model_bytes(tmp_path / "long")
+    (tmp_path / "short/model.safetensors").write_text("damaged")
+    if way == "frozen":
+        assert "holds the frozen backbone" in cli("resume", "short", status=2).err
+    else:
+        cli("resume", "short", status=0)
+        assert model_bytes(tmp_path / "short") == model_bytes(tmp_path / "long")
 
 
 def test_the_backbone_runs_once_for_each_picture_and_view(cli, configure, extracted, tmp_path):

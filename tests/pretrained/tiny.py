@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 from nirtrain.random import Stream
 
 RECORDED = Path(__file__).with_name("recorded.json")
+PUBLISHED = "timm/resnet18.a1_in1k"
 PIXELS = {"mean": [0.5, 0.4, 0.45], "std": [0.2, 0.3, 0.25]}
 SIZE, SAMPLES, CLASSES = (64, 45), 8, 2
 STEPS, RATE, MOMENTUM, BACKBONE_FACTOR = 3, 0.0005, 0.9, 0.5

@@ -16,6 +16,9 @@ from nirtrain.errors import InputError
 SUFFIXES = sorted(READABLE | {suffix.upper() for suffix in READABLE})
 MOST_FOLDERS = 200
 FIRST_COLUMNS = 3
+WHOLE_FLOAT = re.compile(r"^(\d+)\.0$")
+"""As pandas saves ids that once had a gap among them."""
+
 SPLIT_WORD = re.compile("train|test|val")
 
 
@@ -27,8 +30,10 @@ def picture_column(table: Table, stated: Path | None) -> int | None:
         names = _names(column.take(slice(20)))
         # In a wide table, bare numbers that match some pictures' names are a coincidence.
         is_id = (len(table.names) if names[0].isdigit() else index + 1) <= FIRST_COLUMNS
-        is_likely = is_id or names[0].lower().endswith(PICTURES)
-        if is_likely and len(set(names)) > 0.75 * len(names) and _holders(names, folders):
+        has_suffix = names[0].lower().endswith(PICTURES)
+        is_likely = (is_id or has_suffix) and len(set(names)) > 0.75 * len(names)
+        # Beside labels alone, file names can be nothing else, wherever the files have gone.
+        if is_likely and ((has_suffix and len(table.names) == 2) or _holders(names, folders)):
             return index
     return None
 
@@ -70,7 +75,7 @@ def picture_paths(frame: Frame, column: Column, folders: Sequence[Path]) -> list
 
 def _names(column: Column) -> list[str]:
     spelt = column.spelt()
-    return [spelt.words[code].strip() for code in spelt.codes.tolist()]
+    return [WHOLE_FLOAT.sub(r"\1", spelt.words[code].strip()) for code in spelt.codes.tolist()]
 
 
 def _find(folder: Path, name: str, likely: str = "") -> str | None:

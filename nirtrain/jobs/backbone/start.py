@@ -15,7 +15,7 @@ from nirtrain.jobs.backbone.published import describe, published_weights
 from nirtrain.jobs.weights import apart, check_fit, read_start
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
-from nirtrain.runs.folder import BACKBONE, RunFolder
+from nirtrain.runs.folder import RunFolder
 from nirtrain.training.state import Weights
 
 
@@ -68,8 +68,8 @@ def frozen_backbone(
     if not (runs_once(loaded.config) and problem.backbone):
         return None
     with loaded.locating():
-        if not run:
+        if run:
+            weights = ranks.from_first(run.frozen_backbone)
+        else:
             weights = starting_weights(loaded.config, problem.backbone, progress)
-        elif not (weights := ranks.from_first(run.frozen_backbone)):
-            raise InputError(f"{run.path / BACKBONE}: missing; restore it from a copy")
         return FrozenBackbone(problem, weights, backend, ranks)
