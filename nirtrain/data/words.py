@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 ALWAYS_GAPS = frozenset({"", "?", "nan", "n/a", "#n/a", "<na>", "\\n"})
 # Among numbers these mean "missing", but among words each may be a real value.
@@ -22,6 +23,7 @@ _DECIMAL = re.compile(r"(?:\+|(-))?(\d+)(?:(?:\.|,(?!\d{3}$))(\d*))?")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad")) | {0x2019: "'", 0x2212: "-"}
 
 
+@lru_cache(2**16)  # fitting a category folds each of its words several times
 def fold(word: str) -> str:
     """What `Yes`, `yes ` and `yes.` share, or `1` and `1.0`. Codes such as `01` stay apart."""
     if not word.isascii():

@@ -4,8 +4,11 @@ import datetime
 import numbers
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from itertools import chain
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -68,13 +71,13 @@ def _names_and_parts(data: Any, where: str) -> tuple[list[Any] | None, list[Any]
         table = pa.table(data)
         return table.column_names, table.columns
     if isinstance(data, Sequence) and data and all(isinstance(row, Mapping) for row in data):
-        names = list(dict.fromkeys(name for row in data for name in row))
+        names = list(dict.fromkeys(chain.from_iterable(data)))
         return names, [[row.get(name) for row in data] for name in names]
     if fields := getattr(getattr(data, "dtype", None), "names", None):
         return list(fields), [np.atleast_1d(data)[name] for name in fields]
     cells = np.atleast_2d(data if isinstance(data, np.ndarray) else np.asarray(data, object))
     ragged = cells.dtype == object and any(
-        isinstance(c, list | tuple | np.ndarray) for c in cells.flat
+        issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, cells.flat))
     )
     if cells.ndim != 2 or ragged:
         raise InputError(f"{where}: the model takes a table; give rows that are all of one length")
@@ -111,6 +114,22 @@ def _of_array(name: str, array: NDArray[Any]) -> Column:
 
 
 def of_objects(name: str, cells: Sequence[Any]) -> Column:
+    """Plain numbers and words need no look at each cell."""
+    types = set(map(type, cells))
+    if types <= {float, int, NoneType}:
+        with suppress(OverflowError):
+            values = np.array(cells, float)
+            if np.fmax.reduce(np.abs(values), initial=np.nan) < EXACT_INTEGERS:
+                has_floats = float in types and any(type(c) is float and c == c for c in cells)
+                return Column.of_values(name, values, "floats" if has_floats else "integers")
+    if str in types and types <= {str, float, NoneType}:
+        index = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
+        rows = np.fromiter(map(index.__getitem__, cells), np.int64, len(cells))
+        return _cell_by_cell(name, list(index)).take(rows)
+    return _cell_by_cell(name, cells)
+
+
+def _cell_by_cell(name: str, cells: Sequence[Any]) -> Column:
     """The commonest type is the column's. A value of another type is spelt out."""
     typed = list(map(_typed, cells))
     kinds = Counter(kind for kind, _ in typed if kind)

@@ -119,8 +119,8 @@ class TextFile:
                 "characters; check that this is a table"
             )
 
-    def _blocks(self) -> Iterator[tuple[int, bytes]]:
-        """Whole rows in UTF-8, with the number of their first line."""
+    def _blocks(self) -> Iterator[tuple[range, bytes]]:
+        """Whole rows in UTF-8, with the numbers of their lines."""
         line, size, quote = self._layout.skip + 1, 0, self._dialect.quote
         times = max(1, min(self._width // 32, 4), min(self._width // 250, 32))
         with self._open() as file:
@@ -138,16 +138,17 @@ class TextFile:
                 lines = lines or data.count(b"\r")
                 self._check_length(max(rest, key=len), line + lines)
                 check_expansion(self._path, size := size + len(block))
-                yield line, data
+                yield range(line, line + lines + (not data.endswith((b"\n", b"\r")))), data
                 line += lines
 
     def _pieces(self) -> Iterator[Frame]:
         parsed = ahead(lambda b: (*b, self._parse_regular(b[1])), self._blocks(), self._width)
-        for index, (line, block, regular) in enumerate(parsed):
-            columns = regular or self._parse_any(block, line)
+        for index, (lines, block, regular) in enumerate(parsed):
+            columns = regular or self._parse_any(block, lines.start)
             for at in self._categories:
                 columns[at].holds = "categories"
-            frame = Frame(str(self._path), columns, partial(self._locate, index))
+            rows = len(columns[0])
+            frame = Frame(str(self._path), columns, partial(self._locate, index, lines, rows))
             if self._dialect.quote.encode() in block:
                 self._check_quotes(frame)
             yield frame
@@ -255,11 +256,12 @@ class TextFile:
                     )
 
     def _lines_of_block(self, index: int) -> list[int]:
-        line, block = next(islice(self._blocks(), index, None))
-        return [record.line for record in self._rows(block, line)]
+        lines, block = next(islice(self._blocks(), index, None))
+        return [record.line for record in self._rows(block, lines.start)]
 
-    def _locate(self, block: int, row: int) -> str:
-        lines = self._lines(block)
+    def _locate(self, block: int, all_lines: range, rows: int, row: int) -> str:
+        """A block is read again only if some of its lines began no row."""
+        lines = all_lines if len(all_lines) == rows else self._lines(block)
         return f"{self._path}:{lines[min(row, len(lines) - 1)]}"
 
 

@@ -98,7 +98,7 @@ def predict_rows(
     labels = model.labels if known.classes and known.label_type != "text" else None
     with suggesting_set():
         for piece in reader.from_path(path):
-            best, outputs = _infer(model, piece)
+            best, outputs = _infer(model, piece, probabilities)
             predicted = [Field(known.target, best, known.classes, labels)]
             if probabilities and known.classes:
                 predicted.append(Field("confidence", outputs[np.arange(len(best)), best]))
@@ -112,8 +112,15 @@ def predict_rows(
     reader.tell_of_unfamiliar()
 
 
-def _infer(model: TrainedModel, piece: Piece) -> tuple[NDArray[Any], NDArray[Any]]:
-    parts = map(model.judge.predictions, model.responses(piece.samples.inputs))
+def _infer(
+    model: TrainedModel, piece: Piece, probabilities: bool
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Calibrating takes time, so a classifier's outputs are left raw unless they are wanted."""
+    responses = model.responses(piece.samples.inputs)
+    if model.preprocessing.classes and not probabilities:
+        parts = [(model.judge.classes(response), response.outputs) for response in responses]
+    else:
+        parts = list(map(model.judge.predictions, responses))
     best, outputs = map(np.concatenate, zip(*parts, strict=True))
     return best, outputs
 
