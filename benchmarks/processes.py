@@ -40,6 +40,7 @@ AVX2_SETTINGS = {
 @dataclass(frozen=True)
 class Finished:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     output: str
     messages: str
@@ -82,8 +83,8 @@ def run(
     if done.returncode != status:
         raise SystemExit(f"{' '.join(words)} ended with status {done.returncode}:\n{done.stderr}")
     *output, cost = done.stdout.splitlines()
-    seconds, peak = cost.split()
-    return Finished(float(seconds), int(peak), "\n".join(output), done.stderr)
+    seconds, cpu, peak = cost.split()
+    return Finished(float(seconds), float(cpu), int(peak), "\n".join(output), done.stderr)
 
 
 def write_config(config: Mapping[str, Any], path: Path) -> Path:

@@ -64,7 +64,9 @@ def main() -> None:
     paths = sorted(parser.parse_args().folder.glob("*/*"))
     chosen = paths[:: len(paths) // SAMPLES][:SAMPLES]
     pixels = np.array([Image.open(path).convert("RGB").resize(SIZE[::-1]) for path in chosen])
-    print_header("Backbone", "Frozen", "Fine-tuned", "PyTorch in float32", "The steps moved them by")
+    print_header(
+        "Backbone", "Frozen", "Fine-tuned", "PyTorch in float32", "The steps moved them by"
+    )
     for name, *_ in MODELS.values():
         with tempfile.TemporaryDirectory() as scratch:
             print_row(name, *compare(name, pixels, Path(scratch)))

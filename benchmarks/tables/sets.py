@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 
@@ -90,6 +91,22 @@ def write_adult(data: Path, folder: Path) -> None:
         for name in ("adult.data", "adult.test")
     )
     _save(train, test.assign(income=test["income"].str.rstrip(".")), folder)
+
+
+MADE = {"million": (1_000_000, 30, 2), "hundred-classes": (20_000, 20, 100)}
+"""Rows to train on, columns and classes."""
+
+
+def write_made(rows: int, columns: int, classes: int, folder: Path) -> None:
+    """A class is the likeliest by steps, waves and products of half of the columns, and noise."""
+    chance, count = np.random.default_rng(0), rows + min(rows // 4, 100_000)
+    x = chance.normal(size=(count, columns)).astype(np.float32)
+    a, b = x[:, : columns // 4], x[:, columns // 4 : columns // 4 * 2]
+    terms = np.hstack([a > 0.5, np.sin(2 * b), a * b, np.abs(a - b)])
+    scores = (terms - terms.mean(axis=0)) @ chance.normal(size=(terms.shape[1], classes))
+    chosen = (scores + chance.gumbel(size=scores.shape)).argmax(axis=1)
+    table = pd.DataFrame(x.round(4)).add_prefix("x").assign(y=np.char.add("c", chosen.astype(str)))
+    _save(table[:rows], table[rows:], folder)
 
 
 def _save(train: pd.DataFrame, test: pd.DataFrame, folder: Path) -> None:
