@@ -17,6 +17,8 @@ from benchmarks.reporting import command_line, megabytes, print_header, print_ro
 from nirtrain.data import cache
 
 SIDE = 256
+SMALL_CNN = {"layers": [{"type": "conv", "filters": 8, "kernel": 8, "stride": 8}, "relu", "dense"]}
+"""It reads pixels as fast as any model does, which is the worst case for memory."""
 
 
 def write_copies(source: Path, folder: Path, count: int) -> None:
@@ -46,24 +48,28 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=224)
     parser.add_argument("--backbone", default="timm/mobilenetv3_large_100.ra_in1k")
     options = parser.parse_args()
-    print_header("Photographs", "Decoded", "Peak memory", "Seconds")
+    print_header("Training", "Photographs", "Decoded", "Peak memory", "Seconds")
     with tempfile.TemporaryDirectory() as scratch:
-        folder, times = Path(scratch), []
+        folder = Path(scratch)
         (folder / "kernels").symlink_to(cache.folder().with_name("kernels"))
         write_copies(options.folder, folder, options.count)
-        for name, count in ("few", options.count // 10), ("many", options.count):
-            config = {
-                "epochs": 10,
-                "data": {"train": name, "size": [options.side] * 2},
-                "model": {"pretrained": options.backbone, "layers": ["dense"]},
-            }
+
+        def train(title: str, name: str, count: int, epochs: int, model: object) -> float:
+            data = {"train": name, "size": [options.side] * 2, "color": "rgb"}
+            config = {"epochs": epochs, "data": data, "model": model}
             command = *NIRTRAIN, "train", write_config(config, folder / "photos.yaml")
             done = run(*command, folder=folder, settings={"NIRTRAIN_CACHE_DIR": scratch})
-            shutil.rmtree(folder / "data")
-            times.append(done.seconds)
             sizes = map(megabytes, (count * options.side**2 * 3, done.peak_bytes))
-            print_row(f"{count:,}", *sizes, f"{done.seconds:.1f}")
-        print_row("Ratio", "", "", f"{times[1] / times[0]:.1f}")
+            print_row(title, f"{count:,}", *sizes, f"{done.seconds:.1f}")
+            return done.seconds
+
+        frozen = {"pretrained": options.backbone, "layers": ["dense"]}
+        few = train("Frozen", "few", options.count // 10, 10, frozen)
+        shutil.rmtree(folder / "data")
+        many = train("Frozen", "many", options.count, 10, frozen)
+        print_row("Ratio", "", "", "", f"{many / few:.1f}")
+        train("Again, from the cache", "many", options.count, 10, frozen)
+        train("An epoch of a small CNN, from the cache", "many", options.count, 1, SMALL_CNN)
 
 
 if __name__ == "__main__":
