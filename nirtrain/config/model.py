@@ -199,6 +199,11 @@ class ModelConfig(Section):
     freeze: bool = Field(
         default=True, description="Whether the backbone stays as it is. `false` fine-tunes it."
     )
+    freeze_statistics: bool = Field(
+        default=False,
+        description="Whether the backbone's batch norms keep their published statistics in "
+        "fine-tuning, as in PyTorch's `eval()` mode.",
+    )
     backbone_lr_factor: Positive | None = Field(
         default=None,
         description="Multiplies the backbone's learning rate: by default 0.01 for DINOv2, and 0.1 "

@@ -45,7 +45,8 @@ class Network:
         self.parameter_count = sum(layer.parameter_count for layer in self.layers)
         self.group = configs.batch_norm_group(model.layers)
         """Micro-batches and processes take whole multiples of this many samples."""
-        if backbone and not model.freeze and "bn1.weight" in backbone.shapes:
+        is_held = model.freeze or model.freeze_statistics
+        if backbone and not is_held and "bn1.weight" in backbone.shapes:
             self.group = math.lcm(self.group, NORM_GROUP)
         self._check(output.shape, outputs)
 

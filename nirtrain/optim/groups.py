@@ -21,9 +21,14 @@ class Group:
 
 class Groups:
     def __init__(
-        self, config: OptimizerConfig, parameters: Sequence[Parameter], backbone_factor: float = 1
+        self,
+        config: OptimizerConfig,
+        parameters: Sequence[Parameter],
+        backbone_factor: float = 1,
+        holds_statistics: bool = False,
     ) -> None:
-        """`backbone_factor` multiplies a backbone's rates, and 0 freezes it."""
+        """`backbone_factor` multiplies a backbone's rates, and 0 freezes it. `holds_statistics`
+        freezes only its running statistics."""
         self.learned: dict[Group, list[Parameter]] = {}
         self.frozen: list[Parameter] = []
         left = list(parameters)
@@ -39,7 +44,10 @@ class Groups:
             left = [parameter for parameter in left if not _matches(parameter.name, given.match)]
             decay = config.weight_decay if given.weight_decay is None else given.weight_decay
             for parameter in taken:
-                factor = backbone_factor if parameter.name.startswith(PREFIX) else 1
+                factor = 1.0
+                if parameter.name.startswith(PREFIX):
+                    is_held = holds_statistics and parameter.role == "statistic"
+                    factor = 0 if is_held else backbone_factor
                 if given.frozen or not factor or parameter.role == "fitted":
                     self.frozen.append(parameter)
                 elif parameter.role != "statistic":

@@ -57,7 +57,8 @@ class Model:
         # An ensemble is never trained as one, and `groups` name a single member's layers.
         optimizer = config.optimizer.model_copy(update={"groups": []} if members else {})
         factor = lr_factor(config.model, problem.backbone)
-        self.groups = groups = Groups(optimizer, self.network.parameters, factor)
+        held = config.model.freeze_statistics
+        self.groups = groups = Groups(optimizer, self.network.parameters, factor, held)
         self.weights = Tensors([*groups.all_learned, *groups.measured, *groups.frozen], backend)
         self.loads = 0
         self.updates = 0

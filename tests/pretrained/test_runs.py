@@ -146,6 +146,15 @@ def test_a_damaged_cache_changes_nothing(damage, cli, configure, cache, tmp_path
     assert model_bytes(tmp_path / "first") == model_bytes(tmp_path / "second")
 
 
+@pytest.mark.parametrize("held", [True, False])
+def test_fine_tuning_may_keep_the_published_statistics(held, cli, configure, tmp_path):
+    config = configure("resnet18", model={"freeze": False, "freeze_statistics": held})
+    cli("train", config, "--out", "run", status=0)
+    start, end = (load_file(tmp_path / x / "model.safetensors") for x in ("resnet18", "run"))
+    same = {name for name in start if np.array_equal(start[name], end[f"backbone.{name}"])}
+    assert same == {name for name in start if held and "running_" in name}
+
+
 def test_one_run_starts_from_another(cli, configure, tmp_path):
     cli("train", configure(), "--out", "head", status=0)
     cli("train", configure(model={"weights": "head", "freeze": False}), "--out", "all", status=0)

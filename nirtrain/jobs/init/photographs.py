@@ -90,7 +90,8 @@ def photograph_recipe(choice: Choice, samples: int, classifies: bool) -> Recipe:
     model = [
         (f"pretrained: {choice.name}", ""),
         (f"# pretrained: {other.name}", f"about {times:.0f} times {trade}"),
-        ("freeze: true", "false fine-tunes it too, far more slowly"),
+        ("freeze: true", "false fine-tunes it too, far more slowly: try 5 epochs"),
+        ("freeze_statistics: true", "of any batch norms, in fine-tuning"),
         ("init: {type: normal, std: 0.001}", "the head's"),
     ]
     training = [
