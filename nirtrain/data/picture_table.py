@@ -25,6 +25,8 @@ from nirtrain.progress import Progress
 
 
 class PictureTable(ArrayExamples):
+    are_images = True
+
     def __init__(
         self,
         tables: Sequence[Table],

@@ -57,7 +57,9 @@ def test_init_finds_the_column(suffix, cli, competition, tmp_path):
     competition(suffix)
     assert "name its table, set/train.csv" in cli("init", "set", status=2).err
     assert "images of 40x50x3" in cli("init", "set/train.csv", status=0).err
-    data = yaml.safe_load((tmp_path / "train.yaml").read_text())["data"]
+    config = yaml.safe_load((tmp_path / "train.yaml").read_text())
+    assert "folds" not in config
+    data = config["data"]
     assert (data["pictures"], data["target"]) == ("image", "label")
     cli("train", "train.yaml", "--set", "epochs=1", "--backend", "numpy", status=0)
 
