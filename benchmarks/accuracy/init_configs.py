@@ -15,7 +15,6 @@ SETS = {
     "penguins": (["penguins.csv", "--target=species"], "accuracy"),
     "iris": (["iris.data"], "accuracy"),
     "red-wine": (["winequality-red.csv", "--task=regression"], "rmse"),
-    "clothing": (["clothing"], "accuracy"),
     "mnist": (["mnist"], "accuracy"),
     "fashion-mnist": (["fashion-mnist"], "accuracy"),
 }
