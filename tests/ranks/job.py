@@ -47,7 +47,7 @@ def sending(number):
 
 def from_another_seed():
     original = Model.initialize
-    return mock.patch.object(Model, "initialize", lambda self, _: original(self, 99))
+    return mock.patch.object(Model, "initialize", lambda self, _, *rest: original(self, 99, *rest))
 
 
 def with_memory_elsewhere():
