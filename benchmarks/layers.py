@@ -30,9 +30,13 @@ class Layer:
     shortcut: "Layer | None" = None
 
     @property
+    def groups(self) -> int:
+        return self.options.get("groups", 1)
+
+    @property
     def fan_in(self) -> int:
         """Multiply-adds behind one output value; 0 for a layer without a product."""
-        channels = self.input[2] // self.options.get("groups", 1)
+        channels = self.input[2] // self.groups
         fans = {"conv": self.window**2 * channels, "dense": math.prod(self.input)}
         return fans.get(self.kind, 0)
 

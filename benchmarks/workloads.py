@@ -153,6 +153,7 @@ def draw(seed: int, index: int) -> Workload:
 
 def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> list[Any]:
     layers: list[Any] = []
+    grouping = random.Random(str(chance.getstate()))
     for _ in range(chance.randint(1, 3)):
         size = trace(layers, shape, 0)[-1].output[0] if layers else shape[0]
         filters, kernel = chance.choice(_FILTERS), chance.choice((1, 2, 3, 3, 4, 5, 5, 6, 7))
@@ -163,6 +164,9 @@ def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> 
             layers += [{"type": "residual", "layers": inner}, after_conv[-1]]
         else:
             layers += [conv(filters, kernel, padding, stride), *after_conv]
+        if grouping.random() < 0.3:
+            groups = grouping.choice([count for count in (2, 3, 4, filters) if filters % count == 0])
+            layers += [conv(filters, grouping.choice((3, 5))) | {"groups": groups}, *after_conv]
         pool = chance.choice(("max_pool", "max_pool", "avg_pool", None))
         if pool and trace(layers, shape, 0)[-1].output[0] >= 4:
             layers.append({"type": pool, "size": chance.choice((2, 2, 3)), "stride": 2})
@@ -188,5 +192,6 @@ def describe(layers: tuple[Layer, ...]) -> str:
         if layer.kind in ("conv", "max_pool", "avg_pool"):
             word += f" {layer.window}x{layer.window}" + f"/{layer.stride}" * (layer.stride > 1)
             word += " same" * (layer.options.get("padding") == "same")
+            word += f" in {layer.groups} groups" * (layer.groups > 1)
         words.append(f"{word}({describe(layer.inner)})" if layer.inner else word)
     return ", ".join(words)

@@ -32,7 +32,7 @@ def initialize(layers: Sequence[Layer], chance: np.random.Generator) -> tuple[Tr
         zeros, ones = np.zeros(channels, np.float32), np.ones(channels, np.float32)
         own, running = None, None
         if layer.fan_in:
-            image = (layer.window, layer.window, layer.input[2])
+            image = (layer.window, layer.window, layer.input[2] // layer.groups)
             shape = (*(image if layer.kind == "conv" else (layer.fan_in,)), channels)
             kernel = chance.uniform(-1, 1, shape) / math.sqrt(layer.fan_in)
             own = kernel.astype(np.float32), zeros if layer.options.get("bias", True) else None
@@ -81,7 +81,8 @@ def _product(layer: Layer, weights: Tree, x: Array) -> Array:
         x = x.reshape(len(x), -1) @ kernel
     else:
         strides, axes = (layer.stride,) * 2, ("NHWC", "HWIO", "NHWC")
-        x = lax.conv_general_dilated(x, kernel, strides, layer.padding, dimension_numbers=axes)
+        options = {"dimension_numbers": axes, "feature_group_count": layer.groups}
+        x = lax.conv_general_dilated(x, kernel, strides, layer.padding, **options)
     return x if bias is None else x + bias
 
 

@@ -64,7 +64,7 @@ def describe(call: Call) -> tuple[str, str, int]:
 
 
 def clock_every_call() -> None:
-    plain, jobs = linker.with_prefetching, []
+    plain = linker.with_prefetching
 
     def tick(label: tuple[str, str, int], moment: int) -> Call:
         labels.append(label)
@@ -72,8 +72,7 @@ def clock_every_call() -> None:
         return Call(tick_kernel, (), arguments, moment)
 
     def clocked(job: Job, grain: int, *others: object) -> list[Call]:
-        jobs.append(job)
-        where = f"job {len(jobs)}, {grain} of {job.items}: "
+        where = f"{grain} of {job.items} at once, "
         calls = [tick((WAITING, where, 0), linker.driver.ALWAYS)]
         for call in plain(job, grain, *others):
             name, shape, work = describe(call)
@@ -103,7 +102,7 @@ def work(name: str, task: str, data: Path, folder: Path) -> Callable[[], int]:
     dataset, backend = load_dataset(config.data), open_backend("compiled")
     trainer = Trainer.starting(config, dataset.preprocessing.problem(), backend, dataset.train)
     trainer.begin_epoch(1)
-    rates = np.full(workload.samples // workload.batch, 1e-3)
+    rates = np.full(min(workload.samples // workload.batch, int(0.03 / workload.step_seconds) + 1), 1e-3)
     return lambda: len(trainer.train(0, workload.batch, rates, 0).losses)
 
 

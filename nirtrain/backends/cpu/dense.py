@@ -10,7 +10,7 @@ from nirtrain.backends.cpu.driver import ON_ENTRY
 from nirtrain.backends.cpu.gradients import Gradients
 from nirtrain.backends.cpu.kernels.finish import Finish
 from nirtrain.backends.cpu.kernels.moving import transpose
-from nirtrain.backends.cpu.kernels.product import Rows, product
+from nirtrain.backends.cpu.kernels.product import DEEPEST, Rows, product
 from nirtrain.backends.cpu.sparse_dense import LARGE_BATCH
 from nirtrain.backends.cpu.tape import Job, Ref, Tape, existing, grid, per_thread
 from nirtrain.backends.cpu.target import LANES, whole_vectors
@@ -124,5 +124,5 @@ def weight_gradient(gradients: Gradients, x: View, dy: View, gradient: Matrix) -
                 gradients.add(job, memory)
             continue
         for panel, memory in reversed(list(zip(group, memories, strict=True))):
-            job = Job(gradient.rows, TILE_ROWS, largest_grain=96)
+            job = Job(gradient.rows, TILE_ROWS, largest_grain=96 if samples <= DEEPEST else 384)
             gradients.add(job, memory, partial(record, panel))

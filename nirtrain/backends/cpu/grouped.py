@@ -6,6 +6,7 @@ with zeros between the groups. A depthwise convolution needs no zeros: each lane
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from numpy.typing import NDArray
 from nirtrain.backends.base import Matrix
 from nirtrain.backends.cpu.canvas import padded
 from nirtrain.backends.cpu.driver import AT_END, ON_ENTRY
+from nirtrain.backends.cpu.kernels.elementwise import IDENTITY, Operand, apply
 from nirtrain.backends.cpu.kernels.moving import clear, pick
 from nirtrain.backends.cpu.kernels.product import Rows, product
 from nirtrain.backends.cpu.tape import (
     AFTER_FIRST_GRAIN,
+    ITEMS,
     Job,
     Offsets,
     Ref,
@@ -25,8 +28,8 @@ from nirtrain.backends.cpu.tape import (
     grid,
     per_thread,
 )
-from nirtrain.backends.cpu.target import whole_vectors
-from nirtrain.backends.cpu.view import PANEL, View, unpack, whole
+from nirtrain.backends.cpu.target import LANES, whole_vectors
+from nirtrain.backends.cpu.view import PANEL, View, bias_row, unpack, whole
 from nirtrain.backends.window import Window
 
 Indices = NDArray[Any]
@@ -60,15 +63,29 @@ def _blocks(weight: Matrix, window: Window, backwards: bool = False) -> Iterator
     places = places.transpose((0, 2, 3, 1) if backwards else (0, 2, 1, 3))
     _, groups, inputs, outputs = places.shape
     lanewise = inputs == outputs == 1
-    most = PANEL if lanewise else min(whole_vectors(outputs), PANEL)
-    for column in range(0, groups * outputs, most):
-        width = min(most, whole_vectors(groups * outputs - column))
+    for column, first, end, width in _spans(groups, outputs, lanewise):
         group, output = np.divmod(np.arange(column, column + width), outputs)
-        is_real, group = group < groups, np.minimum(group, groups - 1)
+        is_real = (first <= group * outputs + output) & (group * outputs + output < end)
+        group = group.clip(first // outputs, (end - 1) // outputs)
         sources = np.arange(group[0] * inputs, (group[0 if lanewise else -1] + 1) * inputs)
         meets = is_real & (lanewise | (sources[:, None] // inputs == group))
         weights = np.where(meets, places[:, group, sources[:, None] % inputs, output], -1)
         yield Block(column, sources, weights, lanewise)
+
+
+def _spans(groups: int, outputs: int, lanewise: bool) -> Iterator[tuple[int, int, int, int]]:
+    """Each block's column, its own first and end, and its width. No block parts a narrow group."""
+    total = groups * outputs
+    together = total if lanewise else max(LANES // outputs, 1) * outputs
+    for start in range(0, total, together):
+        for first in range(start, stop := min(start + together, total), PANEL):
+            width = whole_vectors((end := min(first + PANEL, stop)) - first)
+            yield min(first, whole_vectors(total) - width), first, end, width
+
+
+def _overlap(blocks: list[Block]) -> bool:
+    """If so, each adds to what is there: zeros, in the lanes that are not its own."""
+    return any(a.column + a.width > b.column for a, b in pairwise(blocks))
 
 
 def _multiply(
@@ -78,14 +95,15 @@ def _multiply(
     a: Rows,
     taps: dict[int, int],
     out: Rows,
-    start: Ref | None = None,
+    start: Ref | None,
+    adds: bool,
 ) -> None:
     """`taps` has the offset in `a` of each tap that takes part."""
     weights = block.weights[list(taps)]
     b, reads = per_thread(weights.size), block.reads(np.array(list(taps.values())))
     pick(job, existing(whole(weight)), weights, b, ON_ENTRY)
     out, start = Rows(out.ref + block.column, out.offsets), start and start + block.column
-    product(job, a, reads, b, block.width, out, block.width, start, lanewise=block.lanewise)
+    product(job, a, reads, b, block.width, out, block.width, start, int(adds), lanewise=block.lanewise)
 
 
 def forward(
@@ -93,9 +111,12 @@ def forward(
 ) -> None:
     a, out = Rows(canvas.ref, canvas.places(window)), Rows(y.ref, y.every_pixel())
     taps = dict(enumerate(canvas.taps(window).each))
-    start = existing(whole(bias)) if bias else None
-    for block in _blocks(weight, window):
-        _multiply(job, weight, block, a, taps, out, start)
+    start, blocks = bias_row(bias, y), list(_blocks(weight, window))
+    if adds := _overlap(blocks):
+        target = Operand(y.ref, y.stride, y.pitch)
+        apply(job, IDENTITY, [Operand(start)], [target], (ITEMS, y.pixels, y.channels))
+    for block in blocks:
+        _multiply(job, weight, block, a, taps, out, start, adds)
 
 
 def weight_gradient(
@@ -131,9 +152,9 @@ def input_gradient(job: Job, dy: View, weight: Matrix, window: Window, dx: View)
     tall, wide = (int(axis[-1]) // stride + 1 for axis in (rows, columns))
     canvas = padded(job, dy, Window(margin + 1, 1, tall, wide, margin, margin))
     back, phases = np.divmod(np.arange(window.size) * window.dilation, stride)
-    if len(set(phases)) < stride:
-        clear(job, dx.ref)
     blocks = list(_blocks(weight, window, backwards=True))
+    if (adds := _overlap(blocks)) or len(set(phases)) < stride:
+        clear(job, dx.ref)
     for phase in np.ndindex(stride, stride):
         down, right = (np.flatnonzero(phases == part) for part in phase)
         ys, xs = rows[rows % stride == phase[0]], columns[columns % stride == phase[1]]
@@ -144,7 +165,7 @@ def input_gradient(job: Job, dy: View, weight: Matrix, window: Window, dx: View)
             a = Rows(canvas.ref, _pixels(canvas, ys // stride, xs // stride))
             out = Rows(dx.ref, _pixels(dx, ys - window.top, xs - window.left))
             for block in blocks:
-                _multiply(job, weight, block, a, taps, out)
+                _multiply(job, weight, block, a, taps, out, None, adds)
 
 
 def _pixels(x: View, rows: Indices, columns: Indices) -> Offsets:

@@ -142,6 +142,9 @@ class Turns:
     coming: Ref | None = None
     """Weights that will come from memory next, as many as its step."""
 
+    down: tuple[Ref, int, int] | None = None
+    """A stream down the columns of a matrix, which the CPU would not foresee."""
+
 
 Argument = int | Times | Ref | Offsets | Turns
 

@@ -21,6 +21,9 @@ MOST_ROWS = 9
 DEEPEST = 1024
 """Longer sums go in pieces, so that a piece of `b` stays in the second-level cache."""
 
+FAR_FLOATS = 2_000_000
+"""A transposed `a` this large comes from memory, and is prefetched before anything else."""
+
 WHOLE_PANELS = SUMS_IN_REGISTERS > MOST_ROWS
 """Whether a tile is as wide as a panel, or one vector."""
 
@@ -74,10 +77,10 @@ def product_kernel(
             for row, lane, total in outputs():
                 total.value = row[lane]
         sources = [a + rows[index] for index in indices]
-        cursor, step = streams[stream.value], streams[stream.value + 1]
+        cursor, step, aside = (streams[stream.value + i] for i in range(3))
         if prefetches:
-            streams[stream.value] = cursor + depth * step
-            stream.value = (stream.value + 2 < 2 * stream_count).choose(stream.value + 2, 0)
+            streams[stream.value] = cursor + (aside > 0).choose(aside, depth * step)
+            stream.value = (stream.value + 3 < 3 * stream_count).choose(stream.value + 3, 0)
         for k in code.range(0, depth):
             if prefetches:
                 Floats(cursor + k * step).prefetch(level=2)
@@ -154,6 +157,11 @@ def product(
         first, end = depth * piece // pieces, depth * (piece + 1) // pieces
         some, own = Offsets(columns.each[first:end], columns.step), b + first * b_step
         last, block = finish if end == depth else None, (end - first) * b_step
+        coming, down = (own + block).by(block * len(shifts)) if is_cold else None, None
+        if a.offsets.step == 1 and columns.last > FAR_FLOATS and end - first > 1:
+            top, second = map(int, some.each[:2])
+            aside = 4 * _tile_height(vectors) * vectors * LANES // width
+            down = a.ref + (top + 2 * LANES), 4 * (second - top), aside
         job.call(
             product_kernel,
             a.ref.spanning(a_shift + a.offsets.last + some.last + (width if lanewise else 1)),
@@ -171,9 +179,7 @@ def product(
             table(shifts),
             len(shifts),
             *(last.arguments(job, out.ref.offset - last.y.ref.offset, width) if last else ()),
-            Turns(
-                tiles * (end - first), (own + block).by(block * len(shifts)) if is_cold else None
-            ),
+            Turns(tiles * (end - first), coming, down),
             vectors=vectors,
             lanewise=lanewise,
             finish=last and last.recipe,
