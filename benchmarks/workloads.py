@@ -165,7 +165,9 @@ def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> 
         else:
             layers += [conv(filters, kernel, padding, stride), *after_conv]
         if grouping.random() < 0.3:
-            groups = grouping.choice([count for count in (2, 3, 4, filters) if filters % count == 0])
+            groups = grouping.choice(
+                [count for count in (2, 3, 4, filters) if filters % count == 0]
+            )
             layers += [conv(filters, grouping.choice((3, 5))) | {"groups": groups}, *after_conv]
         pool = chance.choice(("max_pool", "max_pool", "avg_pool", None))
         if pool and trace(layers, shape, 0)[-1].output[0] >= 4:

@@ -102,7 +102,9 @@ def work(name: str, task: str, data: Path, folder: Path) -> Callable[[], int]:
     dataset, backend = load_dataset(config.data), open_backend("compiled")
     trainer = Trainer.starting(config, dataset.preprocessing.problem(), backend, dataset.train)
     trainer.begin_epoch(1)
-    rates = np.full(min(workload.samples // workload.batch, int(0.03 / workload.step_seconds) + 1), 1e-3)
+    rates = np.full(
+        min(workload.samples // workload.batch, int(0.03 / workload.step_seconds) + 1), 1e-3
+    )
     return lambda: len(trainer.train(0, workload.batch, rates, 0).losses)
 
 

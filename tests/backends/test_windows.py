@@ -7,6 +7,9 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from nirtrain.backends.cpu.methods import Convolution
+from nirtrain.backends.cpu.view import new_view
+from nirtrain.backends.cpu.winograd_by_panel import PanelTiling
 from nirtrain.backends.window import Window
 from tests.backends.passes import Pass, assert_close, floats
 
@@ -123,6 +126,14 @@ def test_any_convolution_on_a_cpu(sides, geometry, groups, members):
 
 def test_winograd_with_a_frozen_weight():
     check_convolution("compiled", (12, 13, 48), 40, window_over((12, 13), 3, padding=1))
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_winograd_by_panel_on_any_thread_count(accumulate):
+    shape, window = (7, 8, 150), window_over((7, 8), 3, padding=1)
+    assert isinstance(Convolution(new_view(9, shape), 135, window).tiling(), PanelTiling)
+    runs = [check_convolution("compiled", shape, 135, window, 9, accumulate, n) for n in (1, 2, 7)]
+    assert len({b"".join(array.tobytes() for array in run) for run in runs}) == 1
 
 
 @pytest.mark.parametrize("groups", [4, 72])

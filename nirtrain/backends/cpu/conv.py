@@ -39,20 +39,23 @@ def forward(
         start = existing(whole(bias)) + panel.column if bias else None
         out = Rows(y.ref + panel.column, y.every_pixel())
         operands = a, patch, panel.ref, panel.width, out, panel.width, start
-        product(job, *operands, finish=finish, is_cold=is_large(weight))
+        product(job, *operands, finish=finish, cold="b" * is_large(weight))
 
 
-def by_filter(job: Job, weight: Matrix, window: Window) -> tuple[Ref, int]:
-    """Each thread's own copy of the weights as (filter, tap, channel), and a filter's length."""
+def by_filter(
+    job: Job, weight: Matrix, window: Window, some: slice = slice(None)
+) -> tuple[Ref, int]:
+    """Each thread's own copy of `some` channels as (filter, tap, channel); a filter's length."""
     channels = weight.rows // window.area
-    pitch = whole_vectors(channels)
+    first, end, _ = some.indices(channels)
+    pitch = whole_vectors(end - first)
     line = window.area * pitch
     turned = per_thread(weight.columns * line)
     for panel in panels(weight):
-        size = channels, min(PANEL, weight.columns - panel.column)
+        size = end - first, min(PANEL, weight.columns - panel.column)
         taps = window.area, channels * panel.width, pitch
-        target = turned + panel.column * line
-        transpose(job, panel.ref, panel.width, target, line, size, taps, ON_ENTRY)
+        source, target = panel.ref + first * panel.width, turned + panel.column * line
+        transpose(job, source, panel.width, target, line, size, taps, ON_ENTRY)
     return turned, line
 
 

@@ -19,6 +19,8 @@ from nirtrain.backends.cutting import runs
 
 TILE_ROWS = 6
 ALWAYS_RIDES, NEVER_RIDES = 16_384, 131_072
+FAR_FLOATS = 2_000_000
+"""A larger batch of inputs comes from memory."""
 
 
 def _rides_along(weight: Matrix, samples: int) -> bool:
@@ -110,6 +112,7 @@ def weight_gradient(gradients: Gradients, x: View, dy: View, gradient: Matrix) -
             Rows(out, grid(step=panel.width)),
             panel.width,
             resume=gradients.accumulate,
+            cold="a" * (x.shape[0] * x.stride > FAR_FLOATS),
         )
 
     samples = x.shape[0]

@@ -103,7 +103,9 @@ def _multiply(
     b, reads = per_thread(weights.size), block.reads(np.array(list(taps.values())))
     pick(job, existing(whole(weight)), weights, b, ON_ENTRY)
     out, start = Rows(out.ref + block.column, out.offsets), start and start + block.column
-    product(job, a, reads, b, block.width, out, block.width, start, int(adds), lanewise=block.lanewise)
+    product(
+        job, a, reads, b, block.width, out, block.width, start, int(adds), lanewise=block.lanewise
+    )
 
 
 def forward(

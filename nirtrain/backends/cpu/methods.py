@@ -6,11 +6,15 @@ from nirtrain.backends.cpu.kernels.sparse import NONZERO_COST
 from nirtrain.backends.cpu.target import LANES, whole_vectors
 from nirtrain.backends.cpu.view import View
 from nirtrain.backends.cpu.winograd import POINTS, Tiling
+from nirtrain.backends.cpu.winograd_by_panel import PanelTiling
 from nirtrain.backends.window import Window
 
-MOST_WINOGRAD_FLOATS = 600_000
+MOST_OWN_FLOATS = 300_000
 MOST_KEPT_FLOATS = 10_000_000
 """Of transformed filters: those that each thread makes in each pass, and those made once."""
+
+MOST_BATCH_FLOATS = 100_000_000
+"""Of a whole batch at the points."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,19 @@ class Convolution:
         vectors = self._filter_vectors + self.x.pitch / LANES
         weights = tiling.points * self.x.channels * self._filter_vectors
         per_tile = 1.25 * weights + 7 * tiling.points * vectors
-        return tiling.inputs.places * per_tile + 3 * weights
+        is_shared = isinstance(tiling, PanelTiling)
+        return (
+            tiling.inputs.places * per_tile + (12 / self.x.shape[0] if is_shared else 3) * weights
+        )
+
+    def _tiled(self, side: int) -> Tiling | None:
+        """Kept filters take no account of the batch, so that a prediction does not either."""
+        floats = side**2 * self.x.pitch * whole_vectors(self.filters)
+        if floats <= (MOST_KEPT_FLOATS if self.keeps_filters else MOST_OWN_FLOATS):
+            return Tiling(self.window, side)
+        tiling, widest = PanelTiling(self.window, side), max(self.x.pitch, self.filters)
+        fits = self.x.shape[0] * tiling.inputs.places * side**2 * widest <= MOST_BATCH_FLOATS
+        return tiling if fits and not self.keeps_filters else None
 
     def tiling(self) -> Tiling | None:
         """The best of Winograd's tilings, if it beats the direct method."""
@@ -44,14 +60,8 @@ class Convolution:
             or x.pitch % LANES
         ):
             return None
-        most = MOST_KEPT_FLOATS if self.keeps_filters else MOST_WINOGRAD_FLOATS
-        tilings = [
-            Tiling(window, side)
-            for side in POINTS
-            if 2 <= side - window.size + 1 <= 6
-            and side**2 * x.pitch * whole_vectors(self.filters) <= most
-        ]
-        best = min(tilings, key=self._tiled_cost, default=None)
+        tilings = [self._tiled(side) for side in POINTS if 2 <= side - window.size + 1 <= 6]
+        best = min(filter(None, tilings), key=self._tiled_cost, default=None)
         return best if best and self._tiled_cost(best) < self._direct_cost() else None
 
     def prefers_sparse(self) -> bool:

@@ -4,12 +4,14 @@ A job's products keep the multipliers busy and the memory idle, and its other ca
 So each turn of a product's inner loop asks for one cache line that those calls will soon need.
 """
 
+import math
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 
-from nirtrain.backends.cpu.driver import FIRST, NOTHING
+from nirtrain.backends.cpu.driver import FIRST
 from nirtrain.backends.cpu.memory import LINE_BYTES
-from nirtrain.backends.cpu.tape import Argument, Call, Job, Ref, Turns
+from nirtrain.backends.cpu.tape import Argument, Call, Coming, Job, Ref, Turns
 
 MOST_STREAMS = 6
 SMALLEST_STREAM = 16
@@ -38,24 +40,38 @@ def streams(job: Job, grain: int) -> list[Ref]:
 
 
 def with_prefetching(job: Job, grain: int, refs: list[Ref]) -> list[Call]:
-    """The job's calls. `Turns` becomes a count of streams, and for each of those its start and the
-    bytes from one turn to the next, and those from one tile to the next if it begins anew."""
+    """The job's calls. `Turns` becomes a count of streams, and the `STREAM_FIELDS` of each."""
     total, done, calls = sum(map(_turns, job.calls)), 0.0, []
     for call in job.calls:
         if isinstance(turns := call.arguments[-1], Turns):
-            plan: list[Argument] = [len(refs)] if refs else [1, call.arguments[0], 0, 0]
-            for ref in refs:
-                step = min(-int(-4 * ref.step * len(refs) // total), LINE_BYTES)
-                plan += ref + int(done * grain / len(refs) * step / 4), step, 0
-            if coming := turns.coming:
-                step = min(-int(-4 * coming.step // (turns.per_item * grain)), LINE_BYTES)
-                plan = [1, replace(coming, step=0, variable=NOTHING), step, 0]
-            if turns.down:
-                plan = [1, *turns.down]
+            plan = [_before_use(coming, turns, grain) for coming in turns.coming]
+            for ref in () if plan else refs:
+                step = _bytes_each(ref.step * len(refs), total)
+                start = ref + int(done * grain / len(refs) * step / 4)
+                plan.append((start, step, 0, start, 0))
+            plan = plan or [(call.arguments[0], 0, 0, 0, 0)]
             done += turns.per_item
-            call = replace(call, arguments=(*call.arguments[:-1], *plan))
+            call = replace(call, arguments=(*call.arguments[:-1], len(plan), *chain(*plan)))
         calls.append(call)
     return calls
+
+
+def _before_use(coming: Coming, turns: Turns, grain: int) -> tuple[Argument, ...]:
+    floats, start = coming.floats + coming.per_item * grain, coming.ref
+    own = turns.per_item * grain / turns.batches / len(turns.coming)
+    if coming.line:
+        return (
+            start,
+            4 * coming.line,
+            _bytes_each(floats, own / turns.depth),
+            start,
+            4 * coming.jump,
+        )
+    return start, _bytes_each(floats, own), 0, start, 4 * coming.jump
+
+
+def _bytes_each(floats: int, turns: float) -> int:
+    return min(math.ceil(4 * floats / turns), LINE_BYTES)
 
 
 def _turns(call: Call) -> float:

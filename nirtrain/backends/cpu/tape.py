@@ -135,15 +135,27 @@ def grid(*axes: tuple[int, int], step: int | None = None) -> Offsets:
 
 
 @dataclass(frozen=True)
+class Coming:
+    """What a product will read after each of its batches: `floats`, and `per_item` more."""
+
+    ref: Ref
+    floats: int = 0
+    per_item: int = 0
+    line: int = 0
+    """If not 0, there are as many again for each turn of a tile, this far apart."""
+
+    jump: int = 0
+    """From one batch's to the next one's."""
+
+
+@dataclass(frozen=True)
 class Turns:
     """A product's last argument: how often its inner loop turns for each item. See `prefetch`."""
 
     per_item: float
-    coming: Ref | None = None
-    """Weights that will come from memory next, as many as its step."""
-
-    down: tuple[Ref, int, int] | None = None
-    """A stream down the columns of a matrix, which the CPU would not foresee."""
+    depth: int
+    batches: int
+    coming: tuple[Coming, ...]
 
 
 Argument = int | Times | Ref | Offsets | Turns

@@ -14,11 +14,13 @@ from nirtrain.backends.cpu.kernels.depthwise import LARGEST_SIZE, depthwise
 from nirtrain.backends.cpu.kernels.finish import Finish
 from nirtrain.backends.cpu.kernels.moving import clear
 from nirtrain.backends.cpu.kernels.pooling import pool, unpool
+from nirtrain.backends.cpu.kernels.transform import restore_blanks
 from nirtrain.backends.cpu.memory import aligned_zeros
 from nirtrain.backends.cpu.methods import Convolution
 from nirtrain.backends.cpu.tape import Job, Ref, Tape, existing, per_thread
-from nirtrain.backends.cpu.view import View, new_view
+from nirtrain.backends.cpu.view import View, bias_row, new_view
 from nirtrain.backends.cpu.winograd import Tiling
+from nirtrain.backends.cpu.winograd_by_panel import PanelTiling
 from nirtrain.backends.trace import trace
 from nirtrain.backends.window import POINT, Shape, Window
 
@@ -106,13 +108,18 @@ class WindowRecorder(FormulaRecorder):
             )
 
     def _tiled(self, x: View, weight: Matrix, bias: Matrix | None, tiling: Tiling) -> View:
-        job, window = self._tape.by_sample(tiling.least_grain(weight)), tiling.window
-        shape, make = (window.height, window.width, weight.columns), tiling.transform_filters
-        filters = self._form(
-            weight, tiling.side, tiling.filter_floats(weight), partial(make, weight)
+        tape, window, cover = self._tape, tiling.window, tiling.inputs
+        y = self._blank_canvas(
+            tiling.outputs, shape := (window.height, window.width, weight.columns)
         )
-        y = self._blank_canvas(tiling.outputs, shape)
-        tiling.forward(job, self._canvas(x, tiling.inputs), filters, bias, y)
+        if isinstance(tiling, PanelTiling):
+            tiling.forward_by_panel(tape, self._canvas(x, cover), weight, bias, y)
+        else:
+            job, make = tape.by_sample(tiling.least_grain(weight)), tiling.transform_filters
+            floats = tiling.filter_floats(weight)
+            filters = self._form(weight, tiling.side, floats, partial(make, weight))
+            tiling.forward(job, self._canvas(x, cover), filters, bias, y)
+        restore_blanks(tape.by_sample(), self._canvas(x, cover), window, y, bias_row(bias, y))
         return self._cropped(y, tiling.outputs, shape)
 
     def conv_gradients(
@@ -131,9 +138,9 @@ class WindowRecorder(FormulaRecorder):
                 dense.weight_gradient(self._gradients, x, dy, gradient)
             return dense.input_gradient(self._tape, dy, weight) if of_input else None
         job, dy, dx = self._tape.by_sample(), self._widened(dy), None
-        sums = self._partial(gradient) if gradient else None
         if window.groups > 1:
-            if sums:
+            if gradient:
+                sums = self._partial(gradient)
                 grouped.weight_gradient(job, self._canvas(x, window), dy, weight, window, sums)
             if of_input:
                 dx = new_view(self.samples, x.shape[1:])
@@ -143,16 +150,20 @@ class WindowRecorder(FormulaRecorder):
         is_sparse = dy.density <= 0.25 and convolution.prefers_sparse()
         tiling = None if is_sparse else convolution.tiling()
         cover = tiling.inputs if tiling else window
-        canvas = self._canvas(x, cover) if sums else x
+        canvas = self._canvas(x, cover) if gradient else x
         if of_input:
             dx = self._blank_canvas(cover, x.shape[1:])
             clear(job, dx.ref)
-        if tiling:
-            tiling.gradients(job, canvas, padded(job, dy, tiling.outputs), sums, weight, dx)
+        if isinstance(tiling, PanelTiling):
+            images = canvas, padded(job, dy, tiling.outputs)
+            tiling.gradients_by_panel(self._tape, *images, weight, gradient, self.accumulate, dx)
+        elif tiling:
+            share = self._partial(gradient) if gradient else None
+            tiling.gradients(job, canvas, padded(job, dy, tiling.outputs), share, weight, dx)
         else:
             method = sparse_conv if is_sparse else conv
-            if sums:
-                method.weight_gradient(job, canvas, dy, window, sums)
+            if gradient:
+                method.weight_gradient(job, canvas, dy, window, self._partial(gradient))
             if dx:
                 method.input_gradient(job, dy, weight, window, dx)
         return self._cropped(dx, cover, x.shape[1:]) if dx else None

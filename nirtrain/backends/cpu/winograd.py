@@ -17,7 +17,7 @@ from nirtrain.backends.base import Matrix
 from nirtrain.backends.cpu.conv import by_filter
 from nirtrain.backends.cpu.driver import AT_END, ON_ENTRY
 from nirtrain.backends.cpu.kernels.product import Rows, product
-from nirtrain.backends.cpu.kernels.transform import Rectangle, Tiles, restore_blanks, transform
+from nirtrain.backends.cpu.kernels.transform import Rectangle, Tiles, transform
 from nirtrain.backends.cpu.tape import (
     AFTER_FIRST_GRAIN,
     Job,
@@ -29,7 +29,7 @@ from nirtrain.backends.cpu.tape import (
     per_thread,
 )
 from nirtrain.backends.cpu.target import CACHED_FLOATS, LANES
-from nirtrain.backends.cpu.view import View, bias_row, column_spans, panels, whole
+from nirtrain.backends.cpu.view import PANEL, Panel, View, bias_row, column_spans, panels, whole
 from nirtrain.backends.window import Window
 
 POINTS = {
@@ -84,7 +84,7 @@ def transforms(side: int, size: int) -> Transforms:
     return Transforms(*(tuple(tuple(map(float, row)) for row in rows) for rows in matrices))
 
 
-def _transposed(matrix: Rectangle) -> Rectangle:
+def transposed(matrix: Rectangle) -> Rectangle:
     return tuple(zip(*matrix, strict=True))
 
 
@@ -98,7 +98,7 @@ class Tiling:
         self.inputs = Window(side, step, *counts, window.top, window.left)
         self.outputs = Window(step, step, *counts)
         self.points = side * side
-        self._matrices = transforms(side, window.size)
+        self.matrices = transforms(side, window.size)
 
     def filter_floats(self, weight: Matrix) -> int:
         return self.points * len(whole(weight)) // self.window.area
@@ -111,57 +111,64 @@ class Tiling:
     def transform_filters(self, weight: Matrix, job: Job, filters: Ref) -> None:
         channels = weight.rows // self.window.area
         for panel in panels(weight):
-            tap = channels * panel.width
-            source = Tiles(panel.ref, grid(), self.window.size * tap, tap)
-            target = self._matrix_tiles(filters + self.points * panel.column * channels, tap)
-            transform(job, self._matrices.filter, source, target, tap, moment=ON_ENTRY)
+            start = filters + self.points * panel.column * channels
+            self.transform_panel(job, panel, channels, start)
+
+    def transform_panel(self, job: Job, panel: Panel, channels: int, filters: Ref) -> None:
+        tap = channels * panel.width
+        source = Tiles(panel.ref, grid(), self.window.size * tap, tap)
+        target = self.matrix_tiles(filters, tap)
+        transform(job, self.matrices.filter, source, target, tap, moment=ON_ENTRY)
+
+    def transform_backwards(self, job: Job, weight: Matrix, column: int, filters: Ref) -> None:
+        """For a panel of the input's channels, with a row for each filter."""
+        turned, length = by_filter(job, weight, self.window, slice(column, column + PANEL))
+        width, count = length // self.window.area, weight.columns
+        source = Tiles(turned, grid((count, length)), self.window.size * width, width)
+        target = self.matrix_tiles(filters, count * width, grid((count, width)))
+        transform(job, self.matrices.filter, source, target, width, moment=ON_ENTRY)
 
     def forward(self, job: Job, x: View, filters: Ref, bias: Matrix | None, y: View) -> None:
         """`x` and `y` are canvases for `inputs` and `outputs`."""
         start = bias_row(bias, y)
         for block in self._blocks():
-            values = self._at_points(job, self._matrices.image, x, self.inputs, block)
-            sums = self._room(block, y.pitch)
-            self._multiply(job, values, x.channels, filters, sums)
-            out = self._tiles(y, self.outputs, block)
-            transform(job, _transposed(self._matrices.output_gradient), sums, out, y.pitch, start)
-        restore_blanks(job, x, self.window, y, start)
+            values = self._at_points(job, self.matrices.image, x, self.inputs, block)
+            sums = self.room(len(block), y.pitch)
+            self.multiply(job, values, x.channels, filters, sums)
+            out = self.tiles(y, self.outputs, block)
+            transform(job, transposed(self.matrices.output_gradient), sums, out, y.pitch, start)
 
     def gradients(
         self, job: Job, x: View, dy: View, partial: Ref | None, weight: Matrix, dx: View | None
     ) -> None:
         """Either or both, as they share `dy` at the points. The canvas `dx` is added to."""
-        size, matrices = self.window.size, self._matrices
+        size, matrices = self.window.size, self.matrices
         sums = per_thread(self.points * x.channels * dy.pitch)
         if dx:
-            turned, length = by_filter(job, weight, self.window)
             filters = per_thread(self.points * dy.channels * x.pitch)
-            for column, width in column_spans(x.channels):
-                corners = grid((dy.channels, length))
-                source = Tiles(turned + column, corners, size * x.pitch, x.pitch)
+            for column, _ in column_spans(x.channels):
                 start = filters + self.points * column * dy.channels
-                target = self._matrix_tiles(start, dy.channels * width, grid((dy.channels, width)))
-                transform(job, matrices.filter, source, target, width, moment=ON_ENTRY)
+                self.transform_backwards(job, weight, column, start)
         for number, block in enumerate(self._blocks()):
             slopes = self._at_points(job, matrices.output_gradient, dy, self.outputs, block)
             if partial:
                 self._add_products(job, x, slopes, block, sums, 1 if number else AFTER_FIRST_GRAIN)
             if dx:
-                shares = self._room(block, x.pitch)
-                self._multiply(job, slopes, dy.channels, filters, shares)
-                out_tiles = self._tiles(dx, self.inputs, block)
-                transform(job, _transposed(matrices.image), shares, out_tiles, x.pitch, adds=True)
+                shares = self.room(len(block), x.pitch)
+                self.multiply(job, slopes, dy.channels, filters, shares)
+                out_tiles = self.tiles(dx, self.inputs, block)
+                transform(job, transposed(matrices.image), shares, out_tiles, x.pitch, adds=True)
         if partial:
             for column, width in column_spans(dy.channels):
                 tap = x.channels * width
-                source = self._matrix_tiles(sums + self.points * column * x.channels, tap)
+                source = self.matrix_tiles(sums + self.points * column * x.channels, tap)
                 target = Tiles(partial + column * weight.rows, grid(), size * tap, tap)
-                transform(job, _transposed(matrices.filter), source, target, tap, moment=AT_END)
+                transform(job, transposed(matrices.filter), source, target, tap, moment=AT_END)
 
     def _add_products(
         self, job: Job, x: View, slopes: Tiles, block: range, sums: Ref, resume: Times | int
     ) -> None:
-        values = self._at_points(job, self._matrices.image, x, self.inputs, block)
+        values = self._at_points(job, self.matrices.image, x, self.inputs, block)
         for column, width in column_spans(slopes.pitch):
             product(
                 job,
@@ -172,7 +179,7 @@ class Tiling:
                 Rows(sums + self.points * column * x.channels, grid((x.channels, width))),
                 width,
                 resume=resume,
-                batches=self._each_point(values.pitch, slopes.pitch, x.channels * width),
+                batches=self.each_point(values.pitch, slopes.pitch, x.channels * width),
             )
 
     def _blocks(self) -> Iterator[range]:
@@ -181,30 +188,30 @@ class Tiling:
         count = min(-(-tiles // TILES_AT_ONCE), 64)
         return (range(tiles * i // count, tiles * (i + 1) // count) for i in range(count))
 
-    def _tiles(self, canvas: View, window: Window, block: range) -> Tiles:
+    def tiles(self, canvas: View, window: Window, block: range) -> Tiles:
         corners = Offsets(canvas.places(window).each[block], canvas.stride)
         return Tiles(canvas.ref, corners, canvas.line, canvas.pitch)
 
-    def _room(self, block: range, pitch: int) -> Tiles:
+    def room(self, tiles: int, pitch: int) -> Tiles:
         tile = self.points * pitch + LANES  # staggered over the sets of the cache
-        ref = per_sample(len(block) * tile)
-        return Tiles(ref, grid((len(block), tile), step=ref.step), self.side * pitch, pitch)
+        ref = per_sample(tiles * tile)
+        return Tiles(ref, grid((tiles, tile), step=ref.step), self.side * pitch, pitch)
 
-    def _matrix_tiles(self, ref: Ref, floats: int, corners: Offsets | None = None) -> Tiles:
+    def matrix_tiles(self, ref: Ref, floats: int, corners: Offsets | None = None) -> Tiles:
         """A matrix of `floats` for each point."""
         return Tiles(ref, corners or grid(), self.side * floats, floats)
 
     def _at_points(
         self, job: Job, matrix: Rectangle, x: View, window: Window, block: range
     ) -> Tiles:
-        values = self._room(block, x.pitch)
-        transform(job, matrix, self._tiles(x, window, block), values, x.pitch)
+        values = self.room(len(block), x.pitch)
+        transform(job, matrix, self.tiles(x, window, block), values, x.pitch)
         return values
 
-    def _each_point(self, *steps: int) -> np.typing.NDArray[np.int64]:
+    def each_point(self, *steps: int) -> np.typing.NDArray[np.int64]:
         return np.outer(np.arange(self.points), steps)
 
-    def _multiply(self, job: Job, left: Tiles, depth: int, filters: Ref, out: Tiles) -> None:
+    def multiply(self, job: Job, left: Tiles, depth: int, filters: Ref, out: Tiles) -> None:
         for column, width in column_spans(out.pitch):
             product(
                 job,
@@ -214,6 +221,6 @@ class Tiling:
                 width,
                 Rows(out.ref + column, out.corners),
                 width,
-                batches=self._each_point(left.pitch, depth * width, out.pitch),
-                is_cold=filters.store.size > CACHED_FLOATS,
+                batches=self.each_point(left.pitch, depth * width, out.pitch),
+                cold="a" * left.ref.crosses + "b" * (filters.store.size > CACHED_FLOATS),
             )

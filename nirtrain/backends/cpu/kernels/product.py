@@ -10,7 +10,7 @@ import numpy as np
 
 from nirtrain.backends.cpu.code import Code, Floats, Int, Rest, Table
 from nirtrain.backends.cpu.kernels.finish import Finish, Finishing, Recipe
-from nirtrain.backends.cpu.tape import Job, Offsets, Ref, Times, Turns, existing, table
+from nirtrain.backends.cpu.tape import Coming, Job, Offsets, Ref, Times, Turns, existing, table
 from nirtrain.backends.cpu.target import LANES, SUMS_IN_REGISTERS
 from nirtrain.backends.cpu.view import PANEL
 from nirtrain.backends.llvm.code import Variable
@@ -21,8 +21,9 @@ MOST_ROWS = 9
 DEEPEST = 1024
 """Longer sums go in pieces, so that a piece of `b` stays in the second-level cache."""
 
-FAR_FLOATS = 2_000_000
-"""A transposed `a` this large comes from memory, and is prefetched before anything else."""
+STREAM_FIELDS = 5
+"""Of what is prefetched: its address; the bytes to the next turn's, and to the next tile's unless
+that carries on; the next batch's address, and the bytes to the one after unless it carries on."""
 
 WHOLE_PANELS = SUMS_IN_REGISTERS > MOST_ROWS
 """Whether a tile is as wide as a panel, or one vector."""
@@ -59,7 +60,7 @@ def product_kernel(
     tall = _tile_height(vectors)
     prefetches = tall < MOST_ROWS  # or no register is left for it
     finishing = finish and Finishing(code, rest, finish)
-    stream_count, streams, stream = rest.take(), rest.next, Variable(code.int(0))
+    streams_end, streams, stream = STREAM_FIELDS * rest.take(), rest.next, Variable(code.int(0))
     lanes = range(0, vectors * LANES, LANES)
 
     def tile(a: Floats, b: Floats, out: Floats, start: Floats, indices: list[Int]) -> None:
@@ -80,7 +81,8 @@ def product_kernel(
         cursor, step, aside = (streams[stream.value + i] for i in range(3))
         if prefetches:
             streams[stream.value] = cursor + (aside > 0).choose(aside, depth * step)
-            stream.value = (stream.value + 3 < 3 * stream_count).choose(stream.value + 3, 0)
+            following = stream.value + STREAM_FIELDS
+            stream.value = (following < streams_end).choose(following, 0)
         for k in code.range(0, depth):
             if prefetches:
                 Floats(cursor + k * step).prefetch(level=2)
@@ -109,6 +111,9 @@ def product_kernel(
 
     short = min(max(8 // vectors, 2), tall // 2)
     for batch in code.range(0, 3 * batch_count, 3):
+        for at in code.range(0, streams_end, STREAM_FIELDS) if prefetches else ():
+            with code.when(streams[at + 4] > 0):
+                streams[at], streams[at + 3] = streams[at + 3], streams[at + 3] + streams[at + 4]
         done = Variable(code.int(0))
         for first in code.range(0, row_count - tall + 1, tall):
             band(batch, first, [first + i for i in range(tall)])
@@ -139,29 +144,27 @@ def product(
     batches: np.typing.ArrayLike = (0, 0, 0),
     lanewise: bool = False,
     finish: Finish | None = None,
-    is_cold: bool = False,
+    cold: str = "",
 ) -> None:
     """`width` columns, at most a panel. Sums begin at the row `start`, or at `out` with `resume`.
 
     The product is repeated for each row of `batches`, with its offsets added to a, b and out.
     With `lanewise`, column n reads `a` n floats further on, as a depthwise convolution does.
-    `finish` is for the view that `out` lies in. If `b` `is_cold`, what follows it is prefetched.
+    `finish` is for the view that `out` lies in. Of the operands that are `cold`, "a" and "b",
+    the part that comes next is prefetched.
     """
     shifts = np.reshape(batches, (-1, 3))
     a_shift, b_shift, out_shift = shifts.max(0)
-    depth = len(columns.each)
+    depth, after = len(columns.each), shifts[:2][-1].tolist()
     pieces = 1 if columns.step is not None else -(-depth // DEEPEST)
     vectors = width // LANES if WHOLE_PANELS else 1
     tiles = len(shifts) * width / (vectors * LANES) * len(a.offsets.each) / _tile_height(vectors)
     for piece in range(pieces):
         first, end = depth * piece // pieces, depth * (piece + 1) // pieces
         some, own = Offsets(columns.each[first:end], columns.step), b + first * b_step
-        last, block = finish if end == depth else None, (end - first) * b_step
-        coming, down = (own + block).by(block * len(shifts)) if is_cold else None, None
-        if a.offsets.step == 1 and columns.last > FAR_FLOATS and end - first > 1:
-            top, second = map(int, some.each[:2])
-            aside = 4 * _tile_height(vectors) * vectors * LANES // width
-            down = a.ref + (top + 2 * LANES), 4 * (second - top), aside
+        last = finish if end == depth else None
+        coming: tuple[Coming, ...] = (_next_a(a, some, after[0]),) if "a" in cold else ()
+        coming += (_next_b(own, b_step, end - first, width, after[1]),) if "b" in cold else ()
         job.call(
             product_kernel,
             a.ref.spanning(a_shift + a.offsets.last + some.last + (width if lanewise else 1)),
@@ -179,9 +182,23 @@ def product(
             table(shifts),
             len(shifts),
             *(last.arguments(job, out.ref.offset - last.y.ref.offset, width) if last else ()),
-            Turns(tiles * (end - first), coming, down),
+            Turns(tiles * (end - first), end - first, len(shifts), coming),
             vectors=vectors,
             lanewise=lanewise,
             finish=last and last.recipe,
         )
     job.cost += len(shifts) * len(a.offsets.each) * (depth * (1 + lanewise) + 4) * width / LANES
+
+
+def _next_a(a: Rows, columns: Offsets, jump: int) -> Coming:
+    """The next batch's rows or, if they are the columns of a matrix, a little further along."""
+    start, step = a.ref + int(columns.each[0]), a.offsets.step or 0
+    line = int(np.ptp(columns.each[:2])) if step == 1 else 0
+    return Coming(start + (jump or 2 * LANES), 0, step, line, jump)
+
+
+def _next_b(b: Ref, step: int, depth: int, width: int, jump: int) -> Coming:
+    start = b + (jump or depth * step)
+    if step == width:
+        return Coming(start, depth * width, jump=jump)
+    return Coming(start, width, line=step, jump=jump)
