@@ -9,7 +9,7 @@ from nirtrain.backends.cpu.winograd import POINTS, Tiling
 from nirtrain.backends.cpu.winograd_by_panel import PanelTiling
 from nirtrain.backends.window import Window
 
-MOST_OWN_FLOATS = 300_000
+MOST_OWN_FLOATS = 600_000
 MOST_KEPT_FLOATS = 10_000_000
 """Of transformed filters: those that each thread makes in each pass, and those made once."""
 

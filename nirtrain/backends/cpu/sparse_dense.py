@@ -1,4 +1,4 @@
-"""A first dense layer whose inputs are mostly zeros: one-hot columns, or a black background.
+"""A dense layer whose inputs are mostly zeros: one-hot columns, or a black background.
 
 Leaving out a zero term changes no bit of a sum, so a look at the data may decide on this method.
 """
@@ -20,7 +20,7 @@ LARGE_BATCH = 128
 
 def groups(matrix: Matrix, samples: int) -> list[list[Panel]]:
     """Panels of one width that share a search for the zeros."""
-    most = 4 if samples >= LARGE_BATCH else 1
+    most = 4 if samples >= LARGE_BATCH or samples == 1 else 1
     found: list[list[Panel]] = []
     for panel in panels(matrix):
         if not found or len(found[-1]) == most or panel.width < PANEL:
@@ -30,7 +30,8 @@ def groups(matrix: Matrix, samples: int) -> list[list[Panel]]:
 
 
 def pays(x: View, group: list[Panel]) -> bool:
-    return group[0].width > 2 * LANES and x.density < DENSEST
+    """A lone sample waits for the weights to be read, so any row of them left out is a gain."""
+    return group[0].width > 2 * LANES and (x.density < DENSEST or x.shape[0] == 1)
 
 
 def forward(
