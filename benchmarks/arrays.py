@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.layers import NUMBER_COLUMNS
 from benchmarks.workloads import SHAPES, Workload
 
 Labelled = tuple[NDArray[Any], NDArray[Any]]
 
 # The adult census table has six number columns, and eight text columns with this many values.
-_NUMBER_COLUMNS = 6
 _CATEGORIES = (9, 16, 7, 15, 6, 5, 2, 42)
 
 
@@ -57,7 +57,7 @@ def _read(name: str, data: Path) -> Labelled:
 def _census_like(rows: int) -> Labelled:
     """Standardized numbers and one-hot columns, labelled by a noisy linear rule."""
     chance = np.random.default_rng(0)
-    columns = [chance.standard_normal((rows, _NUMBER_COLUMNS))]
+    columns = [chance.standard_normal((rows, NUMBER_COLUMNS))]
     for count in _CATEGORIES:
         shares = 1 / np.arange(1, count + 1)
         columns.append(np.eye(count)[chance.choice(count, rows, p=shares / shares.sum())])

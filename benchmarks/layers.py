@@ -14,6 +14,9 @@ Shape = tuple[int, int, int]
 
 LayerList = Sequence[str | dict[str, Any]]
 
+NUMBER_COLUMNS = 6
+"""An embedding is for the made-up table, in which these come first and the others are 0 or 1."""
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -63,6 +66,9 @@ def _layer(kind: str, options: dict[str, Any], shape: Shape, outputs: int) -> La
     match kind:
         case "dense":
             return Layer(kind, options, shape, (1, 1, options.get("units", outputs)))
+        case "embedding":
+            added = NUMBER_COLUMNS * (options["bins"] + options["waves"])
+            return Layer(kind, options, shape, (1, 1, shape[2] + added))
         case "global_avg_pool":
             return Layer(kind, options, shape, (1, 1, shape[2]))
         case "conv":

@@ -32,6 +32,8 @@ class Workload:
     samples: int
     """Those of one epoch: a whole number of batches, so that no peer compiles a second shape."""
 
+    folds: int | None = None
+
     @property
     def shape(self) -> Shape:
         return SHAPES[self.data]
@@ -60,6 +62,7 @@ class Workload:
     def config(self, inputs: Path, labels: Path, epochs: int) -> dict[str, Any]:
         return {
             "epochs": epochs,
+            **({"folds": self.folds} if self.folds else {}),
             "data": {
                 "train": {"inputs": str(inputs), "labels": str(labels)},
                 "validation": 0,
@@ -127,19 +130,26 @@ RESNETS = tuple(
 _WIDTHS = (24, 50, 100, 200, 300, 640, 1000)
 _FILTERS = (6, 12, 20, 24, 48, 72)
 _BATCHES = (8, 16, 24, 50, 64, 100, 200, 256, 512, 1024, 4096)
-_ACTIVATIONS = ("relu", "relu", "leaky_relu", "sigmoid", "tanh", "gelu")
+_ACTIVATIONS = ("relu", "relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu")
 _EPOCH_SECONDS = 0.25
 
 
 def draw(seed: int, index: int) -> Workload:
-    """A net that follows from the two numbers alone; three in five are convolutional."""
+    """A net that follows from the two numbers alone.
+
+    Of every ten, two have an embedding, two have folds, and about four are convolutional.
+    """
     chance = random.Random(f"{seed}/{index}")
-    convolutional = chance.random() < 0.6
+    embeds, folds = index % 5 == 4, chance.choice((2, 4, 8)) if index % 10 in (7, 9) else None
+    convolutional = not (embeds or folds) and chance.random() < 0.6
     while True:
         data = chance.choice(["fashion-mnist", "cifar10", *["table"] * (not convolutional)])
         activation = chance.choice(_ACTIVATIONS)
         norm = ["batch_norm"] if chance.random() < 0.35 else []
         layers = _draw_stages(chance, SHAPES[data], [*norm, activation]) if convolutional else []
+        if embeds:
+            sizes = {"bins": chance.choice((4, 16, 48)), "waves": chance.choice((2, 4, 16))}
+            data, layers = "table", [{"type": "embedding", **sizes}]
         for _ in range(chance.randint(0, 1) if convolutional else chance.randint(1, 3)):
             layers += [{"type": "dense", "units": chance.choice(_WIDTHS)}, *norm, activation]
             if chance.random() < 0.3:
@@ -148,12 +158,11 @@ def draw(seed: int, index: int) -> Workload:
         net = Workload(f"draw-{seed}-{index}", data, [*layers, "dense"], batch, optimizer, batch)
         steps = min(int(_EPOCH_SECONDS / net.step_seconds), 60_000 // batch)
         if steps >= 2:
-            return replace(net, samples=steps * batch)
+            return replace(net, samples=steps * batch, folds=folds)
 
 
 def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> list[Any]:
     layers: list[Any] = []
-    grouping = random.Random(str(chance.getstate()))
     for _ in range(chance.randint(1, 3)):
         size = trace(layers, shape, 0)[-1].output[0] if layers else shape[0]
         filters, kernel = chance.choice(_FILTERS), chance.choice((1, 2, 3, 3, 4, 5, 5, 6, 7))
@@ -164,11 +173,9 @@ def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> 
             layers += [{"type": "residual", "layers": inner}, after_conv[-1]]
         else:
             layers += [conv(filters, kernel, padding, stride), *after_conv]
-        if grouping.random() < 0.3:
-            groups = grouping.choice(
-                [count for count in (2, 3, 4, filters) if filters % count == 0]
-            )
-            layers += [conv(filters, grouping.choice((3, 5))) | {"groups": groups}, *after_conv]
+        if chance.random() < 0.3:
+            groups = chance.choice([count for count in (2, 3, 4, filters) if filters % count == 0])
+            layers += [conv(filters, chance.choice((3, 5))) | {"groups": groups}, *after_conv]
         pool = chance.choice(("max_pool", "max_pool", "avg_pool", None))
         if pool and trace(layers, shape, 0)[-1].output[0] >= 4:
             layers.append({"type": pool, "size": chance.choice((2, 2, 3)), "stride": 2})

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from benchmarks.layers import Layer
+from benchmarks.layers import NUMBER_COLUMNS, Layer
 
 Tree = Any
 
@@ -19,6 +19,7 @@ _ACTIVATIONS = {
     "leaky_relu": jax.nn.leaky_relu,
     "sigmoid": jax.nn.sigmoid,
     "tanh": jnp.tanh,
+    "silu": jax.nn.silu,
     "gelu": partial(jax.nn.gelu, approximate=False),
 }
 
@@ -38,6 +39,8 @@ def initialize(layers: Sequence[Layer], chance: np.random.Generator) -> tuple[Tr
             own = kernel.astype(np.float32), zeros if layer.options.get("bias", True) else None
         elif layer.kind == "batch_norm":
             own, running = (ones, zeros), (zeros, ones)
+        elif layer.kind == "embedding":
+            own = chance.standard_normal((2, layer.options["waves"], NUMBER_COLUMNS), "f"), zeros
         elif layer.kind == "residual":
             inner, running = initialize(layer.inner, chance)
             own = inner, initialize([layer.shortcut], chance)[0][0] if layer.shortcut else None
@@ -57,6 +60,8 @@ def apply(
                 x = _product(layer, own, x)
             case "max_pool" | "avg_pool":
                 x = _pool(layer, x, training=key is not None)
+            case "embedding":
+                x = _embedding(layer, *own, x)
             case "global_avg_pool":
                 x = x.mean((1, 2))
             case "batch_norm":
@@ -84,6 +89,17 @@ def _product(layer: Layer, weights: Tree, x: Array) -> Array:
         options = {"dimension_numbers": axes, "feature_group_count": layer.groups}
         x = lax.conv_general_dilated(x, kernel, strides, layer.padding, **options)
     return x if bias is None else x + bias
+
+
+def _embedding(layer: Layer, waves: Array, gain: Array, x: Array) -> Array:
+    """As `torch_model.Embedding`."""
+    numbers = x[:, None, :NUMBER_COLUMNS]
+    squeezed = numbers * lax.rsqrt(1 + numbers * numbers / 9)
+    bins = ((numbers - jnp.linspace(-2, 2, layer.options["bins"])[:, None]) * 4).clip(0, 1) - 0.5
+    turns = squeezed * waves[1] + waves[0]
+    rest = turns - lax.stop_gradient(jnp.rint(turns))
+    parts = x[:, NUMBER_COLUMNS:], squeezed, bins, rest * (8 - 16 * jnp.abs(rest))
+    return jnp.hstack([part.reshape(len(x), -1) for part in parts]) * (1 + gain)
 
 
 def _pool(layer: Layer, x: Array, training: bool) -> Array:

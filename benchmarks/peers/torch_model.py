@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.layers import Layer
+from benchmarks.layers import NUMBER_COLUMNS, Layer
 
 
 class Model(nn.Module):
@@ -99,10 +99,30 @@ class LayerNorm(nn.LayerNorm):
         return super().forward(x.movedim(1, -1)).movedim(-1, 1)
 
 
+class Embedding(nn.Module):
+    """The same arithmetic, for timing. Its bins are even, and not fitted to the data."""
+
+    def __init__(self, layer: Layer) -> None:
+        super().__init__()
+        self.register_buffer("starts", torch.linspace(-2, 2, layer.options["bins"])[:, None])
+        self.waves = nn.Parameter(torch.randn(2, layer.options["waves"], NUMBER_COLUMNS))
+        self.gain = nn.Parameter(torch.zeros(layer.output[2]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        numbers = x[:, None, :NUMBER_COLUMNS]
+        squeezed = numbers * torch.rsqrt(1 + numbers * numbers / 9)
+        bins = ((numbers - self.starts) * 4).clamp(0, 1) - 0.5
+        waves = torch.sin(torch.addcmul(self.waves[0], squeezed, self.waves[1]))
+        parts = x[:, NUMBER_COLUMNS:], squeezed, bins, waves
+        return torch.cat([part.flatten(1) for part in parts], 1) * (1 + self.gain)
+
+
 def _module(layer: Layer, for_speed: bool) -> nn.Module:
     match layer.kind:
         case "dense":
             return Dense(layer, channels_last=for_speed)
+        case "embedding":
+            return Embedding(layer)
         case "conv":
             return Conv(layer)
         case "residual":

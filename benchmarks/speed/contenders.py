@@ -1,10 +1,11 @@
 """The contenders on one workload, each timed on request."""
 
 import math
+import os
 import subprocess
 import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from benchmarks import processes
@@ -20,50 +21,53 @@ class Timing:
     peak_bytes: int
 
 
-class Worker:
-    """A `benchmarks.speed.worker` process, which compiles once and then serves every round."""
+class Workers:
+    """A contender's `benchmarks.speed.worker` processes, which compile once and serve every round.
 
-    def __init__(
-        self, name: str, workload: Workload, arrays: tuple[Path, Path], settings: Mapping[str, str]
-    ) -> None:
-        self.name = name
-        tuning = processes.PEER_SETTINGS if name in PEERS else {}
-        self.process = subprocess.Popen(
-            [*processes.PYTHON, "-m", "benchmarks.speed.worker", name, workload.name, *arrays],
-            env=processes.environment({**tuning, **settings}),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
+    A peer trains the members of `folds` side by side, in a process on each core.
+    """
+
+    def __init__(self, name: str, workload: Workload, arrays: tuple[Path, Path]) -> None:
+        self.name, cores = name, sorted(os.sched_getaffinity(0))
+        count = min(workload.folds or 1, len(cores)) if name in PEERS else 1
+        self._processes = [
+            subprocess.Popen(
+                [*processes.PYTHON, "-m", "benchmarks.speed.worker", name, workload.name, *arrays],
+                env=processes.environment(processes.PEER_SETTINGS if name in PEERS else {}),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+                preexec_fn=partial(os.sched_setaffinity, 0, cores[first::count]),
+            )
+            for first in range(count)
+        ]
 
     def time(self, task: str, span: float) -> Timing:
-        assert self.process.stdin and self.process.stdout
-        print(task, span, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline().split()
-        if not answer:
+        for process in self._processes:
+            print(task, span, file=process.stdin, flush=True)
+        answers = [process.stdout.readline().split() for process in self._processes]
+        if not all(answers):
             raise SystemExit(f"{self.name} stopped during {task}; its error is above")
-        return Timing(float(answer[0]), int(answer[1]))
+        rates, peaks = zip(*answers, strict=True)
+        return Timing(sum(map(float, rates)), sum(map(int, peaks)))
 
     def close(self) -> None:
-        self.process.kill()
-        self.process.communicate()
+        for process in self._processes:
+            process.kill()
+            process.communicate()
 
 
-def train(
-    workload: Workload, arrays: tuple[Path, Path], span: float, settings: Mapping[str, str]
-) -> processes.Finished:
+def train(workload: Workload, arrays: tuple[Path, Path], span: float) -> processes.Finished:
     """`nirtrain train` for one epoch, and then about `span` seconds' worth more."""
     epochs = 1 + math.ceil(span / (workload.step_seconds * workload.samples / workload.batch))
     with tempfile.TemporaryDirectory() as scratch:
         config = processes.write_config(workload.config(*arrays, epochs), Path(scratch, "net.yaml"))
-        command = *processes.NIRTRAIN, "train", config, "--json"
-        return processes.run(*command, folder=Path(scratch), settings=settings)
+        return processes.run(*processes.NIRTRAIN, "train", config, "--json", folder=Path(scratch))
 
 
-def time_training(
-    workload: Workload, arrays: tuple[Path, Path], span: float, settings: Mapping[str, str]
-) -> Timing:
-    done = train(workload, arrays, span, settings)
+def time_training(workload: Workload, arrays: tuple[Path, Path], span: float) -> Timing:
+    """Each member of `folds` counts its own samples, and the time includes validating it."""
+    done = train(workload, arrays, span)
     lines = done.records[1:]
     rate = sum(line["samples"] for line in lines) / sum(line["seconds"] for line in lines)
-    return Timing(rate, done.peak_bytes)
+    return Timing(rate * (workload.folds or 1), done.peak_bytes)

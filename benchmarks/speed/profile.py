@@ -25,6 +25,7 @@ from nirtrain.backends.cpu.kernels.product import product_kernel
 from nirtrain.backends.cpu.tape import ITEMS, Call, Job, Offsets, Times
 from nirtrain.backends.llvm.values import I64, intrinsic_call
 from nirtrain.config.load import load_config
+from nirtrain.config.root import Config
 from nirtrain.data.dataset import load_dataset
 from nirtrain.training.trainer import Trainer
 
@@ -89,23 +90,26 @@ def work(name: str, task: str, data: Path, folder: Path) -> Callable[[], int]:
         model, count = backbones.MODELS[name]
         features, pixels = backbones.ours(model), backbones.noise(count)
         return lambda: len(features(pixels))
+    if name.endswith(".yaml"):
+        return training(load_config(Path(name)).config, most_steps=100)
     workload = named(name)
-    if task != "train":
-        paths = write_arrays(
-            replace(workload, samples=max(workload.samples // 2, 64)), data, folder
-        )
-        run = nirtrain.train(workload.config(*paths, 1), out=folder / "run")
-        inputs = np.load(paths[0])[: 1 if task == "row" else None]
-        inputs = inputs.reshape(len(inputs), *(side for side in workload.shape if side > 1))
-        return lambda: len(run.predict(inputs, probabilities=True))
-    config = load_config(workload.config(*write_arrays(workload, data, folder), 1)).config
-    dataset, backend = load_dataset(config.data), open_backend("compiled")
+    if task == "train":
+        config = load_config(workload.config(*write_arrays(workload, data, folder), 1)).config
+        return training(config, int(0.03 / workload.step_seconds) + 1)
+    paths = write_arrays(replace(workload, samples=max(workload.samples // 2, 64)), data, folder)
+    run = nirtrain.train(workload.config(*paths, 1), out=folder / "run")
+    inputs = np.load(paths[0])[: 1 if task == "row" else None]
+    inputs = inputs.reshape(len(inputs), *(side for side in workload.shape if side > 1))
+    return lambda: len(run.predict(inputs, probabilities=True))
+
+
+def training(config: Config, most_steps: int) -> Callable[[], int]:
+    dataset, backend = load_dataset(config.data, folds=config.folds), open_backend("compiled")
     trainer = Trainer.starting(config, dataset.preprocessing.problem(), backend, dataset.train)
     trainer.begin_epoch(1)
-    rates = np.full(
-        min(workload.samples // workload.batch, int(0.03 / workload.step_seconds) + 1), 1e-3
-    )
-    return lambda: len(trainer.train(0, workload.batch, rates, 0).losses)
+    batch = min(config.minibatch.size, len(dataset.train))
+    rates = np.full(min(len(dataset.train) // batch, most_steps), 1e-3)
+    return lambda: len(trainer.train(0, batch, rates, 0).losses)
 
 
 def report(title: str, seconds: float, by_call: bool) -> None:
@@ -125,7 +129,7 @@ def _by_share(row: tuple[str, np.ndarray]) -> float:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("names", nargs="+", help="of workloads, or of `speed.backbones`' models")
+    parser.add_argument("names", nargs="+", help="workloads, backbones or YAML files")
     parser.add_argument("--task", choices=("train", "predict", "row"), default="train")
     parser.add_argument("--calls", action="store_true", help="a row for each call, in order")
     parser.add_argument("--span", type=float, default=0.5, help="seconds (default: 0.5)")

@@ -21,11 +21,11 @@ def measure(workload: Workload, options: argparse.Namespace, folder: Path) -> li
 
     def rate(threads: int) -> float:
         with on_cores(threads):
-            return time_training(workload, arrays, options.span, {}).rate
+            return time_training(workload, arrays, options.span).rate
 
     def seconds_at_once(count: int) -> float:
         with ThreadPoolExecutor() as pool:
-            runs = [pool.submit(train, workload, arrays, _SHARED_SPAN, {}) for _ in range(count)]
+            runs = [pool.submit(train, workload, arrays, _SHARED_SPAN) for _ in range(count)]
         return max(done.result().seconds for done in runs)
 
     timers = {str(threads): partial(rate, threads) for threads in (1, *options.threads)}

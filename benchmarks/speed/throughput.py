@@ -15,7 +15,7 @@ from benchmarks import processes
 from benchmarks.arrays import write_arrays
 from benchmarks.layers import walk
 from benchmarks.reporting import command_line, megabytes, print_table, thousands
-from benchmarks.speed.contenders import PEERS, Timing, Worker, time_training
+from benchmarks.speed.contenders import PEERS, Timing, Workers, time_training
 from benchmarks.speed.machine_limit import peak_flops, widest_lanes
 from benchmarks.workloads import SEVEN, Workload, describe, draw, named
 
@@ -30,7 +30,6 @@ Result = dict[str, Timing]
 @contextmanager
 def warmed_up(workload: Workload, options: argparse.Namespace) -> Iterator[dict[str, Timers]]:
     """Start the contenders and let them compile; gives each task's timers."""
-    settings = processes.AVX2_SETTINGS if options.avx2 else {}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         arrays = write_arrays(workload, options.data, folder)
@@ -42,11 +41,11 @@ def warmed_up(workload: Workload, options: argparse.Namespace) -> Iterator[dict[
         ]
         served = [entry for entry in entries if entry != (OURS, "train")]
         workers = {
-            name: stack.enter_context(closing(Worker(name, workload, arrays, settings)))
+            name: stack.enter_context(closing(Workers(name, workload, arrays)))
             for name in dict(served)
         }
 
-        def warm_up(worker: Worker) -> None:
+        def warm_up(worker: Workers) -> None:
             for name, task in served:
                 if name == worker.name:
                     worker.time(task, 0)
@@ -58,9 +57,7 @@ def warmed_up(workload: Workload, options: argparse.Namespace) -> Iterator[dict[
             if (name, task) in served:
                 timers[task][name] = partial(workers[name].time, task, options.span)
             else:
-                timers[task][name] = partial(
-                    time_training, workload, arrays, options.span, settings
-                )
+                timers[task][name] = partial(time_training, workload, arrays, options.span)
         yield timers
 
 
@@ -121,7 +118,6 @@ def parse_options() -> argparse.Namespace:
     add("--contenders", nargs="+", choices=(OURS, *PEERS), default=(OURS, *PEERS))
     add("--threads", type=int, default=len(processes.CORES))
     add("--span", type=float, default=0.5, help="seconds in one timing (default: 0.5)")
-    add("--avx2", action="store_true", help="hold every contender to AVX2")
     add("--prepare", action="store_true", help="only fill the compilers' caches; time nothing")
     options = parser.parse_args()
     if options.draws:
@@ -136,9 +132,10 @@ def main() -> None:
     with processes.on_cores(options.threads):
         for workload in options.workloads:
             net = f"{describe(workload.traced)}; {workload.batch}; {workload.optimizer}"
+            net += f"; {workload.folds} folds" if workload.folds else ""
             print(f"{workload.name}: {workload.data}; {net}", file=sys.stderr)
             # The best of the whole run: a limit taken in a slow spell would flatter every share.
-            flops = max(flops, peak_flops(8 if options.avx2 else widest_lanes()))
+            flops = max(flops, peak_flops(widest_lanes()))
             with warmed_up(workload, options) as tasks:
                 for task in () if options.prepare else tasks:
                     results[task].append(race(tasks[task], options.rounds))

@@ -40,7 +40,7 @@ def open_peer(name: str, workload: Workload, paths: list[Path]) -> Peer:
     inputs = stored.astype(np.float32)
     if stored.dtype == np.uint8:
         inputs /= 255
-    if workload.traced[0].kind == "dense":
+    if workload.traced[0].kind in ("dense", "embedding"):
         inputs = inputs.reshape(len(inputs), -1)
     workload = replace(workload, layers=pool_first(workload.layers))
     if name.startswith("jax"):
