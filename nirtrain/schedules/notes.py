@@ -42,7 +42,7 @@ def unused(plan: Plan) -> list[str]:
         f"{key}: the change after epoch {epoch:.10g} is never used, as the run ends with epoch "
         f"{round(plan.end / plan.samples, 2):.10g}."
         for key, epoch in changes.items()
-        if round(epoch * plan.samples) >= plan.end
+        if not plan.reaches(epoch)
     ]
 
 

@@ -107,6 +107,10 @@ class Plan:
         """Under a budget of steps, the fewest: batches that grow as training decides add more."""
         return -(-self.end // self.samples)
 
+    def reaches(self, after_epoch: float) -> bool:
+        """Whether any step comes after that many epochs."""
+        return round(after_epoch * self.samples) < self.end
+
     def _spend(self, budget: int) -> int:
         done, most_per_epoch = 0, self.samples // min(self._stages.sizes) + len(self.changes) + 2
         possible = budget <= MOST_BUDGET_EPOCHS * most_per_epoch

@@ -72,6 +72,14 @@ def test_every_stage_of_an_explicit_schedule_gets_a_rate():
     ]
 
 
+def test_a_stage_that_is_never_reached_cools_no_other():
+    settings = advised({"type": "explicit", "steps": [{"after_epoch": 500, "lr": 10}]})
+    assert settings["lr"]["base"] == 0.05
+    assert str(settings["minibatch"]["schedule"]["steps"]) == str(
+        [{"after_epoch": 500, "size": 128, "lr": 0.05}]
+    )
+
+
 def test_a_step_schedule_stops_before_its_rate_is_too_high():
     assert advised({"type": "step", "every": 2})["minibatch"]["max"] == 256
     assert "max" not in advised({"type": "step", "every": 5})["minibatch"]

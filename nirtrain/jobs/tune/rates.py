@@ -49,7 +49,7 @@ def _limit(plan: Plan, base: float, best: BestRate) -> Settings:
     largest = plan.config.minibatch.size
     for change in plan.changes:
         assert change.size and change.lr
-        if change.after_epoch * plan.samples >= plan.end:
+        if not plan.reaches(change.after_epoch):
             break
         if base * change.lr / plan.config.lr.base > MOST_EXCESS * best.at(change.size):
             return {"max": largest}
@@ -68,12 +68,18 @@ def _stage_by_stage(plan: Plan, start: int, best: BestRate) -> tuple[float, list
         size, rate = stages[-1]
         stages.append((min(change.size or size, plan.largest), change.lr or rate))
     heats = [rate / size**best.power for size, rate in stages]
+    hottest = max(heats[: 1 + sum(plan.reaches(change.after_epoch) for change in plan.changes)])
     base, *rates = (
-        best.at(size, heat / max(heats)) for (size, _), heat in zip(stages, heats, strict=True)
+        best.at(size, min(heat / hottest, 1)) for (size, _), heat in zip(stages, heats, strict=True)
     )
     changes = [
-        {"after_epoch": change.after_epoch, "size": size, "lr": rate}
+        {"after_epoch": _plain(change.after_epoch), "size": size, "lr": rate}
         | ({"ramp": change.ramp} if change.ramp else {})
         for change, (size, _), rate in zip(plan.changes, stages[1:], rates, strict=True)
     ]
     return base, changes
+
+
+def _plain(epochs: float) -> float:
+    """So that 3 is not printed as 3.0."""
+    return epochs if epochs % 1 else int(epochs)
