@@ -16,7 +16,12 @@ from benchmarks.reporting import command_line, print_header, print_row
 
 CONFIGS = "decay-the-rate", "grow-the-batch"
 LINKS = {
-    "tcp": {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"},
+    "tcp": {
+        "MPIR_CVAR_NOLOCAL": "1",
+        "MPIR_CVAR_CH4_NETMOD": "ofi",
+        "FI_PROVIDER": "tcp",
+        "FI_TCP_IFACE": "lo",
+    },
     "shared-memory": {"UCX_TLS": "self,sm"},
 }
 LOOPBACK_BYTES = Path("/sys/class/net/lo/statistics/tx_bytes")
