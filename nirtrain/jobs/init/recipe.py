@@ -13,8 +13,6 @@ from nirtrain.data.samples import Samples
 # A line of YAML, and the remark beside it.
 Line = tuple[str, str]
 
-FILTERS = (32, 64, 64, 128)
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -72,28 +70,60 @@ def _for_features(features: int, samples: int, classifies: bool) -> Recipe:
 def _for_images(
     shape: tuple[int, int, int], samples: int, classifies: bool, mirrored: bool
 ) -> Recipe:
-    height, width, channels = shape
-    layers: list[str] = []
-    depth = 0
-    while not depth or (max(height, width) > 7 and min(height, width) >= 2):
-        # A large image starts with fewer filters, as the first layers cost the most there.
-        filters = FILTERS[min(depth, 3)] // (2 if height * width > 32 * 32 else 1)
-        layers.append(f"{{type: conv, filters: {filters}, kernel: 3, padding: same}}")
-        layers += ["relu", "{type: max_pool, size: 2}"]
-        height, width, depth = height // 2, width // 2, depth + 1
-    dropout = ["{type: dropout, rate: 0.25}"] * classifies
-    layers += [*dropout, "{type: dense, units: 128}", "relu", *dropout]
-
-    data: list[Line] = [("normalize: standardize", "")] if channels > 1 else []
     changes = ["flip: true"] * mirrored
     # A regression may well be about where something is.
     if classifies and (shift := min(shape[:2]) // 16):
         changes.append(f"shift: {shift}")
+    data: list[Line] = [("normalize: standardize", "")]
     if changes:
         data.append((f"augment: {{{', '.join(changes)}}}", "drop flip if sides matter" * mirrored))
-    batch = 32 if samples < 10_000 else 128
-    epochs = _epochs(samples, batch, steps=4000, least=10, most=40)
-    return Recipe(epochs, data, layers, _training(0.002 if batch == 32 else 0.004, batch))
+
+    # Muon's step costs the same at any batch size, so the batch is as large as the data allows.
+    batch = 32 if samples < 2500 else 64 if samples < 10_000 else 128 if samples < 40_000 else 256
+    # Fewer samples are gone through more often, so they need more to hold them back.
+    epochs = min(30, max(7, round(1600 / math.sqrt(samples))))
+    decay = min(1, 35 / math.sqrt(samples))
+    # It takes many validation samples to calibrate smoothed probabilities back.
+    smooths = classifies and samples >= 10_000
+    training = [
+        *[("loss: {type: cross_entropy, label_smoothing: 0.1}", "")] * smooths,
+        (f"optimizer: {{type: muon, momentum: 0.85, weight_decay: {decay:.2g}}}", ""),
+        ("lr:", ""),
+        ("  base: 0.007", "the peak"),
+        ("  schedule: {type: wsd, decay: 0.7}", "`resume --epochs` can stretch it"),
+        (f"minibatch: {batch}", ""),
+    ]
+    return Recipe(epochs, data, _convolutions(*shape[:2]), training)
+
+
+def _convolutions(height: int, width: int) -> list[str]:
+    """Depth pays where the image is small. So does a batch norm, which is a pass of its own."""
+    sides, layers = np.array([height, width]), []
+
+    def conv(filters: int, trims: bool = False) -> None:
+        trims &= sides.min() >= 4
+        sides[:] -= 2 * trims
+        padding = "" if trims else ", padding: same"
+        layers.append(f"{{type: conv, filters: {filters}, kernel: 3{padding}}}")
+
+    def pool() -> None:
+        if sides.min() >= 2:
+            sides[:] //= 2
+            layers.append("{type: max_pool, size: 2}")
+
+    while sides.max() > 16 and sides.min() >= 2:
+        conv(16 if sides.prod() > 32 * 32 else 32)
+        layers.append("relu")
+        pool()
+    conv(32)
+    layers.append("relu")
+    conv(32, trims=True)
+    pool()
+    layers += "batch_norm", "relu"
+    conv(64, trims=True)
+    layers.append("relu")
+    conv(64, trims=True)
+    return [*layers, "batch_norm", "relu"]
 
 
 def _epochs(samples: int, batch: int, steps: int, least: int, most: int) -> int:
