@@ -98,6 +98,16 @@ def test_any_size_of_picture_gets_a_model_that_fits(cli, tmp_path, size):
     cli("plan", "shots.yaml", status=0)
 
 
+@pytest.mark.parametrize("classifies", [True, False])
+@pytest.mark.parametrize("shape", [(8, 8, 1), (9, 400, 3), (17, 17, 1), (32, 32, 3), (97, 50, 3)])
+def test_every_convolution_of_the_recipe_fits(cli, tmp_path, shape, classifies):
+    pixels = np.random.default_rng(0).integers(256, size=(8, *shape), dtype=np.uint8)
+    np.savez(tmp_path / "p.npz", x_train=pixels, y_train=np.arange(8) % 2)
+    cli("init", "p.npz", "--task", "classification" if classifies else "regression", status=0)
+    trained = cli("train", "p.yaml", "--set", "epochs=1", "--backend", "numpy", "--json", status=0)
+    assert np.isfinite(trained.lines[0]["train_loss"])
+
+
 @pytest.mark.parametrize("name", example_names())
 def test_an_example_brings_its_data_or_says_how_to_fetch_it(cli, name):
     said = cli("init", "--example", name, status=0).err
