@@ -1,10 +1,12 @@
 """Short commands beside bare imports, and what compiling adds to a first run."""
 
+import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from benchmarks.processes import CACHE_VARIABLES, NIRTRAIN, PYTHON, Finished, run
+from benchmarks.processes import CACHE_VARIABLES, NIRTRAIN, PYTHON, ROOT, Finished, run
 from benchmarks.recipes import config_path
 from benchmarks.reporting import command_line, medians, print_header, print_row
 
@@ -20,6 +22,15 @@ def short_commands(folder: Path, rounds: int) -> None:
         return run(*command, folder=folder, status=status).seconds
 
     seconds(*TINY)  # Fills the kernel cache.
+    table = "penguins.csv", "--target", "species", "--force"
+    shutil.copy(ROOT / "data/fixtures/penguins.csv", folder)
+    penguins = {"init": table, "train": ("penguins.yaml",), "predict": table[:1]}
+    for verb, words in penguins.items():
+        seconds(*NIRTRAIN, verb, *words)
+    on_penguins = {
+        f"`{verb}`, penguins": partial(seconds, *NIRTRAIN, verb, *words)
+        for verb, words in penguins.items()
+    }
     light, heavy = "import numpy, pydantic", "import torch"
     times = medians(
         {
@@ -28,11 +39,13 @@ def short_commands(folder: Path, rounds: int) -> None:
             "A config error": lambda: seconds(*TINY, "--set", "epoch=1", status=2),
             heavy: lambda: seconds(*PYTHON, "-c", heavy),
             "Tiny MNIST": lambda: seconds(*TINY),
+            **on_penguins,
         },
         rounds,
     )
     print_header("Warm cache", "Seconds", "Beside", "Seconds", "Ratio")
-    for ours, other in ("`--help`", light), ("A config error", light), ("Tiny MNIST", heavy):
+    for ours in "`--help`", "A config error", *on_penguins, "Tiny MNIST":
+        other = light if ours in ("`--help`", "A config error") else heavy
         ratio = f"{times[ours] / times[other]:.2f}"
         print_row(ours, f"{times[ours]:.2f}", f"`{other}`", f"{times[other]:.2f}", ratio)
 

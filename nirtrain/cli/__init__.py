@@ -1,6 +1,7 @@
 """The command line."""
 
 import gc
+import os
 import signal
 import sys
 import threading
@@ -16,6 +17,8 @@ def main() -> NoReturn:
     # Imports allocate much and free little: collecting during them, and again at exit, would cost
     # a third of a short command's time.
     gc.set_threshold(500_000)
+    # When NumPy is imported, OpenBLAS's threads would each spin for 0.1 s. This is 2**20 cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     stopping = _Stopping()
     try:
         status = run_command(sys.argv[1:])
