@@ -35,9 +35,9 @@ class Choice:
 
 DINOV2 = "facebook/dinov2-small"
 CHOICES = (
-    Choice(DINOV2, 224, 5_000, 88, 12, 0.0005),
-    Choice(DINOV2, 168, 15_000, 88, 12, 0.0005),
-    Choice("timm/mobilenetv3_large_100.ra_in1k", 224, float("inf"), 22, 200, 0.002),
+    Choice(DINOV2, 224, 5_000, 88, 18, 0.0005),
+    Choice(DINOV2, 168, 15_000, 88, 18, 0.0005),
+    Choice("timm/mobilenetv3_large_100.ra_in1k", 224, float("inf"), 22, 270, 0.002),
 )
 
 
