@@ -66,7 +66,7 @@ def test_an_embedding_in_folds(target, tmp_path):
         "average": 0.9,
         "data": {"train": columns, "target": "y", "task": task, "weight": "w"},
         "model": {"layers": ["embedding", dense(4), "silu", "dropout", "dense"]},
-        "optimizer": "sgd",
+        "optimizer": {"type": "sgd", "groups": [{"match": "layers.0.gain", "lr_factor": 5}]},
         "lr": 0.02,
     }
     row = {"a": 0.5, "kind": "kind 3", "shop": "a new one"}
@@ -76,14 +76,22 @@ def test_an_embedding_in_folds(target, tmp_path):
     assert actual == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize(("family", "freeze"), [("resnet18", True), ("mobilenetv3_small", False)])
-def test_a_backbone(family, freeze, tmp_path):
+BACKBONES = {
+    "frozen": ("resnet18", {}),
+    "with its statistics": ("resnet18", {"freeze": False, "freeze_statistics": True}),
+    "fine-tuned": ("mobilenetv3_small", {"freeze": False}),
+}
+
+
+@pytest.mark.parametrize("name", BACKBONES)
+def test_a_backbone(name, tmp_path):
+    family, keys = BACKBONES[name]
     tiny.save(family, tmp_path / "model")
     pixels, labels = tiny.pictures(2, (16, 16))
     config = {
         "epochs": 1,
         "data": {"train": (pixels, labels), "validation": (pixels[:, ::-1], labels)},
-        "model": {"pretrained": tmp_path / "model", "freeze": freeze, "layers": ["dense"]},
+        "model": {"pretrained": tmp_path / "model", "layers": ["dense"]} | keys,
         "optimizer": "sgd",
         "lr": 0.05,
     }
