@@ -63,10 +63,10 @@ class EmbeddingConfig(Section):
         "feature says how full each is.",
     )
     waves: int = Field(
-        default=4, ge=0, le=256, description="Periodic features of each number, which are learnt."
+        default=2, ge=0, le=256, description="Periodic features of each number, which are learnt."
     )
     frequency: Positive = Field(
-        default=0.3,
+        default=0.2,
         description="The waves' typical frequency at the start, in turns per interquartile range.",
     )
     size: int = Field(

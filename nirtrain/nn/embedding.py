@@ -14,8 +14,6 @@ from nirtrain.graph.value import Value, constant, field_of, joined
 from nirtrain.nn import fitting
 from nirtrain.nn.layer import Layer
 
-GAIN_PACE = 6
-
 MOST_VALUES = 2**24
 """An index is a float32."""
 
@@ -43,7 +41,7 @@ def embedding(layer: Layer, config: EmbeddingConfig, x: Value) -> Value:
         if config.target_means:
             parts.append(_target_means(layer, indices))
     y = joined(parts)
-    return y * (1 + GAIN_PACE * layer.parameter("gain", (y.channels,), "bias"))
+    return y * layer.parameter("gain", (y.channels,), "bias", start=1)
 
 
 def without_indices(layer: Layer, x: Value) -> Value:
