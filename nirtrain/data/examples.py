@@ -39,6 +39,8 @@ class Examples(ABC):
     labels: Labels
     roles = Roles()
     are_images = False
+    width = 0
+    """The columns of a new table, or the channels of an array."""
 
     @abstractmethod
     def keys(self) -> Keys:
@@ -70,7 +72,7 @@ class ArrayExamples(Examples):
         notes: list[str],
     ) -> None:
         self._read, self._config, self._known = read, config, known
-        self.are_images = read.inputs.shape[1:3] != (1, 1)
+        self.are_images, self.width = read.inputs.shape[1:3] != (1, 1), read.inputs.shape[3]
         frame, column = read.frame, read.frame.columns[0]
         notes += read.notes
         if known and not new_target:

@@ -52,6 +52,7 @@ class NewTable(Examples):
             frame = frame.take(rows)
             readings = [found if isinstance(found, str) else found.take(rows) for found in readings]
         self._frame, self._readings = frame, readings
+        self.width = sum(not isinstance(found, str) for found in readings)
         self.roles = read_roles(frame, self._roles, config)
 
     def _lined_up(self, table: Table) -> Frame:

@@ -30,12 +30,13 @@ from nirtrain.jobs.init.photographs import (
     reading_for,
     with_picture_column,
 )
-from nirtrain.jobs.init.recipe import choose_recipe, survives_mirroring
+from nirtrain.jobs.init.recipe import for_images, survives_mirroring
 from nirtrain.jobs.init.table_recipe import choose_folds, for_features
 from nirtrain.progress import Progress
 
 USUAL_TARGETS = ("target", "label", "class", "y")
 FEW_SAMPLES = 5500
+SMALLEST_CONVOLVED = 8
 GIVES_AWAY = "it gives the target away"
 
 
@@ -117,7 +118,7 @@ def draft_config(
     )
     folds = None
     if is_free and not loading.examples.are_images:
-        folds = choose_folds(count, loading.most_folds())
+        folds = choose_folds(count, loading.examples.width, loading.most_folds())
     dataset = loading.dataset(folds)
     return Draft(_config_text(loading.config, dataset, folds, out, leaks, backbone), dataset)
 
@@ -166,8 +167,8 @@ def _config_text(
     known, train = dataset.preprocessing, dataset.train
     if backbone:
         recipe = photograph_recipe(backbone, len(train), bool(known.classes))
-    elif known.is_image:
-        recipe = choose_recipe(
+    elif min(known.shape[:2]) >= SMALLEST_CONVOLVED:
+        recipe = for_images(
             known.shape, len(train), bool(known.classes), survives_mirroring(train, known)
         )
     else:

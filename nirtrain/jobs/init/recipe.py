@@ -1,4 +1,4 @@
-"""A model and a schedule for data of a given shape and size."""
+"""What a recipe holds, and the one for images that are learnt from scratch."""
 
 import math
 import re
@@ -28,15 +28,6 @@ class Recipe:
     keeps_best: bool = True
 
 
-def choose_recipe(
-    shape: tuple[int, int, int], samples: int, classifies: bool, mirrored: bool
-) -> Recipe:
-    """`mirrored` says that a flip keeps an image's class."""
-    if min(shape[:2]) >= 8:
-        return _for_images(shape, samples, classifies, mirrored)
-    return _for_features(math.prod(shape), samples, classifies)
-
-
 def survives_mirroring(train: Samples, known: Preprocessing) -> bool:
     """Whether these are colour pictures whose classes each look alike in a mirror, on average."""
     if not known.is_image or known.shape[2] != 3 or not known.classes or train.targets is None:
@@ -57,19 +48,10 @@ def survives_mirroring(train: Samples, known: Preprocessing) -> bool:
     return asymmetry < 0.05 * contrast
 
 
-def _for_features(features: int, samples: int, classifies: bool) -> Recipe:
-    batch = 16 if samples < 500 else 32 if samples < 5000 else 128 if samples < 200_000 else 512
-    units = 256 if features > 256 else 128 if samples > 100_000 else 64
-    hidden = [f"{{type: dense, units: {units}}}", "relu"]
-    # Dropout would blur the values that a regression gives.
-    hidden += ["{type: dropout, rate: 0.1}"] * classifies
-    epochs = _epochs(samples, batch, steps=2000, least=10, most=60)
-    return Recipe(epochs, [], hidden * 2, _training(0.005, batch))
-
-
-def _for_images(
+def for_images(
     shape: tuple[int, int, int], samples: int, classifies: bool, mirrored: bool
 ) -> Recipe:
+    """`mirrored` says that a flip keeps an image's class."""
     changes = ["flip: true"] * mirrored
     # A regression may well be about where something is.
     if classifies and (shift := min(shape[:2]) // 16):
@@ -124,18 +106,3 @@ def _convolutions(height: int, width: int) -> list[str]:
     layers.append("relu")
     conv(64, trims=True)
     return [*layers, "batch_norm", "relu"]
-
-
-def _epochs(samples: int, batch: int, steps: int, least: int, most: int) -> int:
-    """Enough for about that many steps."""
-    return min(most, max(least, 5 * round(steps * batch / samples / 5)))
-
-
-def _training(rate: float, batch: int) -> list[Line]:
-    return [
-        ("optimizer: {type: adamw, weight_decay: 0.1}", ""),
-        ("lr:", ""),
-        (f"  base: {rate}", "the peak"),
-        ("  schedule: one_cycle", "rises, then falls to nearly 0"),
-        (f"minibatch: {batch}", ""),
-    ]
