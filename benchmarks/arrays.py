@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.layers import NUMBER_COLUMNS
 from benchmarks.workloads import SHAPES, Workload
 
 Labelled = tuple[NDArray[Any], NDArray[Any]]
 
 # The adult census table has six number columns, and eight text columns with this many values.
+_NUMBER_COLUMNS = 6
 _CATEGORIES = (9, 16, 7, 15, 6, 5, 2, 42)
 
 
@@ -44,6 +44,9 @@ def read_idx(folder: Path, split: str) -> Labelled:
 def _read(name: str, data: Path) -> Labelled:
     if name == "table":
         return _census_like(60_000)
+    if name == "numbers":
+        numbers = np.random.default_rng(0).standard_normal((60_000, SHAPES[name][2]), np.float32)
+        return numbers, np.abs(numbers[:, :10]).argmax(1)
     if name.startswith("noise"):
         chance = np.random.default_rng(0)
         return chance.integers(0, 256, (64, *SHAPES[name]), np.uint8), np.arange(64) % 10
@@ -57,7 +60,7 @@ def _read(name: str, data: Path) -> Labelled:
 def _census_like(rows: int) -> Labelled:
     """Standardized numbers and one-hot columns, labelled by a noisy linear rule."""
     chance = np.random.default_rng(0)
-    columns = [chance.standard_normal((rows, NUMBER_COLUMNS))]
+    columns = [chance.standard_normal((rows, _NUMBER_COLUMNS))]
     for count in _CATEGORIES:
         shares = 1 / np.arange(1, count + 1)
         columns.append(np.eye(count)[chance.choice(count, rows, p=shares / shares.sum())])

@@ -14,9 +14,6 @@ Shape = tuple[int, int, int]
 
 LayerList = Sequence[str | dict[str, Any]]
 
-NUMBER_COLUMNS = 6
-"""An embedding is for the made-up table, in which these come first and the others are 0 or 1."""
-
 
 @dataclass(frozen=True)
 class Layer:
@@ -67,8 +64,8 @@ def _layer(kind: str, options: dict[str, Any], shape: Shape, outputs: int) -> La
         case "dense":
             return Layer(kind, options, shape, (1, 1, options.get("units", outputs)))
         case "embedding":
-            added = NUMBER_COLUMNS * (options["bins"] + options["waves"])
-            return Layer(kind, options, shape, (1, 1, shape[2] + added))
+            each = 1 + options["bins"] + options["waves"]
+            return Layer(kind, options, shape, (1, 1, shape[2] * each))
         case "global_avg_pool":
             return Layer(kind, options, shape, (1, 1, shape[2]))
         case "conv":

@@ -12,6 +12,7 @@ SHAPES: dict[str, Shape] = {
     "fashion-mnist": (28, 28, 1),
     "cifar10": (32, 32, 3),
     "table": (1, 1, 108),
+    "numbers": (1, 1, 20),
     "noise-128": (128, 128, 3),
     "noise-224": (224, 224, 3),
 }
@@ -66,7 +67,7 @@ class Workload:
             "data": {
                 "train": {"inputs": str(inputs), "labels": str(labels)},
                 "validation": 0,
-                "normalize": "none" if self.data == "table" else "scale",
+                "normalize": "none" if self.shape[0] == 1 else "scale",
             },
             "model": {"layers": list(self.layers)},
             "optimizer": OPTIMIZERS[self.optimizer],
@@ -149,7 +150,7 @@ def draw(seed: int, index: int) -> Workload:
         layers = _draw_stages(chance, SHAPES[data], [*norm, activation]) if convolutional else []
         if embeds:
             sizes = {"bins": chance.choice((4, 16, 48)), "waves": chance.choice((2, 4, 16))}
-            data, layers = "table", [{"type": "embedding", **sizes}]
+            data, layers = "numbers", [{"type": "embedding", **sizes}]
         for _ in range(chance.randint(0, 1) if convolutional else chance.randint(1, 3)):
             layers += [{"type": "dense", "units": chance.choice(_WIDTHS)}, *norm, activation]
             if chance.random() < 0.3:

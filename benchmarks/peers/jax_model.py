@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from benchmarks.layers import NUMBER_COLUMNS, Layer
+from benchmarks.layers import Layer
 
 Tree = Any
 
@@ -40,7 +40,7 @@ def initialize(layers: Sequence[Layer], chance: np.random.Generator) -> tuple[Tr
         elif layer.kind == "batch_norm":
             own, running = (ones, zeros), (zeros, ones)
         elif layer.kind == "embedding":
-            own = chance.standard_normal((2, layer.options["waves"], NUMBER_COLUMNS), "f"), zeros
+            own = chance.standard_normal((2, layer.options["waves"], layer.input[2]), "f"), zeros
         elif layer.kind == "residual":
             inner, running = initialize(layer.inner, chance)
             own = inner, initialize([layer.shortcut], chance)[0][0] if layer.shortcut else None
@@ -93,13 +93,13 @@ def _product(layer: Layer, weights: Tree, x: Array) -> Array:
 
 def _embedding(layer: Layer, waves: Array, gain: Array, x: Array) -> Array:
     """As `torch_model.Embedding`."""
-    numbers = x[:, None, :NUMBER_COLUMNS]
+    numbers = x[:, None]
     squeezed = numbers * lax.rsqrt(1 + numbers * numbers / 9)
     bins = ((numbers - jnp.linspace(-2, 2, layer.options["bins"])[:, None]) * 4).clip(0, 1) - 0.5
     turns = squeezed * waves[1] + waves[0]
     rest = turns - lax.stop_gradient(jnp.rint(turns))
-    parts = x[:, NUMBER_COLUMNS:], squeezed, bins, rest * (8 - 16 * jnp.abs(rest))
-    return jnp.hstack([part.reshape(len(x), -1) for part in parts]) * (1 + gain)
+    parts = squeezed, bins, rest * (8 - 16 * jnp.abs(rest))
+    return jnp.hstack(parts).reshape(len(x), -1) * (1 + gain)
 
 
 def _pool(layer: Layer, x: Array, training: bool) -> Array:

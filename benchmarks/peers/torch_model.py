@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.layers import NUMBER_COLUMNS, Layer
+from benchmarks.layers import Layer
 
 
 class Model(nn.Module):
@@ -105,16 +105,15 @@ class Embedding(nn.Module):
     def __init__(self, layer: Layer) -> None:
         super().__init__()
         self.register_buffer("starts", torch.linspace(-2, 2, layer.options["bins"])[:, None])
-        self.waves = nn.Parameter(torch.randn(2, layer.options["waves"], NUMBER_COLUMNS))
+        self.waves = nn.Parameter(torch.randn(2, layer.options["waves"], layer.input[2]))
         self.gain = nn.Parameter(torch.zeros(layer.output[2]))
 
     def forward(self, x: Tensor) -> Tensor:
-        numbers = x[:, None, :NUMBER_COLUMNS]
+        numbers = x[:, None]
         squeezed = numbers * torch.rsqrt(1 + numbers * numbers / 9)
         bins = ((numbers - self.starts) * 4).clamp(0, 1) - 0.5
         waves = torch.sin(torch.addcmul(self.waves[0], squeezed, self.waves[1]))
-        parts = x[:, NUMBER_COLUMNS:], squeezed, bins, waves
-        return torch.cat([part.flatten(1) for part in parts], 1) * (1 + self.gain)
+        return torch.cat([squeezed, bins, waves], 1).flatten(1) * (1 + self.gain)
 
 
 def _module(layer: Layer, for_speed: bool) -> nn.Module:
