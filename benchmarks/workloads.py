@@ -1,5 +1,6 @@
 """What is timed: seven fixed workloads, and seeded draws of nets that nobody tuned for."""
 
+import argparse
 import math
 import random
 from dataclasses import dataclass, replace
@@ -192,6 +193,17 @@ def named(name: str) -> Workload:
         if workload.name == name:
             return workload
     raise ValueError(name)
+
+
+def add_workload_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--workloads", nargs="+", type=named, default=SEVEN, help="names, or draw-SEED-INDEX")
+    add("--draws", type=int, help="time this many drawn nets instead")
+    add("--seed", type=int, default=0, help="of the draws")
+
+
+def chosen(options: argparse.Namespace) -> list[Workload]:
+    return [draw(options.seed, index) for index in range(options.draws or 0)] or options.workloads
 
 
 def describe(layers: tuple[Layer, ...]) -> str:

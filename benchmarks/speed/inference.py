@@ -1,5 +1,6 @@
 """`run.predict` beside ONNX Runtime on the run's own export: on an array, and on one row of it."""
 
+import logging
 import statistics
 import sys
 import tempfile
@@ -17,7 +18,7 @@ import nirtrain
 from benchmarks import processes
 from benchmarks.arrays import write_arrays
 from benchmarks.reporting import command_line, medians, print_header, print_row, thousands
-from benchmarks.workloads import SEVEN, Workload, draw, named
+from benchmarks.workloads import Workload, add_workload_options, chosen
 
 BATCHES = (4, 16, 64, 256, 1024, 4096)
 SETTLING_SECONDS = 0.03
@@ -81,15 +82,15 @@ def compare(workload: Workload, options: Any, folder: Path) -> tuple[float, floa
 def main() -> None:
     parser = command_line(__doc__)
     add = parser.add_argument
-    twelve = [*SEVEN, *(draw(0, index) for index in range(5))]
-    add("--workloads", nargs="+", type=named, default=twelve, help="names, or draw-SEED-INDEX")
+    add_workload_options(parser)
     add("--threads", type=int, default=len(processes.CORES))
     add("--span", type=float, default=0.2, help="seconds in one timing (default: 0.2)")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)
     print_header("Net", "Array", "ONNX Runtime", "Its batch", "Ratio", "One row", "Its", "Ratio")
     ratios = []
     with processes.on_cores(options.threads):
-        for workload in options.workloads:
+        for workload in chosen(options):
             with tempfile.TemporaryDirectory() as folder:
                 ratios.append(compare(workload, options, Path(folder)))
     for name, column in zip(("Arrays", "One row"), zip(*ratios, strict=True), strict=True):

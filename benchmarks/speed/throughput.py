@@ -17,7 +17,7 @@ from benchmarks.layers import walk
 from benchmarks.reporting import command_line, megabytes, print_table, thousands
 from benchmarks.speed.contenders import PEERS, Timing, Workers, time_training
 from benchmarks.speed.machine_limit import peak_flops, widest_lanes
-from benchmarks.workloads import SEVEN, Workload, describe, draw, named
+from benchmarks.workloads import Workload, add_workload_options, chosen, describe
 
 OURS = "nirtrain"
 TASKS = ("train", "eval")
@@ -111,17 +111,14 @@ def lead(result: Result) -> float | None:
 def parse_options() -> argparse.Namespace:
     parser = command_line(__doc__)
     add = parser.add_argument
-    add("--workloads", nargs="+", type=named, default=SEVEN, help="names, or draw-SEED-INDEX")
-    add("--draws", type=int, help="time this many drawn nets instead")
-    add("--seed", type=int, default=0, help="of the draws")
+    add_workload_options(parser)
     add("--tasks", nargs="+", choices=TASKS, default=TASKS)
     add("--contenders", nargs="+", choices=(OURS, *PEERS), default=(OURS, *PEERS))
     add("--threads", type=int, default=len(processes.CORES))
     add("--span", type=float, default=0.5, help="seconds in one timing (default: 0.5)")
     add("--prepare", action="store_true", help="only fill the compilers' caches; time nothing")
     options = parser.parse_args()
-    if options.draws:
-        options.workloads = [draw(options.seed, index) for index in range(options.draws)]
+    options.workloads = chosen(options)
     return options
 
 

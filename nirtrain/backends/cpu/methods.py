@@ -16,6 +16,9 @@ MOST_KEPT_FLOATS = 10_000_000
 MOST_BATCH_FLOATS = 100_000_000
 """Of a whole batch at the points."""
 
+SURPRISE_COST = 50
+"""Of a loop over nonzeros, whose end the CPU cannot foresee."""
+
 
 @dataclass(frozen=True)
 class Convolution:
@@ -69,7 +72,8 @@ class Convolution:
         window, pitch = self.window, self.x.pitch
         vectors = window.size * whole_vectors(window.size * pitch) / LANES
         loads = max(vectors * (2 if pitch % LANES else 1), 8)
-        sparse = window.places * (self.filters * loads * NONZERO_COST + 12 * self._filter_vectors)
+        per_place = self.filters * loads * NONZERO_COST + 12 * self._filter_vectors + SURPRISE_COST
+        sparse = window.places * per_place
         tiling = self.tiling()
         return window.dilation == 1 and sparse < (
             self._tiled_cost(tiling) if tiling else self._direct_cost()
