@@ -5,14 +5,13 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchmarks import processes
 from benchmarks.arrays import write_arrays
 from benchmarks.layers import Shape
-from benchmarks.workloads import SEVEN, Workload, conv
+from benchmarks.workloads import SEVEN, Workload, resnet
 
 EPOCHS = 3
 ZOOM = 7
@@ -27,20 +26,8 @@ class Enlarged(Workload):
         return ZOOM * height, ZOOM * width, channels
 
 
-def resnet_18() -> list[Any]:
-    def normed(filters: int, stride: int = 1, kernel: int = 3) -> list[Any]:
-        return [conv(filters, kernel, kernel // 2, stride) | {"bias": False}, "batch_norm"]
-
-    layers = [*normed(64, 2, 7), "relu", {"type": "max_pool", "size": 3, "stride": 2, "padding": 1}]
-    for width in 64, 128, 256, 512:
-        for stride in 1 if width == 64 else 2, 1:
-            branch = [*normed(width, stride), "relu", *normed(width)]
-            layers += [{"type": "residual", "layers": branch}, "relu"]
-    return [*layers, "global_avg_pool", "dense"]
-
-
 WORKLOADS = {workload.name: replace(workload, samples=60_000) for workload in SEVEN} | {
-    "resnet-18": Enlarged("resnet-18", "cifar10", resnet_18(), 32, "sgd", 1280)
+    "resnet-18": Enlarged("resnet-18", "cifar10", resnet((2, 2, 2, 2), 128), 32, "sgd", 1280)
 }
 
 

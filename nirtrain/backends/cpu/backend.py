@@ -57,7 +57,12 @@ class CompiledBackend(Backend):
                 raise ValueError("a borrowed array must be laid out as the one that was recorded")
             program.run(0, -(-len(inputs) // samples), len(inputs), inputs.ctypes.data - start)
 
-        return run
+        def run_a_copy(inputs: NDArray[Any]) -> None:
+            """One sample is copied sooner than its address is found."""
+            held[:] = inputs
+            program.run()
+
+        return run if len(held) > 1 else run_a_copy
 
     def pack(self, matrix: NDArray[Any]) -> NDArray[Any]:
         return view.pack(matrix)
