@@ -27,8 +27,8 @@ class Result:
 
 def prepare(name: str, data: Path, folder: Path) -> tuple[str, str]:
     """The target and the task."""
-    if name in sets.MADE:
-        sets.write_made(*sets.MADE[name], folder)
+    if name == "million":
+        sets.write_made(folder)
         return "y", "classification"
     if name == "adult":
         sets.write_adult(data / "adult", folder)
@@ -72,7 +72,7 @@ def main() -> None:
         "tables",
         nargs="*",
         default=["suite"],
-        help=f"{', '.join([*GROUPS, 'adult', *sets.MADE])}, or one of the groups' tables",
+        help=f"{', '.join(GROUPS)}, adult, million, or one of the groups' tables",
     )
     parser.set_defaults(rounds=1)
     options = parser.parse_args()

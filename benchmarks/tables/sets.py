@@ -93,11 +93,7 @@ def write_adult(data: Path, folder: Path) -> None:
     _save(train, test.assign(income=test["income"].str.rstrip(".")), folder)
 
 
-MADE = {"million": (1_000_000, 30, 2), "hundred-classes": (20_000, 20, 100)}
-"""Rows to train on, columns and classes."""
-
-
-def write_made(rows: int, columns: int, classes: int, folder: Path) -> None:
+def write_made(folder: Path, rows: int = 1_000_000, columns: int = 30, classes: int = 2) -> None:
     """A class is the likeliest by steps, waves and products of half of the columns, and noise."""
     chance, count = np.random.default_rng(0), rows + min(rows // 4, 100_000)
     x = chance.normal(size=(count, columns)).astype(np.float32)
