@@ -25,7 +25,7 @@ def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
     batch = min(max(2 ** round(math.log2(samples / 24)), 32), 256 if samples < 200_000 else 512)
     epochs = min(max(round(STEPS * batch / samples), 10), 150)
     # Weights shrink by this share in an epoch. Labels are noisier than quantities, and need more.
-    shrinkage = 0.37 if problem.classes else 0.04
+    shrinkage = 0.37 if problem.classes else 0.03
     decay = shrinkage / RATE / max(samples / batch, 20)
     layers = ["{type: dense, units: 128}", "silu", "{type: dense, units: 96}", "relu"]
     gain: list[Line] = []
@@ -42,12 +42,13 @@ def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
         (f"minibatch: {batch}", ""),
         ("average: 0.97", "of the weights over the last steps"),
     ]
-    # With few samples a score is rough, and members gain most from starting far apart.
-    are_few = samples < FEW_SAMPLES
+    are_few = samples < FEW_SAMPLES  # so a validation score is rough
     if is_validated:
         patience = max(epochs // (2 if are_few else 4), 3)
         training.append((f"early_stopping: {{patience: {patience}}}", ""))
-    return Recipe(epochs, [], layers, training, [] if are_few else [("init: lecun", "")])
+    # Members gain from starting far apart, but many noisy labels are learnt best from near zero.
+    start = [("init: lecun", "")] if problem.classes and not are_few else []
+    return Recipe(epochs, [], layers, training, start)
 
 
 def _embedding(problem: Problem, samples: int) -> str:
