@@ -1,10 +1,10 @@
 """What `metric` and calibration gain on test data, with the configs that `nirtrain init` writes."""
 
+import random
 import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks.accuracy.init_configs import thinned
 from benchmarks.processes import NIRTRAIN, run
 from benchmarks.reporting import command_line, print_header, print_row
 
@@ -21,6 +21,17 @@ SCORES = {
     "Log loss, uncalibrated": "loss",
     "Calibrated": "log_loss",
 }
+
+
+def thinned(path: Path, folder: Path) -> Path:
+    """A copy of an adult file with one positive in twenty."""
+    lines = path.read_text().splitlines(keepends=True)
+    positives = [index for index, line in enumerate(lines) if ">50K" in line]
+    kept = random.Random(0).sample(positives, sum("<=50K" in line for line in lines) // 19)
+    dropped = set(positives) - set(kept)
+    copy = folder / path.name
+    copy.write_text("".join(line for index, line in enumerate(lines) if index not in dropped))
+    return copy
 
 
 def main() -> None:

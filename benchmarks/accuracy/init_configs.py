@@ -1,6 +1,5 @@
 """What the configs that `nirtrain init` writes reach, unedited, on each data set that is found."""
 
-import random
 import statistics
 import tempfile
 from functools import partial
@@ -11,8 +10,6 @@ from benchmarks.reporting import command_line, print_header, print_row
 
 # The arguments of `init`, its paths within the data folder; and the score to show.
 SETS = {
-    "adult": (["adult.data", "--test", "adult.test"], "accuracy"),
-    "adult-thinned": (["adult.data", "--test", "adult.test"], "recall"),
     "penguins": (["penguins.csv", "--target=species"], "accuracy"),
     "iris": (["iris.data"], "accuracy"),
     "red-wine": (["winequality-red.csv", "--task=regression"], "rmse"),
@@ -22,24 +19,11 @@ SETS = {
 }
 
 
-def thinned(path: Path, folder: Path) -> Path:
-    """A copy of an adult file with one positive in twenty."""
-    lines = path.read_text().splitlines(keepends=True)
-    positives = [index for index, line in enumerate(lines) if ">50K" in line]
-    kept = random.Random(0).sample(positives, sum("<=50K" in line for line in lines) // 19)
-    dropped = set(positives) - set(kept)
-    copy = folder / path.name
-    copy.write_text("".join(line for index, line in enumerate(lines) if index not in dropped))
-    return copy
-
-
 def measure(name: str, data: Path, seeds: int, checkouts: list[Path], folder: Path) -> None:
     words, metric = SETS[name]
     arguments = [word if word.startswith("--") else data / word for word in words]
     if not Path(arguments[0]).exists():
         return
-    if name == "adult-thinned":
-        arguments = [thinned(a, folder) if isinstance(a, Path) else a for a in arguments]
 
     def trial(checkout: Path, seed: int) -> tuple[str, float, float]:
         nirtrain = partial(run, *NIRTRAIN, folder=folder, settings={"PYTHONPATH": str(checkout)})
@@ -49,9 +33,7 @@ def measure(name: str, data: Path, seeds: int, checkouts: list[Path], folder: Pa
         options = "--set", f"seed={seed}", "--set", f"data.split_seed={seed}"
         seconds = nirtrain("train", f"{name}.yaml", *options).seconds
         (result,) = nirtrain("eval", "--json").records
-        rare = result.get("confusion", [[]])[-1]
-        score = rare[-1] / sum(rare) if metric == "recall" else result[metric]
-        return result["split"], score, seconds
+        return result["split"], result[metric], seconds
 
     rounds = [[trial(checkout, seed) for checkout in checkouts] for seed in range(seeds)]
     for checkout, trials in zip(checkouts, zip(*rounds, strict=True), strict=True):
