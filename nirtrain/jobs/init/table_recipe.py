@@ -7,6 +7,7 @@ from nirtrain.jobs.init.recipe import Line, Recipe
 
 FEWEST_IN_FOLDS = 20
 FEW_SAMPLES = 2000
+MANY_SAMPLES = 200_000
 RATE = 0.005
 STEPS = 1500
 MOST_BINS = 768
@@ -22,7 +23,8 @@ def choose_folds(samples: int, columns: int, groups: int) -> int | None:
 
 
 def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
-    batch = min(max(2 ** round(math.log2(samples / 24)), 32), 256 if samples < 200_000 else 512)
+    are_many = samples >= MANY_SAMPLES
+    batch = min(max(2 ** round(math.log2(samples / 24)), 32), 512 if are_many else 256)
     epochs = min(max(round(STEPS * batch / samples), 10), 150)
     # Weights shrink by this share in an epoch. Labels are noisier than quantities, and need more.
     shrinkage = 0.37 if problem.classes else 0.03
@@ -40,7 +42,7 @@ def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
         *gain,
         (f"lr: {{base: {RATE}, schedule: {{type: wsd, decay: 0.7}}}}", ""),
         (f"minibatch: {batch}", ""),
-        ("average: 0.97", "of the weights over the last steps"),
+        (f"average: {0.998 if are_many else 0.97}", "of the weights over the last steps"),
     ]
     are_few = samples < FEW_SAMPLES  # so a validation score is rough
     if is_validated:
