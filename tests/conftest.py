@@ -1,6 +1,7 @@
 """Fixtures for running commands in-process, each test in a working directory of its own."""
 
 import json
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,14 @@ def state_of_its_own(tmp_path_factory):
         pictures = tmp_path_factory.mktemp("cache")
         patch.setattr("nirtrain.data.cache.folder", lambda: pictures)
         yield
+
+
+@pytest.fixture(autouse=True)
+def hear_ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -70,10 +70,8 @@ def unbroken(cli, write_config):
 def stopped(cli, write_config, at_step):
     """A run that Ctrl-C stopped in its second epoch, with two checkpoints."""
     at_step(7, lambda: signal.raise_signal(signal.SIGINT))
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     config = write_config(**STATEFUL, checkpoint_seconds=0)
     result = cli("train", config, "--out", "my run", *NUMPY, status=130)
-    signal.signal(signal.SIGINT, previous)
     assert "after step 7; carry on with: nirtrain resume 'my run'" in result.err
     return Path("my run")
 
@@ -236,9 +234,7 @@ def test_an_epoch_that_format_1_cut_elsewhere(
     with monkeypatch.context() as patch:
         patch.setattr(plan, "cut", lambda *_: np.array(old_sizes))
         at_step(stop, lambda: signal.raise_signal(signal.SIGINT))
-        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         cli("train", write_config(epochs=1, minibatch=35, lr=1e-9), "--out=run", *NUMPY, status=130)
-        signal.signal(signal.SIGINT, previous)
     taken, train = [], Trainer.train
     monkeypatch.setattr(Trainer, "train", lambda *given: taken.append(given[1:3]) or train(*given))
     (line,) = cli("resume", "--json", status=0).lines

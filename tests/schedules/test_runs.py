@@ -35,12 +35,11 @@ def interrupted(cli, monkeypatch):
                 signal.raise_signal(signal.SIGINT)
             return train(*given)
 
-        train, previous = Trainer.train, signal.signal(signal.SIGINT, signal.default_int_handler)
+        train = Trainer.train
         with monkeypatch.context() as patch:
             patch.setattr(pace, "CALL_SECONDS", 0)
             patch.setattr(Trainer, "train", hooked)
             cli(*arguments, *NUMPY, status=130)
-        signal.signal(signal.SIGINT, previous)
 
     return run
 

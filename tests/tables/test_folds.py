@@ -47,9 +47,7 @@ def test_resumed_is_unbroken(cli, table_config, monkeypatch, threads, then, step
     for module in pace, folds:
         monkeypatch.setattr(module, "CALL_SECONDS", 0)
     monkeypatch.setattr(Trainer, "train", interrupted)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     cli("train", config, "--out", "run", "--threads", threads, status=130)
-    signal.signal(signal.SIGINT, previous)
     assert RunFolder(Path("run")).checkpoint().snapshot.state.members
     cli("predict", "run", "t.csv", status=0)
     cli("resume", "run", "--threads", then, status=0)
