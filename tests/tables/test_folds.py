@@ -121,6 +121,12 @@ def test_later_rows_are_validated_by_all_the_members(cli, table_config):
     assert scores["loss"] == pytest.approx(min(line["val_loss"] for line in lines))
 
 
+def test_a_share_that_folds_leave_unused_is_named(cli, table_config):
+    for share, members, is_named in (0.3, 3, True), (0.1, 3, False), (0.3, None, False):
+        config = table_config(data={"validation": share}, folds=members)
+        assert ("no effect" in cli("plan", config, status=0).err) == is_named
+
+
 def test_uneven_folds_with_weights(cli, table_config):
     table = orders() | {"who": np.maximum(np.arange(150), 80) // 2, "w": np.arange(150) % 5}
     config = table_config(table, data={"group": "who", "weight": "w"}, folds=3)
