@@ -193,6 +193,12 @@ class DataConfig(Section):
         """With these data frames or arrays as its sources, by split."""
         return self.model_copy(update={key: InMemory.of(data) for key, data in objects.items()})
 
+    @property
+    def asks_for_random_share(self) -> bool:
+        """Other than the default one. Under `folds` it would not be held out."""
+        share, usual = self.validation, DataConfig.model_fields["validation"].default
+        return isinstance(share, float | int) and share != usual and self.time is None
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str | None) -> str | None:

@@ -118,6 +118,11 @@ class Column:
         spelt.original = self.original
         return spelt
 
+    def texts(self) -> list[str]:
+        """Each cell, spelt out."""
+        spelt = self.spelt()
+        return [spelt.words[code] for code in spelt.codes.tolist()]
+
     def counts(self) -> list[int]:
         """How many cells have each word."""
         if not self.words:

@@ -151,9 +151,7 @@ def _listed(path: Path) -> tuple[Frame, list[str]]:
 
 def _few_words(column: Column) -> Column:
     """Only its own, since whoever writes a piece goes through all of its words."""
-    spelt = column.spelt()
-    words = [spelt.words[code] for code in spelt.codes.tolist()]
-    own = Column.of_words(column.name, np.arange(len(words), dtype=np.int32), words)
+    own = Column.of_words(column.name, np.arange(len(column), dtype=np.int32), column.texts())
     own.original = column.original
     return own
 

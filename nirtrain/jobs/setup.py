@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from nirtrain.backends import open_backend
 from nirtrain.backends.base import Backend
-from nirtrain.config.data import DataConfig
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.lr import PlateauConfig
 from nirtrain.config.model import ActivationConfig
@@ -32,9 +31,8 @@ from nirtrain.version import __version__
 
 def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
     """The config's data; prepared as its own was, if `model.weights` names a run."""
-    config, share = loaded.config, loaded.config.data.validation
-    is_stated = isinstance(share, float) and share != DataConfig.model_fields["validation"].default
-    if config.folds and is_stated and config.data.time is None:
+    config = loaded.config
+    if config.folds and config.data.asks_for_random_share:
         progress.say(
             "data.validation has no effect, as folds validates on every row; "
             "set folds to null to hold out a share."

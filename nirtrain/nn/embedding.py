@@ -110,7 +110,6 @@ def _target_means(layer: Layer, indices: Value) -> Value:
     trace.means = means = fitting.TargetMeans(trace.fields.categories, trace.fields.classes)
     [table] = layer.fitted(("target_means",), (_rows(layer), means.width), means.table)
     shape = 1, 1, indices.channels * means.width
-    found = (
-        field_of("target_means", shape) if trace.training else indices.lookup(table).reshape(shape)
-    )
-    return found
+    if trace.training:
+        return field_of("target_means", shape)
+    return indices.lookup(table).reshape(shape)

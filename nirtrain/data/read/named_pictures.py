@@ -74,8 +74,7 @@ def picture_paths(frame: Frame, column: Column, folders: Sequence[Path]) -> list
 
 
 def _names(column: Column) -> list[str]:
-    spelt = column.spelt()
-    return [WHOLE_FLOAT.sub(r"\1", spelt.words[code].strip()) for code in spelt.codes.tolist()]
+    return [WHOLE_FLOAT.sub(r"\1", text.strip()) for text in column.texts()]
 
 
 def _find(folder: Path, name: str, likely: str = "") -> str | None:

@@ -110,14 +110,8 @@ def draft_config(
     if data.validation == 0.1 and count < FEW_SAMPLES and not has_test:
         # With so few samples, and none to test on, a tenth would give too rough a score.
         loading.config = data.model_copy(update={"validation": 0.2 if count >= 22 else 0.0})
-    # A share that was asked for is held out, which under `folds` it would not be.
-    is_free = (
-        data.validation == 0.1
-        or data.time is not None
-        or not isinstance(data.validation, float | int)
-    )
     folds = None
-    if is_free and not loading.examples.are_images:
+    if not (data.asks_for_random_share or loading.examples.are_images):
         folds = choose_folds(count, loading.examples.width, loading.most_folds())
     dataset = loading.dataset(folds)
     return Draft(_config_text(loading.config, dataset, folds, out, leaks, backbone), dataset)
