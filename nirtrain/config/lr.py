@@ -1,15 +1,16 @@
 """The `lr` section: the learning rate and how it anneals."""
 
 from math import inf
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from nirtrain.config.section import (
     BARE_NAME,
     BY_TYPE,
     LARGEST_COUNT,
     LARGEST_NUMBER,
+    ConflictError,
     Count,
     Epochs,
     NonNegative,
@@ -86,20 +87,38 @@ class WsdConfig(Section):
 
 
 class DropConfig(Section):
-    """A drop after each listed epoch."""
+    """Divides the rate at regular intervals, or after each listed epoch."""
 
     type: Literal["drop"] = "drop"
-    after_epochs: list[Epochs] = Field(
-        min_length=1, description="The epochs, or fractions of them, that end in a drop."
+    every: Epochs | None = Field(
+        default=None, description="Epochs between drops; it may be a fraction."
+    )
+    after_epochs: Annotated[list[Epochs], Field(min_length=1)] | None = Field(
+        default=None,
+        description="In place of `every`: the epochs, or fractions of them, that end in a drop.",
     )
     factor: DropFactor = 10.0
 
+    @property
+    def listed_epochs(self) -> list[float]:
+        """The epochs that the config names. Under `every`, that is the first drop's."""
+        return [self.every] if self.every else self.after_epochs or []
+
     @field_validator("after_epochs")
     @classmethod
-    def _distinct(cls, epochs: list[float]) -> list[float]:
-        if len(set(epochs)) < len(epochs):
+    def _distinct(cls, epochs: list[float] | None) -> list[float] | None:
+        if epochs and len(set(epochs)) < len(epochs):
             raise ValueError("lists an epoch twice; list each once")
         return epochs
+
+    @model_validator(mode="after")
+    def _says_when(self) -> Self:
+        if self.every and self.after_epochs:
+            raise ConflictError(("every",), "cannot be used with `after_epochs`; remove one")
+        if not self.listed_epochs:
+            problem = "does not say when to drop; add `every: 3` or `after_epochs: [3, 6]`"
+            raise ConflictError((), problem)
+        return self
 
 
 class PlateauConfig(Section):
@@ -152,7 +171,7 @@ def falls(schedule: AnnealingConfig, epochs: int | None) -> bool:
         case OneCycleConfig():
             return True
         case DropConfig():
-            return schedule.factor > 1 and min(schedule.after_epochs) < (epochs or inf)
+            return schedule.factor > 1 and min(schedule.listed_epochs) < (epochs or inf)
         case PlateauConfig():
             return schedule.factor > 1
         case _:

@@ -121,7 +121,7 @@ def _is_steady(plan: Plan) -> bool:
     """Whether each line has one rate."""
     lr = plan.config.lr
     holds = isinstance(lr.schedule, ConstantConfig | PlateauConfig) or (
-        isinstance(lr.schedule, DropConfig) and not any(e % 1 for e in lr.schedule.after_epochs)
+        isinstance(lr.schedule, DropConfig) and not any(e % 1 for e in lr.schedule.listed_epochs)
     )
     if isinstance(plan.config.minibatch.schedule, ReplaceDecayConfig):
         holds = lr.schedule.type != "wsd"

@@ -70,6 +70,18 @@ def hold_then_decay(progress: Floats, decay: float, target_factor: float) -> Flo
     return linear(1 - np.minimum(1 - progress, decay) / decay, target_factor)
 
 
+def dropped(epochs: Floats, schedule: lr.DropConfig) -> Floats:
+    """Divide by the factor once for each drop that is due after so many epochs."""
+    if schedule.every:
+        # Rounding makes the third drop of `every: 0.1` due at 0.3, though 0.3 / 0.1 < 3.
+        drops = np.floor(np.round(epochs / schedule.every, 9))
+    else:
+        drops = np.searchsorted(sorted(schedule.listed_epochs), epochs, "right")
+    counts, places = np.unique(drops, return_inverse=True)
+    shares = np.array([schedule.factor**-count for count in counts.tolist()])
+    return shares[places]
+
+
 SMOOTH_DECAYS = {"linear": linear, "exp": exponential, "tanh": s_curve}
 
 
@@ -115,7 +127,7 @@ class Annealing:
     def stretches(self) -> bool:
         """Whether a run that is made longer goes on as if it had always been that long."""
         if isinstance(self.schedule, lr.DropConfig):
-            return False
+            return self.schedule.every is not None
         end = np.ones(1)
         return self.schedule.type == "wsd" or bool(self.shape(end, end)[0] < SPENT)
 
@@ -144,8 +156,7 @@ class Annealing:
             case lr.WsdConfig():
                 return hold_then_decay(progress, schedule.decay, schedule.target_factor or inf)
             case lr.DropConfig():
-                made = np.searchsorted(sorted(schedule.after_epochs), epochs, "right")
-                return np.array([schedule.factor**-n for n in range(made[-1] + 1)])[made]
+                return dropped(epochs, schedule)
             case lr.PlateauConfig():
                 drops = self._plateaus.count(history, heard)
                 return np.full_like(progress, schedule.factor**-drops)

@@ -41,8 +41,10 @@ def unused(plan: Plan) -> list[str]:
             changes[f"minibatch.schedule.steps.{index}"] = step.after_epoch
     elif isinstance(sizes, StepConfig):
         changes["minibatch.schedule.every"] = sizes.every
-    if isinstance(rates, DropConfig):
-        for index, epoch in enumerate(rates.after_epochs):
+    if isinstance(rates, DropConfig) and rates.every:
+        changes["lr.schedule.every"] = rates.every
+    elif isinstance(rates, DropConfig):
+        for index, epoch in enumerate(rates.listed_epochs):
             changes[f"lr.schedule.after_epochs.{index}"] = epoch
     return [
         f"{key}: the change after epoch {epoch:.10g} is never used, as the run ends with epoch "

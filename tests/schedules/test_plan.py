@@ -152,6 +152,25 @@ def test_drop():
     assert rates(plan(4, {"schedule": schedule})) == [0.1, 0.05, 0.05, 0.025]
 
 
+def test_drop_at_regular_intervals():
+    regular = plan(5, {"schedule": {"type": "drop", "every": 2, "factor": 2}})
+    assert rates(regular) == [0.1, 0.1, 0.05, 0.05, 0.025]
+    regular.extend(7)
+    assert regular.epoch(7).line()["lr"] == 0.0125
+
+    tenths = plan(1, {"schedule": {"type": "drop", "every": 0.1, "factor": 2}}, size=100)
+    assert tenths.epoch(1).rates.tolist() == [0.1 / 2**drops for drops in range(10)]
+    assert "lr.schedule.every" in unused(plan(2, {"schedule": {"type": "drop", "every": 2}}))[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"), [({}, "when to drop"), ({"every": 1, "after_epochs": [1]}, "remove one")]
+)
+def test_drop_takes_one_way_to_say_when(keys, problem):
+    with pytest.raises(ValueError, match=problem):
+        plan(lr={"schedule": {"type": "drop", **keys}})
+
+
 def test_plateau_depends_on_the_history_alone():
     waiting = plan(lr={"schedule": {"type": "plateau", "patience": 2}})
     history = [{"epoch": n, "val_loss": x} for n, x in enumerate((3, 2, 2, 2.5, 2.1, 1, 1, 1), 1)]
