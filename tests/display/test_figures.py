@@ -113,3 +113,17 @@ def test_only_its_own_files_are_replaced(cli, write_config):
     assert "--figures" in cli(*report, status=2).err
     assert Path("figures/loss.csv").read_text() == "mine"
     cli(*report, "--force", status=0)
+
+
+def test_any_names_of_targets_give_a_file_for_each_chart_inside_the_folder(cli, table_config):
+    names = ["a/../../../out", 'b\\c:*?"<>|.', "Price", "PRICE", "price 2", "価" * 120, "価" * 121]
+    x = np.random.default_rng(0).normal(size=(1 + len(names), 40))
+    columns = dict(zip(["x", *names], x, strict=True))
+    cli("train", table_config(columns, ["dense"], {"target": names}, epochs=1), *NUMPY, status=0)
+    [found] = cli("report", "--figures", "paper/figures", "--json", *NUMPY, status=0).lines
+    drawings = list(Path().rglob("*.svg"))
+    assert {path.parent for path in drawings} == {Path("paper/figures")}
+    charts = Path(found["report"]).read_text(encoding="utf-8").count("<svg")
+    assert len({path.name.lower() for path in drawings}) == charts
+    stems = {path.stem.removeprefix("predicted-against-true-") for path in drawings}
+    assert stems > {"a-out", "b-c", "price", "price-2", "price-2-2", "価" * 25, "価" * 25 + "-2"}

@@ -49,7 +49,7 @@ def run_page(run: RunFacts, examined: dict[str, Examined], notes: list[str]) -> 
     if record.state != "finished":
         notes = [record.failure or f"Unfinished: it is to run {record.epochs:,} epochs.", *notes]
     results: list[dict[str, Any]] = [
-        {"target": name, "label": name or schema.target.source} | _results(own, schema)
+        {"target": name, "label": name or schema.target.source} | _results(own, schema, name)
         for name, own in examined.items()
     ]
     charts = run_charts(run)
@@ -71,13 +71,14 @@ def run_page(run: RunFacts, examined: dict[str, Examined], notes: list[str]) -> 
     )
 
 
-def _results(examined: Examined, schema: Schema) -> dict[str, Any]:
+def _results(examined: Examined, schema: Schema, target: str) -> dict[str, Any]:
     scores, mistakes = examined.scores, examined.mistakes
     chart, commonest = None, []
+    of = f": {target}" if target else ""
     if scores["task"] == "regression":
-        chart = scatter_chart("Predicted against true", examined.true, examined.predicted)
+        chart = scatter_chart(f"Predicted against true{of}", examined.true, examined.predicted)
     elif scores["confusion"] and len(scores["classes"]) > MOST_CLASSES_IN_MATRIX:
-        chart = matrix_chart("Confusion matrix", np.array(scores["confusion"]))
+        chart = matrix_chart(f"Confusion matrix{of}", np.array(scores["confusion"]))
         commonest = commonest_mistakes(scores)
     return {
         "scores": scores,

@@ -1,6 +1,8 @@
 """From the folders that a user names to the page and its figures."""
 
 import hashlib
+import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +20,8 @@ from nirtrain.progress import Progress
 from nirtrain.runs.trained import load_model
 
 MAKER = b"<!-- nirtrain; the SHA-256 of its CSV is "
+LONGEST_NAME = 100
+"""In bytes of UTF-8. Most disks allow 255."""
 
 
 def build_report(
@@ -50,17 +54,46 @@ def build_report(
 
 
 def write_figures(charts: Sequence[Chart], folder: Path, force: bool) -> list[Path]:
-    """Gives the SVGs. A CSV has no room to name its maker, so the SVG beside it vouches for it."""
+    """Write an SVG and a CSV for each chart, and return the paths of the SVGs.
+
+    A CSV has no room to say that nirtrain wrote it, so the SVG beside it holds its checksum.
+    """
     files: dict[Destination, bytes] = {}
-    for chart in charts:
-        name = chart.title.partition(" (")[0].lower().replace(" ", "-")
+    drawings = []
+    for chart, name in zip(charts, _file_names(charts), strict=True):
         table = _csv(chart)
         files[Destination(folder / f"{name}.csv", force, _is_vouched_for, "--figures")] = table
         drawing = Destination(folder / f"{name}.svg", force, marked(MAKER, 256), "--figures")
         files[drawing] = MAKER + _checksum(table) + b" -->\n" + chart.body.encode()
+        drawings.append(drawing.path)
     for destination, content in files.items():
         destination.write(content)
-    return [destination.path for destination in files][1::2]
+    return drawings
+
+
+def _file_names(charts: Sequence[Chart]) -> list[str]:
+    """Return a different name for each chart, even on a disk that ignores letter case."""
+    names: dict[str, str] = {}
+    for chart in charts:
+        stem = _words_of(chart.title)
+        name = stem
+        number = 1
+        while name.upper() in names:
+            number += 1
+            name = f"{stem}-{number}"
+        names[name.upper()] = name
+    return list(names.values())
+
+
+def _words_of(title: str) -> str:
+    """Join a title's letters and digits with hyphens. A target's name may hold anything else.
+
+    Every title begins with nirtrain's own words, so none is a name that Windows reserves.
+    """
+    without_remark = title.partition(" (")[0]
+    words = re.findall(r"\w+", unicodedata.normalize("NFKC", without_remark).casefold())
+    start = "-".join(words).encode()[:LONGEST_NAME]
+    return start.decode(errors="ignore").rstrip("-")
 
 
 def _csv(chart: Chart) -> bytes:
