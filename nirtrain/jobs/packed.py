@@ -17,7 +17,7 @@ from nirtrain.jobs.init.config import Request, draft_config
 from nirtrain.jobs.predict.predictions import predict_values
 from nirtrain.jobs.train import train
 from nirtrain.progress import LOGGED
-from nirtrain.runs.folder import CONFIG, MODEL, RECORD
+from nirtrain.runs.names import CONFIG, MODEL, RECORD
 from nirtrain.runs.trained import TrainedModel, load_model
 
 

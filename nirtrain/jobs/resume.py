@@ -18,7 +18,8 @@ from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs import latest
 from nirtrain.runs.checkpoint import Checkpoint
-from nirtrain.runs.folder import CHECKPOINT, CONFIG, MODEL, RunFolder
+from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.names import CHECKPOINT, CONFIG, MODEL
 from nirtrain.runs.record import RunRecord
 from nirtrain.runs.settings import changes, deciding_settings
 from nirtrain.runs.writer import Onlooker, RunWriter, locked

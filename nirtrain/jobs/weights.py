@@ -12,7 +12,8 @@ from nirtrain.model.model import Model
 from nirtrain.model.weights import Weights, apart, check_fit, read_tensors
 from nirtrain.nn.network import Network, member_prefix
 from nirtrain.progress import Progress
-from nirtrain.runs.folder import MODEL, RECORD, RunFolder
+from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.names import MODEL, RECORD
 
 
 def lending_run(path: Path, progress: Progress) -> Path | None:

@@ -33,20 +33,12 @@ def write_checkpoint(path: Path, snapshot: Snapshot, config: Config, keep_old_as
     write_tensors(path, {"": notes, **groups}, keep_old_as)
 
 
-def glance_at_settings(path: Path) -> Settings | None:
-    """Quick, since it reads no weights; but for that reason it may miss damage."""
-    try:
-        return dict(json.loads(read_tensors(path, only=["settings"])["settings"].tobytes()))
-    except (InputError, TypeError, ValueError):
-        return None
-
-
 def read_checkpoint(path: Path) -> Checkpoint:
     tensors = read_tensors(path, needs_checksum=True)
     try:
         fields, settings = (json.loads(tensors[name].tobytes()) for name in ("state", "settings"))
         if "counted" not in fields:
-            from nirtrain.runs.migration import from_whole_epochs
+            from nirtrain.runs.migration.whole_epochs import from_whole_epochs
 
             fields = from_whole_epochs(fields, settings)
         members = [MemberState(**each) for each in fields["members"]]

@@ -22,20 +22,22 @@ from nirtrain.model.weights import Weights, read_tensors
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.checkpoint import Checkpoint, read_checkpoint
 from nirtrain.runs.latest import latest_run
+from nirtrain.runs.names import (
+    BACKBONE,
+    CHECKPOINT,
+    CONFIG,
+    METRICS,
+    MODEL,
+    PREVIOUS_CHECKPOINT,
+    RECORD,
+    SAMPLES,
+    STEPS,
+)
 from nirtrain.runs.record import RunRecord, read_record
 from nirtrain.runs.settings import Change, changes
 from nirtrain.schedules.steps import Line
 from nirtrain.training.state import numbered
 
-CONFIG = "config.yaml"
-RECORD = "run.json"
-METRICS = "metrics.jsonl"
-STEPS = "steps.bin"
-MODEL = "model.safetensors"
-SAMPLES = "samples.safetensors"
-BACKBONE = "backbone.safetensors"
-CHECKPOINT = "checkpoint.safetensors"
-PREVIOUS_CHECKPOINT = "checkpoint.previous.safetensors"
 MOST_METRICS_BYTES = 2**30
 STEP = np.dtype([("batch_size", "<u4"), ("momentum", "<f4"), ("lr", "<f8")])
 
@@ -79,7 +81,7 @@ class RunFolder:
 
     def membership(self) -> Membership:
         if not (path := self.path / SAMPLES).exists():
-            from nirtrain.runs.migration import unlisted_membership
+            from nirtrain.runs.migration.membership import unlisted_membership
 
             data, record = self.config().config.data, self.record()
             return unlisted_membership(data, record.schema, record.fingerprints.get("train", ""))

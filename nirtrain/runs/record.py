@@ -22,7 +22,7 @@ from nirtrain.scoring.calibration import Calibration
 from nirtrain.scoring.trend import with_trends
 from nirtrain.version import __version__
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CHECKSUM_KEY = "preprocessing_sha256"
 MOST_RECORD_BYTES = 256 * 2**20
 

@@ -26,15 +26,14 @@ from nirtrain.files import (
     writing,
 )
 from nirtrain.model.weights import Weights, write_tensors
-from nirtrain.runs import folder as names
+from nirtrain.runs import names
 from nirtrain.runs.checkpoint import Checkpoint, write_checkpoint
-from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.folder import STEP, RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.schedules.steps import Line, Steps
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.training.state import Snapshot
 
-LOCK = ".lock"
 WRITTEN = names.CONFIG, names.RECORD, names.METRICS, names.MODEL, names.CHECKPOINT, names.SAMPLES
 DEFAULT_PARENT = Path("runs")
 
@@ -59,7 +58,7 @@ class RunWriter:
 
     def add_steps(self, steps: Steps) -> None:
         """In their place in the file, so those that a resume takes again are written over."""
-        rows = np.zeros(len(steps.sizes), names.STEP)
+        rows = np.zeros(len(steps.sizes), STEP)
         rows["batch_size"], rows["lr"] = steps.sizes, steps.rates
         rows["momentum"] = np.nan if steps.momenta is None else steps.momenta
         path = self.folder.path / names.STEPS
@@ -134,7 +133,7 @@ def check_vacant(path: Path) -> None:
         raise InputError(f"{blocker}: is a file, not a folder; choose another --out")
     # Beside a lock file, these are from a run that was killed before it began.
     first = names.CONFIG, names.METRICS, names.SAMPLES, names.BACKBONE
-    leftovers = () if (path / LOCK).exists() else first
+    leftovers = () if (path / names.LOCK).exists() else first
     for name in (*leftovers, names.STEPS, names.MODEL, names.CHECKPOINT, names.PREVIOUS_CHECKPOINT):
         if (path / name).exists():
             raise InputError(f"{path / name}: would be overwritten; choose another --out")
@@ -174,7 +173,7 @@ def create_run(
 @contextmanager
 def locked(folder: RunFolder) -> Iterator[None]:
     """The operating system drops this lock when its process ends, however that happens."""
-    lock = FileLock(folder.path / LOCK, blocking=False)
+    lock = FileLock(folder.path / names.LOCK, blocking=False)
     with writing(folder.path):
         try:
             lock.acquire()

@@ -247,8 +247,8 @@ def test_changed_settings_are_refused(cli, stopped):
 
 @pytest.mark.parametrize("command", ["resume", "eval"])
 def test_a_newer_format_is_refused(cli, stopped, command):
-    (stopped / "run.json").write_text(json.dumps({"format_version": 4, "state": ["new"]}))
-    assert "has format 4" in cli(command, stopped, status=2).err
+    (stopped / "run.json").write_text(json.dumps({"format_version": 99, "state": ["new"]}))
+    assert "has format 99" in cli(command, stopped, status=2).err
 
 
 def test_a_second_resume_is_refused(cli, stopped):

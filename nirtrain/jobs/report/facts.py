@@ -15,7 +15,8 @@ from nirtrain.config.root import Config
 from nirtrain.errors import InputError
 from nirtrain.jobs.sweep.ranking import RANKING, Ranking, read_ranking
 from nirtrain.progress import SILENT, Progress
-from nirtrain.runs.folder import METRICS, RECORD, STEP, RunFolder
+from nirtrain.runs.folder import STEP, RunFolder
+from nirtrain.runs.names import METRICS, RECORD
 from nirtrain.runs.record import RunRecord
 from nirtrain.schedules.steps import Line
 from nirtrain.training.state import kept_line

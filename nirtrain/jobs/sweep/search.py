@@ -22,7 +22,7 @@ from nirtrain.jobs.sweep.trial import Trial, name_trial, starting_point
 from nirtrain.jobs.sweep.workers import run_in_workers
 from nirtrain.progress import SILENT, Advance, Progress
 from nirtrain.ranks import ALONE, Ranks
-from nirtrain.runs.folder import RECORD
+from nirtrain.runs.names import RECORD
 
 # Starting workers takes over a second, and a second worker gains little over a second thread.
 WORTH_WORKERS_SECONDS = 20.0

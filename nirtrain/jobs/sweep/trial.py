@@ -18,7 +18,8 @@ from nirtrain.jobs.resume import resume
 from nirtrain.jobs.train import Listener, train
 from nirtrain.model.weights import checksum
 from nirtrain.progress import SILENT
-from nirtrain.runs.folder import RECORD, RunFolder
+from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.names import RECORD
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.training.fit import DivergedError, Fit
 from nirtrain.version import __version__

@@ -1,0 +1,37 @@
+"""Working out which samples a run of format 1 trained on, as it kept no list of them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nirtrain.config.data import DataConfig
+from nirtrain.data.copies import Membership
+from nirtrain.data.dataset import Earlier, load_labelled, other_sources, training_examples
+from nirtrain.data.schema import Schema
+from nirtrain.data.split import VALIDATION, hold_out
+from nirtrain.errors import InputError
+from nirtrain.progress import SILENT
+
+
+def unlisted_membership(config: DataConfig, schema: Schema, fingerprint: str) -> Membership:
+    """Repeat the run's split from its seed. The list is empty if the data is gone or changed."""
+    nothing = Membership(np.empty(0, np.int8), np.empty(0, np.int64), np.empty(0, np.uint64))
+    run = Earlier(schema, nothing)
+    share = config.validation
+    validation_rows = nothing.validation
+    try:
+        examples = training_examples(config, run, SILENT)
+        source = other_sources(config).get("validation")
+        if source:
+            share = 0
+            validation_rows = load_labelled(source, config, run, split="validation").rows
+    except InputError:
+        return nothing
+    assert isinstance(share, float | int)
+    samples = examples.samples(schema)
+    if not fingerprint.startswith(samples.checksum()):
+        return nothing
+    # The split of format 1 took no notice of copies.
+    places = np.where(hold_out(examples.strata, share, config.split_seed), VALIDATION, 0)
+    found = examples.copies.membership(samples, places.astype(np.int8), None, schema.dtype)
+    return replace(found, validation=validation_rows)

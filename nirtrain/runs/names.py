@@ -1,0 +1,12 @@
+"""The names of the files in a run folder."""
+
+CONFIG = "config.yaml"
+RECORD = "run.json"
+METRICS = "metrics.jsonl"
+STEPS = "steps.bin"
+MODEL = "model.safetensors"
+SAMPLES = "samples.safetensors"
+BACKBONE = "backbone.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+PREVIOUS_CHECKPOINT = "checkpoint.previous.safetensors"
+LOCK = ".lock"

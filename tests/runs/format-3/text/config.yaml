@@ -1,0 +1,51 @@
+seed: 0
+epochs: 3
+data:
+  train: ../tickets.csv
+  validation: 0.3
+  split_seed: 0
+  shuffle: true
+  target_scale: linear
+  target: status
+  tags: {}
+  ignore: [cost, tags]
+  categorical: [code]
+  numeric: []
+  dates: []
+  text: [note]
+  missing: []
+  units: {}
+  beside: []
+  skip_unreadable: false
+  resize: stretch
+  augment: {flip: false, shift: 0, cutout: 0}
+refit: false
+model:
+  freeze: true
+  freeze_statistics: true
+  layers:
+  - {type: embedding, bins: 2, waves: 1, frequency: 0.2, size: 2, target_means: true, relevance: false,
+    linear: 0.0}
+  - {type: dense, bias: true}
+  init: {type: he}
+loss: {type: cross_entropy, label_smoothing: 0.0}
+optimizer:
+  type: adam
+  betas: [0.9, 0.999]
+  eps: 1.0e-08
+  weight_decay: 0.0
+  groups: []
+lr:
+  base: 0.01
+  schedule: {type: constant}
+  warmup: 0.0
+  noise: 0.0
+minibatch:
+  size: 16
+  drop_last: false
+  schedule: {type: constant}
+  measure_noise: false
+metric: f1
+keep: best
+precision: float32
+checkpoint_seconds: 30.0
