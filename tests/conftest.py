@@ -13,6 +13,22 @@ from nirtrain.cli import run_command
 from tests.backends.conftest import backend, gpu, simulator  # noqa: F401
 from tests.tables import table_config  # noqa: F401
 
+MOST_TEST_PROCESSES = 8
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    """Run the whole suite on all cores, unless `-n` says otherwise. Named tests get one process."""
+    if not config.pluginmanager.hasplugin("xdist") or hasattr(config, "workerinput"):
+        return
+    is_whole_suite = not config.option.file_or_dir
+    if is_whole_suite and config.option.numprocesses is None:
+        config.option.numprocesses = "auto"
+        config.option.maxprocesses = MOST_TEST_PROCESSES
+    if config.option.numprocesses and config.option.dist == "no":
+        # Neighbouring tests stay in one process, where they share their fixtures.
+        config.option.dist = "worksteal"
+
 
 @dataclass(frozen=True)
 class Result:
