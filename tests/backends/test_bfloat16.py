@@ -1,10 +1,12 @@
 """Rounded products, on every back end, against float64 products of the rounded factors."""
 
 import hashlib
+import re
 
 import numpy as np
 import pytest
 
+from nirtrain.backends.cpu.code import Floats, source_of
 from nirtrain.backends.special import bfloat16
 from nirtrain.backends.window import POINT
 from tests.backends.passes import Pass, assert_close, floats
@@ -42,6 +44,14 @@ def test_rounding(backend):
         )
         np.testing.assert_array_equal(left.ravel(), expected)
         np.testing.assert_array_equal(right[0].ravel(), expected)
+
+
+def test_a_load_between_two_floats_declares_its_true_alignment():
+    def kernel(code, x: Floats):
+        x[0] = x.moved(-2)[16] + x.moved(-2).spread(1) + x.moved(8)[0]
+
+    loads = re.findall(r"load [^,]*float.*align (\d+)", source_of("kernel", kernel, {}))
+    assert loads == ["2", "2", "4"]
 
 
 def test_a_nan_with_any_bits_stays_one():

@@ -5,6 +5,7 @@ choose a variant. It becomes a C function of one pointer, to those arguments as 
 """
 
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -91,8 +92,12 @@ class Floats(Vectors):
         super().__init__(address, "float32")
 
     def moved(self, count: int) -> "Floats":
-        """By that many bytes."""
-        return Floats(self.address + count) if count else self
+        """Return a pointer `count` bytes further on, which may lie between two floats."""
+        if not count:
+            return self
+        moved = Floats(self.address + count)
+        moved.alignment = math.gcd(self.alignment, count)
+        return moved
 
     def spread(self, index: Any = 0) -> Any:
         """One float in every lane."""

@@ -16,8 +16,11 @@ V = TypeVar("V", bound=Value)
 
 class Pointer:
     def __init__(self, builder: Any, raw: Any, dtype: DTypeLike) -> None:
-        self.builder, self.raw, self.dtype = builder, raw, np.dtype(dtype)
+        self.builder = builder
+        self.raw = raw
+        self.dtype = np.dtype(dtype)
         size = self.dtype.itemsize
+        self.alignment = size  # in bytes; LLVM may rely on it
         self.element = {4: F32, 8: F64}[size] if self.dtype.kind == "f" else ir.IntType(8 * size)
 
     def __add__(self, elements: Any) -> Self:
@@ -29,11 +32,11 @@ class Pointer:
     def load(self, lanes: int | None = None, aligned_to: int = 1) -> Any:
         """One number or a vector. The address is a multiple of `aligned_to` numbers."""
         kind = ir.VectorType(self.element, lanes) if lanes else self.element
-        alignment = aligned_to * self.dtype.itemsize
+        alignment = aligned_to * self.alignment
         return self.wrapped(self.builder.load(self.raw, typ=kind, align=alignment))
 
     def store(self, value: Value, aligned_to: int = 1) -> None:
-        self.builder.store(value.raw, self.raw, align=aligned_to * self.dtype.itemsize)
+        self.builder.store(value.raw, self.raw, align=aligned_to * self.alignment)
 
     def wrapped(self, raw: Any) -> Any:
         return {"f": Float, "i": Integer}.get(self.dtype.kind, Unsigned)(self.builder, raw)
