@@ -8,12 +8,14 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from nirtrain.config import advice
-from nirtrain.config.expected import Expected, is_null, keys_of
-from nirtrain.config.section import ConflictError
+from nirtrain.config.expected import Expected, as_keyword, is_null, keys_of
+from nirtrain.config.section import ConflictError, Section
+from nirtrain.config.shapes import example_of
 from nirtrain.config.tree import Node, Problem, Unquoted, shortened
 from nirtrain.errors import Key
 
 MOST_EXPLAINED = 200
+MOST_KEYS_LISTED = 5
 BOUNDS = {
     "greater_than": "above",
     "greater_than_equal": "at least",
@@ -42,6 +44,17 @@ class _Spot:
 
     def problem(self, message: str, *below: str | int) -> Problem:
         return Problem(self.node.nearest(below).place, (*self.key, *below), message)
+
+    @property
+    def given(self) -> list[str]:
+        """The keys of the mapping that was written here."""
+        return list(self.node.value) if isinstance(self.node.value, dict) else []
+
+    def with_example(self, message: str) -> str:
+        """Add a line in the right shape to the message, if there is one for this section."""
+        chosen = self.node.child("type") if self.expected.types else None
+        example = example_of(self.key, as_keyword(chosen.text or "") if chosen else None)
+        return f"{message}. For example: `{example}`" if example else message
 
 
 def explain(failure: ValidationError, tree: Node, expected: Expected) -> list[Problem]:
@@ -88,41 +101,108 @@ def _problem(error: ErrorDetails, root: _Spot) -> Problem | None:
         return spot.problem(f"must be a finite number, not {_shown(spot.node)}")
     if kind.endswith(("too_short", "too_long")):
         limit = context.get("min_length") or context["max_length"]
-        unit = ("character" if kind.startswith("string") else "item") + "s" * (limit != 1)
-        return spot.problem(f"needs at {'least' if 'short' in kind else 'most'} {limit} {unit}")
-    return spot.problem(_wrong_form(spot.node, spot.expected))
+        unit = "character" if kind.startswith("string") else "item"
+        units = unit if limit == 1 else f"{unit}s"
+        return spot.problem(f"needs at {'least' if 'short' in kind else 'most'} {limit} {units}")
+    message = _wrong_form(spot.node, spot.expected)
+    if hint := _spelling_hint(spot.node, spot.expected):
+        return spot.problem(f"{message}; {hint}")
+    return spot.problem(spot.with_example(message))
 
 
-def _unknown_key(spot: _Spot, name: str, root: _Spot) -> Problem:
+def _unknown_key(spot: _Spot, name: str, root: _Spot) -> Problem | None:
     section = spot.expected.section(spot.node)
     assert section
-    hint = advice.for_key(name, section, spot.expected, root.expected)
-    return spot.problem(f"unknown key; {hint}", name)
+    if "type" in spot.given and "schedule" in keys_of(section):
+        return spot.problem(spot.with_example("a schedule's type and keys go under `schedule`"))
+    if hint := advice.for_key(name, section, spot.given, spot.expected):
+        return spot.problem(f"unknown key; {hint}", name)
+    free = advice.free_keys(section, spot.given)
+    match = advice.nearest(name, free)
+    if spot.key and _lacks_a_key(spot, section) and name in _stray_keys(spot, section):
+        return None  # the section is in another shape, which the missing key's message shows
+    place = advice.place_for(name, str(spot.key[0]) if spot.key else "", root.expected)
+    if place and spot.key and place.partition(".")[0] == spot.key[0]:
+        # A change of an explicit schedule has a `size` of its own, which is the nearer.
+        last_part = place.rpartition(".")[2]
+        if last_part in free and len(spot.key) > 1:
+            return spot.problem(f'unknown key; did you mean "{last_part}"?', name)
+    if place and not _is_set(place, root.node):
+        is_moved_to_top = "." not in place and bool(spot.key)
+        where = f"{place}, at the top level" if is_moved_to_top else place
+        return spot.problem(f"unknown key; did you mean {where}?", name)
+    if match:
+        return spot.problem(f'unknown key; did you mean "{match}"?', name)
+    known = [key for key in keys_of(section) if key != "type"]
+    choices = f"choose from {', '.join(known)}" if known else "this type has no other keys"
+    return spot.problem(f"unknown key; {choices}", name)
+
+
+def _is_set(dotted_key: str, tree: Node) -> bool:
+    node: Node | None = tree
+    for part in dotted_key.split("."):
+        node = node.child(part) if node else None
+    return node is not None
+
+
+def _lacks_a_key(spot: _Spot, section: type[Section]) -> bool:
+    """Return whether the section has one of its required keys in no spelling."""
+    free = advice.free_keys(section, spot.given)
+    required = [key for key in free if section.model_fields[key].is_required()]
+    return not all(_is_misspelt(key, spot, section) for key in required)
+
+
+def _is_misspelt(key: str, spot: _Spot, section: type[Section]) -> bool:
+    free = advice.free_keys(section, spot.given)
+    return any(advice.nearest(name, free) == key for name in _unknown_keys(spot, section))
+
+
+def _unknown_keys(spot: _Spot, section: type[Section]) -> list[str]:
+    return [name for name in spot.given if name not in keys_of(section)]
+
+
+def _stray_keys(spot: _Spot, section: type[Section]) -> list[str]:
+    """Return the unknown keys that stand for no key of the section, and get no other advice."""
+    free = advice.free_keys(section, spot.given)
+    return [
+        name
+        for name in _unknown_keys(spot, section)
+        if not advice.nearest(name, free)
+        and not advice.for_key(name, section, spot.given, spot.expected)
+    ]
 
 
 def _missing(spot: _Spot, name: str | int) -> Problem | None:
     section = spot.expected.section(spot.node)
     if not (section and isinstance(name, str) and isinstance(spot.node.value, dict)):
         return spot.problem("has too few items")
-    known = keys_of(section)
-    if any(advice.nearest(given, known) == name for given in spot.node.value.keys() - known):
+    if _is_misspelt(name, spot, section):
         return None  # it is there, misspelt, and that is reported
     description = section.model_fields[name].description or ""
-    return spot.problem(f"is missing; add it ({description[:1].lower()}{description[1:-1]})", name)
+    meaning = description[:1].lower() + description[1:].partition(". ")[0].removesuffix(".")
+    message = f"is missing; add it ({meaning})" if meaning else "is missing; add it"
+    stray = _stray_keys(spot, section)
+    if stray and spot.key:
+        message += f" in place of {shortened(', '.join(stray))}"
+    return spot.problem(spot.with_example(message), name)
 
 
 def _bad_type(spot: _Spot) -> Problem:
     types = spot.expected.types
     if chosen := spot.node.child("type"):
         name = _shown(chosen).strip('"')
-        return Problem(chosen.place, spot.key, advice.for_type(name, spot.expected))
-    assert isinstance(spot.node.value, dict)
-    for name in spot.node.value:
+        message = advice.for_type(name, spot.expected)
+        example = example_of(spot.key)
+        if example and name[:1].isdigit():
+            message = f"needs a type, not just a number. For example: `{example}`"
+        return Problem(chosen.place, spot.key, message)
+    for name in spot.given:
         if name in types or name.startswith("type:"):
-            return spot.problem(f"needs a type; write {{type: {name.removeprefix('type:')}, ...}}")
+            message = f"needs a type; write {{type: {name.removeprefix('type:')}, ...}}"
+            return spot.problem(spot.with_example(message))
         if advice.nearest(name, ["type"]):
             return spot.problem('unknown key; did you mean "type"?', name)
-    return spot.problem(f"needs a `type`; choose from {', '.join(types)}")
+    return spot.problem(spot.with_example(f"needs a `type`; choose from {', '.join(types)}"))
 
 
 def _wrong_form(node: Node, expected: Expected) -> str:
@@ -135,21 +215,25 @@ def _wrong_form(node: Node, expected: Expected) -> str:
     if expected.types:
         forms.append("a mapping with a `type`")
     elif expected.sections:
-        forms.append(f"a mapping with keys from {', '.join(keys_of(expected.sections[0]))}")
+        keys = list(keys_of(expected.sections[0]))
+        more = " and others" if len(keys) > MOST_KEYS_LISTED else ""
+        forms.append(f"a mapping with keys from {', '.join(keys[:MOST_KEYS_LISTED])}{more}")
     wanted = " or ".join(filter(None, [", ".join(forms[:-1]), forms[-1]]))
     if is_null(node):
         return f"has no value; give it {wanted}"
+    return f"must be {wanted}, not {_shown(node)}"
 
-    message = f"must be {wanted}, not {_shown(node)}"
+
+def _spelling_hint(node: Node, expected: Expected) -> str | None:
     text = node.text or ""
     if match := advice.nearest(text, expected.words):
-        return f'{message}; did you mean "{match}"?'
+        return f'did you mean "{match}"?'
     if expected.scalars & {int, float, bool}:
         if isinstance(node.value, str) and re.fullmatch(r"[-+\d.e]+|true|false", text):
-            return f"{message}; remove the quotes"
+            return "remove the quotes"
         if re.fullmatch(r"[\d.]+,[\d,.]+", text):
-            return f"{message}; write numbers without commas, as in 0.5 or 1000"
-    return message
+            return "write numbers without commas, as in 0.5 or 1000"
+    return None
 
 
 def _shown(node: Node) -> str:

@@ -3,9 +3,10 @@
 Case, underscores and endings such as `2d`, `Loss` and `LR` are ignored when these are matched.
 """
 
-# Ours, where it is allowed in the same place.
+# Each of our names, with other names for it that people write in the same section.
 OTHER_NAMES = {
-    "after_epochs": "boundaries milestones",
+    "after_epoch": "after at epoch start start_epoch",
+    "after_epochs": "at boundaries epochs milestones",
     "avg_pool": "average_pooling",
     "base": "initial initial_learning_rate learning_rate lr max_lr rate value",
     "batch_norm": "batch_normalization",
@@ -15,10 +16,10 @@ OTHER_NAMES = {
     "sparse_categorical_crossentropy",
     "delimiter": "sep separator",
     "dense": "fc fully_connected linear",
-    "drop": "multistep step",
     "eps": "epsilon",
+    "every": "every_epochs every_n_epochs frequency interval period step_size",
     "exp": "exponential exponential_decay",
-    "factor": "gamma",
+    "factor": "growth growth_factor multiplier scale",
     "filters": "channels num_filters out_channels units",
     "global_avg_pool": "adaptive_avg_pool global_average_pooling",
     "he": "he_normal kaiming",
@@ -29,12 +30,14 @@ OTHER_NAMES = {
     "labels": "targets y",
     "lr": "learning_rate",
     "mae": "l1 mean_absolute_error",
+    "max": "cap limit max_batch max_batch_size max_minibatch max_size maximum",
     "minibatch": "batch batch_size",
     "mse": "l2 mean_squared_error",
     "peak": "pct_start",
     "plateau": "reduce_lr_on_plateau",
+    "ramp": "ramp_epochs ramp_time warmup",
     "rate": "p",
-    "size": "image_size kernel kernel_size pool_size",
+    "size": "initial_size image_size kernel kernel_size pool_size start_size",
     "slope": "alpha negative_slope",
     "target": "label y",
     "train": "file path",
@@ -44,7 +47,7 @@ OTHER_NAMES = {
     "xavier": "glorot glorot_uniform",
 }
 
-# Ours, wherever theirs was written.
+# Each of our keys, with other names for it that people write in any section.
 OTHER_PLACES = {
     "data.target": "label_column output_features target_column",
     "data.validation": "test_size val_size val_split validation_split",
@@ -55,6 +58,7 @@ OTHER_PLACES = {
     "lr": "base_lr learning_rate max_lr",
     "lr.schedule": "learning_rate_scheduler lr_schedule lr_scheduler scheduler",
     "lr.warmup": "warmup_epochs",
+    "minibatch.max": "max_batch max_batch_size max_size",
     "minibatch.size": "batch_size train_batch_size",
     "model.init": "kernel_initializer weights_initializer",
     "model.layers": "combiner hidden_layer_sizes hidden_layers num_layers",
@@ -63,7 +67,7 @@ OTHER_PLACES = {
     "seed": "random_seed random_state",
 }
 
-# What has no counterpart of the same meaning.
+# Keys that have no counterpart with the same meaning.
 KEY_ADVICE = {
     "accumulate_grad_batches gradient_accumulation_steps": "minibatch.size is the whole batch, "
     "and minibatch.micro how much of it to compute at once",
@@ -71,6 +75,8 @@ KEY_ADVICE = {
     "activation": "an activation is a layer of its own, such as `- relu`",
     "dropout": "dropout is a layer of its own: `- {type: dropout, rate: 0.1}`",
     "from_logits": "the loss always takes logits; remove this",
+    "gamma": "`drop` and `plateau` divide the rate by `factor`, so a gamma of 0.1 is `factor: 10`",
+    "eta_min final_lr min_lr": "`target_factor: 100` ends the run at a hundredth of lr.base",
     "in_channels in_features input_dim input_shape num_features": "the size of a layer's input "
     "follows from the data; remove this",
     "input_features": "every column but data.target and data.ignore is an input; remove this",
@@ -90,3 +96,14 @@ LAYER_ADVICE = {
     "random_crop random_flip random_translation": "use data.augment in place of this layer",
     "softmax log_softmax": "the loss already includes softmax; remove this layer",
 }
+
+RATE_SCHEDULE_ADVICE = {
+    "step step_decay": "to divide the rate by 10 every 3 epochs, write "
+    "`schedule: {type: drop, every: 3, factor: 10}`",
+    "explicit multistep piecewise piecewise_constant": "to divide the rate by 10 after epochs 30 "
+    "and 60, write `schedule: {type: drop, after_epochs: [30, 60], factor: 10}`",
+    "warmup linear_warmup": "a warm-up has its own key, as in `lr: {base: 0.1, warmup: 2}`",
+}
+
+# Each table applies where the type that names it can be chosen.
+TYPE_ADVICE = {"dense": LAYER_ADVICE, "cosine": RATE_SCHEDULE_ADVICE}

@@ -19,6 +19,16 @@ from nirtrain.config.tree import ConfigError, Node, Problem, from_python
 from nirtrain.errors import SettingError
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
+DISTORTING_LAYERS = (
+    "relu",
+    "leaky_relu",
+    "sigmoid",
+    "tanh",
+    "gelu",
+    "silu",
+    "hardswish",
+    "dropout",
+)
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,21 @@ def load_config(
             "folds has no effect, as the backbone runs in every step; one model is trained"
         )
         config = config.model_copy(update={"folds": None})
+    notes += _notes_on_last_layer(config)
     return LoadedConfig(config, name, notes, tree)
+
+
+def _notes_on_last_layer(config: Config) -> list[str]:
+    """Cross-entropy needs raw scores. With another loss, a last activation may well be meant."""
+    position = len(config.model.layers) - 1
+    kind = config.model.layers[position].type
+    is_cross_entropy = config.loss is None or config.loss.type == "cross_entropy"
+    if kind not in DISTORTING_LAYERS or not is_cross_entropy:
+        return []
+    return [
+        f"warning: model.layers.{position}: this {kind} comes after the output layer, where it "
+        "distorts the model's outputs and usually costs accuracy. Remove it."
+    ]
 
 
 def dump_config(config: Config) -> str:

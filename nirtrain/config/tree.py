@@ -86,7 +86,7 @@ class ConfigError(InputError):
         ordered = sorted(self.problems, key=lambda problem: problem.place.line or float("inf"))
         lines = list(dict.fromkeys(map(str, ordered)))
         if len(lines) > MOST_SHOWN:
-            lines[MOST_SHOWN:] = ["and more; mend these first"]
+            lines[MOST_SHOWN:] = ["and more; fix these first"]
         return "\n".join(lines)
 
 
