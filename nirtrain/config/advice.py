@@ -61,17 +61,15 @@ def free_keys(section: type[Section], given: Collection[str]) -> list[str]:
     return [key for key in keys_of(section) if key not in given]
 
 
-def place_for(name: str, top_key: str, root: Expected) -> str | None:
-    """Return the dotted key that `name`, written somewhere under `top_key`, stands for."""
-    if name == "type":
-        return None
+def usual_place(name: str, top_key: str, root: Expected) -> str | None:
+    """Return the dotted key that `name`, written somewhere under `top_key`, is known to mean."""
     for ours, theirs in habits.OTHER_PLACES.items():
         if _is_among(name, theirs):
             return ours
     nearby = keys_of(root.sections[0]).get(top_key)
     if nearby and not nearby.types and any(name in keys_of(each) for each in nearby.sections):
         return f"{top_key}.{name}"
-    return _home(name, root)
+    return None
 
 
 def _synonym(name: str, known: Collection[str]) -> str | None:
@@ -97,8 +95,10 @@ def _stem(name: str) -> str:
     return re.sub(r"[\W_]|(?<=[a-z0-9])(2d|loss|lr)$", "", as_keyword(name[:LONGEST_NAME]))
 
 
-def _home(name: str, root: Expected) -> str | None:
+def home(name: str, root: Expected) -> str | None:
     """Return the shallowest dotted key that ends in `name`."""
+    if name == "type":
+        return None
     level = [("", root)]
     while level:
         level = [

@@ -117,25 +117,32 @@ def _unknown_key(spot: _Spot, name: str, root: _Spot) -> Problem | None:
         return spot.problem(spot.with_example("a schedule's type and keys go under `schedule`"))
     if hint := advice.for_key(name, section, spot.given, spot.expected):
         return spot.problem(f"unknown key; {hint}", name)
-    free = advice.free_keys(section, spot.given)
-    match = advice.nearest(name, free)
     if spot.key and _lacks_a_key(spot, section) and name in _stray_keys(spot, section):
         return None  # the section is in another shape, which the missing key's message shows
-    place = advice.place_for(name, str(spot.key[0]) if spot.key else "", root.expected)
-    if place and spot.key and place.partition(".")[0] == spot.key[0]:
+    return spot.problem(f"unknown key; {_likeliest_key(name, spot, section, root)}", name)
+
+
+def _likeliest_key(name: str, spot: _Spot, section: type[Section], root: _Spot) -> str:
+    """Return a hint that names a key of another section, or else one of this section."""
+    top_key = str(spot.key[0]) if spot.key else ""
+    free = advice.free_keys(section, spot.given)
+    place = advice.usual_place(name, top_key, root.expected)
+    if not place:
+        # A name that is in use at its only other place was not meant for that place.
+        home = advice.home(name, root.expected)
+        place = home if home and not _is_set(home, root.node) else None
+    if place:
+        parent, _, last_part = place.rpartition(".")
         # A change of an explicit schedule has a `size` of its own, which is the nearer.
-        last_part = place.rpartition(".")[2]
-        if last_part in free and len(spot.key) > 1:
-            return spot.problem(f'unknown key; did you mean "{last_part}"?', name)
-    if place and not _is_set(place, root.node):
-        is_moved_to_top = "." not in place and bool(spot.key)
-        where = f"{place}, at the top level" if is_moved_to_top else place
-        return spot.problem(f"unknown key; did you mean {where}?", name)
-    if match:
-        return spot.problem(f'unknown key; did you mean "{match}"?', name)
+        if parent == top_key and last_part in free and len(spot.key) > 1:
+            return f'did you mean "{last_part}"?'
+        if spot.key and not parent:
+            return f"did you mean {place}, at the top level?"
+        return f"did you mean {place}?"
+    if match := advice.nearest(name, free):
+        return f'did you mean "{match}"?'
     known = [key for key in keys_of(section) if key != "type"]
-    choices = f"choose from {', '.join(known)}" if known else "this type has no other keys"
-    return spot.problem(f"unknown key; {choices}", name)
+    return advice.choose_from(name, known) if known else "this type has no other keys"
 
 
 def _is_set(dotted_key: str, tree: Node) -> bool:

@@ -55,7 +55,7 @@ OTHER_PLACES = {
     "epochs": "max_epochs n_epochs num_epochs",
     "keep": "restore_best_weights save_best_only",
     "loss": "criterion loss_function",
-    "lr": "base_lr learning_rate max_lr",
+    "lr": "base_lr learning_rate lr max_lr",
     "lr.schedule": "learning_rate_scheduler lr_schedule lr_scheduler scheduler",
     "lr.warmup": "warmup_epochs",
     "minibatch.max": "max_batch max_batch_size max_size",

@@ -1,4 +1,4 @@
-"""The table with a row for each line. Its widths are fixed, so rows are printed as they come."""
+"""The table of epochs. Its columns have fixed widths, so rows are printed as they come."""
 
 import re
 import sys
@@ -10,8 +10,8 @@ from nirtrain.config.lr import ConstantConfig, DropConfig, PlateauConfig
 from nirtrain.config.minibatch import ReplaceDecayConfig
 from nirtrain.display.figures import NOTHING, duration, number, percent
 from nirtrain.display.scores import metric_column
-from nirtrain.display.streams import print_result
-from nirtrain.display.terminal import console_for, is_terminal, show_heading
+from nirtrain.display.streams import is_terminal, print_message, print_verbatim
+from nirtrain.display.terminal import console_for, show_heading
 from nirtrain.schedules.plan import Plan
 from nirtrain.schedules.steps import Line
 
@@ -26,7 +26,7 @@ class Column:
     width: int
     text: Callable[[Line], str]
     spare: int = 0
-    """In a terminal that is too narrow, the column with the highest goes first."""
+    """How easily the column can be spared. A narrow terminal drops the highest first."""
 
 
 class EpochTable:
@@ -43,9 +43,12 @@ class EpochTable:
             self._interval = _interval(epochs)
         self._latest: Line | None = None
         self._shown: set[int] = set()
+        self._rows = 0
 
     def add_row(self, line: Line) -> None:
-        before, self._latest = self._latest, line
+        before = self._latest
+        self._latest = line
+        self._rows += 1
         if before is None:
             self._fit(line)
             show_heading(self._aligned([column.heading for column in self._columns]))
@@ -54,20 +57,27 @@ class EpochTable:
         self._show(line)
 
     def finish(self, kept: Line | None = None) -> None:
-        """Add the last line, and the kept one, if they were passed over."""
-        if self._latest:
-            self._show(self._latest)
-            if kept:
-                self._show(kept, " kept")
+        """Add the last row and the kept one if they were hidden, and say how many still are."""
+        if not self._latest:
+            return
+        self._show(self._latest)
+        if kept:
+            self._show(kept, " kept")
+        if len(self._shown) < self._rows:
+            print_message(
+                f"Showing {len(self._shown):,} of {self._rows:,} rows. "
+                "A pipe or --json gets all of them."
+            )
 
     def _show(self, line: Line, remark: str = "") -> None:
         if line["step"] not in self._shown and (self._interval > 1 or not remark):
             self._shown.add(line["step"])
-            print_result(self._aligned([column.text(line) for column in self._columns]) + remark)
+            print_verbatim(self._aligned([column.text(line) for column in self._columns]) + remark)
 
     def _fit(self, first: Line) -> None:
-        """Keep the columns that the run has figures for, and the terminal room."""
-        is_validated, room = first.get("val_loss") is not None, console_for(sys.stdout).width
+        """Keep the columns that the run has figures for, and that the terminal has room for."""
+        is_validated = first.get("val_loss") is not None
+        room = console_for(sys.stdout).width
         keys = {key for key in first if is_validated or not key.startswith("val_")}
         self._columns = [column for column in self._columns if column.key in keys]
         while self._width(1) > room and any(column.spare for column in self._columns):
@@ -118,7 +128,7 @@ def _schedule_columns(plan: Plan, epochs: int) -> list[Column]:
 
 
 def _is_steady(plan: Plan) -> bool:
-    """Whether each line has one rate."""
+    """Return whether the rate is constant within each row."""
     lr = plan.config.lr
     holds = isinstance(lr.schedule, ConstantConfig | PlateauConfig) or (
         isinstance(lr.schedule, DropConfig) and not any(e % 1 for e in lr.schedule.listed_epochs)
@@ -129,7 +139,7 @@ def _is_steady(plan: Plan) -> bool:
 
 
 def _interval(epochs: int) -> int:
-    """The least of 1, 2, 5, 10, 20 and so on that leaves about a screen of rows."""
+    """Return the least of 1, 2, 5, 10, 20 and so on that leaves about a screen of rows."""
     rounded = (digit * 10**power for power in range(10) for digit in (1, 2, 5))
     return int(next(step for step in rounded if epochs <= step * MOST_EVEN_ROWS))
 
@@ -153,7 +163,7 @@ def _noise_scale(scale: float | None) -> str:
 
 
 def _rate(rate: float) -> str:
-    """In plain decimals for as long as eight characters hold two digits."""
+    """Write a rate in plain decimals, unless eight characters would not hold two of its digits."""
     if 1e-5 <= rate < 1e-4:
         return f"{rate:.6f}".rstrip("0")
     return re.sub(r"e\+?(-?)0*", r"e\1", format(rate, ".3g" if rate >= 1e-4 else ".2g"))

@@ -3,22 +3,53 @@
 import errno
 import json
 import os
+import re
+import shutil
 import sys
+import textwrap
 from typing import Any, TextIO
 
 from nirtrain.printable import printable_lines
 
+# A suggested command ends its line. It is never wrapped, so that it can be copied.
+BEFORE_COMMAND = re.compile(r"(?<=:) (?=nirtrain [a-z]+\b)")
+
 
 def print_result(text: str) -> None:
-    write(sys.stdout, printable_lines(text) + "\n")
+    write(sys.stdout, _wrapped(printable_lines(text), sys.stdout) + "\n")
 
 
 def print_message(text: str) -> None:
-    write(sys.stderr, printable_lines(text) + "\n")
+    write(sys.stderr, _wrapped(printable_lines(text), sys.stderr) + "\n")
+
+
+def print_verbatim(text: str) -> None:
+    """Print a result whose line breaks matter, such as YAML."""
+    write(sys.stdout, printable_lines(text) + "\n")
 
 
 def print_json(value: Any) -> None:
     write(sys.stdout, json.dumps(value) + "\n")
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def _wrapped(text: str, stream: TextIO | None) -> str:
+    """Break long lines between words. A terminal would break them anywhere; a pipe needs none."""
+    if not is_terminal(stream):
+        return text
+    width = shutil.get_terminal_size().columns
+    lines = []
+    for line in text.split("\n"):
+        if len(line) <= width:
+            lines.append(line)
+            continue
+        sentence, *command = BEFORE_COMMAND.split(line, maxsplit=1)
+        lines += textwrap.wrap(sentence, width, break_long_words=False, break_on_hyphens=False)
+        lines += command
+    return "\n".join(lines)
 
 
 def write(stream: TextIO | None, text: str) -> None:

@@ -14,8 +14,11 @@ MOST_CLASSES_SHOWN = 12
 MOST_COLUMNS_SHOWN = 40
 
 
-def summary(dataset: Dataset, *more: tuple[str, str]) -> Table:
-    """A label and a text on each line: those for the data, then `more`."""
+def summary(dataset: Dataset, *more: tuple[str, str], every_column: bool = True) -> Table:
+    """Return rows of a label and a text: those that describe the data, and then `more`.
+
+    Without `every_column`, only the columns that the model leaves out are listed.
+    """
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
@@ -24,8 +27,14 @@ def summary(dataset: Dataset, *more: tuple[str, str]) -> Table:
     if backbone := dataset.schema.backbone:
         revision = f" at {backbone.revision[:7]}" if backbone.revision else ""
         grid.add_row("Backbone", printable(backbone.name + revision))
-    if dataset.columns:
+    left_out = [(name, text) for name, text in dataset.columns if "left out" in text]
+    if every_column and dataset.columns:
         grid.add_row("Columns", _columns(dataset.columns))
+    elif dataset.columns:
+        used = len(dataset.schema.inputs)
+        grid.add_row("Columns", f"{used:,} used as inputs; `nirtrain plan` lists them")
+        if left_out:
+            grid.add_row("", _columns(left_out))
     for label, text in (*(("Note", note) for note in dataset.notes), *more):
         grid.add_row(label, printable(text))
     return grid

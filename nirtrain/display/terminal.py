@@ -13,17 +13,13 @@ from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
-from nirtrain.display.streams import print_message, write
+from nirtrain.display.streams import is_terminal, print_message, write
 from nirtrain.printable import printable, printable_lines
 from nirtrain.progress import Advance, Progress
 
 REDRAW_SECONDS = 0.2
 UNLIMITED_WIDTH = 1_000_000
 CLEAR_LINE = "\r\x1b[2K"
-
-
-def is_terminal(stream: TextIO | None) -> bool:
-    return stream is not None and stream.isatty()
 
 
 def console_for(stream: TextIO | None) -> Console:

@@ -37,7 +37,7 @@ class TrainingDisplay(Listener):
         if state.steps:
             run += f", resumed after step {state.steps:,}"
         model = f"{model_size(training.fit.model.network, config.folds)}; {method}"
-        show_message(summary(dataset, ("Model", model), ("Run", run)))
+        show_message(summary(dataset, ("Model", model), ("Run", run), every_column=False))
         print_message("")
 
     def validated(self, line: Line) -> None:

@@ -5,7 +5,7 @@ from rich.text import Text
 from nirtrain.config.load import dump_values
 from nirtrain.config.root import Config
 from nirtrain.display.figures import number
-from nirtrain.display.streams import print_message, print_result
+from nirtrain.display.streams import print_message, print_verbatim
 from nirtrain.display.terminal import plain_table, show_message
 from nirtrain.jobs.tune.rates import sets_its_sizes
 from nirtrain.jobs.tune.recommend import Tuning
@@ -42,4 +42,4 @@ def show_tuning(tuning: Tuning, config: Config) -> None:
         "\nThe probes see only the start of training, so `nirtrain sweep` may find better.\n"
         "To start from, put this in the config, in place of its lr and minibatch:\n"
     )
-    print_result(dump_values(tuning.settings).rstrip())
+    print_verbatim(dump_values(tuning.settings).rstrip())

@@ -114,6 +114,8 @@ def test_a_terminal_gets_about_a_screen(cli, write_config, monkeypatch):
     shown = cli("train", config, "--out", "shown", *NUMPY, status=0)
     kept = int(shown.err.partition("Kept epoch ")[2].partition(",")[0])
     assert sorted(epochs(shown)) == sorted({1, *range(5, 61, 5), 23, 63, kept})
+    assert f"Showing {len(epochs(shown))} of 63 rows" in shown.err
+    assert "Showing" not in piped.err
     assert len(cli("train", config, "--json", *NUMPY, status=0).lines) == 63
 
 
