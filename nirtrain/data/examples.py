@@ -14,6 +14,7 @@ from nirtrain.data.cells import Column, Frame, TensorColumn, value_name
 from nirtrain.data.copies import Copies
 from nirtrain.data.kinds.base import Parsed
 from nirtrain.data.kinds.infer import infer
+from nirtrain.data.kinds.registry import AnyInput
 from nirtrain.data.kinds.target import Labels, Target, no_labels
 from nirtrain.data.kinds.tensor import Tensor
 from nirtrain.data.parser import Notation, Parser
@@ -26,6 +27,8 @@ from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import DoubtError, InputError
 from nirtrain.progress import Progress
 
+Input = Parsed[AnyInput | None]
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -35,7 +38,7 @@ class Examples:
     roles: Roles
     frame: Frame
     """The cells of the inputs."""
-    inputs: list[Parsed]
+    inputs: list[Input]
     targets: list[Target]
     labels: list[Labels]
     notes: list[str]
@@ -51,12 +54,17 @@ class Examples:
     @cached_property
     def features(self) -> dict[str, NDArray[Any]]:
         """The values of each input that has one in a cell. Texts are numbered."""
-        found = (parsed for parsed in self.inputs if parsed.kind and parsed.values.ndim == 1)
-        return {parsed.kind.name: _numbered(parsed.values) for parsed in found}
+        return {
+            parsed.kind.name: _numbered(parsed.values)
+            for parsed in self.inputs
+            if parsed.kind and parsed.values.ndim == 1
+        }
 
     @property
-    def tensor(self) -> Parsed | None:
-        return None if self.table.tensor is None else self.inputs[0]
+    def tensor(self) -> Parsed[Tensor] | None:
+        if self.inputs and isinstance(self.inputs[0].kind, Tensor):
+            return Parsed(self.inputs[0].kind, self.inputs[0].values)
+        return None
 
     @property
     def strata(self) -> NDArray[np.int32]:
@@ -138,6 +146,7 @@ def parse_examples(
         notes += rows_left_out(frame, is_sound, "with an unreadable picture")
         parser, labels = replace(parser, frame=pixels), [each[is_sound] for each in labels]
     cells = parser.frame.columns[:width]
+    inputs: list[Input]
     if schema:
         inputs = list(map(Parsed, schema.inputs, parse_inputs(schema, parser)))
     else:
@@ -169,7 +178,7 @@ def _numbered(values: NDArray[Any]) -> NDArray[Any]:
 def parse_inputs(schema: Schema, parser: Parser) -> list[NDArray[Any]]:
     """Of a frame whose first columns are the schema's inputs, in their order."""
 
-    def parse(pair: tuple[Any, Column]) -> Any:
+    def parse(pair: tuple[AnyInput, Column]) -> NDArray[Any]:
         kind, column = pair
         if column.holds == "lists":
             raise parser.error(column, 0, "is not one value, as it was in training")
@@ -178,7 +187,7 @@ def parse_inputs(schema: Schema, parser: Parser) -> list[NDArray[Any]]:
     return each(parse, zip(schema.inputs, parser.frame.columns, strict=False), len(parser.frame))
 
 
-def _infer_input(column: Column, listed: str | None, parser: Parser) -> Parsed:
+def _infer_input(column: Column, listed: str | None, parser: Parser) -> Input:
     if isinstance(column, TensorColumn):
         return Tensor.infer(column, parser)
     return infer(column, parser, listed)

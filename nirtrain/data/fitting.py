@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig
-from nirtrain.data.examples import Examples
-from nirtrain.data.kinds.base import Fitting, Parsed
-from nirtrain.data.kinds.date import Date
-from nirtrain.data.kinds.goals import Goals
-from nirtrain.data.kinds.tensor import no_pictures
-from nirtrain.data.kinds.text import Text
+from nirtrain.data.examples import Examples, Input
+from nirtrain.data.kinds.base import Fitting, Supervision
+from nirtrain.data.kinds.protocol import ColumnKind
+from nirtrain.data.kinds.target import Target
+from nirtrain.data.kinds.tensor import Tensor, no_pictures
 from nirtrain.data.schema import Schema
 from nirtrain.data.threads import each
 from nirtrain.errors import InputError, SettingError
@@ -20,9 +19,9 @@ from nirtrain.errors import InputError, SettingError
 def fit_schema(
     examples: Examples, fitting: Fitting, lent: Schema | None, not_held_out: NDArray[np.int64]
 ) -> tuple[Schema, Examples, list[tuple[str, str]]]:
-    """With the examples of the inputs that it reads, and what it makes of each column of a table.
+    """Return the schema, the examples with only the inputs that it reads, and the columns' summary.
 
-    The inputs of a `lent` schema stay as they are. Text is fitted to labels, so it sees only the
+    The inputs of a `lent` schema stay as they are. A kind that learns from labels sees only the
     rows that are `not_held_out`, even under `refit`.
     """
     config, table = fitting.config, examples.table
@@ -39,36 +38,27 @@ def fit_schema(
         return _checked(schema, config), examples, []
     if fitting.backbone and not examples.tensor:
         raise no_pictures("no images")
-    for_text = replace(fitting, rows=(rows := not_held_out))
-    if config.text:
-        weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
-        labels, groups = [each[rows] for each in examples.labels], examples.copies.groups[rows]
-        for_text = replace(for_text, goals=Goals.of(targets, labels, weights, groups))
+    fitting = replace(fitting, time=_time_column(examples))
+    if any(_learns_from_labels(parsed) for parsed in examples.inputs):
+        fitting = replace(fitting, supervision=_supervision(examples, targets, not_held_out))
 
-    def fit(parsed: Parsed) -> Parsed:
-        own = for_text if isinstance(parsed.kind, Text) else fitting
-        return parsed.kind.fit(parsed.values, own) if parsed.kind else parsed
+    def fit(parsed: Input) -> Input:
+        return parsed.kind.fit(parsed.values, fitting) if parsed.kind else parsed
 
     fitted = each(fit, examples.inputs, len(fitting.rows))
-    for at, (place, parsed) in enumerate(zip(examples.roles.inputs, fitted, strict=True)):
-        is_time = place == examples.roles.others.get("time") and not examples.tensor
-        if is_time and isinstance(parsed.kind, Date) and not parsed.kind.clock:
-            fitted[at] = replace(parsed, kind=parsed.kind.as_time())
-    columns = (
-        _summary(examples, fitted)
-        if table.has_cells and len(fitted) > bool(examples.tensor)
-        else []
-    )
-    if not (used := [at for at, parsed in enumerate(fitted) if parsed.kind]):
+    has_columns = table.has_cells and len(fitted) > bool(examples.tensor)
+    columns = _summary(examples, fitted) if has_columns else []
+    used = [at for at, parsed in enumerate(fitted) if parsed.kind]
+    if not used:
         reasons = "; ".join(f'"{name}" is {text}' for name, text in columns[:8])
         raise InputError(
             f"{table.origin}: no column is left to learn from ({reasons}); add columns, "
             "or list some under data.text or data.categorical"
         )
-    kinds = [fitted[at].kind for at in used]
+    kinds = [parsed.kind for parsed in fitted if parsed.kind]
     schema = Schema(
-        tensor=kinds.pop(0) if examples.tensor else None,
-        columns=kinds,
+        tensor=kinds[0] if isinstance(kinds[0], Tensor) else None,
+        columns=[kind for kind in kinds if not isinstance(kind, Tensor)],
         targets=targets,
         names=table.names,
         named=table.named,
@@ -82,7 +72,27 @@ def fit_schema(
     )
 
 
-def _summary(examples: Examples, fitted: list[Parsed]) -> list[tuple[str, str]]:
+def _time_column(examples: Examples) -> str | None:
+    at = examples.roles.others.get("time")
+    return None if at is None or examples.tensor else examples.table.names[at]
+
+
+def _learns_from_labels(parsed: Input) -> bool:
+    return isinstance(parsed.kind, ColumnKind) and parsed.kind.learns_from_labels
+
+
+def _supervision(examples: Examples, targets: list[Target], rows: NDArray[np.int64]) -> Supervision:
+    pairs = zip(targets, examples.labels, strict=True)
+    return Supervision(
+        rows=rows,
+        labels=[target.encode(labels[rows]) for target, labels in pairs],
+        classes=[target.head.classes for target in targets],
+        weights=np.ones(len(rows)) if examples.weights is None else examples.weights[rows],
+        groups=examples.copies.groups[rows],
+    )
+
+
+def _summary(examples: Examples, fitted: list[Input]) -> list[tuple[str, str]]:
     roles = examples.roles
     texts = {
         at: "left out: in data.ignore" if key == "ignore" else f"left out: it is data.{key}"

@@ -10,6 +10,7 @@ from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import TIMES, Column
 from nirtrain.data.kinds.date import Date
 from nirtrain.data.kinds.infer import infer_number
+from nirtrain.data.kinds.registry import BY_CONFIG_KEY
 from nirtrain.data.parser import Parser
 from nirtrain.data.read import names
 from nirtrain.data.read.dates import looks_dated
@@ -19,7 +20,7 @@ from nirtrain.data.words import ALWAYS_GAPS, fold
 from nirtrain.errors import InputError, Key, SettingError
 
 ROLES = ("group", "time", "weight")
-KINDS = ("categorical", "numeric", "dates", "text", "tags")
+KINDS = (*BY_CONFIG_KEY, "tags")
 """The keys that overrule a column's kind."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from nirtrain.config.backbone import Backbone
-from nirtrain.data.encoder import Cells, Encoder
+from nirtrain.data.encoder import Encoder
 from nirtrain.data.kinds.base import Stored
 from nirtrain.data.kinds.quantity import MANY
+from nirtrain.data.kinds.registry import AnyInput, StoredColumn
 from nirtrain.data.kinds.target import Labels, Target
 from nirtrain.data.kinds.tensor import Tensor, bounded
 from nirtrain.data.samples import Fields, Problem
@@ -22,7 +23,7 @@ from nirtrain.data.unfamiliar import Unfamiliar
 class Schema(Stored):
     tensor: Tensor | None = None
     """The column of pictures or of arrays, if there is one."""
-    columns: list[Cells] = []
+    columns: list[StoredColumn] = []
     """The other columns that the model reads, in the order of their features."""
     targets: Annotated[list[Target], Field(min_length=1)]
     names: list[str]
@@ -43,13 +44,20 @@ class Schema(Stored):
         return self
 
     @property
-    def inputs(self) -> list[Tensor | Cells]:
+    def inputs(self) -> list[AnyInput]:
         return [self.tensor, *self.columns] if self.tensor else [*self.columns]
 
     @cached_property
     def width(self) -> int:
         """Of the features of `columns`."""
         return sum(column.width for column in self.columns)
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """For each of `columns`, by name, where its features are."""
+        ends = accumulate((column.width for column in self.columns), initial=0)
+        pairs = zip(self.columns, pairwise(ends), strict=True)
+        return {column.name: slice(start, stop) for column, (start, stop) in pairs}
 
     @property
     def text_scores(self) -> list[int]:
@@ -133,15 +141,13 @@ class Schema(Stored):
             count = 0 if self.backbone else self.shape[2]
             return Fields(dict.fromkeys(range(count), MANY), {}, classes)
         numbers: dict[int, int] = {}
-        categories, first, time = {}, 0, None
+        categories: dict[int, int] = {}
+        time = None
         for column in self.columns:
-            if column.type == "text":
-                numbers |= dict.fromkeys(range(first, first + column.width), MANY)
-            elif column.type != "category":
-                each = enumerate(column.scalings, first)
-                numbers |= {at: scaling.distinct for at, scaling in each if scaling.distinct > 2}
-            elif column.indexed:
-                categories[first] = len(column.values)
-            time = first if column.type == "date" and column.is_time else time
-            first += column.width
+            roles = column.feature_roles
+            first = self.spans[column.name].start
+            numbers |= {first + at: count for at, count in roles.numbers.items()}
+            categories |= {first + at: count for at, count in roles.categories.items()}
+            if roles.time is not None:
+                time = first + roles.time
         return Fields(numbers, categories, classes, time)

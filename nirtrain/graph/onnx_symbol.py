@@ -1,6 +1,6 @@
 """A tensor of an ONNX graph that NumPy's functions take, so a formula is written once for both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,13 @@ class Symbol(NDArrayOperatorsMixin):
     graph: Graph
     name: str
     dtype: np.dtype[Any]
+
+    @staticmethod
+    def input(
+        graph: Graph, name: str, dtype: DTypeLike, shape: tuple[int | str, ...], description: str
+    ) -> "Symbol":
+        """Add an input to the graph. Its `shape` leaves out the batch dimension."""
+        return Symbol(graph, graph.input(name, dtype, shape, description), np.dtype(dtype))
 
     def __array_ufunc__(self, ufunc: Any, _: str, *operands: Any, **options: Any) -> "Symbol":
         dtype, names = self._alike(operands, options.get("dtype"))
@@ -53,6 +60,18 @@ class Symbol(NDArrayOperatorsMixin):
     def take(self, indices: Any, axis: int) -> "Symbol":
         [places] = self._alike([indices], np.int64)[1]
         return self._node("Gather", self.name, places, axis=axis)
+
+    def looked_up(self, table: Mapping[str, int], default: int) -> "Symbol":
+        """Return the table's integer for each string."""
+        return self._node(
+            "LabelEncoder",
+            self.name,
+            dtype=np.int64,
+            domain="ai.onnx.ml",
+            keys_strings=list(table),
+            values_int64s=list(table.values()),
+            default_int64=default,
+        )
 
     def transpose(self, *order: int) -> "Symbol":
         return self._node("Transpose", self.name, perm=list(order))

@@ -1,6 +1,5 @@
 """Permutation importance (Breiman 2001): how much the loss rises when a column is shuffled."""
 
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -98,8 +97,7 @@ def _columns(schema: Schema) -> dict[str, slice]:
     """Each source column's features."""
     if not schema.columns:
         return {f"x[{at}]": slice(at, at + 1) for at in range(schema.shape[2])}
-    spans = pairwise(accumulate((column.width for column in schema.columns), initial=0))
-    return {each.name: slice(*span) for each, span in zip(schema.columns, spans, strict=True)}
+    return schema.spans
 
 
 def _losses(model: TrainedModel, samples: Samples) -> NDArray[Any]:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from nirtrain.data.cache import release
 from nirtrain.data.samples import Problem, Samples
-from nirtrain.graph.rewrites import rewritten
 from nirtrain.graph.value import Value, apply, constant, field_of
 from nirtrain.model.forward import Forward, power_of_two
 from nirtrain.model.model import Model
@@ -73,8 +72,7 @@ class Predictor:
             yield Outputs(outputs, predictions.astype(np.intp), losses, NOT_WANTED)
 
     def predict(self, inputs: NDArray[Any], usual: Range | None) -> Iterator[Outputs]:
-        """For inputs alone. The pass looks for unusual values while they are in cache, and holds
-        features, though not pixels, to the usual range."""
+        """Run inputs without labels, and note values outside `usual` while they are in cache."""
         forward = self._forward(inputs.dtype, False, usual)
         for start in range(0, len(inputs), forward.piece):
             outputs, predictions, doubts = forward(inputs[start : start + forward.piece])
@@ -85,7 +83,7 @@ class Predictor:
         if not (forward := self._forwards.get((dtype, labelled))):
             z, outside = model.network.forward(training=False, by_fold=labelled)[0], None
             if usual and not _is_within(dtype, usual):
-                z, outside = _watched(z, model.problem, dtype, usual)
+                outside = _distance_outside(model.problem, dtype, usual)
             scored = score_heads(model.problem, z)
             last = scored.losses if labelled else (scored.outputs * 0).sum("channels")
             wanted = scored.outputs, scored.predictions, last if outside is None else last + outside
@@ -104,8 +102,8 @@ def _piece(model: Model) -> int:
     return power_of_two(min(size, LARGEST_PIECE, PIECE_VALUES / widest))
 
 
-def _watched(z: Value, problem: Problem, dtype: np.dtype[Any], usual: Range) -> tuple[Value, Value]:
-    """`z` of bounded features, and how far the inputs lie outside the range, or NaN.
+def _distance_outside(problem: Problem, dtype: np.dtype[Any], usual: Range) -> Value:
+    """Return how far each sample's inputs lie outside the range, or NaN.
 
     Normalizing keeps the order of values, so the limits are normalized too.
     """
@@ -115,10 +113,7 @@ def _watched(z: Value, problem: Problem, dtype: np.dtype[Any], usual: Range) -> 
         least, most = map(constant, np.tile(np.nan_to_num(limits * problem.scale), x.pixels))
     flat = x.reshape((1, 1, x.size))
     within = apply("clip", flat, least, most)
-    outside = (flat - within).abs().sum("channels")
-    if x.pixels == 1:
-        [z] = rewritten([z], [lambda value, _: within if value.op == x.op else None])
-    return z, outside
+    return (flat - within).abs().sum("channels")
 
 
 def _is_within(dtype: np.dtype[Any], usual: Range) -> bool:

@@ -1,1 +1,1 @@
-"""A file for each kind of column: how it is recognized, parsed and fitted."""
+"""A file for each kind of input: how it is inferred, parsed, fitted, encoded and described."""

@@ -1,7 +1,9 @@
-"""What all kinds of column share."""
+"""What every kind of input has: it is parsed from cells, and fitted to the training rows."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +11,34 @@ from pydantic import BaseModel, ConfigDict
 
 from nirtrain.config.backbone import Backbone
 from nirtrain.config.data import DataConfig
-
-if TYPE_CHECKING:
-    from nirtrain.data.kinds.goals import Goals
+from nirtrain.data.cells import Column
+from nirtrain.data.parser import Parser
 
 FEW_VALUES = 20
 OVERRULE = "or list the column under data.categorical or data.ignore"
 
+K_co = TypeVar("K_co", bound="Kind | None", covariant=True)
+
 
 class Stored(BaseModel):
-    """Saved with a run, and checked when it is read back."""
+    """A model that is saved with a run, and checked when it is read back."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """The labels that a kind may learn from. Each array has a value for each of `rows`."""
+
+    rows: NDArray[np.int64]
+    """The training rows, without the held-out ones even under `refit`."""
+    labels: Sequence[NDArray[Any]]
+    """For each target: a class's index or a standardized value, and NaN where there is none."""
+    classes: Sequence[int | None]
+    """For each target: its number of classes, or None for a quantity."""
+    weights: NDArray[Any]
+    groups: NDArray[Any]
+    """Equal for rows that no split may separate."""
 
 
 @dataclass(frozen=True)
@@ -28,26 +46,43 @@ class Fitting:
     """What a column is fitted to."""
 
     rows: NDArray[np.int64]
-    """The training rows: no other has a say."""
+    """The training rows. No other row may affect what is learnt."""
     config: DataConfig
     backbone: Backbone | None = None
-    goals: "Goals | None" = None
-    """For a table with text."""
+    supervision: Supervision | None = None
+    """It is there if the kind of some column `learns_from_labels`."""
+    time: str | None = None
+    """The name of the column in `data.time`, if the model should extrapolate along it."""
 
 
 @dataclass(frozen=True)
-class Parsed:
-    """An input column: its kind, and a value for each row; neither, if it is left out."""
+class Parsed(Generic[K_co]):
+    """An input column: its kind, and a value for each row. One that is left out has neither."""
 
-    kind: Any = None
-    values: Any = None
+    kind: K_co
+    values: NDArray[Any]
     summary: str = ""
+    """The column's line in the summary that `init`, `plan` and `train` print."""
     corrections: NDArray[np.float32] | None = None
     """Fitted text: for each training row, what turns its scores into ones out of fold."""
 
 
-def left_out(reason: str) -> Parsed:
-    return Parsed(summary=f"left out: {reason}")
+class Kind(Stored):
+    """An input of the model. The fields hold all that later data needs to be read alike."""
+
+    name: str
+
+    @abstractmethod
+    def parse(self, column: Column, parser: Parser) -> NDArray[Any]:
+        """Return a value for each cell, or refuse a cell that is unlike the training data's."""
+
+    @abstractmethod
+    def fit(self, values: NDArray[Any], fitting: Fitting) -> "Parsed[Self | None]":
+        """Return a copy that has learnt from the training rows, or `left_out(reason)`."""
+
+
+def left_out(reason: str) -> Parsed[None]:
+    return Parsed(None, np.empty(0), f"left out: {reason}")
 
 
 def missing_summary(count: int) -> str:

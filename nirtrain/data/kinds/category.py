@@ -1,29 +1,39 @@
 """A column of categories. Its values are indices."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Literal
+from itertools import product
+from typing import Any, ClassVar, Literal, final
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import EXACT_INTEGERS, Column
-from nirtrain.data.kinds.base import Fitting, Parsed, Stored, left_out, missing_summary
-from nirtrain.data.parser import Parser
-from nirtrain.data.words import GAPS, Vocabulary, commonest_spellings, fold
+from nirtrain.data.kinds.base import Fitting, Parsed, left_out, missing_summary
+from nirtrain.data.kinds.protocol import ColumnKind, KindEncoder, upright
+from nirtrain.data.parser import Parser, stated_gaps
+from nirtrain.data.samples import Fields
+from nirtrain.data.unfamiliar import Unfamiliar
+from nirtrain.data.words import BOOLEANS, GAPS, Vocabulary, bare_number, commonest_spellings, fold
+from nirtrain.graph.onnx_builder import Graph
+from nirtrain.graph.onnx_symbol import Symbol
 
 UNSEEN = -1
 MOST_ONE_HOT = 12
 """A category of more values is stored as an index, for which the model learns a vector."""
 Indices = NDArray[np.int32]
+_PLAIN_TYPES = {str, int, bool}
 
 
-class Category(Stored):
+@final
+class Category(ColumnKind):
     """If `indexed`, its feature is the value's place in `values`, from 1, or 0 for any other. Else
     it is one-hot over `values`; then, if `rare_slot`, it has a slot for every other value."""
 
+    config_key: ClassVar[str] = "categorical"
+
     type: Literal["category"] = "category"
-    name: str
     values: list[str]
     """A gap is the empty value, and comes first."""
     any_case: bool = False
@@ -34,6 +44,14 @@ class Category(Stored):
     @property
     def width(self) -> int:
         return 1 if self.indexed else len(self.values) + self.rare_slot
+
+    @property
+    def feature_roles(self) -> Fields:
+        return Fields(categories={0: len(self.values)} if self.indexed else {})
+
+    @property
+    def known_words(self) -> Collection[str]:
+        return self.values
 
     @property
     def blank(self) -> int:
@@ -52,13 +70,18 @@ class Category(Stored):
         any_case = not exact and len(set(map(fold, values))) == len(values)
         return Category(name=column.name, values=sorted(values, key=bool), any_case=any_case)
 
+    @classmethod
+    def infer_listed(cls, column: Column, parser: Parser) -> Parsed["Category"]:
+        return Category.infer(column, parser, is_listed=True)
+
     @staticmethod
-    def infer(column: Column, parser: Parser, is_listed: bool = False) -> Parsed:
-        cells, exact = column.spelt(), is_listed or column.holds == "categories"
+    def infer(column: Column, parser: Parser, is_listed: bool = False) -> Parsed["Category"]:
+        cells = column.spelt()
+        exact = is_listed or column.holds == "categories"
         kind = Category.of(cells, parser.gaps_among_words(cells), exact)
         return Parsed(kind, kind.parse(cells, parser))
 
-    def fit(self, indices: Indices, fitting: Fitting) -> Parsed:
+    def fit(self, indices: Indices, fitting: Fitting) -> Parsed["Category | None"]:
         counts = np.bincount(indices[fitting.rows], minlength=len(self.values))
         values = [value for value, count in zip(self.values, counts, strict=True) if count]
         if len(values) < 2:
@@ -84,3 +107,83 @@ class Category(Stored):
         found = self.vocabulary.find(word)
         is_gap = found == UNSEEN and ((key := fold(word)) in GAPS or key in gaps)
         return self.blank if is_gap else found
+
+    def declare(self, graph: Graph) -> Symbol:
+        return Symbol.input(graph, self.name, np.object_, (), 'a category; "" for a gap')
+
+    def spellings(self, gaps: Collection[str]) -> dict[str, int]:
+        """Return the usual ways to spell each value and a gap, each with its index."""
+        cased: dict[str, None] = {}
+        for value in (*self.values, *sorted({*GAPS, *BOOLEANS, *gaps}), "NaN"):
+            for word in value, fold(value), bare_number(value) or value, f"{value}.0", f"{value}.":
+                forms = word, word.lower(), word.upper(), word.title(), word.capitalize()
+                cased |= dict.fromkeys(forms)
+        words = map("".join, product(("", " "), cased, ("", " ")))
+        indices = {word: self.index(word, gaps) for word in words}
+        return {word: index for word, index in indices.items() if index != UNSEEN}
+
+    @classmethod
+    def encoder(cls, columns: Sequence["Category"]) -> "CategoryEncoder":
+        return CategoryEncoder(columns)
+
+
+class CategoryEncoder(KindEncoder[Category]):
+    """Gives the indexed columns' features, and then those of the one-hot columns."""
+
+    dtype = np.int32
+
+    def __init__(self, columns: Sequence[Category]) -> None:
+        super().__init__(columns)
+        self._indexed = np.flatnonzero([column.indexed for column in columns])
+        self._one_hot = [(at, slot) for at, slot in super().layout() if not columns[at].indexed]
+        self._owners = np.array([at for at, _ in self._one_hot], np.intp)
+        self._slots = upright((slot for _, slot in self._one_hot), np.int32)
+        self._counts = upright((len(column.values) for column in columns), np.int32)
+        self._blanks = upright((column.blank for column in columns), np.int32)
+
+    @cached_property
+    def _finders(self) -> list[tuple[str, Any]]:
+        return [(column.name, column.vocabulary.find) for column in self.columns]
+
+    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> list[Any]:
+        indices = []
+        for name, find in self._finders:
+            cell = row[name]
+            index = find(str(cell)) if type(cell) in _PLAIN_TYPES else UNSEEN
+            indices.append(None if index == UNSEEN else index)
+        return indices
+
+    def stack_symbols(self, inputs: Sequence[Symbol], config: DataConfig) -> Any:
+        """Look each word up in a list of spellings, since ONNX cannot fold text."""
+        indices = []
+        for column, words in zip(self.columns, inputs, strict=True):
+            spellings = column.spellings(stated_gaps(config, column.name))
+            indices.append(words.looked_up(spellings, UNSEEN))
+        return super().stack_symbols(indices, config)
+
+    def features(self, stacked: Any, found: Unfamiliar | None) -> list[Any]:
+        unseen = stacked == UNSEEN
+        if found:
+            self._count(stacked, unseen, found)
+        # One past the values: the rare slot if there is one, no slot if not, and the index 0.
+        np.copyto(stacked, self._counts, where=unseen)
+        blocks = []
+        if len(self._indexed):
+            from_one = (stacked + 1) * (stacked < self._counts)
+            blocks.append(from_one.take(self._indexed, 0))
+        if self._one_hot:
+            blocks.append(stacked.take(self._owners, 0) == self._slots)
+        return blocks
+
+    def layout(self) -> list[tuple[int, int]]:
+        return [(at, 0) for at in self._indexed.tolist()] + self._one_hot
+
+    def _count(self, indices: Indices, unseen: NDArray[np.bool_], found: Unfamiliar) -> None:
+        blank = indices == self._blanks
+        if not np.count_nonzero(unseen | blank):
+            return
+        new = unseen.sum(axis=1).tolist()
+        missing = blank.sum(axis=1).tolist()
+        for at, column in enumerate(self.columns):
+            found.cells[column.name, "unseen"] += new[at]
+            found.cells[column.name, "missing"] += missing[at]

@@ -1,16 +1,25 @@
 """A column of dates, times of day or durations. Its values are seconds: for dates, since 1970."""
 
-from collections.abc import Callable, Collection
-from typing import Any, Literal, get_args
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, final, get_args
 
 import numpy as np
 
 from nirtrain.config.data import DateOrder
 from nirtrain.data.cells import Column, value_name
 from nirtrain.data.kinds.base import FEW_VALUES, OVERRULE, Fitting, Parsed, left_out
-from nirtrain.data.kinds.quantity import Quantity, Scaling, Values, in_order, usual_values
+from nirtrain.data.kinds.quantity import (
+    Quantity,
+    QuantityEncoder,
+    Scaling,
+    Values,
+    in_order,
+    usual_values,
+)
 from nirtrain.data.parser import Parser
 from nirtrain.data.read.dates import DAY, Written, year_of
+from nirtrain.data.samples import Fields
 from nirtrain.data.words import GAPS, fold
 
 YearlyPart = Literal["day_of_year", "week", "sin1", "cos1", "sin2", "cos2", "sin3", "cos3"]
@@ -21,7 +30,10 @@ YEAR = 365.2425 * DAY
 PARTS: tuple[DatePart, ...] = get_args(DatePart)
 
 
+@final
 class Date(Quantity):
+    config_key: ClassVar[str] = "dates"
+
     type: Literal["date"] = "date"
     order: DateOrder | None = None
     zoned: bool | None = False
@@ -40,9 +52,23 @@ class Date(Quantity):
     def scalings(self) -> list[Scaling]:
         return list(self.parts.values())
 
+    @property
+    def feature_roles(self) -> Fields:
+        return replace(super().feature_roles, time=0 if self.is_time else None)
+
+    @classmethod
+    def encoder(cls, columns: Sequence["Date"]) -> "DateEncoder":
+        return DateEncoder(columns)
+
+    @classmethod
+    def infer_listed(cls, column: Column, parser: Parser) -> Parsed["Date"]:
+        dates = Date.infer(column, parser, is_listed=True)
+        assert dates
+        return dates
+
     @staticmethod
-    def infer(column: Column, parser: Parser, is_listed: bool = False) -> Parsed | None:
-        """None if too many cells are no dates."""
+    def infer(column: Column, parser: Parser, is_listed: bool = False) -> Parsed["Date"] | None:
+        """Parse a training column. Unless it is listed, return None if many cells are no dates."""
         serial = is_listed and parser.holds_numbers(column)
         written = Written.of((cells := _as_dates(column, serial)).words)
         order = parser.order(column, written)
@@ -74,7 +100,7 @@ class Date(Quantity):
         )
         return Parsed(kind, kind._seconds(column, cells, written, order, parser))
 
-    def fit(self, values: Values, fitting: Fitting) -> Parsed:
+    def fit(self, values: Values, fitting: Fitting) -> Parsed["Date | None"]:
         if not len(ordered := in_order(values[fitting.rows])):
             return left_out("empty")
         usual = usual_values(ordered)
@@ -95,9 +121,14 @@ class Date(Quantity):
         }
         span = f"{self.shown(usual[0])} to {self.shown(usual[-1])}"
         remarks = f", {self.order.replace('_', ' ')}" if self.order else ""
-        remarks += ", in UTC" * bool(self.zoned) + self.remarks(values, len(ordered) - len(usual))
+        if self.zoned:
+            remarks += ", in UTC"
+        remarks += self.remarks(values, len(ordered) - len(usual))
         summary = f"{'time' if self.clock else 'date'}, {span}{remarks}"
-        return Parsed(self.model_copy(update=facts), values, summary)
+        kind = self.model_copy(update=facts)
+        if self.name == fitting.time and not self.clock:
+            kind = kind.as_time()
+        return Parsed(kind, values, summary)
 
     def as_time(self) -> "Date":
         """A trend may go on for as long again as the training rows span."""
@@ -151,10 +182,28 @@ class Date(Quantity):
 
     @property
     def meaning(self) -> str:
-        """What an exported model takes."""
         if self.clock:
             return "seconds; for a time of day, since midnight"
         return f"seconds since 1970, {'in UTC' if self.zoned else 'by the local clock'}"
+
+
+class DateEncoder(QuantityEncoder[Date]):
+    """Takes each date apart, and scales the parts as numbers."""
+
+    def __init__(self, columns: Sequence[Date]) -> None:
+        super().__init__(columns)
+        self._parts = list(dict.fromkeys(part for column in columns for part in column.parts))
+        # Each part is worked out for all the columns. These are the rows that are wanted.
+        self._wanted = [
+            self._parts.index(part) * len(columns) + at
+            for at, column in enumerate(columns)
+            for part in column.parts
+        ]
+
+    def unscaled(self, values: Any, gaps: Any) -> tuple[Any, Any]:
+        parts = date_parts(values, self._parts)
+        wanted = np.concatenate(list(parts.values())).take(self._wanted, 0)
+        return wanted, np.isnan(wanted)
 
 
 def _as_dates(column: Column, serial: bool) -> Column:

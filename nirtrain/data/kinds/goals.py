@@ -1,13 +1,11 @@
 """The training rows' labels, as the numbers that text is scored for."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.data.kinds.target import Labels, Target
+from nirtrain.data.kinds.base import Supervision
 from nirtrain.data.split import deal_folds
 from nirtrain.data.statistics import moments
 from nirtrain.random import Stream
@@ -26,21 +24,17 @@ class Goals:
     folds: NDArray[np.int8]
 
     @staticmethod
-    def of(
-        targets: Sequence[Target],
-        labels: Sequence[Labels],
-        weights: NDArray[Any],
-        groups: NDArray[Any],
-    ) -> "Goals":
+    def of(supervision: Supervision) -> "Goals":
         """One for a quantity or for two classes, and else one for each class. If those are too
         many, each goal is a sum of them all with random signs (Hsu et al. 2009)."""
-        counts = [len(t.classes) if t.classes and t.classes[2:] else 1 for t in targets]
+        weights, groups = supervision.weights, supervision.groups
+        counts = [count if count and count > 2 else 1 for count in supervision.classes]
         signs = Stream(0).uniform(MOST_GOALS * (total := sum(counts))).reshape(-1, total) - 0.5
         codes = (np.eye(total) if total <= MOST_GOALS else np.sign(signs)).astype(np.float32)
         values, shares = np.zeros((2, len(codes), len(groups)), np.float32)
         parts = np.split(codes, np.cumsum(counts)[:-1], axis=1)
-        for target, each, part in zip(targets, labels, parts, strict=True):
-            y = target.encode(each[rows := np.flatnonzero(~np.isnan(each))])
+        for labels, part in zip(supervision.labels, parts, strict=True):
+            y = labels[rows := np.flatnonzero(~np.isnan(labels))]
             for goal in np.flatnonzero(part.any(axis=1)):
                 coded = part[goal, y.astype(np.intp)] if part.shape[1] > 1 else part[goal] * y
                 mean, std = moments(coded.astype(np.float64))

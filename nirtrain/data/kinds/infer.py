@@ -9,17 +9,15 @@ import re
 import numpy as np
 
 from nirtrain.data.cells import EXACT_INTEGERS, TIMES, Column
-from nirtrain.data.kinds.base import FEW_VALUES, OVERRULE, Parsed, left_out
+from nirtrain.data.kinds.base import FEW_VALUES, Parsed, left_out
 from nirtrain.data.kinds.category import Category
 from nirtrain.data.kinds.date import Date
-from nirtrain.data.kinds.number import Number
+from nirtrain.data.kinds.number import INFINITE, Number, stray_error
 from nirtrain.data.kinds.quantity import Values
-from nirtrain.data.kinds.text import Text
+from nirtrain.data.kinds.registry import BY_CONFIG_KEY, AnyColumn
 from nirtrain.data.parser import Parser
 from nirtrain.data.read.dates import looks_dated
-from nirtrain.data.read.numbers import Amounts
 from nirtrain.data.words import fold, is_no_reading
-from nirtrain.errors import InputError
 
 STRAY_SHARE = 0.05
 MOST_GAP_WORDS = 3
@@ -27,38 +25,35 @@ ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid)$|^id[\W_])|[a-z](?:Id|ID)$")
 _INDEX_NAME = re.compile(r"(?i)unnamed: \d+|__index_level_\d+__|row ?n(o\.?|umber|ames)|#")
 _CODE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:code|zip|zipcode|postcode|plz|sku|fips)$)|[a-z]Code$")
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum)(?![a-z]))|[a-z]Date")
-_INFINITE = {"inf", "-inf", "+inf", "infinity", "-infinity", "+infinity", "∞", "-∞"}
 _CODE = re.compile(r"0\d+|\d{16,}")
 
+Inferred = Parsed[AnyColumn | None]
 
-def infer(column: Column, parser: Parser, listed: str | None = None) -> Parsed:
-    """`listed` is the key of `data` that names the column, if any."""
+
+def infer(column: Column, parser: Parser, listed: str | None = None) -> Inferred:
+    """Choose a column's kind, and parse it. `listed` is the key of `data` that names it, if any."""
     if column.holds == "lists":
         advice = "give each item a column, or list it under data.ignore"
         raise parser.error(column, 0, f"is not one value; {advice}")
-    if listed == "text":
-        return Text.infer(column, parser)
-    if listed == "numeric":
-        return infer_number(column, parser)
-    if listed == "categorical" or column.holds in ("categories", "booleans"):
-        return Category.infer(column, parser, is_listed=bool(listed))
+    if listed in BY_CONFIG_KEY:
+        return BY_CONFIG_KEY[listed].infer_listed(column, parser)
+    if column.holds in ("categories", "booleans"):
+        return Category.infer(column, parser)
     is_numeric = parser.holds_numbers(column)
     sample = [word for word in column.sample if not is_no_reading(word)]
     may_be_dates = (listed == "time" or not is_numeric) and looks_dated(sample)
-    is_dated = listed == "dates" or column.holds in TIMES or may_be_dates
-    if is_dated and (found := Date.infer(column, parser, is_listed=listed == "dates")):
-        return found
+    if column.holds in TIMES or may_be_dates:
+        dates = Date.infer(column, parser)
+        if dates:
+            return dates
     return _mostly_numbers(column, parser) if is_numeric else _words(column, parser)
 
 
-def infer_number(column: Column, parser: Parser) -> Parsed:
-    amounts = parser.amounts(column)
-    if strays := parser.strays(amounts):
-        raise _stray(column, amounts, strays, parser)
-    return Number.infer(column, amounts, parser)
+def infer_number(column: Column, parser: Parser) -> Parsed[Number]:
+    return Number.infer_listed(column, parser)
 
 
-def _words(column: Column, parser: Parser) -> Parsed:
+def _words(column: Column, parser: Parser) -> Inferred:
     """Nothing can be learnt from values that never come again."""
     cells = column.spelt()
     counts = [count for word, count in zip(cells.words, cells.counts(), strict=True) if word]
@@ -67,7 +62,7 @@ def _words(column: Column, parser: Parser) -> Parsed:
     return Category.infer(cells, parser)
 
 
-def _mostly_numbers(column: Column, parser: Parser) -> Parsed:
+def _mostly_numbers(column: Column, parser: Parser) -> Inferred:
     amounts = parser.amounts(column)
     if not (strays := parser.strays(amounts)):
         return _all_numbers(column, Number.infer(column, amounts, parser), parser)
@@ -84,17 +79,17 @@ def _mostly_numbers(column: Column, parser: Parser) -> Parsed:
     ):
         return _words(column, parser)
     is_rare = count < STRAY_SHARE * (len(values) + count) or (count == 1 and len(values) > 3)
-    if is_rare or words & _INFINITE or (unit and any(amounts.units[code] for code in strays)):
-        raise _stray(column, amounts, strays, parser)
+    if is_rare or words & INFINITE or (unit and any(amounts.units[code] for code in strays)):
+        raise stray_error(column, amounts, strays, parser)
     if len(words) <= MOST_GAP_WORDS and not has_digits and distinct > FEW_VALUES:
-        error = _stray(column, amounts, strays, parser)
+        error = stray_error(column, amounts, strays, parser)
         raise parser.doubt(error, missing={column.name: sorted(words)})
     if is_whole or distinct <= FEW_VALUES:
         return _words(column, parser)
-    raise _stray(column, amounts, strays, parser)
+    raise stray_error(column, amounts, strays, parser)
 
 
-def _all_numbers(column: Column, numbers: Parsed, parser: Parser) -> Parsed:
+def _all_numbers(column: Column, numbers: Parsed[Number], parser: Parser) -> Inferred:
     """Unless their spelling or their name says that they are codes."""
     values, name = numbers.values[~np.isnan(numbers.values)], column.name
     if are_codes(column, values):
@@ -131,15 +126,3 @@ def are_codes(column: Column, values: Values) -> bool:
 
 def _are_whole(values: Values) -> bool:
     return all((some == np.rint(some)).all() for some in (values[:100], values))
-
-
-def _stray(column: Column, amounts: Amounts, strays: list[int], parser: Parser) -> InputError:
-    row = amounts.cells.first_row(strays)
-    word = fold(column.cell(row))
-    problem = "is infinite" if word in _INFINITE else "is not a number, unlike most of the column"
-    advice = f"correct or empty the cell, name it under data.missing, {OVERRULE}"
-    if amounts.units[amounts.cells.codes[row]] and amounts.usual_unit():
-        problem, advice = f"is not in {amounts.usual_unit()} like the rest", "convert it"
-    elif re.fullmatch(r"-?\d[\d.,]*", word):
-        advice = "write all of the column's numbers alike, or set data.decimal"
-    return parser.error(column, row, f"{problem}; {advice}")

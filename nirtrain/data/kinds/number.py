@@ -1,24 +1,39 @@
 """A column of numbers, in one unit."""
 
 import re
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from math import nan
+from typing import Any, ClassVar, Literal, final
 
 import numpy as np
 
-from nirtrain.config.data import Mark
-from nirtrain.data.cells import TIMES, Column
-from nirtrain.data.kinds.base import Fitting, Parsed, left_out
-from nirtrain.data.kinds.quantity import Quantity, Scaling, Values, in_order, usual_values
+from nirtrain.config.data import DataConfig, Mark
+from nirtrain.data.cells import EXACT_INTEGERS, TIMES, Column
+from nirtrain.data.kinds.base import OVERRULE, Fitting, Parsed, left_out
+from nirtrain.data.kinds.quantity import (
+    Quantity,
+    QuantityEncoder,
+    Scaling,
+    Values,
+    in_order,
+    usual_values,
+)
 from nirtrain.data.parser import Parser
 from nirtrain.data.read.numbers import OTHER_MARK, Amounts, doubtful, read_number
 from nirtrain.data.words import GAPS, bare_number, fold, truth
+from nirtrain.errors import InputError
 
 LARGEST_VALUE = 1e30
 NO_NUMBER = "is not a number, as it was in training; correct or empty the cell"
+INFINITE = {"inf", "-inf", "+inf", "infinity", "-infinity", "+infinity", "∞", "-∞"}
 _IN_NAMES = {"$": "usd", "€": "eur", "£": "gbp"}
+_PLAIN_TYPES = {float, int, np.float64}
 
 
+@final
 class Number(Quantity):
+    config_key: ClassVar[str] = "numeric"
+
     type: Literal["number"] = "number"
     mark: Mark = "."
     unit: str | None = ""
@@ -31,9 +46,20 @@ class Number(Quantity):
     def scalings(self) -> list[Scaling]:
         return [self.scaling] if self.scaling else []
 
+    @classmethod
+    def encoder(cls, columns: Sequence["Number"]) -> "NumberEncoder":
+        return NumberEncoder(columns)
+
+    @classmethod
+    def infer_listed(cls, column: Column, parser: Parser) -> Parsed["Number"]:
+        amounts = parser.amounts(column)
+        if strays := parser.strays(amounts):
+            raise stray_error(column, amounts, strays, parser)
+        return Number.infer(column, amounts, parser)
+
     @staticmethod
-    def infer(column: Column, amounts: Amounts, parser: Parser) -> Parsed:
-        """Every word that is left in `amounts` is a gap."""
+    def infer(column: Column, amounts: Amounts, parser: Parser) -> Parsed["Number"]:
+        """Parse a training column, taking each word in `amounts` that is no number for a gap."""
         unit = amounts.usual_unit()
         words = {fold(amounts.cells.words[code]) for code in amounts.others(unit)}
         codes = sorted(float(key) for key in parser.missing(column.name) if bare_number(key))
@@ -49,17 +75,19 @@ class Number(Quantity):
             parser.refuse(column, np.abs(kind.without_codes(amounts.values({""}))) > 1, problem)
         return Parsed(kind, kind._checked(column, amounts.values({"", unit}), parser))
 
-    def fit(self, values: Values, fitting: Fitting) -> Parsed:
-        if not len(ordered := in_order(values[fitting.rows])):
+    def fit(self, values: Values, fitting: Fitting) -> Parsed["Number | None"]:
+        ordered = in_order(values[fitting.rows])
+        if not len(ordered):
             return left_out("empty")
-        usual, has_gaps = usual_values(ordered), len(ordered) < len(fitting.rows)
+        usual = usual_values(ordered)
+        has_gaps = len(ordered) < len(fitting.rows)
         if usual[0] == usual[-1] and not has_gaps:
             return left_out("constant")
         facts = {"scaling": Scaling.of(ordered, usual, fitting), "indicator": has_gaps}
         kind = self.spanning(usual).model_copy(update=facts)
         unit = f" {self.unit}" if self.unit not in ("", "%") else ""
         span = f"{self.shown(kind.low)} to {self.shown(kind.high)}{unit}"
-        remarks = ", decimal comma" * (self.mark == ",")
+        remarks = ", decimal comma" if self.mark == "," else ""
         remarks += self.remarks(values, len(ordered) - len(usual))
         return Parsed(kind, values, f"number, {span}{remarks}")
 
@@ -154,7 +182,39 @@ class Number(Quantity):
 
     @property
     def meaning(self) -> str:
-        """What an exported model takes."""
         if self.unit == "%":
             return "a fraction, as 0.12 for 12%"
         return f"a number, in {self.unit}" if self.unit else "a number"
+
+
+class NumberEncoder(QuantityEncoder[Number]):
+    def __init__(self, columns: Sequence[Number]) -> None:
+        super().__init__(columns)
+        # Where training had percent signs, a bare 12 may be 0.12 or 12, which `parse` settles.
+        self._plain = [
+            (column.name, set() if column.unit == "%" else _PLAIN_TYPES) for column in columns
+        ]
+
+    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> list[Any]:
+        values = []
+        for name, plain_types in self._plain:
+            cell = row[name]
+            if cell is None:
+                cell = nan
+            is_plain = type(cell) in plain_types and not abs(cell) >= EXACT_INTEGERS
+            values.append(cell if is_plain else None)
+        return values
+
+
+def stray_error(column: Column, amounts: Amounts, strays: list[int], parser: Parser) -> InputError:
+    """Return the error for the first cell that is neither a number nor a gap."""
+    row = amounts.cells.first_row(strays)
+    word = fold(column.cell(row))
+    problem = "is infinite" if word in INFINITE else "is not a number, unlike most of the column"
+    advice = f"correct or empty the cell, name it under data.missing, {OVERRULE}"
+    if amounts.units[amounts.cells.codes[row]] and amounts.usual_unit():
+        problem = f"is not in {amounts.usual_unit()} like the rest"
+        advice = "convert it"
+    elif re.fullmatch(r"-?\d[\d.,]*", word):
+        advice = "write all of the column's numbers alike, or set data.decimal"
+    return parser.error(column, row, f"{problem}; {advice}")

@@ -1,7 +1,10 @@
-"""What numbers and dates share: gaps, the usual range, and scaling."""
+"""What numbers and dates share: gaps, scaling, and their encoder."""
 
 import re
-from typing import Annotated, Any
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
+from itertools import zip_longest
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +13,18 @@ from pydantic import Field
 from nirtrain.config.section import Count
 from nirtrain.data.cells import value_name
 from nirtrain.data.kinds.base import FEW_VALUES, Fitting, Stored, missing_summary
+from nirtrain.data.kinds.protocol import ColumnKind, KindEncoder, upright
+from nirtrain.data.samples import Fields
 from nirtrain.data.statistics import MARGIN, moments
+from nirtrain.data.unfamiliar import Unfamiliar
+from nirtrain.graph.onnx_builder import Graph
+from nirtrain.graph.onnx_symbol import Symbol
 
 MANY = 2**31 - 1
 FAR = 5
 """A value is far off if this many times the others' whole range lies between it and them."""
 Values = NDArray[np.float64]
+Q = TypeVar("Q", bound="Quantity")
 
 
 class Scaling(Stored):
@@ -48,10 +57,9 @@ class Scaling(Stored):
         )
 
 
-class Quantity(Stored):
-    """Its features are each of its `scalings`; then, if `indicator`, 1 for a gap and else 0."""
+class Quantity(ColumnKind):
+    """A column with a feature for each of its `scalings`, and with `indicator`, one for gaps."""
 
-    name: str
     gap_words: list[str] = []
     """Words that this column uses for a gap, beside the usual ones."""
     gap_codes: list[float] = []
@@ -62,12 +70,34 @@ class Quantity(Stored):
     indicator: bool = False
 
     @property
+    @abstractmethod
     def scalings(self) -> list[Scaling]:
-        raise NotImplementedError
+        """The scaling of each feature."""
+
+    @property
+    @abstractmethod
+    def meaning(self) -> str:
+        """What an exported model takes for this column."""
+
+    @abstractmethod
+    def shown(self, value: float) -> str:
+        """Return a value as the summary writes it."""
 
     @property
     def width(self) -> int:
         return len(self.scalings) + self.indicator
+
+    @property
+    def feature_roles(self) -> Fields:
+        counts = enumerate(scaling.distinct for scaling in self.scalings)
+        return Fields(numbers={at: distinct for at, distinct in counts if distinct > 2})
+
+    @property
+    def known_words(self) -> Collection[str]:
+        return self.gap_words
+
+    def declare(self, graph: Graph) -> Symbol:
+        return Symbol.input(graph, self.name, np.float64, (), f"{self.meaning}; NaN for a gap")
 
     def without_codes(self, values: Values) -> Values:
         codes = self.gap_codes
@@ -77,16 +107,76 @@ class Quantity(Stored):
         return np.asarray((values >= self.low) & (values <= self.high))
 
     def remarks(self, values: Values, far_off: int) -> str:
-        """The end of the column's line in the summary."""
+        """Return the end of the column's line in the summary."""
         gaps = int(np.count_nonzero(np.isnan(values)))
-        words = ", ".join([*self.gap_words, *map(self.shown, self.gap_codes)])
-        counting = f", counting {words}" if words and gaps else ""
-        return (
-            missing_summary(gaps) + counting + f"; {far_off:,} far off, and bounded" * (far_off > 0)
-        )
+        remarks = missing_summary(gaps)
+        words = [*self.gap_words, *map(self.shown, self.gap_codes)]
+        if gaps and words:
+            remarks += f", counting {', '.join(words)}"
+        if far_off:
+            remarks += f"; {far_off:,} far off, and bounded"
+        return remarks
 
-    def shown(self, value: float) -> str:
-        raise NotImplementedError
+
+class QuantityEncoder(KindEncoder[Q]):
+    """Bounds each value, puts the median in place of a gap, and standardizes."""
+
+    dtype = np.float64
+
+    def __init__(self, columns: Sequence[Q]) -> None:
+        super().__init__(columns)
+        codes = zip_longest(*(column.gap_codes for column in columns), fillvalue=np.nan)
+        self._gap_codes = list(map(upright, codes))
+        self._flagged = np.flatnonzero([column.indicator for column in columns])
+
+        low = upright(column.low for column in columns)
+        high = upright(column.high for column in columns)
+        self._low = low - MARGIN * (high - low)
+        self._high = high + MARGIN * (high - low)
+
+        scalings = [scaling for column in columns for scaling in column.scalings]
+        self._median = upright(scaling.median for scaling in scalings)
+        self._mean = upright(scaling.mean for scaling in scalings)
+        self._std = upright(scaling.std for scaling in scalings)
+        self._least = upright(scaling.least for scaling in scalings)
+        self._most = upright(scaling.most for scaling in scalings)
+
+    def unscaled(self, values: Any, gaps: Any) -> tuple[Any, Any]:
+        """Return a row for each of the columns' scalings, and where those rows have gaps."""
+        return values, gaps
+
+    def features(self, stacked: Any, found: Unfamiliar | None) -> list[Any]:
+        for codes in self._gap_codes:
+            np.copyto(stacked, np.nan, where=stacked == codes)
+        gaps = np.isnan(stacked)
+        if found:
+            self._count(stacked, gaps, found)
+        flags = [gaps.take(self._flagged, 0)] if len(self._flagged) else []
+
+        values, gaps = self.unscaled(stacked, gaps)
+        np.maximum(values, self._least, out=values)
+        np.minimum(values, self._most, out=values)
+        np.copyto(values, self._median, where=gaps)
+        values -= self._mean
+        values /= self._std
+        return [values, *flags]
+
+    def layout(self) -> list[tuple[int, int]]:
+        columns = list(enumerate(self.columns))
+        scaled = [(at, place) for at, column in columns for place in range(len(column.scalings))]
+        flags = [(at, column.width - 1) for at, column in columns if column.indicator]
+        return scaled + flags
+
+    def _count(self, values: Values, gaps: NDArray[np.bool_], found: Unfamiliar) -> None:
+        outside = (values < self._low) | (values > self._high)
+        if not np.count_nonzero(outside | gaps):
+            return
+        far = outside.sum(axis=1).tolist()
+        missing = gaps.sum(axis=1).tolist()
+        for at, column in enumerate(self.columns):
+            found.cells[column.name, "missing"] += missing[at]
+            if far[at]:
+                found.add_outside(column.name, far[at], values[at], column.low, column.high)
 
 
 def in_order(values: NDArray[Any]) -> Values:

@@ -1,16 +1,11 @@
 """Ridge regression from bags of tokens to the targets, once without each fold of the rows."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.data.kinds.goals import Goals
 from nirtrain.data.kinds.tokens import SLOTS, Bags, Texts, pieces
 from nirtrain.random import Stream
-
-if TYPE_CHECKING:
-    from nirtrain.data.kinds.goals import Goals
-
 
 PENALTY = 1.5
 TOLERANCE = 0.02
@@ -22,7 +17,7 @@ AT_ONCE = 2**21
 Floats = NDArray[np.float32]
 
 
-def fit_ridge(texts: Texts, rarities: Floats, goals: "Goals") -> Floats:
+def fit_ridge(texts: Texts, rarities: Floats, goals: Goals) -> Floats:
     """For each goal and fold, the weights of the slots. A bag's score is their sum over its norm.
 
     Much text is fitted a piece at a time. The weights so far are then the prior, each as firm as

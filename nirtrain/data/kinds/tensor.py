@@ -1,6 +1,6 @@
 """A column of arrays, such as pictures' pixels: their one scale, and holding later ones to it."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +9,15 @@ from pydantic import model_validator
 from nirtrain.config.backbone import Backbone
 from nirtrain.config.data import Resize
 from nirtrain.config.section import LARGEST_NUMBER, Count
-from nirtrain.data.cells import TensorColumn
-from nirtrain.data.kinds.base import Fitting, Parsed, Stored
+from nirtrain.data.cells import Column, TensorColumn
+from nirtrain.data.kinds.base import Fitting, Kind, Parsed
 from nirtrain.data.kinds.quantity import possible_codes
 from nirtrain.data.parser import Parser
 from nirtrain.data.statistics import MARGIN, channel_moments, extremes
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import DoubtError, InputError, SettingError
+from nirtrain.graph.onnx_builder import Graph
+from nirtrain.graph.onnx_symbol import Symbol
 
 LARGEST_VALUE = 1e38
 OTHER_SCALE = 16
@@ -25,7 +27,8 @@ OVERSHOOT = 1.25
 """Resampling and noise take a float picture somewhat past its white."""
 
 
-class Tensor(Stored):
+@final
+class Tensor(Kind):
     type: Literal["tensor"] = "tensor"
     name: str = "inputs"
     shape: tuple[Count, Count, Count]
@@ -64,7 +67,7 @@ class Tensor(Stored):
         return self
 
     @staticmethod
-    def infer(column: TensorColumn, parser: Parser) -> Parsed:
+    def infer(column: TensorColumn, parser: Parser) -> Parsed["Tensor"]:
         array, channels = column.array, column.array.shape[3]
         kind = Tensor(
             name=column.name,
@@ -78,7 +81,7 @@ class Tensor(Stored):
             _check_codes(array[:: len(array) // 1000 + 1, 0, 0], parser.frame.origin)
         return Parsed(kind, array)
 
-    def fit(self, inputs: NDArray[Any], fitting: Fitting) -> Parsed:
+    def fit(self, inputs: NDArray[Any], fitting: Fitting) -> Parsed["Tensor"]:
         rows, config, backbone = fitting.rows, fitting.config, fitting.backbone
         lows, highs = extremes(inputs, rows, axis=int(self.is_image))
         low, high = float(lows.min()), float(highs.max())
@@ -112,8 +115,46 @@ class Tensor(Stored):
         }
         return Parsed(Tensor.model_validate(dict(self) | facts), inputs, "pictures")
 
-    def parse(self, column: TensorColumn, parser: Parser) -> NDArray[Any]:
+    def parse(self, column: Column, parser: Parser) -> NDArray[Any]:
+        assert isinstance(column, TensorColumn)
         return column.array
+
+    def clipped(self, inputs: Any) -> Any:
+        """Return an array or an ONNX symbol with each feature held to its bounds."""
+        if self.bounds is None:
+            return inputs
+        least, most = _limits(self.bounds, inputs.dtype)
+        return np.minimum(np.maximum(inputs, least), most)
+
+    def declare(self, graph: Graph) -> Symbol:
+        """Add this input to an ONNX graph, laid out as the training data was."""
+        height, width, channels = self.shape
+        shape: tuple[int, ...]
+        if not self.is_image:
+            shape, meaning = (channels,), "features"
+        elif self.channels_first:
+            shape, meaning = (channels, height, width), "images, channels first"
+        elif channels == 1:
+            shape, meaning = (height, width), "gray images"
+        else:
+            shape, meaning = self.shape, "images, channels last"
+        if self.is_image:
+            meaning += f"; {self.resize} a picture to this size"
+        return Symbol.input(graph, "inputs", self.dtype, shape, meaning)
+
+    def normalized(self, declared: Symbol) -> Symbol:
+        """Return what the network reads of that input. Images get their channels first."""
+        x: Any = declared
+        if self.is_image and not self.channels_first:
+            x = x.unsqueeze(1) if self.shape[2] == 1 else x.transpose(0, 3, 1, 2)
+        exact = np.promote_types(self.dtype, np.float32)
+        per_channel = (-1, 1, 1) if self.is_image else (-1,)
+        x = self.clipped(x.astype(exact))
+        if any(self.offset):
+            x = x - np.array(self.offset, exact).reshape(per_channel)
+        scale = np.array(self.scale, np.float32).reshape(per_channel)
+        scaled: Symbol = x.astype(np.float32) * scale
+        return scaled
 
 
 def no_pictures(found: str) -> SettingError:
@@ -202,15 +243,18 @@ def usual_range(tensor: Tensor) -> tuple[NDArray[np.float64], NDArray[np.float64
 
 
 def bounded(inputs: NDArray[Any], tensor: Tensor, found: Unfamiliar) -> NDArray[Any]:
-    """Features held near their training range. The array is copied only if one is beyond it."""
+    """Count the features that are out of bounds, and clip a copy of the array if any are."""
     found.rows += len(inputs)
     if tensor.bounds is None:
         return inputs
-    # In the type that a pass subtracts in, so that the other samples keep their results.
-    with np.errstate(over="ignore"):
-        least, most = np.array(tensor.bounds, np.promote_types(inputs.dtype, np.float32))
+    least, most = _limits(tensor.bounds, inputs.dtype)
     counts = ((inputs < least) | (inputs > most)).sum(axis=(0, 1, 2))
-    for feature in np.flatnonzero(counts):
-        values, name = inputs[..., feature], f"x[{feature}]"
-        found.add_outside(name, int(counts[feature]), values, least[feature], most[feature])
-    return np.clip(inputs, least, most) if counts.any() else inputs
+    for at in np.flatnonzero(counts):
+        found.add_outside(f"x[{at}]", int(counts[at]), inputs[..., at], least[at], most[at])
+    return tensor.clipped(inputs) if counts.any() else inputs
+
+
+def _limits(bounds: tuple[list[float], list[float]], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return the bounds in the type that a pass subtracts in, so other samples keep their bits."""
+    with np.errstate(over="ignore"):
+        return np.array(bounds, np.promote_types(dtype, np.float32))

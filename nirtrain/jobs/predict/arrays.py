@@ -23,25 +23,33 @@ WHERE = "inputs"
 
 
 def predict_array(model: TrainedModel, data: Any, progress: Progress) -> list[Outputs]:
-    tensor, pieces, unfamiliar, start = model.schema.tensor, [], None, 0
+    tensor = model.schema.tensor
     assert tensor
     inputs, _ = laid_out(as_array(data, WHERE), WHERE, model.config.data, tensor)
-    is_checked = may_be_too_small(inputs, tensor) and _check(inputs, tensor)
-    for piece in model.predictor.predict(inputs, model.usual):
-        if np.count_nonzero(piece.doubts):
-            doubted = inputs[start + np.flatnonzero(piece.doubts)]
-            if not _are_only_bounded(doubted, tensor):
-                is_checked = is_checked or _check(inputs, tensor)
-            bounded(doubted, tensor, unfamiliar := unfamiliar or Unfamiliar())
-            if not np.isfinite(piece.doubts).all():
-                model.check_outputs(piece.outputs, start)
-        pieces.append(piece)
-        start += len(piece.outputs)
-    if unfamiliar:
-        unfamiliar.rows = len(inputs)
-        for line in unfamiliar.lines():
-            progress.say(line)
-    return pieces
+    is_checked = may_be_too_small(inputs, tensor)
+    if is_checked:
+        _check(inputs, tensor)
+    whole = Outputs.joined(model.predictor.predict(inputs, model.usual))
+    if not np.count_nonzero(whole.doubts):
+        return [whole]
+
+    rows = np.flatnonzero(whole.doubts)
+    doubted = inputs[rows]
+    if not (is_checked or _are_only_bounded(doubted, tensor)):
+        _check(inputs, tensor)
+    unfamiliar = Unfamiliar()
+    clipped = bounded(doubted, tensor, unfamiliar)
+    if clipped is not doubted:
+        again = Outputs.joined(model.predictor.predict(clipped, model.usual))
+        whole.outputs[rows] = again.outputs
+        whole.predictions[rows] = again.predictions
+        whole.doubts[rows] = again.doubts
+    if not np.isfinite(whole.doubts).all():
+        model.check_outputs(whole.outputs, 0)
+    unfamiliar.rows = len(inputs)
+    for line in unfamiliar.lines():
+        progress.say(line)
+    return [whole]
 
 
 def _are_only_bounded(doubted: NDArray[Any], tensor: Tensor) -> bool:
@@ -50,7 +58,6 @@ def _are_only_bounded(doubted: NDArray[Any], tensor: Tensor) -> bool:
     return not tensor.is_image and -limit < float(doubted.min()) <= float(doubted.max()) < limit
 
 
-def _check(inputs: NDArray[Any], tensor: Tensor) -> bool:
+def _check(inputs: NDArray[Any], tensor: Tensor) -> None:
     check_finite(inputs, WHERE)
     check_scale(inputs, WHERE, tensor)
-    return True

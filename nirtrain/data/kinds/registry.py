@@ -1,0 +1,18 @@
+"""The kinds of column that there are. This is the only list of them."""
+
+from typing import Annotated, get_args
+
+from pydantic import Field
+
+from nirtrain.data.kinds.category import Category
+from nirtrain.data.kinds.date import Date
+from nirtrain.data.kinds.number import Number
+from nirtrain.data.kinds.tensor import Tensor
+from nirtrain.data.kinds.text import Text
+
+AnyColumn = Category | Number | Date | Text
+"""If the config lists a column under several kinds' keys, the last of these holds."""
+
+AnyInput = Tensor | AnyColumn
+StoredColumn = Annotated[AnyColumn, Field(discriminator="type")]
+BY_CONFIG_KEY: dict[str, type[AnyColumn]] = {kind.config_key: kind for kind in get_args(AnyColumn)}
