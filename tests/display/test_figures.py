@@ -92,6 +92,26 @@ def test_seeds_give_a_mean_and_a_band_and_a_collapse_is_off_the_scale(cli, write
     shown = texts("validation-accuracy")
     assert min(float(text[:-1]) for text in shown if text.endswith("%")) > 88
     assert f"{rows[2]['settings']['lr']} (off the scale)" in shown
+    assert "lowest to highest seed" in shown
+
+
+def test_the_kept_epoch_is_marked_and_the_rate_axis_is_logarithmic(cli, write_config):
+    lr = {"base": 0.1, "schedule": {"type": "exp", "target_factor": 1000}}
+    cli("train", write_config(lr=lr, keep="best"), *NUMPY, status=0)
+    [found] = cli("report", "--figures", "figures", "--json", *NUMPY, status=0).lines
+    assert f"kept: epoch {found['kept']['epoch']}" in texts("loss")
+    assert {"0.001", "0.01", "0.1"} <= set(texts("learning-rate"))
+
+
+def test_runs_are_compared_by_epochs_updates_and_samples(cli, write_config):
+    lines = cli("train", write_config(), "--out", "a", "--json", *NUMPY, status=0).lines
+    cli("train", write_config(validate_every=1), "--out", "b", *NUMPY, status=0)
+    cli("report", "a", "b", "--figures", "figures", status=0)
+    losses = [line["train_loss"] for line in lines]
+    assert numbers("training-loss-by-epoch", "training loss") == pytest.approx(losses * 2)
+    assert numbers("training-loss-by-epoch", "epoch") == [1, 2, 3] * 2
+    assert numbers("training-loss-by-samples", "samples")[:3] == [72, 144, 216]
+    assert numbers("training-loss", "updates")[:3] == [5, 10, 15]
 
 
 def test_a_runs_name_stays_text(cli, write_config):

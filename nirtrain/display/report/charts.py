@@ -1,6 +1,7 @@
 """Charts as SVG, each with its numbers."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import NDArray
 
@@ -28,6 +30,9 @@ COLORS = (
     *("#8c564b", "#e377c2", "#bcbd22", "#17becf", "#555555"),
 )
 PALE = "#c4c9d0"
+GREY = "#57606a"
+BAND_OPACITY = 0.18
+BAND_LABEL = "lowest to highest seed"
 MOST_POINTS = 2000
 MOST_MARKED = 12
 MOST_UNSIMPLIFIED = 500
@@ -36,7 +41,19 @@ OUTLYING = 2
 
 KEY = re.compile(r" ?([\w.]+)=")
 SIZE = 4.4, 3.2
-"""In inches."""
+"""A chart's width and height in inches, without a legend."""
+
+AXES_BOX = 0.19, 0.14, 0.77, 0.83
+"""The axes' left edge, bottom edge, width and height, as shares of `SIZE`."""
+
+LEGEND_ROW = 0.125
+"""The height of a row of the legend, in inches."""
+
+LEGEND_CHARACTERS = 84
+"""About how many characters of the legend fit across a chart."""
+
+DEEPEST_RATE = 1000
+"""A rate that anneals to 0 is drawn down to its peak divided by this."""
 
 WIDE_RANGE = 30
 """Values that span more than this factor get a logarithmic axis."""
@@ -46,7 +63,7 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "nirtrain",
     "font.size": 9,
     "text.parse_math": False,
-    "axes.edgecolor": "#57606a",
+    "axes.edgecolor": GREY,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
@@ -96,7 +113,7 @@ class Chart:
 
     @property
     def svg(self) -> Markup:
-        """Inside a page, ids would recur from chart to chart."""
+        """The drawing for a page. Its ids become classes, as ids would recur between charts."""
         box, inside = re.findall(r'(viewBox="[^"]*")[^>]*>(.*)', self.body, re.DOTALL)[0]
         inside = re.sub(r"\s*\n\s*", " ", inside.replace('<g id="', '<g class="'))
         return Markup(f'<svg role="img" {box}>{inside}')
@@ -110,37 +127,60 @@ def line_chart(
     measure: str,
     ticks: Iterable[float] = (),
     are_rivals: bool = False,
+    kept: tuple[float, str] | None = None,
 ) -> Chart | None:
-    """None if there is nothing to draw. Among rivals, the worst may be left off the scale."""
-    if not (curves := [curve for curve in curves if len(curve.x)]):
+    """Draw `measure` against `along`, or return None if no curve has a point.
+
+    Rivals are runs that are compared, and the worst of them may be left off the scale. `kept` is
+    the place on the x axis where the saved weights are from, and the label for it.
+    """
+    curves = [curve for curve in curves if len(curve.x)]
+    if not curves:
         return None
-    xs, ys = (np.concatenate([getattr(curve, name) for curve in curves]) for name in "xy")
-    labels = np.array([curve.label for curve in curves], object)
-    columns = {"curve": labels.repeat([len(c.x) for c in curves]), along: xs, measure: ys}
-    if any(curve.band for curve in curves):
-        lows, highs = zip(*(curve.band or (curve.y, curve.y) for curve in curves), strict=True)
-        columns |= {"lowest": np.concatenate(lows), "highest": np.concatenate(highs)}
-    with _drawing(chart := Chart(title, columns), along, measure) as axes:
+    chart = Chart(title, _table_of(curves, along, measure))
+    xs = chart.columns[along]
+    ys = chart.columns[measure]
+    with _drawing(chart, along, measure) as axes:
         # The first curve, which in a sweep is the best, goes on top.
         drawn = [_draw(axes, curve) for curve in reversed(curves)][::-1]
         _fit_heights(axes, curves, scale, are_rivals)
-        if are_rivals and along != "epoch" and _is_wide(np.array([c.x[-1] for c in curves]), 8):
+        lengths = np.array([curve.x[-1] for curve in curves])
+        if are_rivals and along != "epoch" and _is_wide(lengths, 8):
             low, high = axes.get_ylim()
-            axes.set(
-                xscale="log", xlim=(xs[(low <= ys) & (ys <= high)].min() / 1.5, xs.max() * 1.3)
-            )
+            first_visible = xs[(low <= ys) & (ys <= high)].min()
+            axes.set(xscale="log", xlim=(first_visible / 1.5, xs.max() * 1.3))
         else:
             axes.set_xlim(left=0)
         _ticks(axes.xaxis, whole=along not in ("seconds", "threshold"))
         _ticks(axes.yaxis, share=scale == "share", at=ticks)
         axes.grid(axis="y")
-        if len(curves) > 1 or curves[0].band:
-            _legend(axes, drawn, curves)
+        marks: list[tuple[Artist, str]] = []
+        if kept:
+            place, label = kept
+            marks.append((axes.axvline(place, color=GREY, linestyle=":", gid="kept"), label))
+        if any(curve.band for curve in curves):
+            marks.append((Patch(color=GREY, alpha=BAND_OPACITY, linewidth=0), BAND_LABEL))
+        if len(curves) > 1 or marks:
+            _legend(axes, drawn, curves, marks, are_rivals=are_rivals)
     return chart
 
 
+def _table_of(curves: Sequence[Curve], along: str, measure: str) -> dict[str, Any]:
+    labels = np.array([curve.label for curve in curves], object)
+    columns = {
+        "curve": labels.repeat([len(curve.x) for curve in curves]),
+        along: np.concatenate([curve.x for curve in curves]),
+        measure: np.concatenate([curve.y for curve in curves]),
+    }
+    if any(curve.band for curve in curves):
+        bands = [curve.band or (curve.y, curve.y) for curve in curves]
+        columns["lowest"] = np.concatenate([low for low, _ in bands])
+        columns["highest"] = np.concatenate([high for _, high in bands])
+    return columns
+
+
 def scaling_chart(title: str, measure: str, scaling: Scaling) -> Chart:
-    """The measured updates, the fitted curve, and the line that perfect scaling would follow."""
+    """Draw the measured updates, the fitted curve, and the line of perfect scaling."""
     sizes, updates = np.array([*scaling.updates.items()]).T
     chart = Chart(title, {"batch size": sizes, "updates": updates})
     with _drawing(chart, "batch size", measure) as axes:
@@ -153,7 +193,12 @@ def scaling_chart(title: str, measure: str, scaling: Scaling) -> Chart:
             axes.plot(along, found.updates(along), color=COLORS[0], label="fitted")
             label = f"critical size: {found}"
             axes.axvline(found.value, color=COLORS[1], linestyle="--", label=label, gid="critical")
-            axes.axvspan(found.low, found.high, color=COLORS[1], alpha=0.15, linewidth=0)
+            band: dict[str, Any] = {
+                "alpha": BAND_OPACITY,
+                "linewidth": 0,
+                "label": "its 95% interval",
+            }
+            axes.axvspan(found.low, found.high, color=COLORS[1], **band)
         _ticks(axes.xaxis, at=sizes)
         _ticks(axes.yaxis)
         axes.grid(axis="y")
@@ -162,7 +207,7 @@ def scaling_chart(title: str, measure: str, scaling: Scaling) -> Chart:
 
 
 def scatter_chart(title: str, true: Values, predicted: Values) -> Chart:
-    """Of many samples: the largest errors, and an even selection from the rest."""
+    """Draw predictions against true values: of many samples, the worst and a selection."""
     shown = np.arange(len(true))
     if len(true) > MOST_POINTS:
         worst = np.argsort(-np.abs(predicted - true))[: MOST_POINTS // 20]
@@ -179,7 +224,7 @@ def scatter_chart(title: str, true: Values, predicted: Values) -> Chart:
 
 
 def calibration_chart(title: str, bins: Sequence[dict[str, Any]]) -> Chart:
-    """On the diagonal, a probability comes true as often as it says."""
+    """Draw how often each predicted probability came true. The diagonal is perfect."""
     said, seen, errors = (
         np.array([each[key] for each in bins], np.float64)
         for key in ("predicted", "observed", "observed_se")
@@ -196,7 +241,7 @@ def calibration_chart(title: str, bins: Sequence[dict[str, Any]]) -> Chart:
 
 
 def matrix_chart(title: str, counts: NDArray[np.int64]) -> Chart:
-    """For more classes than a table can show: a pixel for each cell, classes numbered from 0."""
+    """Draw a large confusion matrix with a pixel for each cell, and classes numbered from 0."""
     (true, predicted), edge = counts.nonzero(), len(counts) - 0.5
     chart = Chart(title, {"true": true, "predicted": predicted, "samples": counts[true, predicted]})
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -225,7 +270,7 @@ def _draw(axes: Axes, curve: Curve) -> Artist:
             np.maximum.reduceat(curve.band[1], starts),
         )
         step: Any = "pre" if curve.is_stepped else None
-        axes.fill_between(x[starts], *edges, step=step, alpha=0.18, linewidth=0, **look)
+        axes.fill_between(x[starts], *edges, step=step, alpha=BAND_OPACITY, linewidth=0, **look)
     if (dotted := curve.dotted) is not None:
         every = int(dotted.sum()) // MOST_UNSIMPLIFIED + 1
         axes.plot(x[dotted], y[dotted], ".", markersize=3, markevery=every, alpha=0.5, **look)
@@ -235,23 +280,53 @@ def _draw(axes: Axes, curve: Curve) -> Artist:
     return axes.plot(x, y, marker="o" * (len(x) <= MOST_MARKED), markersize=3, **look)[0]
 
 
-def _legend(axes: Axes, drawn: list[Artist], curves: Sequence[Curve]) -> None:
-    """Keys that all the names have go in its title. A space keeps a name that starts with `_`."""
+def _legend(
+    axes: Axes,
+    drawn: list[Artist],
+    curves: Sequence[Curve],
+    marks: list[tuple[Artist, str]],
+    *,
+    are_rivals: bool,
+) -> None:
+    """Put the legend below the axes, where it covers no curve.
+
+    Config keys that all the curves' names have go in its title.
+    """
     keys = {tuple(KEY.findall(curve.label)) for curve in curves}
     title = ", ".join(*keys) if len(keys) == 1 else ""
-    (low, high), named = axes.get_ylim(), {}
+    low, high = axes.get_ylim()
+    by_color = {}
     for artist, curve in zip(drawn, curves, strict=True):
         name = KEY.sub(", ", curve.label).removeprefix(", ") if title else curve.label
         name = short_name(name.encode(errors="backslashreplace").decode(), 44)
-        name += " (off the scale)" * (not low <= curve.y[-1] <= high)
-        named[curve.color] = artist, " the others" if curve.color == PALE else f" {name}"
-    artists, names = zip(*named.values(), strict=True)
-    columns = 1 + (len(names) > 6 and max(map(len, names)) < 20)
-    axes.legend(artists, names, loc="best", title=short_name(title, 60), ncols=columns)
+        if are_rivals and not low <= curve.y[-1] <= high:
+            name += " (off the scale)"
+        by_color[curve.color] = artist, "the others" if curve.color == PALE else name
+    entries = [*by_color.values(), *marks]
+    artists = [artist for artist, _ in entries]
+    names = [f" {name}" for _, name in entries]  # Matplotlib hides a name that starts with `_`
+    longest = max(map(len, names))
+    columns = min(len(names), max(1, LEGEND_CHARACTERS // (longest + 6)))
+    rows = math.ceil(len(names) / columns) + bool(title)
+    _add_room_below(axes, rows * LEGEND_ROW + LEGEND_ROW)
+    axes.figure.legend(
+        artists, names, loc="lower center", title=short_name(title, 60), ncols=columns
+    )
+
+
+def _add_room_below(axes: Axes, inches: float) -> None:
+    """Make the figure taller, and keep the axes at their size."""
+    figure = axes.get_figure(root=True)
+    assert figure
+    width, height = SIZE
+    figure.set_size_inches(width, height + inches)
+    left, bottom, across, up = AXES_BOX
+    taller = height + inches
+    axes.set_position((left, (bottom * height + inches) / taller, across, up * height / taller))
 
 
 def _fit_heights(axes: Axes, curves: Sequence[Curve], scale: Scale, are_rivals: bool) -> None:
-    """Neither a rate that anneals to nothing nor a trial that collapses should flatten the rest."""
+    """Choose the y axis, so that a rate near 0 or a collapsed trial does not flatten the rest."""
     ys = np.concatenate([curve.y for curve in curves])
     if are_rivals and scale in ("share", "error"):
         errors = [1 - curve.y if scale == "share" else curve.y for curve in curves]
@@ -259,13 +334,16 @@ def _fit_heights(axes: Axes, curves: Sequence[Curve], scale: Scale, are_rivals: 
         worst = np.array([np.quantile(each, 0.9, method="higher") for each in errors])
         limit = worst[worst <= OUTLYING * np.quantile(worst, 0.5, method="lower")].max()
         ys = ys[np.concatenate(errors) <= limit]
-    peaks = np.array([curve.y.max() for curve in curves])
-    if scale != "share" and _is_wide(peaks if scale == "rate" else ys):
+    if scale == "rate" and ys.max() > 0:
+        peaks = np.array([curve.y.max() for curve in curves])
+        least = max(ys[ys > 0].min(), peaks[peaks > 0].min() / DEEPEST_RATE)
         axes.set_yscale("log", nonpositive="mask")
-        least = max(ys[ys > 0].min(), peaks[peaks > 0].min() / 100 if scale == "rate" else 0)
         axes.set_ylim(least / 1.3, ys.max() * 1.3)
+    elif scale != "share" and _is_wide(ys):
+        axes.set_yscale("log", nonpositive="mask")
+        axes.set_ylim(ys[ys > 0].min() / 1.3, ys.max() * 1.3)
     elif margin := 0.06 * np.ptp(ys):
-        axes.set_ylim(0 if scale == "rate" else ys.min() - margin, ys.max() + margin)
+        axes.set_ylim(ys.min() - margin, ys.max() + margin)
     elif scale != "share" and ys[0] > 0:
         axes.set_ylim(0, 2 * ys[0])
 
@@ -276,9 +354,9 @@ def _is_wide(values: Values, factor: float = WIDE_RANGE) -> bool:
 
 
 def _ticks(axis: Axis, whole: bool = False, share: bool = False, at: Iterable[float] = ()) -> None:
-    """Plain labels: Matplotlib's own for a log axis are typeset, which is slow.
+    """Give the axis plain labels, since Matplotlib is slow to typeset those of a log axis.
 
-    Of the values `at` which to put them, one that would crowd the last is passed over.
+    `at` are the values to label, if not round ones. A value too near the one before is skipped.
     """
     place, (low, high) = (
         np.log if axis.get_scale() == "log" else np.asarray,
@@ -291,7 +369,7 @@ def _ticks(axis: Axis, whole: bool = False, share: bool = False, at: Iterable[fl
     axis.set_minor_locator(NullLocator())
     if chosen:
         axis.set_major_locator(FixedLocator(chosen))
-    elif axis.get_scale() == "log":
+    elif axis.get_scale() == "log" and high > 10 * low:
         axis.set_major_locator(LogLocator(subs=(1, 3) if high < 1000 * low else (1,), numticks=7))
     else:
         bins = 6 if isinstance(axis, XAxis) else 8
@@ -307,12 +385,15 @@ def _ticks(axis: Axis, whole: bool = False, share: bool = False, at: Iterable[fl
 
 @contextmanager
 def _drawing(chart: Chart, along: str, measure: str) -> Iterator[Axes]:
-    """Margins are fixed, as fitting them means drawing twice; a matplotlibrc has no say."""
+    """Yield axes to draw on, and then store their SVG in the chart.
+
+    Margins are fixed, as fitting them means drawing twice. The user's matplotlibrc is ignored.
+    """
     defaults = {key: rcParamsDefault[key] for key in rcParamsDefault if key != "backend"}
     with rc_context(defaults | STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # a viewer's fonts draw it
         figure = Figure(figsize=SIZE)
-        yield figure.add_axes((0.19, 0.14, 0.77, 0.83), xlabel=along, ylabel=measure)
+        yield figure.add_axes(AXES_BOX, xlabel=along, ylabel=measure)
         text = io.StringIO()
         anonymous = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         FigureCanvasSVG(figure).print_svg(text, metadata=anonymous)  # type: ignore[no-untyped-call]

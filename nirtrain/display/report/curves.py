@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nirtrain.display.report.charts import COLORS, PALE, Chart, Curve, Scale, Values, line_chart
 from nirtrain.jobs.report.facts import Entry, RunFacts
+from nirtrain.schedules.notes import place
 from nirtrain.scoring.metrics import METRICS
 
 Trace = Callable[[RunFacts], tuple[Values, Values]]
@@ -33,13 +34,15 @@ def color_of(position: int) -> str | None:
 
 
 def run_charts(run: RunFacts) -> list[Chart]:
-    along, charts = _clock([run]), []
+    along = _clock([run])
+    kept = _kept_mark(run, along)
+    charts = []
     for key, (name, scale) in MEASURES.items():
         curves = [
             Curve(*_of_lines(f"{split}_{key}", along, run), color, "curve", label)
             for color, (split, label) in zip(COLORS, SPLITS.items(), strict=False)
         ]
-        charts.append(line_chart(_title(name), curves, scale, along, name))
+        charts.append(line_chart(_title(name), curves, scale, along, name, kept=kept))
     noise = Curve(*_of_lines("noise_scale", along, run), COLORS[1], "curve", NOISE)
     for key, (name, scale) in SCHEDULED.items():
         curves = [Curve(*_of_steps(key, along, run), COLORS[0], "curve", name, is_stepped=True)]
@@ -68,6 +71,8 @@ def compared_charts(entries: Sequence[Entry]) -> list[Chart]:
     runs = [run for entry in entries[:MOST_DRAWN] for run in entry.runs]
     along = _clock(runs)
     charts = [scores(split, key, along) for key in MEASURES for split in SPLITS]
+    other_clocks = [clock for clock in ("epoch", "updates", "samples") if clock != along]
+    charts += [scores("train", "loss", clock, f" by {clock}") for clock in other_clocks]
     for key in "accuracy", "rmse":
         charts += [scores("val", key, cost, f" by {cost}") for cost in COSTS if cost != along]
     for key, (name, scale) in SCHEDULED.items():
@@ -77,6 +82,15 @@ def compared_charts(entries: Sequence[Entry]) -> list[Chart]:
     drawn = curves(partial(_of_lines, "noise_scale", along))
     charts.append(line_chart(_title(NOISE), drawn, "positive", along, NOISE))
     return [chart for chart in charts if chart]
+
+
+def _kept_mark(run: RunFacts, along: str) -> tuple[float, str] | None:
+    """Return where on the x axis the saved weights are from, if the run chose the best."""
+    line = run.kept_line
+    if not line or run.config.keep != "best" or run.record.state != "finished":
+        return None
+    position = line["epoch"] if along == "epoch" else line["step"]
+    return position, f"kept: {place(line, run.config)}"
 
 
 def _title(name: str) -> str:
@@ -95,12 +109,21 @@ def _sizes(runs: Sequence[RunFacts]) -> set[float]:
 
 
 def _of_lines(key: str, along: str, run: RunFacts) -> tuple[Values, Values]:
-    x = run.column("epoch") if along == "epoch" else run.column(COSTS[along]).cumsum()
-    return without_gaps(x, run.column(key))
+    """Return a score at each validation, and where on the x axis that was."""
+    scores = run.column(key)
+    if along != "epoch":
+        return without_gaps(run.column(COSTS[along]).cumsum(), scores)
+    if not run.config.validate_every:
+        return without_gaps(run.column("epoch"), scores)
+    # An epoch then gets the mean, by samples, of the lines that end in it.
+    epochs, owners = np.unique(run.column("epoch"), return_inverse=True)
+    samples = run.column("samples")
+    means = np.bincount(owners, scores * samples) / np.bincount(owners, samples)
+    return without_gaps(epochs, means)
 
 
 def _of_steps(key: str, along: str, run: RunFacts) -> tuple[Values, Values]:
-    """Each step's value, at the step's end."""
+    """Return each step's value, placed at the step's end."""
     x = np.arange(1.0, len(run.steps) + 1)
     if along == "epoch":
         samples = np.append(0, run.steps["batch_size"].cumsum(dtype=np.float64))
@@ -115,7 +138,7 @@ def _of_full_steps(key: str, along: str, run: RunFacts) -> tuple[Values, Values]
 
 
 def _are_short(sizes: Values) -> NDArray[np.bool_]:
-    """An epoch's last batch or two, with larger ones on both sides."""
+    """Return which batches are an epoch's short last ones, with larger ones on both sides."""
     around = np.concatenate([[0, 0], sizes, [np.inf, np.inf]])
     pairs = np.maximum(around[:-1], around[1:])
     return np.asarray(sizes < np.minimum(pairs[:-3], pairs[3:]))
@@ -128,7 +151,7 @@ def without_gaps(x: Values, y: Values) -> tuple[Values, Values]:
 def _over_seeds(
     traces: list[tuple[Values, Values]],
 ) -> tuple[Values, Values, tuple[Values, Values] | None]:
-    """The mean and the band, at the points of the seed that ends first."""
+    """Return the seeds' mean and range, at the points of the seed that ends first."""
     traces = [trace for trace in traces if len(trace[0])]
     x, y = min(traces, key=lambda trace: trace[0][-1], default=(np.zeros(0), np.zeros(0)))
     seeds = np.array([np.interp(x, *trace) for trace in traces])
