@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nirtrain.data.read.objects import _cell_by_cell, column_of, of_objects
+from nirtrain.data.read.objects import column_of
+from nirtrain.data.read.values import _cell_by_cell, of_objects
 
 KINDS = [
     st.none(),

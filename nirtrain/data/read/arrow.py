@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.data.cells import EXACT_INTEGERS, SAMPLE, Column, Holds, Rows, repeated
-from nirtrain.data.read.objects import ListColumn, of_objects
+from nirtrain.data.read.values import ListColumn, of_objects
 
 TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _CAST, _TO_DOUBLES = pc.get_function("cast"), pc.CastOptions.safe(pa.float64())

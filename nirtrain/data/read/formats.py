@@ -17,8 +17,8 @@ from nirtrain.data.limits import MOST_SHEET_CELLS, check_expansion
 from nirtrain.data.read.files import first_bytes, open_zip, reading
 from nirtrain.data.read.layout import HEAD_ROWS, Expectation, Record, column_names, find_layout
 from nirtrain.data.read.listing import table_parts
-from nirtrain.data.read.objects import of_objects
 from nirtrain.data.read.table import Table
+from nirtrain.data.read.values import of_objects
 from nirtrain.errors import InputError
 
 PIECE_CELLS = 2**22
