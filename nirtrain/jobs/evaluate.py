@@ -111,7 +111,7 @@ def score_answers(
     """Several targets have theirs under "targets", or are "unlabelled" in every sample."""
     common: Scores = {
         "run": str(model.folder.path),
-        "finished": model.record.state == "finished",
+        "finished": model.is_finished,
         "epoch": model.epoch,
         "split": split,
         "before_refit": samples.before_refit,

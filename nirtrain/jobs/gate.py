@@ -34,7 +34,7 @@ class Gate:
         if other := next((name for name in self._bars if name not in model.scorers.metrics), None):
             usable = ", ".join(map(option, model.scorers.metrics))
             problem = f"{option(other)} needs {METRICS[other].needs}; use one of {usable}"
-        elif model.record.state != "finished":
+        elif not model.is_finished:
             advice = model.record.failure or f"finish it with: {model.folder.command('resume')}"
             problem = f"a gate needs a finished run; {advice}"
         elif split == "training":

@@ -1,8 +1,9 @@
 """Carrying a run on from its last checkpoint."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from nirtrain.backends import open_backend
 from nirtrain.config.load import LoadedConfig
@@ -13,13 +14,15 @@ from nirtrain.jobs.backbone import frozen_backbone
 from nirtrain.jobs.setup import new_fit, same_data
 from nirtrain.jobs.tensorboard import continued_logs
 from nirtrain.jobs.train import Listener, Training, carry_on
-from nirtrain.model.weights import check_fit, read_tensors
+from nirtrain.model.weights import check_fit
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs import latest
 from nirtrain.runs.checkpoint import Checkpoint
+from nirtrain.runs.finished import Finish
 from nirtrain.runs.folder import RunFolder
-from nirtrain.runs.names import CHECKPOINT, CONFIG, MODEL
+from nirtrain.runs.kept import finished_model
+from nirtrain.runs.names import CHECKPOINT, CONFIG, METRICS
 from nirtrain.runs.record import RunRecord
 from nirtrain.runs.settings import changes, deciding_settings
 from nirtrain.runs.writer import Onlooker, RunWriter, locked
@@ -29,6 +32,15 @@ from nirtrain.schedules.steps import Line
 from nirtrain.training.fit import Fit
 from nirtrain.training.state import kept_line
 from nirtrain.version import __version__
+
+
+class _Opened(NamedTuple):
+    folder: RunFolder
+    record: RunRecord
+    loaded: LoadedConfig
+    checkpoint: Checkpoint | None
+    ends_a_training: bool
+    """Whether the checkpoint is the one that the run's finished model came from."""
 
 
 def resume(
@@ -47,9 +59,10 @@ def resume(
     if epochs is not None and steps is not None:
         raise InputError("give --epochs or --steps, not both")
     with ExitStack() as held:
-        if not (found := ranks.from_first(lambda: _open(path, epochs, steps, held, progress))):
+        found = ranks.from_first(lambda: _open(path, epochs, steps, held, progress))
+        if not found:
             return None
-        folder, record, loaded, checkpoint = found
+        folder, record, loaded, checkpoint, ends_a_training = found
         writer = (RunWriter if ranks.is_first else Onlooker)(folder, loaded.config, record)
         logs = continued_logs(folder.path, progress) if ranks.is_first else []
         budget = _total_steps(steps, record, loaded.config, checkpoint)
@@ -83,6 +96,8 @@ def resume(
             state="unfinished", epochs=total, steps=budget, backend=opened.name, settings=settings
         )
         writer.rewind(checkpoint)
+        if checkpoint and ends_a_training:
+            writer.set_aside(checkpoint)
         del found, checkpoint  # a second copy of the weights and of the optimizer's state
         training = Training(loaded, dataset, fit, writer, frozen)
         carry_on(training, progress, [*listeners, *logs])
@@ -95,43 +110,81 @@ def _open(
     steps: int | None,
     held: ExitStack,
     progress: Progress,
-) -> tuple[RunFolder, RunRecord, LoadedConfig, Checkpoint | None] | None:
+) -> _Opened | None:
     """Lock the run for as long as `held` lasts, and read it. None if nothing is left to do."""
     folder = RunFolder.find(path, progress)
     held.enter_context(locked(folder))
     record, loaded = folder.record(), folder.config()
     writer = RunWriter(folder, loaded.config, record)
+    finish = _mend_model(writer, progress)
     if record.state == "diverged":
         raise RunError(f"{folder.path}: resuming would end the same way: {record.failure}")
-    if record.state == "finished" and _stays_finished(writer, epochs, steps, progress):
-        return None
-    return folder, record, loaded, _last_checkpoint(writer, progress)
+    if record.state == "finished":
+        history = _mend_history(writer, progress)
+        if _stays_finished(writer, history, epochs, steps, progress):
+            return None
+    checkpoint = _last_checkpoint(writer, progress)
+    ends_a_training = record.state == "finished" or bool(
+        finish and checkpoint and checkpoint.is_at(finish.steps)
+    )
+    return _Opened(folder, record, loaded, checkpoint, ends_a_training)
+
+
+def _mend_model(writer: RunWriter, progress: Progress) -> Finish | None:
+    """Rewrite a damaged model.safetensors, and return its `Finish` if the run has one."""
+    folder = writer.folder
+    try:
+        model = finished_model(folder, writer.record)
+    except InputError:
+        finish = writer.record.finish
+        checkpoint = finish and folder.checkpoint_at(finish.steps)
+        if finish and checkpoint:
+            writer.write_model(checkpoint.snapshot, finish)
+            progress.say(f"Rewrote the damaged model of {folder.path} from its checkpoint.")
+        elif writer.record.state == "finished":
+            raise _beyond_repair(folder, "model") from None
+        return finish
+    return model.finish if model else None
+
+
+def _mend_history(writer: RunWriter, progress: Progress) -> list[Line]:
+    """Return all the lines of a finished run, and rewrite metrics.jsonl if it lacks any."""
+    folder, record = writer.folder, writer.record
+
+    def is_complete(lines: list[Line]) -> bool:
+        if not lines or lines[-1]["epoch"] != record.finished_epochs:
+            return False
+        return record.finished_steps in (None, lines[-1]["step"])
+
+    with suppress(InputError):
+        history = folder.history()
+        if is_complete(history):
+            return history
+    checkpoint = folder.checkpoint(progress)
+    history = checkpoint.snapshot.state.history if checkpoint else []
+    if not is_complete(history):
+        raise _beyond_repair(folder, METRICS)
+    writer.write_history(history)
+    progress.say(f"Rewrote the damaged {METRICS} of {folder.path} from its checkpoint.")
+    return history
+
+
+def _beyond_repair(folder: RunFolder, what: str) -> InputError:
+    return InputError(
+        f"{folder.path}: its {what} and its checkpoint are both damaged; "
+        f"train it again from {folder.path / CONFIG}"
+    )
 
 
 def _stays_finished(
-    writer: RunWriter, epochs: int | None, steps: int | None, progress: Progress
+    writer: RunWriter,
+    history: list[Line],
+    epochs: int | None,
+    steps: int | None,
+    progress: Progress,
 ) -> bool:
-    """Say so if there is nothing to train, and mend any damage to the results."""
-    folder, record, config = writer.folder, writer.record, writer.config
-
-    def are_all(lines: list[Line]) -> bool:
-        is_whole = lines and lines[-1]["epoch"] == record.finished_epochs
-        return bool(is_whole) and record.finished_steps in (None, lines[-1]["step"])
-
-    try:
-        history = folder.history()
-        read_tensors(folder.path / MODEL)
-    except InputError:
-        history = []
-    if not are_all(history):
-        checkpoint = folder.checkpoint(progress)
-        if checkpoint is None or not are_all(history := checkpoint.snapshot.state.history):
-            raise InputError(
-                f"{folder.path}: its results and its checkpoint are both damaged; "
-                f"train it again from {folder.path / CONFIG}"
-            )
-        writer.write_results(checkpoint.snapshot)
-        progress.say(f"Rewrote the damaged results of {folder.path} from its checkpoint.")
+    """Return whether a finished run has nothing more to train, and if so say why."""
+    folder, config = writer.folder, writer.config
     last, stopping = history[-1], config.early_stopping
     if stopping and kept_line(history, "best", config.metric) in history[: -stopping.patience]:
         progress.say(f"{folder.path} is finished: it stopped early, after {place(last, config)}.")

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from nirtrain.backends.base import Backend
@@ -56,7 +55,13 @@ class Training:
         """Once the run is finished, the model holds the kept weights."""
         record = self.record
         return TrainedModel(
-            self.folder, record, self.loaded, self.fit.predictor, record.kept_epoch, self.frozen
+            self.folder,
+            record,
+            self.loaded,
+            self.fit.predictor,
+            record.kept_epoch,
+            record.finish,
+            self.frozen,
         )
 
 
@@ -133,11 +138,15 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
             for listener in listeners:
                 listener.started(training)
             if _train_to_end(training, signals, progress, listeners):
-                writer.finish(snapshot := fit.snapshot(), partial(fit.settle, snapshot))
+                snapshot = fit.snapshot()
+                writer.save_checkpoint(snapshot)  # first, as `settle` changes the model's weights
+                writer.finish(snapshot, fit.settle(snapshot))
             else:
                 progress.say(f"Stopped and saved after step {fit.state.steps:,}; {advice}")
         except DivergedError as error:
             writer.update(state="diverged", failure=str(error))
+            if training.record.finish:
+                progress.say("The model that was finished before this extension is unchanged.")
             raise
         except RunError as error:
             raise RunError(

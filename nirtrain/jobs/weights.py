@@ -13,6 +13,7 @@ from nirtrain.model.weights import Weights, apart, check_fit, read_tensors
 from nirtrain.nn.network import Network, member_prefix
 from nirtrain.progress import Progress
 from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.kept import kept_model
 from nirtrain.runs.names import MODEL, RECORD
 
 
@@ -104,7 +105,7 @@ def read_start(path: Path, schema: Schema | None, progress: Progress) -> tuple[W
         folder = RunFolder.find(path)
         record = folder.record()
         differs = schema is not None and _outputs(record.schema) != _outputs(schema)
-        return folder.kept_weights(record, progress).weights, differs
+        return kept_model(folder, record, progress).weights, differs
     # PyTorch's batch norm also saves a step counter, which nothing here needs.
     found = read_tensors(path)
     return {n: found[n] for n in found if not n.endswith(".num_batches_tracked")}, False

@@ -19,7 +19,10 @@ CHECKSUM_KEY = "sha256"
 
 
 def write_tensors(
-    path: Path, groups: Mapping[str, Weights], keep_old_as: Path | None = None
+    path: Path,
+    groups: Mapping[str, Weights],
+    keep_old_as: Path | None = None,
+    metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Each group's arrays, named with its key in front, in the bytes that the library would write.
 
@@ -35,7 +38,7 @@ def write_tensors(
         return array
 
     digest = _checksum((name, fetch(name)) for name in sorted(homes))
-    header: dict[str, Any] = {"__metadata__": {CHECKSUM_KEY: digest}}
+    header: dict[str, Any] = {"__metadata__": {CHECKSUM_KEY: digest, **(metadata or {})}}
     # The widest types go first, so that every array is aligned.
     order, end = sorted(homes, key=lambda name: (-forms[name][0].itemsize, name)), 0
     for name in order:
@@ -53,12 +56,19 @@ def write_tensors(
 def read_tensors(
     path: Path, needs_checksum: bool = False, only: Collection[str] = ()
 ) -> dict[str, NDArray[Any]]:
-    """All of them, held to any checksum that the file has; or `only` some, unchecked."""
+    """Return all of a file's tensors, held to its checksum if it has one, or `only` some."""
+    return read_with_metadata(path, needs_checksum, only)[0]
+
+
+def read_with_metadata(
+    path: Path, needs_checksum: bool = False, only: Collection[str] = ()
+) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+    """Return tensors and metadata from one opening of the file, which may be replaced meanwhile."""
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
     try:
         with safe_open(path, framework="np", backend="pread") as file:
-            stated = (file.metadata() or {}).get(CHECKSUM_KEY)
+            metadata = file.metadata() or {}
             names = only or file.keys()
             short = {name for name in names if file.get_slice(name).get_dtype() == "BF16"}
             tensors = {name: file.get_tensor(name) for name in names if name not in short}
@@ -69,9 +79,10 @@ def read_tensors(
         raise InputError(f"{path}: damaged, or not a safetensors file ({error})") from None
     except (TypeError, AttributeError):
         raise InputError(f"{path}: NumPy lacks its number type; save it as float32") from None
+    stated = metadata.get(CHECKSUM_KEY)
     if not only and (stated or needs_checksum) and stated != checksum(tensors):
         raise InputError(f"{path}: damaged (its checksum does not match)")
-    return tensors
+    return tensors, metadata
 
 
 def check_fit(found: Weights, wanted: Mapping[str, tuple[int, ...]], path: Path) -> None:

@@ -22,6 +22,10 @@ class Checkpoint:
     snapshot: Snapshot
     settings: Settings
 
+    def is_at(self, steps: int | None) -> bool:
+        """Return whether every member has taken exactly so many steps."""
+        return all(member.steps == steps for member in self.snapshot.state.members)
+
 
 def write_checkpoint(path: Path, snapshot: Snapshot, config: Config, keep_old_as: Path) -> None:
     # As tensors, these are covered by the checksum and free of the header's size limit.

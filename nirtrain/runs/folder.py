@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import tee
@@ -26,6 +26,7 @@ from nirtrain.runs.names import (
     BACKBONE,
     CHECKPOINT,
     CONFIG,
+    FINISHED_CHECKPOINT,
     METRICS,
     MODEL,
     PREVIOUS_CHECKPOINT,
@@ -40,13 +41,6 @@ from nirtrain.training.state import numbered
 
 MOST_METRICS_BYTES = 2**30
 STEP = np.dtype([("batch_size", "<u4"), ("momentum", "<f4"), ("lr", "<f8")])
-
-
-@dataclass(frozen=True)
-class KeptWeights:
-    weights: Weights
-    epoch: int | None
-    path: Path
 
 
 @dataclass(frozen=True)
@@ -134,14 +128,26 @@ class RunFolder:
         return np.frombuffer(content, STEP, len(content) // STEP.itemsize)
 
     def checkpoint(self, progress: Progress = SILENT) -> Checkpoint | None:
-        """The newest one that is whole."""
-        for path in self.path / CHECKPOINT, self.path / PREVIOUS_CHECKPOINT:
+        """Return the newest checkpoint that is whole."""
+        return next(
+            self._checkpoints([CHECKPOINT, PREVIOUS_CHECKPOINT, FINISHED_CHECKPOINT], progress),
+            None,
+        )
+
+    def checkpoint_at(self, steps: int | None) -> Checkpoint | None:
+        """Return the checkpoint with which a training finished, after so many steps if known."""
+        for checkpoint in self._checkpoints([FINISHED_CHECKPOINT, CHECKPOINT], SILENT):
+            if steps is None or checkpoint.is_at(steps):
+                return checkpoint
+        return None
+
+    def _checkpoints(self, names: list[str], progress: Progress) -> Iterator[Checkpoint]:
+        for name in names:
             try:
-                if path.exists():
-                    return read_checkpoint(path)
+                if (self.path / name).exists():
+                    yield read_checkpoint(self.path / name)
             except InputError as damage:
                 progress.say(f"Not using {damage}")
-        return None
 
     def frozen_backbone(self) -> Weights:
         """It never changes, so checkpoints leave it out. It has a file until the model has one."""
@@ -154,43 +160,3 @@ class RunFolder:
                 f"again from {self.path / CONFIG}"
             ) from None
         return {name: array for name, array in weights.items() if name.startswith(PREFIX)}
-
-    def validated_weights(self) -> Weights:
-        """Under `refit`, those of the twin that never saw the validation samples."""
-        if not (found := self.checkpoint()):
-            raise InputError(
-                f"{self.path / CHECKPOINT}: missing or damaged, and the refitted model has seen "
-                "the validation samples; name other data with --data"
-            )
-        return found.snapshot.validated_weights
-
-    def kept_weights(self, record: RunRecord, progress: Progress = SILENT) -> KeptWeights:
-        """A finished run's model; else, saying so, what it would keep if it ended now."""
-        model = self.path / MODEL
-        if record.state == "finished":
-            try:
-                return KeptWeights(read_tensors(model), record.kept_epoch, model)
-            except InputError as damage:
-                if not (found := self.checkpoint(progress)):
-                    raise
-                progress.say(f"Not using {damage}; `{self.command('resume')}` rewrites it.")
-        elif not (found := self.checkpoint(progress)):
-            if record.kept_epoch:  # finished once, and then extended
-                progress.say(f"{self.path} is not finished: using epoch {record.kept_epoch}.")
-                return KeptWeights(read_tensors(model), record.kept_epoch, model)
-            advice = record.failure or f"carry on with: {self.command('resume')}"
-            raise InputError(
-                f"{self.path}: the run has no checkpoint to take weights from; {advice}"
-            )
-        snapshot = found.snapshot
-        if record.state != "finished":
-            epoch, state = snapshot.kept_epoch, snapshot.state
-            is_partial = epoch > state.finished_epochs and not snapshot.best_weights
-            part = f", after step {state.steps:,}" * is_partial
-            progress.say(
-                f"{self.path} is not finished: using epoch {epoch} of {record.epochs}{part}."
-            )
-        weights = dict(snapshot.kept_weights)
-        if record.lacks_backbone(weights):
-            weights |= self.frozen_backbone()
-        return KeptWeights(weights, snapshot.kept_epoch, found.path)

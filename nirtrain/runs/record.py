@@ -14,12 +14,11 @@ from pydantic.dataclasses import dataclass
 
 from nirtrain.config.backbone import PREFIX
 from nirtrain.config.root import MOST_EPOCHS
-from nirtrain.data.samples import Problem
 from nirtrain.data.schema import Schema
 from nirtrain.errors import InputError
 from nirtrain.files import read_limited
+from nirtrain.runs.finished import Finish
 from nirtrain.scoring.calibration import Calibration
-from nirtrain.scoring.trend import with_trends
 from nirtrain.version import __version__
 
 FORMAT_VERSION = 4
@@ -49,17 +48,22 @@ class RunRecord:
     """What config.yaml is held to, if that is known."""
     schema: Schema = Field(validation_alias="preprocessing", serialization_alias="preprocessing")
     decision: Calibration | list[Calibration] | None = None
-    """Made when the run last finished, if it has held-out samples."""
+    """A copy of the calibrations in model.safetensors: a list only if there are several."""
+
+    @property
+    def finish(self) -> Finish | None:
+        """The record's copy of what model.safetensors holds; None if the run never finished."""
+        if self.kept_epoch is None:
+            return None
+        return Finish(
+            steps=self.finished_steps, kept_epoch=self.kept_epoch, calibrations=self.calibrations
+        )
 
     @property
     def calibrations(self) -> list[Calibration]:
-        """For each target, or none. They belong to the weights that they were made for."""
-        if not self.decision or self.state != "finished":
-            return []
-        return self.decision if isinstance(self.decision, list) else [self.decision]
-
-    def problem(self) -> Problem:
-        return with_trends(self.schema.problem(), [each.trend for each in self.calibrations])
+        if isinstance(self.decision, Calibration):
+            return [self.decision]
+        return self.decision or []
 
     def lacks_backbone(self, names: Iterable[str]) -> bool:
         """Whether these tensors are a head alone."""

@@ -24,8 +24,11 @@ from nirtrain.model.predictor import Outputs, Predictor, Range
 from nirtrain.model.weights import apart, check_fit
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
-from nirtrain.runs.folder import KeptWeights, RunFolder
+from nirtrain.runs.finished import Finish
+from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.kept import KeptModel, kept_model, validated_weights
 from nirtrain.runs.record import RunRecord
+from nirtrain.scoring.calibration import Calibration
 from nirtrain.scoring.scorer import Scorers
 
 if TYPE_CHECKING:
@@ -40,6 +43,9 @@ class TrainedModel:
     predictor: Predictor
     epoch: int | None
     """The epoch that the weights come from."""
+
+    finish: Finish | None
+    """None for the weights of a run that has never finished."""
 
     frozen: FrozenBackbone | None = None
     """With one, the predictor is its head."""
@@ -58,6 +64,15 @@ class TrainedModel:
                 "cross_entropy loss; leave it out"
             )
         return replace(self, threshold=float(threshold))
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether this model is a finished one, though its run may since have been extended."""
+        return self.finish is not None
+
+    @property
+    def calibrations(self) -> list[Calibration]:
+        return self.finish.calibrations if self.finish else []
 
     @cached_property
     def config(self) -> Config:
@@ -94,14 +109,15 @@ class TrainedModel:
 
     @cached_property
     def scorers(self) -> Scorers:
-        own = Scorers(self.predictor.model.problem, self.config.metric, self.record.calibrations)
+        own = Scorers(self.predictor.model.problem, self.config.metric, self.calibrations)
         return own.at_threshold(self.threshold)
 
     @cached_property
     def before_refit(self) -> Predictor:
-        twin = self.predictor.model.twin()
-        twin.load(twin.ranks.from_first(self.folder.validated_weights))
-        return Predictor(twin)
+        """The copy of a refitted model that was trained without the validation rows."""
+        model = self.predictor.model.twin()
+        model.load(model.ranks.from_first(lambda: validated_weights(self.folder, self.finish)))
+        return Predictor(model)
 
     def infer(self, samples: Samples, progress: Progress = SILENT) -> Iterator[Outputs]:
         """A piece at a time: the outputs of all the samples need not fit in memory."""
@@ -148,7 +164,7 @@ def load_model(
     """The run at `path`, or the one last trained from here. It reads none of the run's data."""
     folder, record, loaded, kept = ranks.from_first(lambda: _read_run(path, progress))
     opened = open_backend(backend, threads or ranks.threads, progress.say)
-    problem, weights, frozen = record.problem(), kept.weights, None
+    problem, weights, frozen = kept.problem(record.schema), kept.weights, None
     with loaded.locating():
         if runs_once(loaded.config):
             own, weights = apart(weights)
@@ -165,12 +181,12 @@ def load_model(
         predictor = Predictor(model)
     check_fit(weights, model.network.shapes, kept.path)
     model.load(weights)
-    return TrainedModel(folder, record, loaded, predictor, kept.epoch, frozen)
+    return TrainedModel(folder, record, loaded, predictor, kept.epoch, kept.finish, frozen)
 
 
 def _read_run(
     path: Path | RunFolder | None, progress: Progress
-) -> tuple[RunFolder, RunRecord, LoadedConfig, KeptWeights]:
+) -> tuple[RunFolder, RunRecord, LoadedConfig, KeptModel]:
     folder = RunFolder.find(path, progress)
     record = folder.record()
-    return folder, record, folder.config(), folder.kept_weights(record, progress)
+    return folder, record, folder.config(), kept_model(folder, record, progress)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
@@ -28,6 +28,7 @@ from nirtrain.files import (
 from nirtrain.model.weights import Weights, write_tensors
 from nirtrain.runs import names
 from nirtrain.runs.checkpoint import Checkpoint, write_checkpoint
+from nirtrain.runs.finished import Finish, write_model
 from nirtrain.runs.folder import STEP, RunFolder
 from nirtrain.runs.record import RunRecord
 from nirtrain.schedules.steps import Line, Steps
@@ -82,31 +83,41 @@ class RunWriter:
                 rename(newest, newest.with_suffix(".damaged"))
         self.write_history(checkpoint.snapshot.state.history if checkpoint else [])
 
-    def finish(self, snapshot: Snapshot, decide: Callable[[], list[Calibration]]) -> None:
-        """`decide` is called once the snapshot is saved, so it may change the model's weights."""
-        self.save_checkpoint(snapshot)
-        self.write_results(snapshot)
-        self._drop_previous_checkpoint()
+    def set_aside(self, checkpoint: Checkpoint) -> None:
+        """Keep the finished model's checkpoint, which an extension would soon write over."""
+        target = self.folder.path / names.FINISHED_CHECKPOINT
+        with writing(target):
+            rename(checkpoint.path, target)
+
+    def finish(self, snapshot: Snapshot, calibrations: list[Calibration]) -> None:
+        """Save the model of a snapshot that is already the newest checkpoint."""
+        state = snapshot.state
+        finish = Finish(
+            steps=state.steps, kept_epoch=snapshot.kept_epoch, calibrations=calibrations
+        )
+        # Appended lines are not synced one by one: until now, the checkpoint was their record.
+        self.write_history(state.history)
+        self.write_model(snapshot, finish)  # from here on, the new model answers
+        self._drop_older_checkpoints()
         self.update(
             state="finished",
-            decision=decided[0] if len(decided := decide()) == 1 else decided or None,
-            finished_steps=snapshot.state.steps,
-            finished_epochs=len(snapshot.state.epochs),
-            kept_epoch=snapshot.kept_epoch,
+            decision=calibrations[0] if len(calibrations) == 1 else calibrations or None,
+            finished_steps=finish.steps,
+            finished_epochs=len(state.epochs),
+            kept_epoch=finish.kept_epoch,
         )
 
-    def write_results(self, snapshot: Snapshot) -> None:
-        # Appended lines are not synced one by one: until now, the checkpoint was their record.
-        self.write_history(snapshot.state.history)
+    def write_model(self, snapshot: Snapshot, finish: Finish) -> None:
         weights = snapshot.kept_weights
         if self.record.lacks_backbone(weights):
             backbone = self.backbone or self.folder.frozen_backbone()
             weights = ChainMap(backbone, weights)  # type: ignore[arg-type]
-        write_tensors(self.folder.path / names.MODEL, {"": weights})
+        write_model(self.folder.path / names.MODEL, weights, finish)
         (self.folder.path / names.BACKBONE).unlink(missing_ok=True)
 
-    def _drop_previous_checkpoint(self) -> None:
-        (self.folder.path / names.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)
+    def _drop_older_checkpoints(self) -> None:
+        for name in names.PREVIOUS_CHECKPOINT, names.FINISHED_CHECKPOINT:
+            (self.folder.path / name).unlink(missing_ok=True)
 
 
 class Onlooker(RunWriter):
@@ -119,7 +130,7 @@ class Onlooker(RunWriter):
         pass
 
     add_line = add_steps = write_history = save_checkpoint = _leave_to_the_first
-    rewind = write_results = _drop_previous_checkpoint = _leave_to_the_first
+    rewind = set_aside = write_model = _drop_older_checkpoints = _leave_to_the_first
 
 
 def check_vacant(path: Path) -> None:

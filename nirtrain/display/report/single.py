@@ -48,6 +48,10 @@ def run_page(run: RunFacts, examined: dict[str, Examined], notes: list[str]) -> 
     notes = [*run.loaded.notes, *notes]
     if record.state != "finished":
         notes = [record.failure or f"Unfinished: it is to run {record.epochs:,} epochs.", *notes]
+        if record.finish:
+            notes.insert(
+                1, f"The scores are of the finished model, from epoch {record.kept_epoch}."
+            )
     results: list[dict[str, Any]] = [
         {"target": name, "label": name or schema.target.source} | _results(own, schema, name)
         for name, own in examined.items()

@@ -16,6 +16,7 @@ from nirtrain.nn.loss import choose_loss, linked
 from nirtrain.nn.network import Network
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.kept import kept_model
 from nirtrain.scoring.scorer import Scorers
 
 DEFAULT_NAME = "model.onnx"
@@ -36,10 +37,10 @@ def export(
     folder = RunFolder.find(run, progress)
     record, loaded = folder.record(), folder.config()
     schema = record.schema
+    kept = kept_model(folder, record, progress)
     with loaded.locating():
-        problem = choose_loss(loaded.config.loss, record.problem())
+        problem = choose_loss(loaded.config.loss, kept.problem(schema))
         network = Network(loaded.config.model, problem, loaded.config.folds)
-    kept = folder.kept_weights(record, progress)
     check_fit(kept.weights, network.shapes, kept.path)
 
     from nirtrain.jobs.export.file import SIGNATURE, encode_model
@@ -48,7 +49,7 @@ def export(
     graph = Graph()
     x = add_inputs(graph, schema, loaded.config.data)
     y = add_nodes(graph, linked(problem, network.forward(training=False)[0]), x, kept.weights)
-    described = add_outputs(graph, y, schema, Scorers(problem, None, record.calibrations))
+    described = add_outputs(graph, y, schema, Scorers(problem, None, kept.calibrations))
     destination.write(encode_model(graph, _metadata(schema) | described))
     return Exported(destination.path, graph.inputs, graph.outputs)
 

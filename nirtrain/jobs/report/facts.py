@@ -77,9 +77,13 @@ class RunFacts:
 
     @property
     def kept_line(self) -> Line:
-        """That of the weights which are kept or, until the run has finished, the latest."""
-        keep = self.config.keep if self.record.state == "finished" else "last"
-        return kept_line(self.history, keep, self.config.metric) if self.history else {}
+        """The line of the finished model or, until there is one, the latest line."""
+        epochs, steps = self.record.finished_epochs, self.record.finished_steps
+        if not epochs:
+            return self.history[-1] if self.history else {}
+        clock, end = ("step", steps) if steps else ("epoch", epochs)
+        finished = [line for line in self.history if line[clock] <= end]
+        return kept_line(finished, self.config.keep, self.config.metric) if finished else {}
 
 
 @dataclass(frozen=True)
