@@ -75,6 +75,19 @@ def test_refit_under_folds_alone_keeps_the_scores_out_of_fold(cli, table_config)
     assert scores["loss"] == pytest.approx(lines[-1]["val_loss"])
 
 
+@pytest.mark.parametrize("target", ["late", ["y", "late"]])
+def test_a_model_with_classes_is_the_one_that_was_validated(cli, table_config, target):
+    table = series(np.zeros_like)
+    table["late"] = np.where(table["y"] > 1, "late", "on time")
+    config = table_config(table, data=TIME | {"target": target}, metric="f1")
+    cli("train", config, "--out", "run", status=0)
+    cli("train", config, "--out", "once", "--set", "refit=false", status=0)
+    assert outcome(Path("run")) == outcome(Path("once"))
+
+    asked = cli("train", config, "--out", "twice", "--set", "refit=true", status=0)
+    assert "under refit" in asked.err and nirtrain.load("twice").evaluate()["before_refit"]
+
+
 def test_a_validation_file_is_not_refitted_on(cli, table_config):
     later(rising)
     config = table_config(series(rising), data={"time": "day", "validation": "later.csv"})

@@ -81,8 +81,8 @@ class Config(Section):
     data: DataConfig = Field(description="Where the samples are, and how to prepare them.")
     refit: bool | None = Field(
         default=None,
-        description="Saves a twin of the validated model that trains on the held-out rows too. "
-        "On by default under `data.time`.",
+        description="Also train a copy of the model on all rows, held-out ones included, and save "
+        "that copy. On by default under `data.time`, unless a target has classes or tags.",
     )
     model: ModelConfig = Field(description="The layers and their initial weights.")
     loss: LossConfig | None = Field(
@@ -121,11 +121,6 @@ class Config(Section):
         "gain by it. Sums, weights, `export` and all else stay float32.",
     )
     checkpoint_seconds: NonNegative = Field(default=30.0, description="Time between checkpoints.")
-
-    @property
-    def asks_for_refit(self) -> bool:
-        """Of a new run. One that is refitted then says so in its own config."""
-        return self.data.time is not None if self.refit is None else self.refit
 
     @model_validator(mode="before")
     @classmethod

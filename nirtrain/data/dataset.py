@@ -80,7 +80,7 @@ def load_dataset(
     progress: Progress = SILENT,
     *,
     folds: int | None = None,
-    refit: bool = False,
+    refit: bool | None = False,
     keep_frames: bool = False,
     backbone: Backbone | None = None,
 ) -> Dataset:
@@ -90,7 +90,7 @@ def load_dataset(
         return new_dataset(examples, config, progress, folds, refit, backbone, earlier)
     if len(earlier.membership.places) != len(examples):
         raise changed_data("train")
-    return dataset_of(examples, config, earlier, progress, bool(folds), refit, keep_frames)
+    return dataset_of(examples, config, earlier, progress, bool(folds), bool(refit), keep_frames)
 
 
 def changed_data(split: str) -> SettingError:
@@ -115,7 +115,7 @@ def new_dataset(
     config: DataConfig,
     progress: Progress,
     folds: int | None,
-    refit: bool,
+    refit: bool | None,
     backbone: Backbone | None = None,
     lender: Earlier | None = None,
 ) -> Dataset:
@@ -131,9 +131,7 @@ def new_dataset(
         examples.notes.append(f"left out {unused:,} late rows that are not new to the model")
     elif share and VALIDATION not in places:
         examples.notes.append("no validation data: too few different samples to hold any out")
-    if refit and "validation" in other_sources(config):
-        refit = False
-        examples.notes.append("no refit, as the validation data is apart; join it to data.train")
+    refit = _decide_refit(refit, examples, config)
     fitting = Fitting(np.flatnonzero((places >= 0) | refit), config, backbone)
     earlier, not_held_out = lender.schema if lender else None, np.flatnonzero(places >= 0)
     schema, examples, columns = fit_schema(examples, fitting, earlier, not_held_out)
@@ -151,6 +149,30 @@ def new_dataset(
     return replace(dataset, membership=membership, columns=columns)
 
 
+def refits_by_default(examples: Examples, config: DataConfig) -> bool:
+    """Return whether to save a copy of the model that trains on the validation rows too.
+
+    After its last date, a model keeps the level that it learnt from its last few rows, which is
+    partly chance. A temperature or a threshold that is fitted on later rows corrects that level
+    for the validated model alone, so a classifier must not be replaced by a copy.
+    """
+    return config.time is not None and not any(target.classes for target in examples.targets)
+
+
+def _decide_refit(asked: bool | None, examples: Examples, config: DataConfig) -> bool:
+    is_safe = refits_by_default(examples, config)
+    refit = is_safe if asked is None else asked
+    if refit and "validation" in other_sources(config):
+        examples.notes.append("no refit, as the validation data is apart; join it to data.train")
+        return False
+    if refit and config.time is not None and not is_safe:
+        examples.notes.append(
+            "under refit, the saved model's probabilities and threshold are not the validated "
+            "ones, and may be far off; check them on later data"
+        )
+    return refit
+
+
 def dataset_of(
     examples: Examples,
     config: DataConfig,
@@ -164,7 +186,7 @@ def dataset_of(
     """By the run's split and schema. `whole` is the examples, if they are encoded already."""
     places, notes = run.membership.places, examples.notes
     whole = whole or examples.samples(run.schema)
-    has_folds &= not (refit and VALIDATION in places)  # like its twin, each has all that it may
+    has_folds &= not (refit and VALIDATION in places)  # then every member has all the earlier rows
     train = replace(whole, rows=np.flatnonzero(places >= 0), fold=places if has_folds else None)
     if (corrections := run.membership.corrections).size:
         features = whole.inputs if whole.beside is None else whole.beside

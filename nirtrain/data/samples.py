@@ -47,7 +47,7 @@ class Samples:
     It is negative outside `rows`. That member alone answers for the row: out of fold."""
 
     before_refit: bool = False
-    """Validation data under `refit`: the saved model trains on it, so its twin must answer."""
+    """Validation data under `refit`: the saved model trains on it, so a copy must answer."""
 
     unfamiliar: Unfamiliar | None = None
     """For data that came after training: what in it training never saw."""

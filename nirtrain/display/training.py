@@ -70,9 +70,12 @@ class TrainingDisplay(Listener):
 
 def _forecast(training: Training) -> Iterator[str]:
     """What the saved model makes of the latest rows, and of later ones."""
-    schema, calibrations = training.dataset.schema, training.record.calibrations
+    schema, calibrations = training.dataset.schema, training.model.calibrations
     if training.dataset.is_refitted:
-        yield "Saved a twin that trained on all the rows. The validated one never saw its samples."
+        yield (
+            "The saved model was trained on all rows. The validation scores are from a copy that "
+            "was trained without the validation rows."
+        )
     if any(column.type == "date" and column.is_time for column in schema.columns):
         each = zip(schema.targets, calibrations, strict=False)
         going_on = ", ".join(f'"{short_name(target.name)}"' for target, own in each if own.trend)

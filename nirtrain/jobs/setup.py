@@ -39,14 +39,14 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
             check_lent_backbone(config, schema.backbone)
             earlier = Earlier(schema, RunFolder(run).membership(), is_same_run=False)
             return load_dataset(
-                config.data, earlier, progress, folds=config.folds, refit=config.asks_for_refit
+                config.data, earlier, progress, folds=config.folds, refit=config.refit
             )
         data, backbone = with_backbone(config, progress)
         return load_dataset(
             data,
             progress=progress,
             folds=config.folds,
-            refit=config.asks_for_refit,
+            refit=config.refit,
             backbone=backbone,
         )
 

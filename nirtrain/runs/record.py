@@ -55,15 +55,12 @@ class RunRecord:
         """The record's copy of what model.safetensors holds; None if the run never finished."""
         if self.kept_epoch is None:
             return None
+        calibrations = self.decision or []
+        if isinstance(calibrations, Calibration):
+            calibrations = [calibrations]
         return Finish(
-            steps=self.finished_steps, kept_epoch=self.kept_epoch, calibrations=self.calibrations
+            steps=self.finished_steps, kept_epoch=self.kept_epoch, calibrations=calibrations
         )
-
-    @property
-    def calibrations(self) -> list[Calibration]:
-        if isinstance(self.decision, Calibration):
-            return [self.decision]
-        return self.decision or []
 
     def lacks_backbone(self, names: Iterable[str]) -> bool:
         """Whether these tensors are a head alone."""

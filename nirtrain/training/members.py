@@ -1,7 +1,7 @@
 """A model's members: one, or under `folds` several, each trained without one fold of the samples.
 
-Under `refit` each has a twin that trains on all the rows, in step with it, so whatever validation
-decides holds for both.
+Under `refit`, each member has a copy that trains on all the rows. It takes the same steps, so the
+epoch and the rates that validation chooses hold for both.
 
 Recording a step takes time and memory, so members take turns in a few trainers, and each stays in
 its trainer until another needs the room. They share nothing, so it changes no result which trainer
@@ -66,7 +66,7 @@ class Members(list[Member]):
         super().__init__(_members(config, samples, refit))
         self.samples = samples
         self.validated = self[: config.folds or 1]
-        """All but the twins."""
+        """All but the refitted copies."""
         self._config, self._backend = config, backend
         # A step on images has work enough for every thread, and takes too much memory to take
         # several at once.
@@ -125,8 +125,9 @@ class Members(list[Member]):
         return self.predictor
 
     def _named(self, sets: Sequence[Tensors]) -> Tensors | Prefixed:
-        if twins := sets[len(self.validated) :]:
-            return Prefixed({VALIDATED: _joined(sets[: len(twins)]), REFITTED: _joined(twins)})
+        count = len(self.validated)
+        if len(sets) > count:
+            return Prefixed({VALIDATED: _joined(sets[:count]), REFITTED: _joined(sets[count:])})
         return _joined(sets)
 
     @property
@@ -152,20 +153,27 @@ class Members(list[Member]):
 
 
 def _members(config: Config, samples: Samples, refit: bool) -> list[Member]:
-    """Those with fewer samples repeat some, so that all follow one plan."""
-    own, fold, numbers = samples.rows, samples.fold, range(config.folds or 1)
-    each = [own if fold is None else own[fold[own] != number] for number in numbers]
-    seeds = [Stream(config.seed).child("member", number).state for number in numbers]
-    seeds = seeds if config.folds else [config.seed]
+    """Return the validated members, followed by any refitted copies."""
+    numbers = range(config.folds or 1)
+    if config.folds:
+        seeds = [Stream(config.seed).child("member", number).state for number in numbers]
+    else:
+        seeds = [config.seed]
+    if samples.fold is None:
+        row_sets = [samples.rows for _ in numbers]
+    else:
+        row_sets = [samples.rows[samples.fold[samples.rows] != number] for number in numbers]
     if refit:
-        each, seeds = each + [np.arange(len(samples.labels()))] * len(each), seeds * 2
-    most = max(map(len, each))
-    return [
-        Member(
-            at, replace(samples, rows=rows[np.arange(most) * len(rows) // most], fold=None), seed
-        )
-        for at, (rows, seed) in enumerate(zip(each, seeds, strict=True))
-    ]
+        row_sets += [np.arange(len(samples.labels()))] * len(numbers)
+        seeds *= 2
+
+    # A member with fewer rows repeats some, so that all follow one plan.
+    most = max(map(len, row_sets))
+    members = []
+    for number, (rows, seed) in enumerate(zip(row_sets, seeds, strict=True)):
+        stretched = rows[np.arange(most) * len(rows) // most]
+        members.append(Member(number, replace(samples, rows=stretched, fold=None), seed))
+    return members
 
 
 def _joined(sets: Sequence[Tensors]) -> Tensors | Prefixed:

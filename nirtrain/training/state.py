@@ -95,18 +95,19 @@ class Snapshot:
 
     @property
     def kept_weights(self) -> Weights:
-        return self._of_twin(REFITTED)
+        """The weights that the run would save if it ended now."""
+        return self._chosen(REFITTED)
 
     @property
     def validated_weights(self) -> Weights:
-        """The same, unless the run is refitted."""
-        return self._of_twin(VALIDATED)
+        """The weights that the validation scores are of. They differ only under `refit`."""
+        return self._chosen(VALIDATED)
 
-    def _of_twin(self, twin: str) -> Weights:
-        weights, start = self.best_weights or self.average or self.weights, f"{twin}."
-        return {
-            n.removeprefix(start): weights[n] for n in weights if n.startswith(start)
-        } or weights
+    def _chosen(self, copy: str) -> Weights:
+        weights = self.best_weights or self.average or self.weights
+        prefix = f"{copy}."
+        names = [name for name in weights if name.startswith(prefix)]
+        return {name.removeprefix(prefix): weights[name] for name in names} or weights
 
     @property
     def kept_epoch(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nirtrain.config.data import DataConfig, Task
 from nirtrain.config.load import load_config
-from nirtrain.data.dataset import Dataset, check_paths, new_dataset
+from nirtrain.data.dataset import Dataset, check_paths, new_dataset, refits_by_default
 from nirtrain.data.examples import Examples, parse_examples
 from nirtrain.data.read import names
 from nirtrain.data.read.files import suggesting_set
@@ -108,7 +108,7 @@ def draft_config(data: DataConfig, request: Request, out: Path, progress: Progre
     if request.guesses and guesses.examine(examples):
         examples = guesses.settling(parse)
     data, folds = _split(guesses.config, examples, backbone)
-    dataset = new_dataset(examples, data, progress, folds, refit=data.time is not None)
+    dataset = new_dataset(examples, data, progress, folds, refit=None)
     if unused := set(data.beside) - {column.name for column in dataset.schema.columns}:
         used = {"beside": [name for name in data.beside if name not in unused]}
         guesses.config = data = data.model_copy(update=used)
@@ -185,8 +185,8 @@ def _split(
         groups = groups[cut_by_time(examples.times, data.validation, groups) == 0]
     width = tensor.kind.shape[2] if tensor else len(examples.features)
     folds = choose_folds(count, width, 1 + int(np.count_nonzero(np.diff(np.sort(groups)))))
-    if folds and data.time is not None:
-        folds = max(folds // 2, 2)  # as each member has a twin
+    if folds and refits_by_default(examples, data):
+        folds = max(folds // 2, 2)  # as each member is trained twice
     return data, min(folds, MOST_FOLDS) if folds and backbone else folds
 
 

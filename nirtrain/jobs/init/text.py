@@ -26,7 +26,7 @@ def config_text(
     schema = dataset.schema
     lines = [f"epochs: {recipe.epochs}", "data:"]
     if folds:
-        each = "without one fold of the" if data.time is None else "with a twin for all the"
+        each = "refitted on all the" if dataset.is_refitted else "without one fold of the"
         lines.insert(1, _remark(f"folds: {folds}", f"members, each {each} rows"))
     stated = {
         key: value

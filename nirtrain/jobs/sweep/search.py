@@ -81,9 +81,7 @@ def _by_data(grid: Sequence[Candidate]) -> list[list[Candidate]]:
     for candidate in grid:
         config = candidate.loaded.config
         lenders = config.model.weights, config.model.pretrained
-        groups[config.data.model_dump_json(), lenders, config.folds, config.asks_for_refit].append(
-            candidate
-        )
+        groups[config.data.model_dump_json(), lenders, config.folds, config.refit].append(candidate)
     return list(groups.values())
 
 
