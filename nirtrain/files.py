@@ -5,16 +5,23 @@ import os
 import shutil
 import stat
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nirtrain.errors import InputError, RunError
+from nirtrain.failures import reason_for
+
+if sys.platform == "win32":
+    from nirtrain import win32
 
 # Windows cannot replace a file while a reader, or a virus scanner, has it open.
 SECONDS_FOR_READERS = 10.0 if sys.platform == "win32" else 0.0
+
+# Other users must not read a file before it has its permissions. But on Windows a file inherits
+# them from its folder and keeps them when it moves, so there the folder must be an ordinary one.
+PARTIAL_FOLDER_MODE = 0o777 if sys.platform == "win32" else 0o700
 
 
 @contextmanager
@@ -23,20 +30,23 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(f"{path}: cannot write: {error.strerror or error}") from None
+        raise RunError(f"{path}: cannot write: {reason_for(error)}") from None
 
 
 @contextmanager
 def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
-    """A file to write, which then takes the place of `path` atomically and durably.
+    """Yield a file to write, which then takes the place of `path` atomically and durably.
 
-    Until then it lies in a folder of its own, which other users cannot read.
+    It gets the permissions of the file that it replaces, or else those of any new file.
     """
-
     with writing(path):
-        folder = Path(tempfile.mkdtemp(".partial", _partial_prefix(path), path.parent))
+        folder = path.with_name(f"{_partial_prefix(path)}{os.urandom(6).hex()}.partial")
+        folder.mkdir(PARTIAL_FOLDER_MODE)
         try:
-            (partial := folder / "new").touch()
+            partial = folder / "new"
+            partial.touch()
+            if sys.platform == "win32" and path.exists():
+                win32.copy_permissions(path, partial)
             access = (path if path.exists() else partial).stat()
             yield partial
             _sync(partial, os.O_RDWR)
@@ -97,7 +107,7 @@ def read_limited(path: Path, most_bytes: int) -> bytes:
             raise InputError(f"{path}: {size:,} bytes is past the limit of {most_bytes:,}")
         return path.read_bytes()
     except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror or error}") from None
+        raise InputError(f"{path}: cannot read: {reason_for(error)}") from None
 
 
 def _partial_prefix(path: Path) -> str:

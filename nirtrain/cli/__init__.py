@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import Any, NoReturn
 
+from nirtrain.shell import expand_wildcards
 from nirtrain.signals import STOP_SIGNALS, Stop, put_off
 
 
@@ -21,7 +22,7 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     stopping = _Stopping()
     try:
-        status = run_command(sys.argv[1:])
+        status = run_command(expand_wildcards(sys.argv[1:]))
     except BaseException:
         # Raised inside an import, a stop can come out as any other error.
         if not stopping.received:

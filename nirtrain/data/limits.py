@@ -1,7 +1,7 @@
 """Sizes past which input is refused, before memory or disk is spent on it."""
 
 import os
-from contextlib import suppress
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -20,9 +20,12 @@ ALWAYS_UNPACKED = 2**28
 
 @cache
 def memory_limit() -> int:
-    """The most bytes that one array may take: three quarters of the machine's or container's."""
-    size = 2**36
-    with suppress(AttributeError, ValueError):
+    """Return the most bytes that one array may take: three quarters of all the memory."""
+    if sys.platform == "win32":
+        from nirtrain import win32
+
+        size = win32.memory_bytes()
+    else:
         size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min(size, cgroups.memory_bytes() or size) * 3 // 4
 

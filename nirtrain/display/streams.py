@@ -14,6 +14,9 @@ from nirtrain.printable import printable_lines
 # A suggested command ends its line. It is never wrapped, so that it can be copied.
 BEFORE_COMMAND = re.compile(r"(?<=:) (?=nirtrain [a-z]+\b)")
 
+# The errors of writing to a closed pipe or terminal.
+READER_GONE = {errno.EPIPE, errno.EINVAL if sys.platform == "win32" else errno.EIO}
+
 
 def print_result(text: str) -> None:
     write(sys.stdout, _wrapped(printable_lines(text), sys.stdout) + "\n")
@@ -63,5 +66,5 @@ def write(stream: TextIO | None, text: str) -> None:
     except OSError as error:
         # Python flushes again at exit, and would print the same failure as a traceback.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        if error.errno not in (errno.EPIPE, errno.EIO):
+        if error.errno not in READER_GONE:
             raise OSError(error.errno, error.strerror, stream.name) from None

@@ -1,6 +1,5 @@
 """The results of `sweep`."""
 
-import shlex
 import sys
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from nirtrain.display.streams import print_message, print_result, write
 from nirtrain.display.terminal import fits, plain_table, render, show_result
 from nirtrain.jobs.sweep.ranking import Ranking
 from nirtrain.printable import printable
+from nirtrain.shell import quoted
 
 
 def show_ranking(ranking: Ranking, folder: Path) -> None:
@@ -62,5 +62,5 @@ def show_ranking(ranking: Ranking, folder: Path) -> None:
     show_result(Text(f"+/- is one standard error {basis}. {ranking.verdict}"))
     if tested:
         show_result(Text("The test scores play no part in the ranking."))
-    print_message(f"Next: nirtrain eval {shlex.quote(str(folder / first.runs[0].folder))}")
-    print_message(f"  or: nirtrain report {shlex.quote(str(folder))}")
+    print_message(f"Next: nirtrain eval {quoted(folder / first.runs[0].folder)}")
+    print_message(f"  or: nirtrain report {quoted(folder)}")

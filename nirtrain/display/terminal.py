@@ -23,16 +23,25 @@ CLEAR_LINE = "\r\x1b[2K"
 
 
 def console_for(stream: TextIO | None) -> Console:
-    """It reads no markup, and in a pipe it neither styles nor wraps."""
-    terminal = is_terminal(stream)
+    """Return a console that reads no markup, and in a pipe neither styles nor wraps."""
     return Console(
         file=stream,
-        force_terminal=terminal,
-        width=None if terminal else UNLIMITED_WIDTH,
+        force_terminal=_obeys_ansi(stream),
+        legacy_windows=False,
+        width=None if is_terminal(stream) else UNLIMITED_WIDTH,
         markup=False,
         emoji=False,
         highlight=False,
     )
+
+
+def _obeys_ansi(stream: TextIO | None) -> bool:
+    """Return whether the stream takes the codes for styles and for redrawing a line."""
+    if sys.platform == "win32" and stream:
+        from nirtrain import win32
+
+        return win32.enable_ansi(stream)
+    return is_terminal(stream)
 
 
 def render(renderable: RenderableType, stream: TextIO | None) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from nirtrain.backends.cpu.target import IS_X86, LANES
+from nirtrain.backends.cpu.target import IS_ARM, IS_X86, LANES
 from nirtrain.backends.llvm.code import Function, Pointer, Variable
 from nirtrain.backends.llvm.values import (
     F32,
@@ -24,6 +24,9 @@ from nirtrain.backends.llvm.values import (
     intrinsic_call,
     mangled,
 )
+
+FULL_BARRIER = 15
+"""The one operand that Arm's `isb` takes."""
 
 
 class Int(Integer):
@@ -167,6 +170,9 @@ class Code(Function):
         """Tell the CPU that this thread is only waiting."""
         if IS_X86:
             intrinsic_call(self.builder, "llvm.x86.sse2.pause", ir.VoidType())
+        elif IS_ARM:
+            # Arm's `yield` does nothing on most cores, but this barrier waits as `pause` does.
+            intrinsic_call(self.builder, "llvm.aarch64.isb", ir.VoidType(), I32(FULL_BARRIER))
 
 
 def source_of(name: str, kernel: Callable[..., None], variant: dict[str, Any]) -> str:

@@ -16,6 +16,7 @@ CACHED_FLOATS = 200_000
 """What stays in a core's second-level cache. Methods depend on it, so it is never measured."""
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
 
 def chosen_target() -> Target:

@@ -1,10 +1,10 @@
-import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from nirtrain.display.streams import print_message
+from nirtrain.shell import quoted
 
 
 def command(
@@ -28,4 +28,4 @@ def command(
     print_message(
         f"Downloaded {name} into {folder}" if fetched else f"{name} is already in {folder}"
     )
-    print_message(f"For a config that suits it: nirtrain init {shlex.quote(str(folder))}")
+    print_message(f"For a config that suits it: nirtrain init {quoted(folder)}")

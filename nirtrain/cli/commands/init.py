@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -6,6 +5,7 @@ import typer
 
 from nirtrain.cli.options import ForceOption
 from nirtrain.display.streams import print_message
+from nirtrain.shell import quoted
 
 
 def command(
@@ -74,5 +74,6 @@ def command(
             + ", ".join(example_names())
         )
     print_message(f"Wrote {out}")
-    train = f"nirtrain train {shlex.quote(str(out))}"
-    print_message(f"Next: {fetch} && {train}" if fetch else f"Next: {train}")
+    train = f"nirtrain train {quoted(out)}"
+    # Two lines, since Windows PowerShell has no `&&`.
+    print_message(f"Next: {fetch}\nThen: {train}" if fetch else f"Next: {train}")

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, cast
 from isal import igzip, isal_zlib
 
 from nirtrain.errors import InputError
+from nirtrain.failures import reason_for
 
 CHUNK = 2**20
 _DAMAGE: Any = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
@@ -26,7 +27,7 @@ def reading(path: Path) -> Iterator[None]:
             f"{path}: the file is damaged or cut short ({error}); copy or download it again"
         ) from None
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        raise InputError(f"{error.filename or path}: {error.strerror}") from None
+        raise InputError(f"{error.filename or path}: {reason_for(error)}") from None
 
 
 @contextmanager

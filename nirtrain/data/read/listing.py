@@ -93,5 +93,9 @@ def table_parts(folder: Path) -> list[Path]:
             return []
         elif entry.stat().st_size:
             found.append(Path(entry.path))
-    # Dask's part.10 comes after its part.9.
-    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+    return sorted(found, key=_part_order)
+
+
+def _part_order(path: Path) -> str:
+    """Return a key that puts part.10 after part.9, and is the same on every system."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), path.as_posix())

@@ -16,6 +16,7 @@ from nirtrain.config.data import DataConfig, Resize
 from nirtrain.data.kinds.tensor import OVERSHOOT, WHITES
 from nirtrain.data.limits import MOST_PIXELS
 from nirtrain.data.read.listing import READABLE
+from nirtrain.data.read.resize import resize_floats
 from nirtrain.errors import InputError
 
 LARGEST_OWN_SIDE, DEFAULT_SIDE = 128, 64
@@ -141,8 +142,8 @@ def pixels_of(picture: Picture, form: Form, path: str) -> NDArray[Any]:
         bands = _bands(picture, channels)
         bands *= _factor(depth, float(bands.max()), form, path)
         if form.dtype != "uint8":
-            images = map(Image.fromarray, bands.astype(np.float32))
-            resized = np.dstack([np.asarray(_resized(band, form)) for band in images])
+            size = form.shape[:2]
+            resized = np.dstack([resize_floats(band, size, form.resize) for band in bands])
             return resized if form.dtype == "float32" else np.rint(resized.clip(0, 65535))
         image = Image.fromarray(np.rint(bands[0].clip(0, 255)).astype(np.uint8))
     if image.has_transparency_data:
@@ -156,7 +157,9 @@ def pixels_of(picture: Picture, form: Form, path: str) -> NDArray[Any]:
 
 def _bands(picture: Picture, channels: int) -> NDArray[Any]:
     """A picture of more than 8 bits, channels first. Its colour is treated as 8-bit colour is."""
-    values = np.nan_to_num(np.asarray(picture.image, np.float64), posinf=0, neginf=0)
+    values = np.array(picture.image, np.float64)
+    if picture.image.mode == "F":
+        values[~np.isfinite(values)] = 0
     if not picture.low_bytes:
         return values[None]
     bands = np.moveaxis(256 * values + np.asarray(picture.low_bytes), 2, 0)

@@ -1,8 +1,9 @@
 """The published data sets that `nirtrain fetch` knows."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
+
+from nirtrain.shell import quoted
 
 
 @dataclass(frozen=True)
@@ -67,4 +68,4 @@ def fetch_command(path: Path) -> str | None:
     name = "fashion-mnist" if "fashion" in path.parent.name.lower() and len(names) > 1 else names[0]
     if path.parent.resolve() == Path("data", name).resolve():
         return f"nirtrain fetch {name}"
-    return f"nirtrain fetch {name} --out {shlex.quote(str(path.parent))}"
+    return f"nirtrain fetch {name} --out {quoted(path.parent)}"

@@ -69,7 +69,8 @@ def picture_column(table: Table, stated: Path | None) -> int | None:
 
 
 def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
+    files = [path for path in folder.iterdir() if path.is_file() and path.name[0] != "."]
+    return sorted(files, key=lambda path: path.name)  # Windows would order paths without case
 
 
 def _split(name: str) -> str:

@@ -70,8 +70,16 @@ def run_in_workers(
 
 
 def _start_deaf_to_ctrl_c(process: BaseProcess) -> None:
-    """This process passes Ctrl-C on. A child inherits that a signal is ignored, so it
-    prints no traceback even while it is still importing."""
+    """Start a worker that ignores Ctrl-C. This process passes the request to stop on to it.
+
+    A child inherits that Ctrl-C is ignored, so it prints no traceback even while it is importing.
+    """
+    if sys.platform == "win32":
+        from nirtrain import win32
+
+        with win32.ignoring_ctrl_c():
+            process.start()
+        return
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         process.start()

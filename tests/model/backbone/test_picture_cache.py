@@ -78,7 +78,8 @@ def test_a_set_past_the_limit_and_past_memory_is_still_read(load, cache, monkeyp
     next(cache.iterdir()).unlink()
     monkeypatch.setenv("NIRTRAIN_CACHE_GB", "0")
     monkeypatch.setattr("nirtrain.data.limits.memory_limit", lambda: SET_BYTES // 2)
-    assert (load()[0].train.inputs == expected).all() and not list(cache.iterdir())
+    assert np.array_equal(load()[0].train.inputs, expected)
+    assert not list(cache.iterdir())
 
 
 def test_without_a_folder_they_stay_in_memory(load, cache):
