@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from nirtrain.data import near_copies
 from nirtrain.data.cache import releasing
+from nirtrain.data.groups import NO_GROUP
 from nirtrain.data.near_copies import Thumbnails
 from nirtrain.data.samples import Samples
 from nirtrain.data.split import EVERY_MEMBER, group_folds, merged
@@ -124,6 +125,26 @@ class Membership:
     """For each training row, what turns the scores of its text into ones out of fold."""
     seen_folds: Folds = field(default_factory=lambda: np.array([EVERY_MEMBER], np.int8))
     """For each of `seen`, or for all of them: the member that has never trained on it."""
+    groups: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
+    """The keys of the groups in `data.group` that the model has trained on, in order."""
+    groups_folds: Folds = field(default_factory=lambda: np.empty(0, np.int8))
+    """For each of `groups`: the member that has never trained on it."""
+
+    def with_groups(self, keys: Keys, folds: Folds) -> "Membership":
+        """Return this with the groups of some more rows, given each row's group and fold."""
+        is_trained = (folds >= 0) & (keys != NO_GROUP)
+        groups, groups_folds = _distinct(
+            np.append(self.groups, keys[is_trained]),
+            np.append(self.groups_folds, folds[is_trained]),
+        )
+        return replace(self, groups=groups, groups_folds=groups_folds)
+
+    def folds_of_groups(self, keys: Keys) -> Folds:
+        """Return the fold that each row's group had in this run, or -1 if the group is new."""
+        folds = np.full(len(keys), -1, np.int8)
+        is_seen = among(keys, self.groups)
+        folds[is_seen] = self.groups_folds[np.searchsorted(self.groups, keys[is_seen])]
+        return folds
 
     def folds_of(self, samples: Samples, dtype: str) -> Folds:
         """For each sample, its fold in this run; negative if it is new."""
@@ -187,22 +208,39 @@ class Copies:
         dtype: str,
         folds: int | None = None,
         refit: bool = False,
+        group_keys: Keys | None = None,
     ) -> Membership:
-        """A run has also seen whatever the `earlier` one that it starts from had."""
+        """Return what a run trains on, together with all that an `earlier` one had seen."""
         is_same = self.keys is not None and samples.inputs.dtype == dtype
         keys = self.keys if is_same else sample_keys(samples.inputs, dtype)
-        own = places if folds else np.where(places < 0, places, EVERY_MEMBER)
-        own = np.full_like(own, EVERY_MEMBER) if refit else own
-        seen, seen_folds = self.chance.seen(keys, samples.labels(), own)
+        trained = trained_folds(places, folds, refit)
+        seen, seen_folds = self.chance.seen(keys, samples.labels(), trained)
         if earlier:
-            lent = np.resize(earlier.seen_folds, len(earlier.seen))
-            lent[lent >= (folds or 1)] = EVERY_MEMBER
-            seen, seen_folds = _distinct(np.append(seen, earlier.seen), np.append(seen_folds, lent))
+            inherited = _inherited(np.resize(earlier.seen_folds, len(earlier.seen)), folds)
+            seen, seen_folds = _distinct(
+                np.append(seen, earlier.seen), np.append(seen_folds, inherited)
+            )
         found = Membership(places, np.empty(0, np.int64), seen, seen_folds=seen_folds)
+        if earlier:
+            found = found.with_groups(earlier.groups, _inherited(earlier.groups_folds, folds))
+        if group_keys is not None:
+            found = found.with_groups(group_keys, trained)
         if self.thumbnails is None:
             return found
         before = [earlier.thumbnails] if earlier and len(earlier.thumbnails) else []
-        return replace(found, thumbnails=np.concatenate([*before, self.thumbnails[own >= 0]]))
+        return replace(found, thumbnails=np.concatenate([*before, self.thumbnails[trained >= 0]]))
+
+
+def trained_folds(places: Folds, folds: int | None, refit: bool) -> Folds:
+    """Return for each row the saved member that has not trained on it; negative if none has."""
+    if refit:
+        return np.full_like(places, EVERY_MEMBER)
+    return places if folds else np.where(places < 0, places, EVERY_MEMBER)
+
+
+def _inherited(earlier_folds: Folds, folds: int | None) -> Folds:
+    """Return an earlier run's folds for a new run, which may lack some of its members."""
+    return np.where(earlier_folds < (folds or 1), earlier_folds, EVERY_MEMBER)
 
 
 def _distinct(keys: Keys, folds: Folds) -> tuple[Keys, Folds]:

@@ -137,7 +137,13 @@ def new_dataset(
     schema, examples, columns = fit_schema(examples, fitting, earlier, not_held_out)
     whole = examples.samples(schema)
     membership = copies.membership(
-        whole, places, lender.membership if lender else None, schema.dtype, folds, refit
+        whole,
+        places,
+        lender.membership if lender else None,
+        schema.dtype,
+        folds,
+        refit,
+        examples.group_keys,
     )
     if corrections := [x.corrections for x in examples.inputs if x.corrections is not None]:
         membership = replace(membership, corrections=np.hstack(corrections))
@@ -241,9 +247,19 @@ def _lent_folds(examples: Examples, lender: Earlier, folds: int | None) -> Folds
             f"that run scores text by the labels of {count:,} of these samples, so training would "
             "trust the scores too much; give only new samples, or start without it",
         )
+    which = "that model.weights saw"
+    if examples.group_keys is not None:
+        lent = _in_both(lent, lender.membership.folds_of_groups(examples.group_keys))
+        which = "in groups that model.weights saw"
     if count := np.count_nonzero(lent >= (folds or 1)):
-        examples.notes.append(f"held out none of the {count:,} samples that model.weights saw")
+        examples.notes.append(f"held out none of the {count:,} samples {which}")
     return lent
+
+
+def _in_both(first: Folds, second: Folds) -> Folds:
+    """Return each row's fold, given two that it has to be in. A negative one leaves it free."""
+    conflict = (first >= 0) & (second >= 0) & (first != second)
+    return np.where(conflict, EVERY_MEMBER, np.maximum(first, second))
 
 
 def _without_copies(validation: Samples, run: Earlier, notes: list[str]) -> Samples:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import Column, Frame, TensorColumn, value_name
 from nirtrain.data.copies import Copies
+from nirtrain.data.groups import group_keys
 from nirtrain.data.kinds.base import Parsed
 from nirtrain.data.kinds.infer import infer
 from nirtrain.data.kinds.registry import AnyInput
@@ -44,6 +45,8 @@ class Examples:
     notes: list[str]
     weights: NDArray[np.float32] | None = None
     groups: NDArray[np.int64] | None = None
+    group_keys: NDArray[np.uint64] | None = None
+    """For each row, a hash by which its group is known again in another file."""
     times: NDArray[np.float64] | None = None
     new_classes: list[list[str]] = field(default_factory=list)
     """For each target, those that its training lacked."""
@@ -160,6 +163,7 @@ def parse_examples(
         parser.refuse(column("weight"), ~(weights >= 0), problem)
     if "group" in roles.others:
         found["groups"] = groups_in(column("group"))
+        found["group_keys"] = group_keys(column("group"))
     if "time" in roles.others:
         found["times"] = times_in(column("time"), replace(parser, notation=Notation(frame)))
     frame = replace(parser.frame, columns=cells)

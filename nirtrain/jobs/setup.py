@@ -8,8 +8,17 @@ from nirtrain.config.load import LoadedConfig
 from nirtrain.config.lr import PlateauConfig
 from nirtrain.config.model import ActivationConfig
 from nirtrain.config.root import Config, runs_once
-from nirtrain.data.dataset import Dataset, Earlier, changed_data, load_dataset
-from nirtrain.errors import Key, SettingError
+from nirtrain.data.copies import Membership, trained_folds
+from nirtrain.data.dataset import (
+    Dataset,
+    Earlier,
+    changed_data,
+    load_dataset,
+    other_sources,
+    training_examples,
+)
+from nirtrain.data.read.names import find_column
+from nirtrain.errors import InputError, Key, SettingError
 from nirtrain.jobs.backbone import check_lent_backbone, starting_weights, with_backbone
 from nirtrain.jobs.weights import lending_run, lent_schema, starter
 from nirtrain.model.backbone.frozen import FrozenBackbone
@@ -37,7 +46,8 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
         if run := config.model.weights and lending_run(config.model.weights, progress):
             schema = lent_schema(run, config.data, progress)
             check_lent_backbone(config, schema.backbone)
-            earlier = Earlier(schema, RunFolder(run).membership(), is_same_run=False)
+            membership = _seen_by(RunFolder(run), config)
+            earlier = Earlier(schema, membership, is_same_run=False)
             return load_dataset(
                 config.data, earlier, progress, folds=config.folds, refit=config.refit
             )
@@ -49,6 +59,36 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
             refit=config.refit,
             backbone=backbone,
         )
+
+
+def _seen_by(earlier: RunFolder, config: Config) -> Membership:
+    """Return what the run in `model.weights` trained on, with its groups of this `data.group`."""
+    membership, data = earlier.membership(), config.data
+    is_split = config.folds or (data.validation and "validation" not in other_sources(data))
+    if data.group is None or not is_split:
+        return membership
+    record, loaded = earlier.record(), earlier.config()
+    names, grouped_by = record.schema.names, loaded.config.data.group
+    column = find_column(names, data.group)
+    is_recorded = membership.groups.size and grouped_by and find_column(names, grouped_by) == column
+    if column is None or is_recorded:
+        return membership
+
+    # Its table had the column, but the run did not record its groups, so read them again.
+    regrouped = loaded.config.data.model_copy(update={"group": data.group})
+    try:
+        same_data(earlier, loaded, record, SILENT)
+        examples = training_examples(regrouped, Earlier(record.schema, membership), SILENT)
+    except InputError:
+        raise SettingError(
+            ("data", "group"),
+            f'the run in model.weights has no record of its groups in "{names[column]}", and its '
+            "training data is gone or changed, so they could not be kept out of validation; put "
+            "that data back, or name a file of new groups as data.validation and remove folds",
+        ) from None
+    assert examples.group_keys is not None
+    folds = trained_folds(membership.places, loaded.config.folds, bool(loaded.config.refit))
+    return membership.with_groups(examples.group_keys, folds)
 
 
 def same_data(
