@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from nirtrain.backends.cuda.driver import Driver
 from nirtrain.backends.cuda.memory import DeviceArray
 from nirtrain.backends.llvm import code
 from nirtrain.backends.llvm.code import Function, Variable
-from nirtrain.backends.llvm.values import F32, I32, Float, Unsigned, Value, intrinsic_call
+from nirtrain.backends.llvm.values import F32, I32, I64, Float, Unsigned, Value, intrinsic_call
 
 GLOBAL, SHARED = ir.PointerType(addrspace=1), ir.PointerType(addrspace=3)
+
+MOST_PARAMETERS = 500
+"""A launch takes 4,096 bytes of them, and each has up to 8. Further arguments go in memory."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,14 @@ class Launch:
 class Code(Function):
     """One kernel in the making, with the arguments and the grid that it will be launched with."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, driver: Driver | None = None) -> None:
+        """Only a kernel with over `MOST_PARAMETERS` arguments needs the `driver`."""
         super().__init__(name)
+        self._driver = driver
         self.function.calling_convention = "ptx_kernel"
         self._arguments: list[np.generic] = []
         self._pointers: dict[int, Any] = {}
+        self._spilled: list[bytes] = []
         self.reads: list[DeviceArray] = []
         self.writes: list[DeviceArray] = []
 
@@ -62,6 +69,12 @@ class Code(Function):
             yield index
 
     def finish(self) -> Launch:
+        if self._spilled:
+            assert self._driver
+            slots = np.frombuffer(b"".join(self._spilled), np.uint64)
+            table = DeviceArray.copy_of(self._driver, slots)
+            self._arguments[MOST_PARAMETERS] = np.uint64(table.address)
+            self.reads.append(table)
         name, source = self.function.name, self.source()
         return Launch(
             name, source, self._grid, self._threads, self._arguments, self.reads, self.writes
@@ -70,9 +83,23 @@ class Code(Function):
     # Arguments
 
     def _argument(self, kind: Any, value: np.generic) -> Any:
+        if len(self._arguments) < MOST_PARAMETERS:
+            return self._parameter(kind, value)
+        return self._from_memory(kind, value)
+
+    def _parameter(self, kind: Any, value: np.generic) -> Any:
         self._arguments.append(value)
         self.function.args += (ir.Argument(self.function, kind),)
         return self.function.args[-1]
+
+    def _from_memory(self, kind: Any, value: np.generic) -> Any:
+        """Load an argument from a table of 8-byte slots, whose address is the last parameter."""
+        if not self._spilled:
+            self._parameter(GLOBAL, np.uint64(0))  # `finish` fills in the address
+        table = self.function.args[MOST_PARAMETERS]
+        slot = self.builder.gep(table, [I32(len(self._spilled))], source_etype=I64)
+        self._spilled.append(value.tobytes().ljust(8, b"\0"))
+        return self.builder.load(slot, typ=kind, align=8)
 
     def integer(self, value: int) -> Unsigned:
         return Unsigned(self.builder, self._argument(I32, np.uint32(value)))
@@ -83,10 +110,14 @@ class Code(Function):
 
     def pointer(self, array: DeviceArray) -> "Pointer":
         """Arrays that one kernel takes must be the same or not overlap, if it writes to either."""
-        if array.address not in self._pointers:
-            self._pointers[array.address] = self._argument(GLOBAL, np.uint64(array.address))
-            self._pointers[array.address].add_attribute("noalias")
-        return Pointer(self, self._pointers[array.address], array)
+        raw = self._pointers.get(array.address)
+        if raw is None:
+            raw = self._argument(GLOBAL, np.uint64(array.address))
+            # An address from memory is not reused, as its load may be inside a branch.
+            if isinstance(raw, ir.Argument):
+                raw.add_attribute("noalias")
+                self._pointers[array.address] = raw
+        return Pointer(self, raw, array)
 
     # Storage
 

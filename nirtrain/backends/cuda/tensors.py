@@ -92,18 +92,18 @@ class Buffers:
     of it at its maker, for an earlier node to have."""
 
     def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+        self.driver = driver
         self._free: list[DeviceArray] = []
         self._lent: dict[Node, DeviceArray] = {}
 
     def take(self, node: Node) -> DeviceArray:
         if node.size < SMALLEST_SHARED:
-            return DeviceArray.empty(self._driver, (node.size,))
+            return DeviceArray.empty(self.driver, (node.size,))
         fitting = [memory for memory in self._free if len(memory) >= node.size]
         if fitting:
             self._free.remove(memory := min(fitting, key=len))
         else:
-            memory = DeviceArray.empty(self._driver, (node.size,))
+            memory = DeviceArray.empty(self.driver, (node.size,))
         self._lent[node] = memory
         return memory
 
@@ -115,7 +115,7 @@ class Kernel(Code):
     """Code that can read nodes."""
 
     def __init__(self, name: str, buffers: Buffers) -> None:
-        super().__init__(name)
+        super().__init__(name, buffers.driver)
         self._buffers = buffers
 
     def buffer(self, node: Node) -> Pointer:

@@ -143,6 +143,10 @@ class Function:
         self.parameters = {
             name: _dtype(kind) for kind, name in re.findall(r"\.param \.(\w+).*?(\w+),?\n", head)
         }
+        self.parameter_bytes = 0
+        for dtype in self.parameters.values():
+            padding = -self.parameter_bytes % dtype.itemsize
+            self.parameter_bytes += padding + dtype.itemsize
         self.most_threads = int(re.search(r"\.maxntid (\d+)", head)[1])
         shared = re.search(r"\.shared .* tiles\[(\d+)\]", ptx)
         self.shared_bytes = int(shared[1]) if shared else 0

@@ -21,6 +21,8 @@ from tests.backends.cuda.interpreter import (
 )
 
 GAP = 256
+MOST_PARAMETER_BYTES = 4352
+"""PTX allows a kernel no more before version 8.1."""
 COMPUTE_CAPABILITY_MAJOR = 75
 
 
@@ -139,7 +141,10 @@ class Simulator:
     def cuModuleGetFunction(self, module, name):
         ptx = self.objects[module]
         assert f".entry {ctypes.string_at(name).decode()}(" in ptx
-        return self._new((module, Function(ptx)))
+        function = Function(ptx)
+        if function.parameter_bytes > MOST_PARAMETER_BYTES:
+            raise Fault(f"a kernel has {function.parameter_bytes} bytes of parameters")
+        return self._new((module, function))
 
     def cuGraphCreate(self):
         return self._new({})

@@ -125,3 +125,25 @@ def test_several_targets(tmp_path):
         "minibatch": 13,
     }
     assert_same_runs(config, columns, tmp_path, probabilities=True)
+
+
+def test_a_kernel_may_have_more_arguments_than_ptx_allows(tmp_path):
+    """Each Poisson target has constants of its own, and one kernel joins all of their outputs."""
+    chance = np.random.default_rng(0)
+    counts = {f"y{at}": chance.poisson(2 + at, 8) + 1.0 for at in range(130)}
+    columns = {"a": chance.normal(size=8), **counts}
+    config = {
+        "epochs": 1,
+        "data": {"train": columns, "target": [*counts], "numeric": [*counts], "validation": 0},
+        "model": {"layers": ["dense"]},
+        "loss": "poisson",
+        "minibatch": 8,
+    }
+    run = nirtrain.train(config, out=tmp_path / "run", backend="numpy")
+    predicted = nirtrain.load(run.folder, backend="cuda").predict(columns)
+    assert distance(predicted, run.predict(columns)) < 1e-5
+
+
+def test_training_is_the_same_with_arguments_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("nirtrain.backends.cuda.code.MOST_PARAMETERS", 2)
+    test_a_table("poisson", tmp_path)
