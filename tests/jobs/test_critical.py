@@ -11,11 +11,11 @@ from nirtrain.jobs.report.critical import batch_scaling
 BASE = {"epochs": 1, "data": {"train": "unread.npz"}, "model": {"layers": ["dense"]}}
 
 
-def run(size, critical, chance, every=5, collapses=False):
+def run(size, critical, chance, every=5, collapses=False, luck=0.05, noise=0.06):
     """Its score passes 0.84, with noise that is the larger for a smaller size."""
-    needed = 100 * (1 + critical / size) * chance.lognormal(sigma=0.05)
+    needed = 100 * (1 + critical / size) * chance.lognormal(sigma=luck)
     steps = np.arange(every, 4 * needed, every)
-    scores = 0.84 + 0.03 * np.log(steps / needed) + chance.normal(0, 0.06 / size**0.5, len(steps))
+    scores = 0.84 + 0.03 * np.log(steps / needed) + chance.normal(0, noise / size**0.5, len(steps))
     if collapses:
         scores[len(steps) // 2 :] = 0.1
     return SimpleNamespace(
@@ -35,7 +35,7 @@ def test_intervals_hold_the_truth(more):
     found = [scaling(seed, **more).critical for seed in range(20)]
     assert np.median([each.value for each in found]) == pytest.approx(500, rel=0.1)
     assert sum(each.low < 500 < each.high for each in found) >= 17
-    assert np.median([each.high / each.low for each in found]) < 1.6
+    assert np.median([each.high / each.low for each in found]) < 1.8
 
 
 @pytest.mark.parametrize(
@@ -45,3 +45,9 @@ def test_intervals_hold_the_truth(more):
 def test_a_grid_that_misses_it_says_what_to_add(sizes, advice):
     found = scaling(0, sizes)
     assert found.critical is None and advice in found.advice[0]
+
+
+def test_intervals_from_one_seed_and_three_sizes_hold_the_truth():
+    """The curves are smooth, so only one residual tells how much runs differ."""
+    found = [scaling(seed, (32, 512, 8192), every=40, noise=0).critical for seed in range(60)]
+    assert sum(each.low < 500 < each.high for each in found) >= 54

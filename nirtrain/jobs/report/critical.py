@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nirtrain.errors import InputError
 from nirtrain.jobs.report.facts import RunFacts, differing_settings
-from nirtrain.jobs.sweep.ranking import rises
+from nirtrain.jobs.sweep.ranking import critical_value, rises
 
 FEWEST_SIZES = 3
 DRAWS = 400
@@ -80,12 +80,19 @@ def batch_scaling(runs: Sequence[RunFacts], score: float | None = None) -> Scali
     if len(sizes) < (FEWEST_SIZES if score is None else 1):
         return None
     level = _chosen_level(sizes) if score is None else sign * score
-    chance, draws, remarks = np.random.default_rng(0), {}, defaultdict(list)
+    chance = np.random.default_rng(0)
+    draws = {}
+    by_seed = {}
+    remarks = defaultdict(list)
     for size, settings in sizes.items():
         if not (remark := _obstacle(settings, level)):
             reaching = [setting for setting in settings if setting.best >= level]
-            each = np.array([_log_updates(setting, level, chance) for setting in reaching])
-            draws[size], rate = each.min(axis=0), reaching[each.mean(axis=1).argmin()].rate
+            measured = [_log_updates(setting, level, chance) for setting in reaching]
+            each = np.array([_resampled_mean(seeds, chance) for seeds in measured])
+            quickest = each.mean(axis=1).argmin()
+            draws[size] = each.min(axis=0)
+            by_seed[size] = measured[quickest].mean(axis=1)
+            rate = reaching[quickest].rate
             rates = [setting.rate for setting in settings]
             side = "above" if rate == max(rates) else "below" if rate == min(rates) else ""
             remark = side and f"Add a rate {side} {rate:g}: it is the quickest"
@@ -94,7 +101,7 @@ def batch_scaling(runs: Sequence[RunFacts], score: float | None = None) -> Scali
     critical = None
     if len(draws) < FEWEST_SIZES:
         advice.insert(0, f"It takes {FEWEST_SIZES} sizes that can be measured; add sizes.")
-    elif (found := _bootstrap(draws, chance)).value > max(draws):
+    elif (found := _estimate(draws, by_seed)).value > max(draws):
         advice.insert(0, f"It lies above those measured; add sizes such as {4 * max(draws)}.")
     elif found.value < min(draws):
         advice.insert(0, f"It lies below those measured; add sizes such as {-(-min(draws) // 4)}.")
@@ -141,8 +148,12 @@ def _chosen_level(sizes: dict[int, list[Setting]]) -> float:
 
 
 def _log_updates(setting: Setting, level: float, chance: np.random.Generator) -> Floats:
-    """For each draw, the mean over a resampling of the seeds."""
-    seeds = np.log([_crossings(*curve, level, chance) for curve in setting.curves])
+    """Return the logarithm of the updates to `level`, for each seed (row) and draw (column)."""
+    return np.log([_crossings(*curve, level, chance) for curve in setting.curves])
+
+
+def _resampled_mean(seeds: Floats, chance: np.random.Generator) -> Floats:
+    """Return, for each draw, the mean over a resampling of the seeds."""
     drawn = np.take_along_axis(seeds, chance.integers(len(seeds), size=seeds.shape), 0)
     return np.asarray(drawn.mean(axis=0))
 
@@ -161,17 +172,35 @@ def _crossings(steps: Floats, scores: Floats, level: float, chance: np.random.Ge
     return crossings
 
 
-def _bootstrap(by_size: dict[int, Floats], chance: np.random.Generator) -> Critical:
-    """From draws of the logarithm of the updates. The misfits are resampled too, as they hold
-    what a curve's own noise does not show."""
-    sizes, draws = np.array([*by_size]), np.array([*by_size.values()])
-    means = draws.mean(axis=1, keepdims=True)
-    [value], [floor] = _fit(sizes, means)
-    misfits = means[:, 0] - floor - np.log1p(value / sizes)
-    misfits *= np.sqrt(len(sizes) / (len(sizes) - 2))
-    values, _ = _fit(sizes, draws + chance.choice(misfits, draws.shape))
-    low, high = np.quantile(values, [0.025, 0.975])
+def _estimate(draws_by_size: dict[int, Floats], by_seed: dict[int, Floats]) -> Critical:
+    """Fit the critical size to the log updates, and give it the wider of two 95% intervals.
+
+    The bootstrap shows the noise within each curve. Only the fit's residuals show how much one
+    run differs from the next, and as there are few of them, that interval needs Student's t.
+    """
+    sizes = np.array([*draws_by_size])
+    draws = np.array([*draws_by_size.values()])
+    [value], [floor] = _fit(sizes, draws.mean(axis=1, keepdims=True))
+    resampled, _ = _fit(sizes, draws)
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    margin = min(_student_margin(by_seed, value, floor), 2 * np.log(FITTED_REACH))
+    low = min(low, value * np.exp(-margin))
+    high = max(high, value * np.exp(margin))
     return Critical(float(value), float(low), float(high), float(np.exp(floor)))
+
+
+def _student_margin(by_seed: dict[int, Floats], value: float, floor: float) -> float:
+    """Return half the width of a 95% interval for log B_crit, with the fit taken as linear."""
+    sizes = np.array([*by_seed])
+    seeds = np.array([len(runs) for runs in by_seed.values()])
+    fitted = floor + np.log1p(value / sizes)
+    residuals = np.concatenate([*by_seed.values()]) - fitted.repeat(seeds)
+    freedom = len(residuals) - 2
+    variance = np.square(residuals).sum() / freedom
+    slopes = value / (value + sizes)  # of each fitted value, by log B_crit
+    leverage = np.square(slopes - slopes.mean())
+    error = np.sqrt(variance * (leverage / seeds).sum()) / leverage.sum()
+    return float(critical_value(freedom) * error)
 
 
 def _fit(sizes: Floats, draws: Floats) -> tuple[Floats, Floats]:
