@@ -1,4 +1,4 @@
-"""Runs a benchmark with AVX-512 hidden from nirtrain and from every peer alike.
+"""Runs a benchmark with AVX-512 and AVX-VNNI hidden from nirtrain and from every peer alike.
 
 python -m benchmarks.speed.avx2 speed.throughput --tasks train
 """

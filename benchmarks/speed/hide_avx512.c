@@ -25,7 +25,10 @@ static void answer(int number, siginfo_t *info, void *context) {
     __cpuid_count(leaf, part, a, b, c, d);
     allow_cpuid(0);
     if (leaf == 7 && part == 0) b &= ~0xdc230000, c &= ~0x5842, d &= ~0x03c0010c; /* AVX-512, AMX */
-    if (leaf == 7 && part == 1) a &= ~0x20, d &= ~0x80000; /* its bfloat16, and AVX10 */
+    if (leaf == 7 && part == 1) {
+        a &= ~0xa00030; /* AVX-VNNI, AVX-512's bfloat16, AMX-FP16, AVX-IFMA */
+        d &= ~0x80430;  /* AVX-VNNI-INT8, AVX-NE-CONVERT, AVX-VNNI-INT16, AVX10 */
+    }
     registers[REG_RAX] = a, registers[REG_RBX] = b, registers[REG_RCX] = c, registers[REG_RDX] = d;
     registers[REG_RIP] += 2;
 }

@@ -32,6 +32,12 @@ from nirtrain.training.trainer import Trainer
 
 MOST_CALLS, MOST_THREADS = 20_000, 64
 WAITING = "between jobs"
+PRODUCTS = {
+    "floats": ("product", 1),
+    "pairs": ("product in bfloat16", 2),
+    "words": ("product in int8", 4),
+}
+"""By what its factors hold: a product's label, and the terms in each 32 bits."""
 
 ticks = np.zeros((MOST_THREADS, MOST_CALLS, 2), np.int64)
 """For each thread and call, the clock's ticks and the items. Call 0 holds the latest reading."""
@@ -54,8 +60,8 @@ def describe(call: Call) -> tuple[str, str, int]:
         given = dict(zip(list(product_kernel.__annotations__)[1:], call.arguments, strict=False))
         rows, depth = (len(given[table].each) for table in ("rows", "columns"))
         width, batches = given["width"], given["batch_count"]
-        if dict(call.variant)["paired"]:
-            name, depth = "product in bfloat16", 2 * depth
+        name, terms = PRODUCTS[dict(call.variant)["factors"]]
+        depth *= terms
         return name, f"{batches} x {rows} x {depth} x {width}", batches * rows * depth * width
     sizes = [x.factor if isinstance(x, Times) else x for x in call.arguments[:3]]
     formula = dict(call.variant).get("formula")

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from nirtrain.backends.integers import UsualInput
 from nirtrain.backends.special import variance_about
 from nirtrain.backends.window import Shape, Window
 
@@ -53,6 +54,10 @@ class Matrix:
     is_rounded: bool = False
     """Whether products with it, and the one for its gradient, round both factors to bfloat16. It
     is then not grouped, and has gradients only if it is a dense layer's."""
+
+    usual_input: UsualInput | None = None
+    """With this, a convolution is done in integers, as `backends.integers` defines. The weight and
+    its bias are then fixed, and the window is neither grouped nor dilated."""
 
 
 @dataclass(frozen=True)
@@ -248,7 +253,7 @@ class Recorder(ABC):
         """Exchange the width with the height (axis 0) or with the channels (axis 2)."""
 
     @abstractmethod
-    def matmul(self, a: Tensor, b: Tensor, is_rounded: bool = False) -> Tensor: ...
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor: ...
 
     # Flat arrays, made of whole packed matrices
 
@@ -270,6 +275,7 @@ class Backend(ABC):
 
     name: str
     threads = 1
+    has_integer_products = False
     dtype: np.dtype[Any] = np.dtype(np.float32)
 
     @abstractmethod

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from nirtrain.backends.base import Backend, Formula, Images, Matrix, Program, Recorder
+from nirtrain.backends.integers import rounded_input, rounded_weight
 from nirtrain.backends.special import bfloat16, chance
 from nirtrain.backends.trace import trace
 from nirtrain.backends.window import Shape, Window
@@ -19,6 +20,7 @@ Array = NDArray[Any]
 
 class NumpyBackend(Backend):
     name = "numpy"
+    has_integer_products = True
 
     def __init__(self, dtype: str) -> None:
         self.dtype = np.dtype(dtype)
@@ -172,9 +174,27 @@ class NumpyRecorder(Recorder):
 
     def conv(self, x: Array, weight: Matrix, bias: Matrix | None, window: Window) -> Array:
         shape = (len(x), window.height, window.width, weight.columns)
+        if weight.usual_input:
+            return self._integer_conv(x, weight, bias, window)
         x, w = self._factors(weight.is_rounded, x, _view(weight))
         w, b = _by_group(w, window), _view(bias) if bias else 0
         return self._tensor(shape, lambda: _joined(_patches(x, window) @ w).reshape(shape) + b)
+
+    def _integer_conv(self, x: Array, weight: Matrix, bias: Matrix | None, window: Window) -> Array:
+        assert weight.usual_input
+        shape = (len(x), window.height, window.width, weight.columns)
+        biases = _view(bias) if bias else None
+        rounded = rounded_weight(_view(weight), biases, weight.usual_input, window)
+
+        def compute() -> Any:
+            whole_numbers, step = rounded_input(x, rounded.balance, window)
+            if window.size == 1:
+                step = _patches(step, window).reshape(*shape[:3], 1)
+            # float64 holds these sums exactly, and multiplies far faster than NumPy's integers.
+            sums = _patches(whole_numbers, window).astype(np.float64) @ rounded.values
+            return sums.reshape(shape) * (step * rounded.scales) + rounded.bias
+
+        return self._tensor(shape, compute)
 
     def conv_gradients(
         self,
@@ -231,8 +251,7 @@ class NumpyRecorder(Recorder):
         swapped = x.swapaxes(2, axis + 1)
         return self._tensor(swapped.shape, lambda: swapped)
 
-    def matmul(self, a: Array, b: Array, is_rounded: bool = False) -> Array:
-        a, b = self._factors(is_rounded, a, b)
+    def matmul(self, a: Array, b: Array) -> Array:
         return self._tensor((*a.shape[:3], b.shape[3]), lambda: a @ b)
 
     def squared_norm(self, values: Array) -> Array:

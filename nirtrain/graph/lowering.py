@@ -85,7 +85,7 @@ class Lowering:
         assert isinstance(op, ops.Conv)
         weight, *bias = map(self.matrix, call.operands[1:])
         gains = precision.rounds_conv(call.operands[1], op.window, self.recorder.samples)
-        weight = replace(weight, is_rounded=self.rounds and gains)
+        weight = replace(weight, is_rounded=self.rounds and gains, usual_input=op.usual_input)
         return self.tensor(call.operands[0]), weight, bias[0] if bias else None, op.window
 
     def _operation(self, call: Call) -> Sequence[Tensor]:
@@ -111,8 +111,7 @@ class Lowering:
             case ops.Swap(axis):
                 return recorder.swap(x, axis)
             case ops.MatMul():
-                is_rounded = self.rounds and precision.rounds_matmul(*operands)
-                return recorder.matmul(x, self.tensor(operands[1]), is_rounded)
+                return recorder.matmul(x, self.tensor(operands[1]))
             case ops.SumChannels():
                 return recorder.sum_channels(x)
             case ops.Largest() if all(value.result for value in call.results):

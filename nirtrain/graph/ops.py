@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from nirtrain.backends.integers import UsualInput
 from nirtrain.backends.window import Window
 from nirtrain.graph.parameter import Parameter
 
@@ -97,6 +98,8 @@ class Conv:
     """Of an image, a weight and perhaps a bias."""
 
     window: Window
+    usual_input: UsualInput | None = None
+    """With this, the product is done in integers."""
 
 
 @dataclass(frozen=True)

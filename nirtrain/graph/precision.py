@@ -1,10 +1,18 @@
-"""Which products round their factors under `precision: bfloat16`: those that gain by it.
+"""Which products are done in bfloat16 or in integers: those that gain by it.
 
-Only shapes decide, so every back end rounds the same ones.
+Only shapes decide, so every back end and every CPU rounds the same ones.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
+
+from nirtrain.backends.integers import UsualInput
 from nirtrain.backends.window import POINT, Window
-from nirtrain.graph.value import Value, Varies
+from nirtrain.graph.ops import Conv, Input
+from nirtrain.graph.value import Value, Varies, ordered
+
+FEWEST_INTEGER_WEIGHTS = 1500
+"""With fewer, rounding a pixel takes longer than multiplying it."""
 
 FEWEST_COLUMNS, FEWEST_TERMS = 24, 16
 """Of a result and of its sums: rounding a factor must pay for itself."""
@@ -14,10 +22,6 @@ SMALLEST = 10_000
 
 FEWEST_ROWS = 48
 """Of a pass's result, for learned weights, as they are rounded again in every step."""
-
-
-def rounds_matmul(a: Value, b: Value) -> bool:
-    return min(a.shape[1], b.channels) >= FEWEST_COLUMNS and a.channels >= FEWEST_TERMS
 
 
 def rounds_conv(weight: Value, window: Window, samples: int) -> bool:
@@ -34,3 +38,33 @@ def rounds_conv(weight: Value, window: Window, samples: int) -> bool:
 def rounds_gradients(x: Value, weight: Value, window: Window, samples: int) -> bool:
     """Only a dense layer's are rounded."""
     return window == POINT and x.pixels == 1 and rounds_conv(weight, window, samples)
+
+
+def integer_products(output: Value) -> list[Value]:
+    """Return the convolutions behind `output` that gain by integers."""
+    from_input: set[Value] = set()
+    products = []
+    for value in ordered([output]):
+        if isinstance(value.op, Input) or not from_input.isdisjoint(value.inputs):
+            from_input.add(value)
+            if isinstance(value.op, Conv) and _gains_by_integers(value.inputs[1], value.op.window):
+                products.append(value)
+    return products
+
+
+def _gains_by_integers(weight: Value, window: Window) -> bool:
+    if window.groups > 1 or window.dilation > 1:
+        return False
+    # A product with one output pixel is little work, and no mean evens out its errors.
+    return window.places > 1 and weight.size >= FEWEST_INTEGER_WEIGHTS
+
+
+def with_integers(output: Value, usual_inputs: Mapping[Value, UsualInput]) -> Value:
+    """Return `output`, with those convolutions done in integers. Their weights must be fixed."""
+    new: dict[Value, Value] = {}
+    for old in ordered([output]):
+        op = old.op
+        if isinstance(op, Conv) and old in usual_inputs:
+            op = replace(op, usual_input=usual_inputs[old])
+        new[old] = replace(old, op=op, inputs=tuple(new[x] for x in old.inputs))
+    return new[output]

@@ -104,14 +104,6 @@ def test_large_dense_gradients(sizes, accumulate):
     check_dense("compiled", *sizes, accumulate)
 
 
-@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (3, 13, 5, 16), (2, 7, 34, 81)])
-def test_matmul(backend, sizes):
-    rows, m, k, n = sizes
-    a, b, run = floats(5, rows, m, k), floats(5, rows, k, n, seed=1), Pass(backend, 5)
-    [y] = run.run(run.ops.matmul(run.tensor(a), run.tensor(b), is_rounded=True))
-    assert_close(y, bfloat16(a).astype(float) @ bfloat16(b))
-
-
 def extremes_digest():
     """Of products whose factors, biases and sums lie about the least and the largest floats."""
     chance, found = np.random.default_rng(0), []

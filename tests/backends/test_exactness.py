@@ -57,7 +57,9 @@ def test_any_thread_count_and_any_cut_into_calls():
     [
         pytest.param("", id="256-bit"),
         # x86 has no 128-bit target with a fused multiply-add, so the C library's stands in for it.
-        pytest.param("target.TARGET = replace(target.TARGET, name='nehalem')", id="128-bit"),
+        pytest.param(
+            "target.TARGET = replace(target.TARGET, name='nehalem', features='')", id="128-bit"
+        ),
     ],
 )
 def test_any_vector_width(change):

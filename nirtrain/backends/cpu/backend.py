@@ -22,6 +22,7 @@ from nirtrain.backends.threads import available_cores
 
 class CompiledBackend(Backend):
     name = "compiled"
+    has_integer_products = True
 
     def __init__(self, threads: int | None, notify: Callable[[str], None]) -> None:
         self.threads = threads or available_cores()

@@ -28,7 +28,7 @@ def swap_channels(job: Job, x: View) -> View:
     return y
 
 
-def matmul(job: Job, a: View, b: View, paired: bool) -> View:
+def matmul(job: Job, a: View, b: View) -> View:
     samples, height, width, depth = a.shape
     y = new_view(samples, (height, width, b.channels))
     job.largest_grain = 1  # samples cannot share a tile, as each has its own `b`
@@ -36,5 +36,5 @@ def matmul(job: Job, a: View, b: View, paired: bool) -> View:
     shifts = np.outer(np.arange(height), (a.line, b.line, y.line))
     for column, span in column_spans(b.channels):
         out = Rows(y.ref + column, grid((width, y.pitch)))
-        product(job, left, terms, b.ref + column, b.pitch, out, span, batches=shifts, paired=paired)
+        product(job, left, terms, b.ref + column, b.pitch, out, span, batches=shifts)
     return y

@@ -6,7 +6,7 @@ from nirtrain.backends.cpu.kernels.pairs import pair
 from nirtrain.backends.cpu.memory import aligned_zeros
 from nirtrain.backends.cpu.tape import Job, Tape, per_sample, shared
 from nirtrain.backends.cpu.target import LANES, whole_vectors
-from nirtrain.backends.cpu.view import PANEL, View, new_view, panels
+from nirtrain.backends.cpu.view import PANEL, View, panels
 from nirtrain.backends.cutting import runs
 
 
@@ -21,14 +21,6 @@ def paired_channels(job: Job, x: View) -> View:
     size = (1, x.pixels * x.pitch) if x.pitch == 2 * pitch else (x.pixels, x.channels)
     pair(job, (x.ref, x.stride, x.pitch), (ref, ref.step, pitch), size, down=False)
     return View(ref, (*x.shape[:3], pitch), pitch)
-
-
-def paired_columns(job: Job, x: View) -> View:
-    """For the right side of a `matmul`, whose job takes one sample at a time."""
-    samples, height, width, channels = x.shape
-    y = new_view(samples, (height, halved(width), channels))
-    pair(job, (x.ref, x.line, x.pitch), (y.ref, y.line, y.pitch), (width, channels), True, height)
-    return y
 
 
 def paired_samples(x: View) -> tuple[list[Job], View]:

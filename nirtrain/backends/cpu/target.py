@@ -20,7 +20,7 @@ IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
 
 def chosen_target() -> Target:
-    """By its features, as LLVM may have no name for a new or virtual CPU."""
+    """Describe this CPU by its features, as LLVM may have no name for a new or virtual one."""
     name, features = binding.get_host_cpu_name(), ""
     with suppress(RuntimeError):  # on some systems the name is all that LLVM knows
         features = binding.get_host_cpu_features().flatten()
@@ -33,16 +33,31 @@ def chosen_target() -> Target:
             raise InputError(
                 f'NIRTRAIN_CPU is "{asked}"; it can only be "haswell", on a CPU with AVX2'
             )
-        name, features = asked, ""
+        name, features = asked, "+avx2"
+    if IS_ARM and _has_arm_dot_products():
+        features = f"{features},+dotprod".lstrip(",")
     return Target(binding.get_process_triple(), name, features, is_host=True)
+
+
+def _has_arm_dot_products() -> bool:
+    """LLVM does not list this feature on Linux, but NumPy has asked the system."""
+    from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
+    return bool(__cpu_features__.get("ASIMDDP"))
 
 
 TARGET = chosen_target()
 
-SUMS_IN_REGISTERS = 25 if "+avx512f" in TARGET.features.split(",") else 6
+
+def has_feature(name: str) -> bool:
+    """Return whether kernels may use this feature, by LLVM's name for it."""
+    return f"+{name}" in TARGET.features.split(",")
+
+
+SUMS_IN_REGISTERS = 25 if has_feature("avx512f") else 6
 """How many vectors a kernel can keep in registers: 6 are 12 of AVX2's, or 24 of Neon's."""
 
-MULTIPLIES_PAIRS = {"+avx512bf16", "+sse4a"} <= set(TARGET.features.split(","))
+MULTIPLIES_PAIRS = has_feature("avx512bf16") and has_feature("sse4a")
 """Whether to use `vdpbf16ps`. Only AMD has SSE4a, and only there does it beat two FMAs."""
 
 

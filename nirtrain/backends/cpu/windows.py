@@ -7,7 +7,15 @@ from functools import partial
 from typing import cast
 
 from nirtrain.backends.base import Form, Formula, Matrix, Program
-from nirtrain.backends.cpu import conv, dense, grouped, matrices, rounding, sparse_conv
+from nirtrain.backends.cpu import (
+    conv,
+    dense,
+    grouped,
+    integer_conv,
+    matrices,
+    rounding,
+    sparse_conv,
+)
 from nirtrain.backends.cpu.canvas import cropped, needs_padding, padded
 from nirtrain.backends.cpu.formulas import FormulaRecorder
 from nirtrain.backends.cpu.kernels.depthwise import LARGEST_SIZE, depthwise
@@ -112,6 +120,9 @@ class WindowRecorder(FormulaRecorder):
         y: View,
         finish: Finish | None,
     ) -> None:
+        if weight.usual_input:
+            self._in_integers(x, weight, bias, window, y, finish)
+            return
         if weight.is_rounded:
             x, weight = self._paired(x), self._paired_weight(weight, window)
         if _is_dense(x, window):
@@ -125,6 +136,24 @@ class WindowRecorder(FormulaRecorder):
             grouped.forward(
                 self._tape.by_sample(), self._canvas(x, window), weight, bias, window, y
             )
+
+    def _in_integers(
+        self,
+        x: View,
+        weight: Matrix,
+        bias: Matrix | None,
+        window: Window,
+        y: View,
+        finish: Finish | None,
+    ) -> None:
+        assert weight.forms is not None
+        if "integers" not in weight.forms:
+            packed = integer_conv.PackedWeight(weight, bias, window)
+            weight.forms["integers"] = Form(packed, _never_remade)
+        packed = weight.forms["integers"].memory
+        job = self._tape.by_sample(packed.least_grain(window))
+        x = self._view(x) if window.size == 1 else self._at_hand(x)
+        integer_conv.forward(job, x, packed, window, y, finish)
 
     def _tiled(self, x: View, weight: Matrix, bias: Matrix | None, tiling: Tiling) -> View:
         tape, window, cover = self._tape, tiling.window, tiling.inputs
@@ -206,11 +235,8 @@ class WindowRecorder(FormulaRecorder):
         method = matrices.swap_channels if axis else matrices.swap_height
         return method(self._tape.by_sample(), self._view(x))
 
-    def matmul(self, a: View, b: View, is_rounded: bool = False) -> View:
-        job, a, b = self._tape.by_sample(), self._view(a), self._view(b)
-        if is_rounded:
-            a, b = self._paired(a), rounding.paired_columns(job, b)
-        return matrices.matmul(job, a, b, is_rounded)
+    def matmul(self, a: View, b: View) -> View:
+        return matrices.matmul(self._tape.by_sample(), self._view(a), self._view(b))
 
     def max_pool(self, x: View, window: Window) -> tuple[View, View]:
         job, shape = self._tape.by_sample(), (window.height, window.width, x.channels)
@@ -241,10 +267,14 @@ def _is_depthwise(x: View, weight: Matrix, window: Window) -> bool:
 
 def _tiling(x: View, weight: Matrix, window: Window) -> Tiling | None:
     method = Convolution(x, weight.columns, window, weight.forms is not None)
-    return None if weight.is_rounded else method.tiling()
+    return None if weight.is_rounded or weight.usual_input else method.tiling()
 
 
 def _can_finish(x: View, weight: Matrix, window: Window) -> bool:
-    if _is_dense(x, window):
+    if _is_dense(x, window) and not weight.usual_input:
         return not dense.skips_zeros(x, weight)
     return _is_depthwise(x, weight, window) or not (window.groups > 1 or _tiling(x, weight, window))
+
+
+def _never_remade() -> None:
+    raise AssertionError("a weight that was rounded to integers must not change")

@@ -324,8 +324,8 @@ class CudaRecorder(Recorder):
     def swap(self, x: Node, axis: int) -> Node:
         return direct.swap(self._tape, x, axis)
 
-    def matmul(self, a: Node, b: Node, is_rounded: bool = False) -> Node:
-        return direct.matmul(self._tape, *self._factors(is_rounded, a, b))
+    def matmul(self, a: Node, b: Node) -> Node:
+        return direct.matmul(self._tape, a, b)
 
     # Flat arrays
 

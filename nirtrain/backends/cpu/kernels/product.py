@@ -5,19 +5,18 @@ the order of k, so its bits depend on neither the tile's shape nor how the rows 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from nirtrain.backends.cpu.code import Code, Floats, Int, Rest, Table
-from nirtrain.backends.cpu.kernels import pairs
 from nirtrain.backends.cpu.kernels.finish import Finish, Finishing, Recipe
+from nirtrain.backends.cpu.kernels.sums import Factors, FloatSums, IntegerSums, Scales, Tile
+from nirtrain.backends.cpu.kernels.words import INSTRUCTIONS
 from nirtrain.backends.cpu.tape import Coming, Job, Offsets, Ref, Times, Turns, existing, table
 from nirtrain.backends.cpu.target import LANES, SUMS_IN_REGISTERS
 from nirtrain.backends.cpu.view import PANEL
+from nirtrain.backends.integers import WORD
 from nirtrain.backends.llvm.code import Variable
-from nirtrain.backends.llvm.values import Float
-from nirtrain.backends.special import flushed
 
 MOST_ROWS = 9
 """Each row of a tile needs an address register."""
@@ -35,8 +34,9 @@ WHOLE_PANELS = SUMS_IN_REGISTERS > MOST_ROWS
 ZEROS = np.zeros(PANEL, np.float32)
 
 
-def _tile_height(vectors: int) -> int:
-    return min(SUMS_IN_REGISTERS // vectors, {1: MOST_ROWS, 2: 8}.get(vectors, 6))
+def _tile_height(vectors: int, factors: Factors) -> int:
+    sums = INSTRUCTIONS.sums_in_registers if factors == "words" else SUMS_IN_REGISTERS
+    return min(sums // vectors, {1: MOST_ROWS, 2: 8}.get(vectors, 6))
 
 
 def product_kernel(
@@ -60,58 +60,55 @@ def product_kernel(
     vectors: int,
     lanewise: bool,
     finish: Recipe | None,
-    paired: bool,
+    factors: Factors,
 ) -> None:
-    tall = _tile_height(vectors)
+    tall = _tile_height(vectors, factors)
     prefetches = tall < MOST_ROWS  # or no register is left for it
+    scales = Scales(rest) if factors == "words" else None
     finishing = finish and Finishing(code, rest, finish)
     at_once = finishing if finishing and finishing.is_short else None
-    streams_end, streams, stream = STREAM_FIELDS * rest.take(), rest.next, Variable(code.int(0))
+    streams_end = STREAM_FIELDS * rest.take()
+    streams = rest.next
+    stream = Variable(code.int(0))
     lanes = range(0, vectors * LANES, LANES)
-    steps = pairs.STEPS if paired else [(0, Float.fma)]
-
-    def begin(x: Float) -> Any:
-        return flushed(x, pairs.SMALLEST_START) if paired else x
 
     def tile(a: Floats, b: Floats, out: Floats, n: Int, indices: list[Int]) -> None:
-        sums = [[Variable(begin(start[n + lane])) for lane in lanes] for _ in indices]
+        channels = [n + lane for lane in lanes]
 
-        def outputs() -> list[tuple[Int, Int, Variable]]:  # type: ignore[type-arg]
+        def outputs() -> list[tuple[int, int, Int, Int]]:
+            """Return each sum's row and vector in the tile, and its pixel and channel in `out`."""
             pixels = [out_rows[index] for index in indices]
             return [
-                (pixel, n + lane, total)
-                for pixel, totals in zip(pixels, sums, strict=True)
-                for lane, total in zip(lanes, totals, strict=True)
+                (row, vector, pixel, channel)
+                for row, pixel in enumerate(pixels)
+                for vector, channel in enumerate(channels)
             ]
 
-        with code.when(resume > 0):
-            for pixel, channel, total in outputs():
-                total.value = begin((out + pixel)[channel])
+        sums: FloatSums | IntegerSums
+        if scales:
+            sums = IntegerSums(code, Tile(indices, channels, start), scales)
+        else:
+            paired = factors == "pairs"
+            sums = FloatSums(Tile(indices, channels, start), paired=paired, lanewise=lanewise)
+            with code.when(resume > 0):
+                for row, vector, pixel, channel in outputs():
+                    sums.resume(row, vector, (out + pixel)[channel])
         if finishing:
-            for pixel, channel, _ in outputs():
+            for _, _, pixel, channel in outputs():
                 finishing.prefetch(pixel + channel)
-        sources = [a + rows[index] for index in indices]
+        sources = [sums.row_at(a, rows[index]) for index in indices]
         cursor, step, aside = (streams[stream.value + i] for i in range(3))
         if prefetches:
             streams[stream.value] = cursor + (aside > 0).choose(aside, depth * step)
             following = stream.value + STREAM_FIELDS
             stream.value = (following < streams_end).choose(following, 0)
-        for k in code.range(0, depth):
+        for k in code.range(0, depth, sums.terms_at_once):
             if prefetches:
                 Floats(cursor + k * step).prefetch(level=2)
-            column, b_row = columns[k], b + k * b_step
-            for byte, multiply in steps:
-                factors = [b_row.moved(byte)[lane] for lane in lanes]
-                for source, totals in zip(sources, sums, strict=True):
-                    if lanewise:
-                        xs = [source[column + lane] for lane in lanes]
-                    else:
-                        xs = [source.moved(byte).spread(column)] * vectors
-                    for x, factor, total in zip(xs, factors, totals, strict=True):
-                        total.value = multiply(x, factor, total.value)
-        for pixel, channel, total in outputs():
-            value = at_once(total.value, pixel, channel) if at_once else total.value
-            (out + pixel)[channel] = value
+            sums.add(sources, columns + k, b + k * b_step, b_step)
+        for row, vector, pixel, channel in outputs():
+            value = sums.result(row, vector)
+            (out + pixel)[channel] = at_once(value, pixel, channel) if at_once else value
 
     def band(batch: Int, first: Int, indices: list[Int]) -> None:
         """The tiles of some rows, which stay in the nearest cache from one to the next."""
@@ -146,6 +143,26 @@ class Rows:
     offsets: Offsets
 
 
+@dataclass(frozen=True)
+class Scaling:
+    """What turns the sums of a product in integers back into floats."""
+
+    ranges: Rows
+    """For each row: the step of its input and, one vector later, the byte that stands for 0."""
+
+    column_scales: Ref
+    column_totals: Ref
+    """The sum of each column of `b`."""
+
+    def arguments(self, width: int) -> list[Ref | Offsets]:
+        return [
+            self.ranges.ref.spanning(self.ranges.offsets.last + LANES + 1),
+            self.ranges.offsets,
+            self.column_scales.spanning(width),
+            self.column_totals.spanning(width),
+        ]
+
+
 def product(
     job: Job,
     a: Rows,
@@ -161,6 +178,7 @@ def product(
     finish: Finish | None = None,
     cold: str = "",
     paired: bool = False,
+    scaling: Scaling | None = None,
 ) -> None:
     """`width` columns, at most a panel. Sums begin at the row `start`, or at `out` with `resume`.
 
@@ -168,22 +186,29 @@ def product(
     With `lanewise`, column n reads `a` n floats further on, as a depthwise convolution does.
     `finish` is for the view that `out` lies in. Of the operands that are `cold`, "a" and "b",
     the part that comes next is prefetched. With `paired`, `a` and `b` hold `pairs`.
+    With `scaling` they hold `words`, the offsets into `a` count bytes, and sums cannot resume.
     """
+    factors: Factors = "words" if scaling else "pairs" if paired else "floats"
     shifts = np.reshape(batches, (-1, 3))
     a_shift, b_shift, out_shift = shifts.max(0)
-    depth, after = len(columns.each), shifts[:2][-1].tolist()
-    pieces = 1 if columns.step is not None else -(-depth // DEEPEST)
+    depth = len(columns.each)
+    after = shifts[:2][-1].tolist()
+    pieces = 1 if columns.step is not None or scaling else -(-depth // DEEPEST)
     vectors = width // LANES if WHOLE_PANELS else 1
-    tiles = len(shifts) * width / (vectors * LANES) * len(a.offsets.each) / _tile_height(vectors)
+    bands = len(shifts) * len(a.offsets.each) / _tile_height(vectors, factors)
+    tiles = bands * width / (vectors * LANES)
     for piece in range(pieces):
         first, end = depth * piece // pieces, depth * (piece + 1) // pieces
         some, own = Offsets(columns.each[first:end], columns.step), b + first * b_step
         last = finish if end == depth else None
         coming: tuple[Coming, ...] = (_next_a(a, some, after[0]),) if "a" in cold else ()
         coming += (_next_b(own, b_step, end - first, width, after[1]),) if "b" in cold else ()
+        last_read = a.offsets.last + some.last
+        if scaling:
+            last_read = -(-last_read // WORD)
         job.call(
             product_kernel,
-            a.ref.spanning(a_shift + a.offsets.last + some.last + (width if lanewise else 1)),
+            a.ref.spanning(a_shift + last_read + (width if lanewise else 1)),
             a.offsets,
             a.offsets.count,
             some,
@@ -197,11 +222,12 @@ def product(
             1 if piece else resume,
             table(shifts),
             len(shifts),
+            *(scaling.arguments(width) if scaling else ()),
             *(last.arguments(job, out.ref.offset - last.y.ref.offset, width) if last else ()),
             Turns(tiles * (end - first), end - first, len(shifts), coming),
             vectors=vectors,
             lanewise=lanewise,
-            paired=paired,
+            factors=factors,
             finish=last and last.recipe,
         )
     job.cost += len(shifts) * len(a.offsets.each) * (depth * (1 + lanewise) + 4) * width / LANES
