@@ -141,6 +141,8 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
                 snapshot = fit.snapshot()
                 writer.save_checkpoint(snapshot)  # first, as `settle` changes the model's weights
                 writer.finish(snapshot, fit.settle(snapshot))
+                if fit.setback:
+                    progress.say(fit.setback)
             else:
                 progress.say(f"Stopped and saved after step {fit.state.steps:,}; {advice}")
         except DivergedError as error:

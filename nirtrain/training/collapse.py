@@ -1,24 +1,36 @@
-"""Telling a run that has lost all that it learnt, though every number in it is finite."""
+"""Detecting a run that has lost much of what it learnt, though every number in it is finite.
+
+Errors are measured as shares of the error of the best constant guess, so 1 means that nothing was
+learnt. A run's lead is how far below 1 it came at its best.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nirtrain.config.loss import CrossEntropyConfig
 from nirtrain.data.samples import Head, Problem, Samples
 from nirtrain.nn.loss import class_weights
 from nirtrain.schedules.steps import Line
 
-# Errors, as shares of those of the best constant guess.
 CLEARLY_BETTER = 0.8
-CLEAR_STANDARD_ERRORS = 3
+"""A run whose error was never below this has no lead to lose."""
 
+CLEAR_STANDARD_ERRORS = 3
 SUSPECT_RISE = 1.2
-LEAST_LEAD_LEFT = 0.2
-"""Of its best lead over that guess. A dead network still stumbles on a second class."""
+"""A last loss of this many times the lowest is worth a closer look."""
+
+SETBACK = 0.1
+"""A run that ends without this share of its lead is told so."""
+
+COLLAPSE = 1 / 3
+"""A run that ends without this share of its lead has diverged."""
 
 
 @dataclass(frozen=True)
@@ -30,53 +42,73 @@ class ConstantGuess:
 
     @classmethod
     def on(cls, samples: Samples, problem: Problem) -> "ConstantGuess":
-        each = [_errors(head, samples, at) for at, head in enumerate(problem.heads)]
-        if each[1:]:
-            losses = [errors.get("loss", math.nan) for errors in each]
-            return cls(len(samples), {"loss": fmean(losses)})
-        return cls(len(samples), each[0])
+        by_head = [_errors(head, samples, at) for at, head in enumerate(problem.heads)]
+        if len(by_head) == 1:
+            return cls(len(samples), by_head[0])
+        losses = [errors.get("loss", math.nan) for errors in by_head]
+        return cls(len(samples), {"loss": fmean(losses)})
+
+    @property
+    def noise(self) -> float:
+        """A difference between two shares that chance alone would hardly make."""
+        return CLEAR_STANDARD_ERRORS / math.sqrt(self.samples)
 
     def share(self, line: Line, split: str) -> float:
-        """The line's error as a share of this one's, by the measure that is kindest to it."""
-        shares = [
-            (1 - line[f"{split}_{key}"] if key == "accuracy" else line[f"{split}_{key}"]) / error
-            for key, error in self.errors.items()
-            if error > 0
-        ]
+        """Return the line's error as a share of this guess's, by the measure kindest to it."""
+        shares = []
+        for key, error in self.errors.items():
+            value = line[f"{split}_{key}"]
+            if error > 0:
+                shares.append((1 - value if key == "accuracy" else value) / error)
         return float(min(shares, default=math.nan))
 
-    def hardly_better(self, history: Sequence[Line], split: str) -> float:
-        """The `share` at which nearly all of what `history` had gained is lost."""
-        lead = 1 - min(CLEARLY_BETTER, *(self.share(line, split) for line in history))
-        return 1 - LEAST_LEAD_LEFT * lead
+    def was_beaten(self, history: Sequence[Line]) -> bool:
+        clear = min(CLEARLY_BETTER, 1 - self.noise)
+        return any(self.share(line, "train") < clear for line in history)
 
-    def was_beaten(self, history: Sequence[Line], split: str) -> bool:
-        clear = min(CLEARLY_BETTER, 1 - CLEAR_STANDARD_ERRORS / math.sqrt(self.samples))
-        return any(self.share(line, split) < clear for line in history)
+    def lead_lost(self, share: float, history: Sequence[Line]) -> float:
+        """Return how much of the best lead in `history` a share lacks, or 0 if that is unclear."""
+        best = min(CLEARLY_BETTER, *(self.share(line, "train") for line in history))
+        return (share - best) / (1 - best) if share - best > self.noise else 0.0
 
 
 def _errors(head: Head, samples: Samples, at: int) -> dict[str, float]:
+    """Return the best constant guess's errors for one head, under the names of a line's scores."""
     has_label = samples.has_label(at)
-    targets, weights = samples.labels(at, samples.rows[has_label]), samples.shares()[has_label]
-    assert head.loss
-    # Neither a median nor a mean of logarithms aims at a low RMSE.
-    if head.levels or head.units.log_shift is not None or not weights.any():
+    labels = samples.labels(at, samples.rows[has_label])
+    weights = samples.shares()[has_label]
+    if not weights.any():
         return {}
     if not head.classes:
-        spread = np.average((targets - np.average(targets, weights=weights)) ** 2, weights=weights)
-        errors = {"rmse": head.units.std * math.sqrt(spread)}
-        return errors | ({"loss": float(spread)} if head.loss.type == "mse" else {})
-    shares = np.bincount(targets.astype(int), weights, head.outputs) / len(targets)
-    # An epoch's training accuracy is a plain count.
+        return _regression_errors(head, labels, weights)
+    shares = np.bincount(labels.astype(int), weights, head.outputs) / len(labels)
+    # An epoch's training accuracy is a plain count, so it says nothing of weighted samples.
     errors = {"accuracy": 1 - float(shares.max())} if samples.weights is None else {}
-    if head.loss.type == "cross_entropy":
+    if isinstance(head.loss, CrossEntropyConfig):
         masses = (shares * class_weights(head))[shares > 0]
         errors["loss"] = float(-(masses * np.log(masses / masses.sum())).sum())
     return errors
 
 
+def _regression_errors(head: Head, labels: NDArray[Any], weights: NDArray[Any]) -> dict[str, float]:
+    if head.levels:
+        losses = [_pinball_loss(labels, weights, level) for level in head.levels]
+        return {"loss": fmean(losses)}
+    mean = np.average(labels, weights=weights)
+    variance = float(np.average((labels - mean) ** 2, weights=weights))
+    errors = {"loss": variance} if head.loss and head.loss.type == "mse" else {}
+    if head.units.log_shift is None:  # a mean of logarithms does not aim at a low RMSE
+        errors["rmse"] = head.units.std * math.sqrt(variance)
+    return errors
+
+
+def _pinball_loss(labels: NDArray[Any], weights: NDArray[Any], level: float) -> float:
+    excess = labels - np.quantile(labels, level, weights=weights, method="inverted_cdf")
+    return float(np.average(excess * np.where(excess > 0, level, level - 1), weights=weights))
+
+
 def by_epoch(history: Sequence[Line]) -> list[Line]:
-    """Each epoch's last line, with the training figures of them all: a batch proves little."""
+    """Return each epoch's last line, with the training scores of the whole epoch."""
     pooled = []
     for _, group in groupby(history, lambda line: line["epoch"]):
         lines = list(group)
@@ -86,14 +118,17 @@ def by_epoch(history: Sequence[Line]) -> list[Line]:
     return pooled
 
 
-def suspect_epoch(history: Sequence[Line], guesses: dict[str, ConstantGuess]) -> int | None:
-    """The line from which the figures went wrong, if they were good once and ended badly."""
-    epochs = []
-    for split, guess in guesses.items():
-        lowest = min(line["train_loss"] for line in history)
-        has_risen = split == "train" and history[-1]["train_loss"] > SUSPECT_RISE * lowest
-        limit = guess.hardly_better(history, split)
-        good = [at for at, line in enumerate(history, 1) if guess.share(line, split) < limit]
-        if guess.was_beaten(history, split) and (has_risen or good[-1] < len(history)):
-            epochs.append(min(good[-1] + 1, len(history)))
-    return min(epochs, default=None)
+def suspect_epoch(history: Sequence[Line], guess: ConstantGuess) -> int | None:
+    """Return the epoch from which the loss went wrong, if it was good once and ended higher."""
+    if not guess.was_beaten(history):
+        return None
+    losses = [line["train_loss"] for line in history]
+    limit = SUSPECT_RISE * min(losses)
+    if losses[-1] > limit:
+        good = [epoch for epoch, loss in enumerate(losses, 1) if loss <= limit]
+        return max(good, default=0) + 1
+    # The last few steps hardly show in their epoch's training loss.
+    losses = [line["val_loss"] for line in history if line["val_loss"] is not None]
+    if losses and losses[-1] > SUSPECT_RISE * min(losses):
+        return len(history)
+    return None

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from statistics import fmean
 
@@ -27,6 +26,7 @@ from nirtrain.scoring.predictions import Predictions
 from nirtrain.scoring.scorer import Scorers, joined
 from nirtrain.scoring.trend import best_trends, with_trends
 from nirtrain.training import collapse, noise
+from nirtrain.training.collapse import ConstantGuess
 from nirtrain.training.epoch import NotFiniteError, check_weights, train_epoch, validate
 from nirtrain.training.members import Member, Members
 from nirtrain.training.state import FitState, MemberState, Snapshot
@@ -36,7 +36,7 @@ RECHECKED_SAMPLES = 4096
 
 
 class DivergedError(RunError):
-    """A loss, a gradient or a weight is no longer finite, or the run has lost all it learnt."""
+    """A loss, a gradient or a weight is no longer finite, or the run has collapsed."""
 
 
 class Fit:
@@ -57,6 +57,8 @@ class Fit:
         self.scorers = Scorers(self.model.problem, config.metric)
         self.plan = Plan(config, len(members[0].samples), steps)
         self.state = FitState([MemberState() for _ in members])
+        self.setback: str | None = None
+        """A sentence for the user, if the run ended clearly worse than it once was."""
         self._validation = validation
         self._patience = config.early_stopping.patience if config.early_stopping else math.inf
         self._keeps_best = config.keep == "best"
@@ -221,19 +223,31 @@ class Fit:
         return line | {"train_correct": round(correct), "train_accuracy": round(correct) / count}
 
     def _check_collapse(self) -> Iterator[None]:
-        """The training samples have the last word: a model that overfits has not diverged."""
-        train, history = self.members[0].samples, collapse.by_epoch(self.state.history)
-        guess = partial(collapse.ConstantGuess.on, problem=self.model.problem)
-        splits = {"train": train, "val": self._validation}
-        guesses = {split: guess(samples) for split, samples in splits.items() if samples}
-        if not (epoch := collapse.suspect_epoch(history, guesses)):
+        """Raise if the final weights have lost much of what was learnt, and note a lesser loss.
+
+        The training samples have the last word, as a model that overfits has not diverged.
+        """
+        problem, train = self.model.problem, self.members[0].samples
+        history = collapse.by_epoch(self.state.history)
+        guess = ConstantGuess.on(train, problem)
+        epoch = collapse.suspect_epoch(history, guess)
+        if not epoch:
             return
-        some = replace(train, rows=train.rows[:: -(-len(train) // RECHECKED_SAMPLES)])
+
+        stride = math.ceil(len(train) / RECHECKED_SAMPLES)
+        some = replace(train, rows=train.rows[::stride])
         pieces = yield from validate(self.members.as_they_stand(), some, self.state.steps)
-        line = Scorers(self.model.problem).line(joined(pieces))
-        if guess(some).share(line, "val") >= guesses["train"].hardly_better(history, "train"):
-            symptom = "it lost what it had learnt, and ends about as bad as a constant guess"
+        share = ConstantGuess.on(some, problem).share(Scorers(problem).line(joined(pieces)), "val")
+        lost = guess.lead_lost(share, history)
+        amount = "all" if lost >= 1 else f"{lost:.0%}"
+        symptom = f"the model lost {amount} of its lead over a constant guess"
+        if lost >= collapse.COLLAPSE:
             raise self._failure(symptom, history[epoch - 1])
+        if lost >= collapse.SETBACK:
+            self.setback = (
+                f"The saved model is worse than an earlier one: from epoch {epoch}, {symptom}. "
+                f"Set keep: best, or prevent it: {lower_rate(self.plan, epoch)}."
+            )
 
     @contextmanager
     def _diverging(self) -> Iterator[None]:

@@ -1,4 +1,6 @@
-"""A run that loses all that it learnt has diverged; one that overfits or never learns has not."""
+"""A run that loses much of what it learnt has diverged. One that overfits has not."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,7 +26,7 @@ def run(cli, repository):
 def test_a_rate_that_follows_the_batch_too_far(run, cli, validation):
     settings = SOARING, "minibatch.size=8", "lr=0.05"
     result = run("train", *settings, f"data.validation={validation}", status=1)
-    assert "about as bad as a constant guess" in result.err
+    assert "of its lead over a constant guess" in result.err
     assert "at a rate of" in result.err
     assert "minibatch.schedule.lr_scaling" in result.err
     assert "Next:" not in result.err
@@ -39,17 +41,46 @@ def test_a_collapse_in_the_last_steps_names_its_change(run):
     assert "Kept epoch" in run("train", schedule, "keep=best", status=0).err
 
 
-def test_a_second_class_by_chance_is_still_a_collapse():
-    guess = ConstantGuess(6000, {"accuracy": 0.9})
+def test_the_epoch_that_is_blamed():
+    guess = ConstantGuess(6000, {"loss": 1.0})
 
-    def suspect(*accuracies):
-        lines = enumerate(accuracies, 1)
-        history = [{"epoch": n, "train_loss": 1, "val_accuracy": a} for n, a in lines]
-        return suspect_epoch(history, {"val": guess})
+    def suspect(train, val):
+        history = [{"train_loss": a, "val_loss": b} for a, b in zip(train, val, strict=True)]
+        return suspect_epoch(history, guess)
 
-    assert suspect(0.8, 0.86, 0.1, 0.184) == 3
-    assert suspect(0.8, 0.86, 0.1, 0.5) is None
-    assert suspect(0.1, 0.15, 0.1) is None
+    assert suspect([0.5, 0.2, 0.9, 0.8], [None] * 4) == 3
+    assert suspect([0.5, 0.2, 0.2], [0.4, 0.3, 0.9]) == 3
+    assert suspect([0.5, 0.9, 0.2], [0.4, 0.9, 0.3]) is None
+    assert suspect([0.9, 2.0, 3.0], [0.9, 2.0, 3.0]) is None
+
+
+def test_a_model_that_keeps_some_of_its_lead_has_still_collapsed(run, cli):
+    """Its accuracy falls from about 90% to 31%, where a constant guess has 10%."""
+    dense = "model.layers=[{type: dense, units: 64}, relu, dense]"
+    schedule = "minibatch.schedule={type: step, every: 3, ramp: 2}"
+    result = run("train", dense, schedule, "optimizer=sgd", "epochs=14", status=1)
+    assert "set minibatch.max" in result.err
+    assert not list(Path("runs").glob("*/model.safetensors"))
+
+
+def test_a_lesser_setback_is_saved_and_told(run):
+    linear, schedule = "model.layers=[dense]", LATE % "{after_epoch: 8.7, lr: 2}"
+    assert "worse than an earlier one" in run("train", linear, schedule, status=0).err
+    assert "worse" not in run("train", linear, status=0).err
+
+
+@pytest.mark.parametrize(
+    "setting", ["data.target_scale=log", "loss={type: quantile, levels: [0.1, 0.9]}"]
+)
+def test_a_regression_collapses_whatever_its_loss(cli, table_config, setting):
+    x = np.random.default_rng(0).normal(size=400)
+    schedule = {"type": "explicit", "steps": [{"after_epoch": 4.8, "lr": 3}]}
+    minibatch = {"size": 16, "schedule": schedule}
+    config = table_config(
+        {"x": x, "y": np.exp(x / 2)}, ["dense"], epochs=5, lr=0.1, minibatch=minibatch
+    )
+    result = cli("train", config, "--set", setting, "--backend=numpy", status=1)
+    assert "of its lead over a constant guess" in result.err
 
 
 def test_never_learning_is_no_divergence(run):
