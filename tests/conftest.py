@@ -51,7 +51,10 @@ def repository():
 def state_of_its_own(tmp_path_factory):
     """Keeps the receipts of `predict`, and decoded pictures, out of the user's home."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        state = tmp_path_factory.mktemp("state")
+        patch.setenv("XDG_STATE_HOME", str(state))
+        # Windows has no such variable.
+        patch.setattr("nirtrain.jobs.predict.output.user_state_path", lambda name: state / name)
         pictures = tmp_path_factory.mktemp("cache")
         patch.setattr("nirtrain.data.cache.folder", lambda: pictures)
         yield
@@ -98,7 +101,7 @@ def write_config(tmp_path):
             "minibatch": 16,
         }
         path = tmp_path / "small.yaml"
-        path.write_text(yaml.safe_dump(config | changes))
+        path.write_text(yaml.safe_dump(config | changes), "utf-8")
         return path
 
     return write
@@ -117,4 +120,4 @@ def write(tmp_path):
 
 @pytest.fixture(scope="session")
 def penguins(repository):
-    return (repository / "data/fixtures/penguins.csv").read_text()
+    return (repository / "data/fixtures/penguins.csv").read_text("utf-8")

@@ -20,9 +20,16 @@ from typing import Any
 import yaml
 
 DIGITS = Path(__file__).parents[2] / "data/fixtures/tiny-mnist"
-STATUSES = {signal.SIGKILL: -9, signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGHUP: 143}
 HANG_SECONDS = 180
-SIGNALS = [signal.SIGKILL] * 2 + list(STATUSES)
+
+# The signal that cannot be caught, and the exit status after each signal.
+if sys.platform == "win32":
+    KILL = signal.SIGTERM
+    STATUSES = {KILL: 1}
+else:
+    KILL = signal.SIGKILL
+    STATUSES = {KILL: -9, signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGHUP: 143}
+SIGNALS = [KILL] * 2 + list(STATUSES)
 
 
 def stress_config(filters: int) -> dict[str, Any]:
@@ -64,9 +71,14 @@ def start(*arguments: object, cwd: Path) -> subprocess.Popen[str]:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        # A background job would pass on a SIGINT or SIGHUP that is ignored.
-        preexec_fn=lambda: [signal.signal(n, signal.SIG_DFL) for n in STATUSES if n != 9],
+        preexec_fn=None if sys.platform == "win32" else hear_signals,
     )
+
+
+def hear_signals() -> None:
+    """Undo what a background job passes on: that SIGINT or SIGHUP is ignored."""
+    for number in STATUSES.keys() - {KILL}:
+        signal.signal(number, signal.SIG_DFL)
 
 
 def outcome(run: Path) -> tuple[bytes, list[dict[str, Any]]]:
@@ -100,7 +112,7 @@ def interrupt(
     if process.returncode == 0 or "Trained" in messages:
         return False
     tally.kills[number.name] += 1
-    if training and number != signal.SIGKILL:
+    if training and number != KILL:
         tally.seconds_to_stop.append(time.monotonic() - sent)
     return True
 

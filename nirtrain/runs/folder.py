@@ -1,7 +1,6 @@
 """Reading a run folder. Readers take no lock: every file is whole at every moment."""
 
 import json
-import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -37,6 +36,7 @@ from nirtrain.runs.names import (
 from nirtrain.runs.record import RunRecord, read_record
 from nirtrain.runs.settings import Change, changes
 from nirtrain.schedules.steps import Line
+from nirtrain.shell import quoted
 from nirtrain.training.state import numbered
 
 MOST_METRICS_BYTES = 2**30
@@ -68,7 +68,7 @@ class RunFolder:
 
     def command(self, name: str) -> str:
         """What to type to use this run."""
-        return f"nirtrain {name} {shlex.quote(str(self.path))}"
+        return f"nirtrain {name} {quoted(self.path)}"
 
     def record(self) -> RunRecord:
         return read_record(self.path / RECORD)

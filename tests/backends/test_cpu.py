@@ -1,7 +1,6 @@
 """The CPU back end's machinery: its cache, threads, bounds checks and own mathematics."""
 
 import os
-import platform
 import subprocess
 import sys
 import threading
@@ -21,6 +20,7 @@ from nirtrain.backends.window import Window
 from nirtrain.errors import InputError
 from nirtrain.graph.functions import FORMULAS
 from tests.backends.passes import Pass, assert_close, floats
+from tests.portable import not_on_windows
 
 SHUFFLE = """
 import numpy as np
@@ -90,7 +90,7 @@ def test_many_threads_each_compile_load_and_run(tmp_path, monkeypatch):
     assert len(list(tmp_path.rglob("*.gz"))) >= 10
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+@not_on_windows("fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_has_workers_of_its_own():
     """Work queued for its parent's threads would never be taken, nor its memory freed."""
@@ -107,7 +107,7 @@ def test_a_forked_child_has_workers_of_its_own():
     assert os.waitpid(child, 0)[1] == 0
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 features")
+@pytest.mark.skipif(not target.IS_X86, reason="names x86 features")
 def test_a_cpu_is_judged_by_its_features_and_not_its_name(monkeypatch):
     monkeypatch.delenv("NIRTRAIN_CPU", raising=False)
     monkeypatch.setattr(binding, "get_host_cpu_name", lambda: "generic")

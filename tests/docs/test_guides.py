@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.portable import IS_WINDOWS
+
 REPOSITORY = Path(__file__).parents[2]
 GUIDES = sorted((REPOSITORY / "docs/guides").glob("*.md"))
 BLOCK = re.compile(r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
@@ -32,6 +34,8 @@ def outline(text):
 
 
 def run_in_shell(block, folder):
+    if IS_WINDOWS:
+        pytest.skip("Windows has no bash")
     for extra in re.findall(r'pip install "\.\[(\w+)\]"', block):
         for module in EXTRAS[extra]:
             pytest.importorskip(module)

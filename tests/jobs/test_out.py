@@ -13,6 +13,7 @@ import nirtrain
 from nirtrain import files
 from nirtrain.data import unlabelled
 from nirtrain.errors import RunError
+from tests.portable import not_on_windows
 
 NUMPY = "--backend=numpy"
 COMMANDS = {
@@ -48,11 +49,12 @@ def test_a_command_replaces_only_its_own_file(cli, trained, name):
     out, command = Path(name), (*COMMANDS[name], "--out", name)
     out.write_bytes(OTHERS[name])
     out.chmod(0o640)
+    mode = out.stat().st_mode
     assert f"{name} exists" in (error := cli(*command, status=2).err) and "--force" in error
     assert out.read_bytes() == OTHERS[name]
     cli(*command, "--force", status=0)
     cli(*command, status=0)
-    assert out.read_bytes() != OTHERS[name] and stat.S_IMODE(out.stat().st_mode) == 0o640
+    assert out.read_bytes() != OTHERS[name] and out.stat().st_mode == mode
 
 
 def test_predictions_are_replaced_until_someone_edits_them(cli, trained):
@@ -106,6 +108,7 @@ def test_writers_of_one_file_do_not_mix(tmp_path):
     assert path.read_bytes() in contents and list(tmp_path.iterdir()) == [path]
 
 
+@not_on_windows("umask")
 def test_a_new_file_follows_the_umask(trained):
     before = os.umask(0o027)
     try:

@@ -28,7 +28,7 @@ def in_a_new_console(script, folder):
         [sys.executable, "script.py"],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])},
-        creationflags=subprocess.CREATE_NEW_CONSOLE,
+        creationflags=subprocess.CREATE_NO_WINDOW,
         stderr=subprocess.PIPE,
         timeout=120,
     )

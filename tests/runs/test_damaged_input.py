@@ -12,6 +12,7 @@ import shutil
 import signal
 import struct
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, event, given, settings
 from hypothesis import strategies as st
+
+from tests.portable import IS_WINDOWS
 
 BACKEND = "--backend", os.environ.get("FUZZ_BACKEND", "numpy")
 HANG_SECONDS = 60
@@ -121,27 +124,39 @@ def mutate_bytes(content, draw):
     return bytes(content)
 
 
-@pytest.fixture
-def survives(cli, write_config):
-    """Runs a command, which may be refused, but only with a message of ours."""
+@contextmanager
+def failing_on_a_hang():
+    """Count processor time, which a busy machine does not stretch. Windows has no such timer."""
+    if IS_WINDOWS:
+        yield
+        return
 
     def hang(*_):
         pytest.fail(f"still running after {HANG_SECONDS} s of processor time")
 
-    def run(*arguments):
-        signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
-        result = cli(*arguments, *BACKEND)
+    previous = signal.signal(signal.SIGPROF, hang)
+    signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
+    try:
+        yield
+    finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
+
+
+@pytest.fixture
+def survives(cli, write_config):
+    """Runs a command, which may be refused, but only with a message of ours."""
+
+    def run(*arguments):
+        with failing_on_a_hang():
+            result = cli(*arguments, *BACKEND)
         event(f"{arguments[0]}: status {result.status}")
         assert result.status in (0, 2) or "diverged" in result.err, result.err
         assert ("error: " in result.err) == (result.status != 0), result.err
         assert all(c >= " " or c == "\n" for c in result.out + result.err)
         return result
 
-    previous = signal.signal(signal.SIGPROF, hang)
-    yield run
-    signal.setitimer(signal.ITIMER_PROF, 0)
-    signal.signal(signal.SIGPROF, previous)
+    return run
 
 
 def train_and_score(survives, config, *options):

@@ -3,8 +3,6 @@
 import gzip
 import json
 import os
-import pty
-import resource
 import signal
 import struct
 import subprocess
@@ -14,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+from tests.portable import not_on_windows
 
 NIRTRAIN = sys.executable, "-m", "nirtrain"
 NUMPY = "--backend", "numpy"
@@ -36,8 +36,9 @@ def test_two_at_once_with_nobody_reading_both_finish(write_config, tmp_path):
     assert [state(tmp_path / f"runs/small-{number}") for number in (1, 2)] == ["finished"] * 2
 
 
+@not_on_windows("pseudo-terminals or SIGHUP")
 def test_a_closed_terminal_leaves_a_checkpoint(cli, write_config, tmp_path):
-    terminal, device = pty.openpty()
+    terminal, device = os.openpty()
     process = subprocess.Popen(
         [*NIRTRAIN, "train", write_config(epochs=100_000), "--out", "run", *NUMPY],
         stdout=device,
@@ -64,6 +65,8 @@ for arguments in json.loads(sys.argv[1]):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
 def test_input_past_a_limit_is_refused_under_caps_on_memory_and_time(cli, write_config):
+    import resource
+
     config = str(write_config())
     Path("labels").write_bytes(struct.pack(">2I", 0x801, 2) + bytes([0, 1]))
     Path("terabytes").write_bytes(struct.pack(">4I", 0x803, 2**31, 2**10, 2**10))
@@ -119,8 +122,8 @@ def test_help_and_a_config_error_import_nothing_heavy(tmp_path):
     assert not {"numpy", "llvmlite", "rich", "pyarrow", "PIL"} & set(done.stdout.split())
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_the_workers_of_a_sweep_save_and_stop_when_it_ends(write_config, tmp_path, number):
+@pytest.mark.parametrize("end", ["terminate", "kill"])
+def test_the_workers_of_a_sweep_save_and_stop_when_it_ends(write_config, tmp_path, end):
     # The first trial shows the pace, and the other two go to workers.
     code = "import nirtrain.jobs.sweep.search as s; s.WORTH_WORKERS_SECONDS = 0; "
     command = sys.executable, "-c", code + "from nirtrain.cli import main; main()", "sweep"
@@ -129,7 +132,7 @@ def test_the_workers_of_a_sweep_save_and_stop_when_it_ends(write_config, tmp_pat
     while sum(path.stat().st_size > 0 for path in tmp_path.glob("grid/*/metrics.jsonl")) < 3:
         assert process.poll() is None
         time.sleep(0.02)
-    process.send_signal(number)
+    getattr(process, end)()
     # The pipe stays open for as long as any worker lives.
     assert "Traceback" not in process.communicate(timeout=60)[1]
     assert len(list(tmp_path.glob("grid/*/checkpoint.safetensors"))) == 3

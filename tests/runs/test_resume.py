@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import signal
 from pathlib import Path
@@ -17,6 +16,7 @@ from nirtrain.runs.writer import locked
 from nirtrain.schedules import plan
 from nirtrain.training import pace
 from nirtrain.training.trainer import Trainer
+from tests.portable import not_on_windows
 
 NUMPY = "--backend", "numpy"
 STATEFUL = {
@@ -163,7 +163,10 @@ def test_damaged_results_are_rewritten_from_the_checkpoint(cli, unbroken, name):
     assert outcome(Path("unbroken")) == unbroken
 
 
+@not_on_windows("limit on the size of a process's files")
 def test_a_full_disk_leaves_the_earlier_checkpoint(cli, unbroken, stopped, at_step):
+    import resource
+
     before = (stopped / "checkpoint.safetensors").read_bytes()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     at_step(8, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1])))
