@@ -24,12 +24,12 @@ from nirtrain.jobs.evaluate import choose_samples, score, source_of
 from nirtrain.jobs.launch import MOST_THREADS, launched_ranks
 from nirtrain.jobs.predict.predictions import predict_values
 from nirtrain.jobs.tensorboard import EventLog
+from nirtrain.metrics.to_json import Json, comparison_json, scores_json
 from nirtrain.progress import LOGGED, SILENT, Progress
 from nirtrain.ranks import Ranks
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.trained import TrainedModel, load_model
 from nirtrain.schedules.steps import Line
-from nirtrain.scoring.metrics import Scores
 
 SPLITS = ("train", "validation", "test")
 AnyPath = str | os.PathLike[str]
@@ -97,15 +97,13 @@ class Run:
         labels: AnyPath | ArrayLike | None = None,
         *,
         threshold: float | None = None,
-    ) -> Scores:
+    ) -> Json:
         """What `nirtrain eval --json` prints: on the run's own data, on files, or on two arrays."""
         with self._lock:
             model = self._model.at_threshold(threshold)
-            return score(model, *_samples_to_score(model, data, labels), LOGGED)
+            return scores_json(score(model, *_samples_to_score(model, data, labels), LOGGED))
 
-    def explain(
-        self, data: Data | None = None, labels: AnyPath | ArrayLike | None = None
-    ) -> Scores:
+    def explain(self, data: Data | None = None, labels: AnyPath | ArrayLike | None = None) -> Json:
         """What `nirtrain explain --json` prints, for any data that `evaluate` takes."""
         from nirtrain.jobs.explain import explain, require_columns
 
@@ -243,14 +241,14 @@ def compare(
     labels: AnyPath | ArrayLike | None = None,
     *,
     threshold: float | None = None,
-) -> Scores:
+) -> Json:
     """What `nirtrain eval RUN RUN... --json` prints, for any data that `Run.evaluate` takes."""
     if isinstance(runs, Run | str | os.PathLike) or len(runs) < 2:
         raise InputError("compare takes a list of two runs or more")
     # Copies, since waiting for the locks of several runs could deadlock.
     own = [copy(run) if isinstance(run, Run) else load(run) for run in runs]
     models = [run._model.at_threshold(threshold) for run in own]
-    return comparing.compare(models, _source(models[0], data, labels), LOGGED)
+    return comparison_json(comparing.compare(models, _source(models[0], data, labels), LOGGED))
 
 
 def _without_objects(config: ConfigSource) -> tuple[ConfigSource, dict[str, Any]]:

@@ -24,6 +24,7 @@ from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
 from nirtrain.data.split import EVERY_MEMBER, UNUSED, VALIDATION, places_of
 from nirtrain.data.statistics import fingerprint
+from nirtrain.data.tasks.classification import Classification
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import Key, SettingError
 from nirtrain.progress import SILENT, Progress
@@ -238,7 +239,7 @@ def _lent_folds(examples: Examples, lender: Earlier, folds: int | None) -> Folds
     """Each row's fold in the run of `model.weights`; negative if it is new."""
     schema, labels = lender.schema, examples.labels[0]
     inputs, _ = schema.encode([parsed.values for parsed in examples.inputs], examples.frame.origin)
-    targets = labels if examples.targets[0].classes else schema.target.units.standardized(labels)
+    targets = labels if examples.targets[0].classes else schema.heads[0].units.standardized(labels)
     samples = Samples(inputs, targets, np.arange(len(labels)))
     lent = lender.membership.folds_of(samples, schema.dtype)
     if (count := np.count_nonzero(lent >= 0)) and schema.text_scores:
@@ -274,18 +275,22 @@ def _without_copies(validation: Samples, run: Earlier, notes: list[str]) -> Samp
 
 def _check_classes(validation: Samples, schema: Schema) -> None:
     """On one class alone, the best epoch and the calibration would be those that always say it."""
-    for index, target in enumerate(schema.targets):
-        labels = validation.labels(index, validation.rows[validation.has_label(index)])
+    for target in schema.targets:
+        if not isinstance(target, Classification):
+            continue
+        [head] = schema.sources[target.name]
+        labels = validation.labels(head, validation.rows[validation.has_label(head)])
         found = np.unique(labels).astype(int)
-        if target.classes and len(found) == 1 and not target.tag:
-            share = 1 - target.counts[found[0]] / sum(target.counts)
-            if share * len(labels) >= 5:
-                raise SettingError(
-                    ("data", "validation"),
-                    f'all {len(labels):,} validation samples have "{target.classes[found[0]]}" '
-                    f'for "{target.name}", though {share:.0%} of the training samples do not; '
-                    "hold out more, or other ones",
-                )
+        if len(found) != 1:
+            continue
+        share = 1 - target.counts[found[0]] / sum(target.counts)
+        if share * len(labels) >= 5:
+            raise SettingError(
+                ("data", "validation"),
+                f'all {len(labels):,} validation samples have "{target.classes[found[0]]}" '
+                f'for "{target.name}", though {share:.0%} of the training samples do not; '
+                "hold out more, or other ones",
+            )
 
 
 def check_paths(config: DataConfig) -> None:

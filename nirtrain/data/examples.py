@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,19 +15,21 @@ from nirtrain.data.groups import group_keys
 from nirtrain.data.kinds.base import Parsed
 from nirtrain.data.kinds.infer import infer
 from nirtrain.data.kinds.registry import AnyInput
-from nirtrain.data.kinds.target import Labels, Target, no_labels
 from nirtrain.data.kinds.tensor import Tensor
 from nirtrain.data.parser import Notation, Parser
 from nirtrain.data.read.table import Table
 from nirtrain.data.roles import Roles, groups_in, times_in, weights_in
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
+from nirtrain.data.tasks.base import Labels, ParsedLabels, Target, no_labels
+from nirtrain.data.tasks.choice import AnyTarget, infer_target
 from nirtrain.data.threads import each
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import DoubtError, InputError
 from nirtrain.progress import Progress
 
 Input = Parsed[AnyInput | None]
+MOST_RESPELLINGS_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,17 @@ class Examples:
     frame: Frame
     """The cells of the inputs."""
     inputs: list[Input]
-    targets: list[Target]
+    targets: list[AnyTarget]
     labels: list[Labels]
+    """For each head of each target."""
     notes: list[str]
     weights: NDArray[np.float32] | None = None
     groups: NDArray[np.int64] | None = None
     group_keys: NDArray[np.uint64] | None = None
     """For each row, a hash by which its group is known again in another file."""
     times: NDArray[np.float64] | None = None
-    new_classes: list[list[str]] = field(default_factory=list)
-    """For each target, those that its training lacked."""
+    new_classes: dict[str, list[str]] = field(default_factory=dict)
+    """By the target's name, the classes or tags that training lacked."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -123,19 +125,14 @@ def parse_examples(
         targets = schema.targets
     else:
         listed = (roles.listed.get(at) for at in roles.targets)
-        targets = [*chain(*_inferred(partial(Target.infer, parser=parser), cells, listed))]
-    by_source = dict(zip(dict.fromkeys(target.source for target in targets), cells, strict=True))
-    cells = [by_source[target.source] for target in targets]
-    new_classes: list[list[str]] = [[] for _ in targets]
-    labels = [
-        target.parse(each, parser, new if takes_new_classes else None)
-        for target, each, new in zip(targets, cells, new_classes, strict=True)
+        targets = _inferred(partial(infer_target, parser=parser), cells, listed)
+    parsed = [
+        target.parse(each, parser, takes_new_classes=takes_new_classes)
+        for target, each in zip(targets, cells, strict=True)
     ]
-    for first, *rest in schema.sources.values() if schema and takes_new_classes else ():
-        if rest:
-            tags = (targets[at].tag or "" for at in (first, *rest))
-            new_classes[first] = targets[first].tagged(cells[first], parser).others(tags)
-    notes += _respelt(frame, targets, cells)
+    labels = [head for each in parsed for head in each.labels]
+    new_classes = {t.name: each.new_classes for t, each in zip(targets, parsed, strict=True)}
+    notes += _respelt(frame, parsed)
     is_labelled = _labelled(labels, cells[0], parser)
     notes += rows_left_out(frame, is_labelled, _lacking(targets))
     parser, labels = keeping(is_labelled), [each[is_labelled] for each in labels]
@@ -223,9 +220,11 @@ def _labelled(labels: Sequence[Labels], first: Column, parser: Parser) -> NDArra
 
 
 def _lacking(targets: Sequence[Target]) -> str:
-    codes = [code for t in targets if t.column.type == "number" for code in t.column.gap_codes]
-    counting = f", counting {', '.join(map(value_name, codes))}" * bool(codes)
-    return "with no target" if targets[1:] else f'with no "{targets[0].name}"{counting}'
+    """Return the words that describe the rows which have no label."""
+    if len(targets) > 1:
+        return "with no target"
+    codes = ", ".join(map(value_name, targets[0].gap_codes))
+    return f'with no "{targets[0].name}"' + (f", counting {codes}" if codes else "")
 
 
 def rows_left_out(frame: Frame, is_kept: NDArray[np.bool_], which: str) -> list[str]:
@@ -233,7 +232,12 @@ def rows_left_out(frame: Frame, is_kept: NDArray[np.bool_], which: str) -> list[
     return [f"{frame.short_name}: left out {count:,} row{'s' * (count > 1)} {which}"] * (count > 0)
 
 
-def _respelt(frame: Frame, targets: Sequence[Target], cells: Sequence[Column]) -> list[str]:
-    words = [word for t, each in zip(targets, cells, strict=True) for word in t.respellings(each)]
-    more = f" and {len(words) - 4} more" * (len(words) > 4)
-    return [f"{frame.short_name}: read {', '.join(words[:4])}{more}"] * bool(words)
+def _respelt(frame: Frame, parsed: Sequence[ParsedLabels]) -> list[str]:
+    """Return a note on the labels that were read as a class which is spelt otherwise."""
+    words = [word for each in parsed for word in each.respellings]
+    if not words:
+        return []
+    note = f"{frame.short_name}: read {', '.join(words[:MOST_RESPELLINGS_SHOWN])}"
+    if len(words) > MOST_RESPELLINGS_SHOWN:
+        note += f" and {len(words) - MOST_RESPELLINGS_SHOWN} more"
+    return [note]

@@ -1,5 +1,6 @@
 """Fitting a schema to the training rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,9 @@ from nirtrain.config.data import DataConfig
 from nirtrain.data.examples import Examples, Input
 from nirtrain.data.kinds.base import Fitting, Supervision
 from nirtrain.data.kinds.protocol import ColumnKind
-from nirtrain.data.kinds.target import Target
 from nirtrain.data.kinds.tensor import Tensor, no_pictures
 from nirtrain.data.schema import Schema
+from nirtrain.data.tasks.base import Target, by_target
 from nirtrain.data.threads import each
 from nirtrain.errors import InputError, SettingError
 
@@ -28,10 +29,10 @@ def fit_schema(
     earlier = {target.name: target for target in lent.targets} if lent else {}
     targets = [
         target.fit(labels, examples.weights, fitting, earlier.get(target.name))
-        for target, labels in zip(examples.targets, examples.labels, strict=True)
+        for target, labels in by_target(examples.targets, examples.labels)
     ]
     if lent:
-        names = list(dict.fromkeys([*lent.names, *(target.source for target in targets)]))
+        names = list(dict.fromkeys([*lent.names, *(target.name for target in targets)]))
         schema = lent.model_copy(
             update={"targets": targets, "names": names, "keeps_weightless": False}
         )
@@ -81,12 +82,14 @@ def _learns_from_labels(parsed: Input) -> bool:
     return isinstance(parsed.kind, ColumnKind) and parsed.kind.learns_from_labels
 
 
-def _supervision(examples: Examples, targets: list[Target], rows: NDArray[np.int64]) -> Supervision:
-    pairs = zip(targets, examples.labels, strict=True)
+def _supervision(
+    examples: Examples, targets: Sequence[Target], rows: NDArray[np.int64]
+) -> Supervision:
+    pairs = by_target(targets, [labels[rows] for labels in examples.labels])
     return Supervision(
         rows=rows,
-        labels=[target.encode(labels[rows]) for target, labels in pairs],
-        classes=[target.head.classes for target in targets],
+        labels=[encoded for target, labels in pairs for encoded in target.encode(labels)],
+        classes=[head.classes for target in targets for head in target.heads],
         weights=np.ones(len(rows)) if examples.weights is None else examples.weights[rows],
         groups=examples.copies.groups[rows],
     )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.backbone import Backbone
-from nirtrain.config.loss import MEDIAN, LossConfig, QuantileConfig
+from nirtrain.config.loss import MEDIAN, CrossEntropyConfig, LossConfig, QuantileConfig
 from nirtrain.data.cells import Frame
 from nirtrain.data.statistics import fingerprint
 from nirtrain.data.unfamiliar import Unfamiliar
@@ -55,8 +55,8 @@ class Samples:
     overlap: NDArray[np.bool_] | None = None
     """For such data, with labels: which rows are copies of a training sample."""
 
-    new_classes: Sequence[list[str]] = ()
-    """For such data, and each target: the classes that training lacked, numbered after its own."""
+    new_classes: Mapping[str, list[str]] = field(default_factory=dict)
+    """For such data, by the target's name: the classes or tags that training lacked."""
     beside: NDArray[np.float32] | None = None
     """For each row of `inputs`, if those are pictures: the features of other columns."""
     mirrors: NDArray[np.int64] | None = None
@@ -116,7 +116,7 @@ class Fields:
 
 @dataclass(frozen=True)
 class Head:
-    """One target as a model sees it: a slice of the outputs, with a loss of its own."""
+    """A slice of the model's outputs, with a loss of its own: one target, or one tag."""
 
     classes: int | None
     """None for a regression."""
@@ -134,6 +134,10 @@ class Head:
         """The quantiles that a regression predicts, if any, rising."""
         loss = self.loss
         return tuple(sorted({MEDIAN, *loss.levels})) if isinstance(loss, QuantileConfig) else ()
+
+    @cached_property
+    def has_probabilities(self) -> bool:
+        return isinstance(self.loss, CrossEntropyConfig)
 
     @property
     def outputs(self) -> int:

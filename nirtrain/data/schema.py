@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,13 @@ from nirtrain.data.encoder import Encoder
 from nirtrain.data.kinds.base import Stored
 from nirtrain.data.kinds.quantity import MANY
 from nirtrain.data.kinds.registry import AnyInput, StoredColumn
-from nirtrain.data.kinds.target import Labels, Target
 from nirtrain.data.kinds.tensor import Tensor, bounded
-from nirtrain.data.samples import Fields, Problem
+from nirtrain.data.samples import Fields, Head, Problem
+from nirtrain.data.tasks.base import Labels, by_target
+from nirtrain.data.tasks.choice import AnyTarget
 from nirtrain.data.unfamiliar import Unfamiliar
+
+X = TypeVar("X")
 
 
 class Schema(Stored):
@@ -25,7 +28,8 @@ class Schema(Stored):
     """The column of pictures or of arrays, if there is one."""
     columns: list[StoredColumn] = []
     """The other columns that the model reads, in the order of their features."""
-    targets: Annotated[list[Target], Field(min_length=1)]
+    targets: Annotated[list[AnyTarget], Field(min_length=1)]
+    """One for each column of labels."""
     names: list[str]
     """All of the training source's columns, for matching a later one by position."""
     named: bool = True
@@ -78,16 +82,14 @@ class Schema(Stored):
         return self.tensor.backbone if self.tensor else None
 
     @property
-    def target(self) -> Target:
-        """The first, and usually the only one."""
-        return self.targets[0]
+    def heads(self) -> list[Head]:
+        """The heads of all the targets, in order."""
+        return [head for target in self.targets for head in target.heads]
 
     @property
     def classes(self) -> list[str] | None:
-        """Of the only column of labels, if it has classes or tags."""
-        if len(self.sources) > 1:
-            return None
-        return [t.tag or "" for t in self.targets] if self.target.tag else self.target.classes
+        """The classes or tags of the only target; None for a regression or for several targets."""
+        return self.targets[0].classes if len(self.targets) == 1 else None
 
     @property
     def dtype(self) -> str:
@@ -95,11 +97,12 @@ class Schema(Stored):
 
     @cached_property
     def sources(self) -> dict[str, list[int]]:
-        """For each column of labels, its targets: one, or one for each of its tags."""
-        found: dict[str, list[int]] = {}
-        for at, target in enumerate(self.targets):
-            found.setdefault(target.source, []).append(at)
-        return found
+        """By the name of each target, the indices of its heads."""
+        return {target.name: indices for target, indices in self.by_target(range(len(self.heads)))}
+
+    def by_target(self, per_head: Sequence[X]) -> list[tuple[AnyTarget, list[X]]]:
+        """Pair each target with its own items, from a sequence that has an item for each head."""
+        return by_target(self.targets, per_head)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -119,13 +122,15 @@ class Schema(Stored):
         return bounded(values[0], self.tensor, found) if found else values[0], None
 
     def encode_labels(self, labels: Sequence[Labels]) -> NDArray[Any]:
-        columns = [target.encode(each) for target, each in zip(self.targets, labels, strict=True)]
-        if columns[1:]:
+        """Return `Samples.targets`, from the labels of each head."""
+        columns = [x for target, each in self.by_target(labels) for x in target.encode(each)]
+        if len(columns) > 1:
             return np.stack(columns, axis=1, dtype=np.float32)
-        return columns[0].astype(np.int32 if self.target.classes else np.float32)
+        return columns[0].astype(np.int32 if self.classes else np.float32)
 
     def problem(self) -> Problem:
-        tensor, heads = self.tensor, [target.head for target in self.targets]
+        tensor = self.tensor
+        heads = self.heads
         return Problem(
             self.shape,
             heads,

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.exact import rounded
+
 LARGEST_LOG = 88.0
 """So that even a wild prediction is a finite float32."""
 
@@ -49,8 +51,3 @@ class Units:
         if self.log_shift is None:
             return values
         return rounded(np.exp(np.minimum(values, LARGEST_LOG))) - self.log_shift
-
-
-def rounded(values: Any) -> Any:
-    """To float32's precision, as the last bits of `log` and `exp` vary with the CPU."""
-    return values.astype(np.float32).astype(np.float64)

@@ -77,7 +77,7 @@ class Unlabelled:
             yield Piece(*schema.encode(values, table.origin, self.unfamiliar), given)
 
     def _cut(self, frames: Any) -> Iterator[Frame]:
-        widest = max(math.prod(self.schema.shape), sum(len(t.counts) for t in self.schema.targets))
+        widest = max(math.prod(self.schema.shape), sum(head.outputs for head in self.schema.heads))
         step = max(1, min(MOST_ROWS, MOST_VALUES // widest))
         for frame in frames:
             starts = range(0, len(frame), step)

@@ -9,7 +9,7 @@ from typing import Any
 from nirtrain.config.lr import ConstantConfig, DropConfig, PlateauConfig
 from nirtrain.config.minibatch import ReplaceDecayConfig
 from nirtrain.display.figures import NOTHING, duration, number, percent
-from nirtrain.display.scores import metric_column
+from nirtrain.display.score_text import metric_column
 from nirtrain.display.streams import is_terminal, print_message, print_verbatim
 from nirtrain.display.terminal import console_for, show_heading
 from nirtrain.schedules.plan import Plan

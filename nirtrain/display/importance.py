@@ -6,8 +6,8 @@ from itertools import islice
 from nirtrain.display.figures import counted, number, short_name
 from nirtrain.display.streams import print_result
 from nirtrain.display.terminal import plain_table, show_result
+from nirtrain.metrics.to_json import Json
 from nirtrain.printable import printable
-from nirtrain.scoring.metrics import Scores
 
 MOST_COLUMNS_SHOWN = 30
 LONGEST_BAR = 20
@@ -22,14 +22,14 @@ class Bar:
     """As a share of the longest."""
 
 
-def bars(explained: Scores) -> list[Bar]:
+def bars(explained: Json) -> list[Bar]:
     rises, errors = explained["importance"], explained["importance_se"]
     largest = max(0, *rises.values()) or 1
     shown = islice(rises.items(), MOST_COLUMNS_SHOWN)
     return [Bar(name, rise, errors[name], max(rise, 0) / largest) for name, rise in shown]
 
 
-def show_importance(explained: Scores, target: str = "") -> None:
+def show_importance(explained: Json, target: str = "") -> None:
     if targets := explained.get("targets"):
         for at, (name, own) in enumerate(targets.items()):
             show_importance(own, f'{chr(10) * bool(at)}"{short_name(name)}" in ')

@@ -3,8 +3,8 @@
 from rich.table import Table
 
 from nirtrain.data.dataset import Dataset
-from nirtrain.data.kinds.target import Target
 from nirtrain.data.split import EVERY_MEMBER
+from nirtrain.data.tasks.base import Target
 from nirtrain.display.figures import counted, dimensions, short_name
 from nirtrain.display.terminal import plain_table
 from nirtrain.nn.network import Network
@@ -70,21 +70,21 @@ def _sizes(dataset: Dataset) -> str:
 
 def _task(dataset: Dataset) -> str:
     schema = dataset.schema
-    each = [[schema.targets[at] for at in places] for places in schema.sources.values()]
-    lines = [
-        _target(targets, bool(schema.columns or each[1:])) for targets in each[:MOST_COLUMNS_SHOWN]
-    ]
-    return "\n".join(lines + [f"and {len(each) - len(lines):,} more"] * (len(each) > len(lines)))
+    is_named = bool(schema.columns) or len(schema.targets) > 1
+    lines = [_target(target, is_named) for target in schema.targets[:MOST_COLUMNS_SHOWN]]
+    if len(schema.targets) > len(lines):
+        lines.append(f"and {len(schema.targets) - len(lines):,} more")
+    return "\n".join(lines)
 
 
-def _target(targets: list[Target], is_named: bool) -> str:
-    tags = [target.tag for target in targets if target.tag]
-    task: str = "tags" if tags else targets[0].task
-    task += f' of "{short_name(targets[0].source)}"' * is_named
-    if (classes := tags or targets[0].classes) is None:
+def _target(target: Target, is_named: bool) -> str:
+    task = f'{target.task} of "{short_name(target.name)}"' if is_named else target.task
+    classes = target.classes
+    if classes is None:
         return task
     names = [short_name(name) for name in classes[:MOST_CLASSES_SHOWN]]
-    names += ["..."] * (len(classes) > MOST_CLASSES_SHOWN)
+    if len(classes) > MOST_CLASSES_SHOWN:
+        names.append("...")
     return f"{task}, {len(classes):,} classes: {', '.join(names)}"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.text import Text
 
 from nirtrain.display.figures import counted, duration, number
-from nirtrain.display.scores import metric_column
+from nirtrain.display.score_text import metric_column
 from nirtrain.display.streams import print_message, print_result, write
 from nirtrain.display.terminal import fits, plain_table, render, show_result
 from nirtrain.jobs.sweep.ranking import Ranking

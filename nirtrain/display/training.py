@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from nirtrain.display.epochs import training_table
 from nirtrain.display.figures import counted, duration, short_name
-from nirtrain.display.scores import headline
+from nirtrain.display.score_text import headline
 from nirtrain.display.streams import print_json, print_message, print_result
 from nirtrain.display.summary import model_size, summary
 from nirtrain.display.terminal import TerminalProgress, show_message
 from nirtrain.jobs.evaluate import final_score
 from nirtrain.jobs.train import Listener, Training
+from nirtrain.metrics.table import METRICS
 from nirtrain.schedules.notes import place
 from nirtrain.schedules.steps import Line
-from nirtrain.scoring.metrics import METRICS
 
 
 class TrainingDisplay(Listener):
@@ -77,8 +77,10 @@ def _forecast(training: Training) -> Iterator[str]:
             "was trained without the validation rows."
         )
     if any(column.type == "date" and column.is_time for column in schema.columns):
-        each = zip(schema.targets, calibrations, strict=False)
-        going_on = ", ".join(f'"{short_name(target.name)}"' for target, own in each if own.trend)
+        each = zip(
+            (name for t in schema.targets for name in t.head_names), calibrations, strict=False
+        )
+        going_on = ", ".join(f'"{short_name(name)}"' for name, own in each if own.trend)
         if going_on:
             yield f"Past the last date, the trend of {going_on} goes on, as it paid in validation."
         else:

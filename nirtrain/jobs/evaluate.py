@@ -11,15 +11,15 @@ from nirtrain.data.dataset import Earlier, check_paths, load_labelled
 from nirtrain.data.read.names import listed
 from nirtrain.data.read.sources import own_splits
 from nirtrain.data.samples import Samples
+from nirtrain.data.tasks.base import Target
 from nirtrain.errors import InputError
 from nirtrain.jobs.setup import same_data
 from nirtrain.jobs.train import Training
+from nirtrain.metrics.predictions import Predictions
+from nirtrain.metrics.scores import Scores, TargetScores, Totals
+from nirtrain.metrics.table import LOSS
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.trained import TrainedModel
-from nirtrain.scoring import scores as figures
-from nirtrain.scoring.calibration import Calibration
-from nirtrain.scoring.metrics import METRICS, Scores
-from nirtrain.scoring.predictions import Predictions
 from nirtrain.scoring.scorer import Scorer, Scorers, joined
 
 
@@ -37,13 +37,17 @@ def source_of(data: Path | None, labels: Path | None) -> Source | None:
 def choose_samples(
     model: TrainedModel, source: Source | None = None, progress: Progress = SILENT
 ) -> tuple[str, Samples]:
-    """`source`; else the run's test, validation or training data, with the name of which."""
+    """Return the name of a split and its samples.
+
+    They are those of `source`, or else the run's test, validation or training data.
+    """
     if source is not None:
         return "given", load_labelled(source, model.config.data, as_earlier(model), progress)
     try:
         with model.loaded.locating():
-            if (test := _test_samples(model, progress)) is not None:
-                return "test", test
+            test = _test_samples(model, progress)
+        if test is not None:
+            return "test", test
         # Changed data would split otherwise, and put training samples among the held-out ones.
         dataset = same_data(model.folder, model.loaded, model.record, progress, keep_frames=True)
     except InputError as error:
@@ -62,7 +66,7 @@ def as_earlier(model: TrainedModel) -> Earlier:
 
 
 def _test_samples(model: TrainedModel, progress: Progress) -> Samples | None:
-    """Test data of its own is read without the training files, which may be gone."""
+    """Read the run's test data, if it has any, without the training files, which may be gone."""
     config = model.config.data
     try:
         if not config.test and "test" not in own_splits(config.train):
@@ -76,158 +80,157 @@ def _test_samples(model: TrainedModel, progress: Progress) -> Samples | None:
 def answer(
     model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT
 ) -> list[Predictions]:
-    """For each of the schema's targets."""
-    scorers = model.scorers
-    unchosen = {"threshold": None, "quantile_shifts": ()}
-    plain = [each.calibration.model_copy(update=unchosen) for each in scorers]
+    """Return each head's predictions for the samples.
+
+    If these samples chose the thresholds or the intervals, those are cross-validated.
+    """
     is_tuned = any(
-        s.calibration.threshold is not None or any(s.calibration.quantile_shifts) for s in scorers
+        scorer.threshold is not None or any(scorer.calibration.quantile_shifts)
+        for scorer in model.scorers
     )
-    if chose := is_tuned and _were_held_out(model, split, samples):
-        scorers = Scorers(model.predictor.model.problem, scorers.metric, plain)
-        scorers = scorers.at_threshold(model.threshold)
+    cross_validates = is_tuned and _were_held_out(model, split, samples)
+    scorers = _untuned_scorers(model) if cross_validates else model.scorers
     for line in samples.unfamiliar.lines() if samples.unfamiliar else ():
         progress.say(line)
     answers = joined(scorers.answers(samples, model.infer(samples, progress)))
-    if not (is_finite := np.isfinite(sum(each.losses for each in answers))).all():
+    is_finite = np.isfinite(sum(head.losses for head in answers))
+    if not is_finite.all():
         raise InputError(
             f"the loss overflows on sample {np.argmin(is_finite) + 1:,} of "
             f"the {split} data; check that its values are like the training data's"
         )
-    if not chose:
+    if not cross_validates:
         return answers
-    each, in_periods = zip(scorers, answers, strict=True), model.config.data.time is not None
-    return [scorer.cross_shifted(scorer.unbiased(own), in_periods) for scorer, own in each]
+    in_periods = model.config.data.time is not None
+    return [
+        scorer.cross_shifted(scorer.unbiased(head), in_periods)
+        for scorer, head in zip(scorers, answers, strict=True)
+    ]
+
+
+def _untuned_scorers(model: TrainedModel) -> Scorers:
+    """Return the model's scorers without the thresholds and shifts that validation chose."""
+    unchosen = {"threshold": None, "quantile_shifts": ()}
+    calibrations = [scorer.calibration.model_copy(update=unchosen) for scorer in model.scorers]
+    scorers = Scorers(model.predictor.model.problem, model.scorers.metric, calibrations)
+    return scorers.at_threshold(model.threshold)
 
 
 def score(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Scores:
-    """All that `eval --json` prints."""
     return score_answers(model, split, samples, answer(model, split, samples, progress))
 
 
 def score_answers(
     model: TrainedModel, split: str, samples: Samples, answers: list[Predictions]
 ) -> Scores:
-    """Several targets have theirs under "targets", or are "unlabelled" in every sample."""
-    common: Scores = {
-        "run": str(model.folder.path),
-        "finished": model.is_finished,
-        "epoch": model.epoch,
-        "split": split,
-        "before_refit": samples.before_refit,
-    }
-    targets = {}
-    for name, places in model.schema.sources.items():
-        has_label = samples.has_label(places[0])
-        if answers[places[0]].weights.any():
-            own = [answers[at] if has_label.all() else answers[at].take(has_label) for at in places]
-            labelled = replace(samples, rows=samples.rows[has_label])
-            targets[name] = common | _target_scores(model, split, labelled, places, own)
-    if len(answers) == 1:
-        return next(iter(targets.values()))
-    whole = {"samples": len(samples), "overlap": int(copies_in(samples).sum())}
-    whole |= figures.metric_scores([each for each in answers if each.weights.any()], [])
-    only = [*targets.values()] if len(model.schema.sources) == 1 else [common | whole]
-    unlabelled = [name for name in model.schema.sources if name not in targets]
-    return only[0] | {"targets": targets, "unlabelled": unlabelled}
-
-
-def each_target(scores: Scores) -> dict[str, Scores]:
-    """The only one has no name."""
-    return {"": scores} if "task" in scores else dict(scores["targets"])
-
-
-def _target_scores(
-    model: TrainedModel, split: str, samples: Samples, places: list[int], heads: list[Predictions]
-) -> Scores:
-    """Of a column of labels, whose targets are at those `places`."""
-    scorer, targets = model.scorers[places[0]], [model.schema.targets[at] for at in places]
-    scores: Scores = {
-        "task": "tags" if targets[0].tag else targets[0].task,
-        "samples": len(samples),
-        "weighted": samples.weights is not None,
-        "metric": scorer.metric,
-        "tuned_on": _tuned(model, split, samples, scorer.calibration),
-        **figures.metric_scores(heads, scorer.metrics),
-    }
-    new = samples.new_classes[scorer.at] if samples.new_classes else []
-    if targets[0].tag:
-        scores["new_classes"] = new
-        scores |= figures.tag_scores(heads, [target.tag or "" for target in targets])
-    elif classes := targets[0].classes:
-        scores |= {"auc": scores.get("auc")} | _class_scores(scorer, heads[0], classes, new)
-    else:
-        scores |= figures.regression_scores(heads[0])
-    if levels := scorer.head.levels:
-        scores |= figures.quantile_scores(heads[0], levels)
-    scores["overlap"] = int((copies := copies_in(samples)).sum())
-    if copies.any():
-        rest = [answers.take(~copies) for answers in heads]
-        scores["without_overlap"] = (
-            figures.metric_scores(rest, scorer.metrics) if rest[0].weights.any() else {}
-        )
-    return scores | {"unfamiliar": samples.unfamiliar.by_column() if samples.unfamiliar else {}}
-
-
-def _class_scores(
-    scorer: Scorer, answers: Predictions, classes: list[str], new: list[str]
-) -> Scores:
-    scores: Scores = {"new_classes": new} | figures.class_scores(answers, classes + new)
-    if new:  # they have no probability, so they count only where a class is right or wrong
-        answers = answers.take(~answers.is_new)
-        of_probabilities = [name for name in scorer.metrics if METRICS[name].needs != "classes"]
-        scores |= figures.metric_scores([answers], of_probabilities)
-    if answers.positive is not None:
-        scores["positive_class"] = classes[answers.positive]
-    if scorer.has_probabilities:
-        scores["temperature"] = scorer.calibration.temperature
-        scores["calibration"] = figures.calibration(answers)
-        if answers.positive is not None:
-            scores["threshold"] = scorer.calibration.threshold
-            scores["thresholds"] = figures.along_threshold(answers, scores["threshold"])
-    return scores
-
-
-def copies_in(samples: Samples) -> NDArray[np.bool_]:
-    return (
-        np.zeros(len(samples), bool) if samples.overlap is None else samples.overlap[samples.rows]
+    """Return the scores of the predictions that `answer` gave."""
+    targets = []
+    unlabelled = []
+    for target, scorers in model.decoders:
+        heads = [answers[scorer.at] for scorer in scorers]
+        if heads[0].weights.any():
+            targets.append(_target_scores(model, split, samples, target, scorers, heads))
+        else:
+            unlabelled.append(target.name)
+    return Scores(
+        run=str(model.folder.path),
+        finished=model.is_finished,
+        epoch=model.epoch,
+        split=split,
+        before_refit=samples.before_refit,
+        samples=len(samples),
+        overlap=int(copies_in(samples).sum()),
+        loss=LOSS.score(answers),
+        targets=targets,
+        unlabelled=unlabelled,
     )
 
 
-def of_target(scores: Scores, name: str) -> Scores:
-    """As if the run had no other."""
-    if name not in (targets := scores.get("targets", {})):
-        has = f"those are {listed(list(targets))}" if targets else "the run has only one"
-        raise InputError(f'--target: "{name}" is not among the targets that were scored; {has}')
-    return dict(targets[name])
+def _target_scores(
+    model: TrainedModel,
+    split: str,
+    samples: Samples,
+    target: Target,
+    scorers: list[Scorer],
+    heads: list[Predictions],
+) -> TargetScores:
+    """Return the scores of one target, on the samples that have a label for it."""
+    scorer = scorers[0]
+    has_label = samples.has_label(scorer.at)
+    if not has_label.all():
+        heads = [head.take(has_label) for head in heads]
+    copies = copies_in(samples)[has_label]
+    without_overlap = None
+    if copies.any() and heads[0].weights[~copies].any():
+        without_overlap = Totals.of([head.take(~copies) for head in heads], scorer.metrics)
+    new_classes = samples.new_classes.get(target.name, [])
+    return TargetScores(
+        name=target.name,
+        task=target.task,
+        samples=len(heads[0]),
+        weighted=samples.weights is not None,
+        metric=scorer.metric,
+        main_metric=scorer.metric or target.usual_metric,
+        tuned_on=_tuned_on(model, split, samples, scorers),
+        totals=Totals.of(heads, scorer.metrics),
+        baselines=target.baselines(heads, new_classes),
+        details=target.details(scorers, heads, new_classes),
+        overlap=int(copies.sum()),
+        without_overlap=without_overlap,
+        unfamiliar=samples.unfamiliar.by_column() if samples.unfamiliar else {},
+    )
+
+
+def copies_in(samples: Samples) -> NDArray[np.bool_]:
+    """Return whether each sample is a copy of a training sample."""
+    if samples.overlap is None:
+        return np.zeros(len(samples), bool)
+    return samples.overlap[samples.rows]
+
+
+def of_target(scores: Scores, name: str | None) -> Scores:
+    """Return the scores of the named target alone, or all of them if none is named."""
+    if name is None:
+        return scores
+    chosen = [target for target in scores.targets if target.name == name]
+    if not chosen:
+        names = listed([target.name for target in scores.targets])
+        raise InputError(f'--target: "{name}" is not among the targets that were scored: {names}')
+    return replace(scores, targets=chosen, unlabelled=[])
 
 
 def _were_held_out(model: TrainedModel, split: str, samples: Samples) -> bool:
-    """A validation file is not unseen data, though it be named again as test or other data."""
+    """Return whether these are the validation samples, even if they were named as other data."""
     if split not in ("test", "given"):
         return split != "training"
-    own, known = samples.checksum(), model.record.fingerprints
-    return known.get("validation", "").startswith(own) and not known["train"].startswith(own)
+    checksum = samples.checksum()
+    known = model.record.fingerprints
+    is_validation_file = known.get("validation", "").startswith(checksum)
+    return is_validation_file and not known["train"].startswith(checksum)
 
 
-def _tuned(
-    model: TrainedModel, split: str, samples: Samples, calibration: Calibration
+def _tuned_on(
+    model: TrainedModel, split: str, samples: Samples, scorers: list[Scorer]
 ) -> list[str]:
+    """Return what these samples were used to choose for one target."""
+    calibrations = [scorer.calibration for scorer in scorers]
+    has_threshold = any(each.threshold is not None for each in calibrations)
     chosen = {
         "epoch": model.config.keep == "best",
-        "temperature": calibration.temperature != 1,
-        "threshold": calibration.threshold is not None and model.threshold is None,
-        "trend": bool(calibration.trend),
-        "quantiles": any(calibration.quantile_shifts),
+        "temperature": any(each.temperature != 1 for each in calibrations),
+        "threshold": has_threshold and model.threshold is None,
+        "trend": any(each.trend for each in calibrations),
+        "quantiles": any(any(each.quantile_shifts) for each in calibrations),
     }
     tuned = [name for name, was_chosen in chosen.items() if was_chosen]
     return tuned if tuned and _were_held_out(model, split, samples) else []
 
 
 def final_score(training: Training, progress: Progress = SILENT) -> Scores | None:
-    """The kept weights on the test data, else on the validation data."""
-    if test := training.dataset.test:
-        return score(training.model, "test", test, progress)
-    if validation := training.dataset.validation:
-        return score(training.model, *_held_out(validation), progress)
+    """Score the kept weights on the test data, or else on the validation data."""
+    dataset = training.dataset
+    if dataset.test:
+        return score(training.model, "test", dataset.test, progress)
+    if dataset.validation:
+        return score(training.model, *_held_out(dataset.validation), progress)
     return None

@@ -9,11 +9,12 @@ from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
 from nirtrain.errors import InputError
 from nirtrain.jobs.evaluate import answer
+from nirtrain.metrics.estimates import mean
+from nirtrain.metrics.predictions import Predictions
+from nirtrain.metrics.to_json import Json
 from nirtrain.progress import SILENT, Progress
 from nirtrain.random import Stream
 from nirtrain.runs.trained import TrainedModel
-from nirtrain.scoring.metrics import Scores, mean
-from nirtrain.scoring.predictions import Predictions
 
 MULTIPLY_ADDS = 1e11
 """For all columns together. It sets how many rows are tried, between these limits."""
@@ -33,9 +34,7 @@ def require_columns(model: TrainedModel) -> None:
         )
 
 
-def explain(
-    model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT
-) -> Scores:
+def explain(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Json:
     """All that `explain --json` prints. The largest rise comes first."""
     columns = _columns(model.schema)
     work = len(columns) * model.predictor.model.network.parameter_count
@@ -81,7 +80,7 @@ def explain(
 
 def _importance(
     before: NDArray[Any], changes: dict[str, NDArray[Any]], places: list[int], plain: Predictions
-) -> Scores:
+) -> Json:
     """For the mean loss of the targets at those `places`."""
     rises = {name: mean(each[:, places].mean(axis=1), plain) for name, each in changes.items()}
     names = sorted(rises, key=lambda name: -rises[name].value)

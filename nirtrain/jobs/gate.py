@@ -1,26 +1,32 @@
 """Bars that a finished run must clear on held-out data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from nirtrain.errors import InputError, RunError
-from nirtrain.jobs.evaluate import each_target
+from nirtrain.metrics.scores import Scores, TargetScores
+from nirtrain.metrics.table import METRICS
 from nirtrain.runs.trained import TrainedModel
-from nirtrain.scoring.metrics import METRICS, Scores
 
 MOST_OVERLAP = 0.01
-"""Even published test sets repeat a few training samples."""
+"""The share of copies that a gate allows. Even published test sets repeat a few samples."""
+
+
+def parameter(name: str) -> str:
+    """Return the name of the parameter of `eval` that gates a metric, such as `min_auc`."""
+    return f"{'min' if METRICS[name].rises else 'max'}_{name}"
 
 
 def option(name: str) -> str:
-    return f"--{'min' if METRICS[name].rises else 'max'}-{name.replace('_', '-')}"
+    return "--" + parameter(name).replace("_", "-")
 
 
 class Gate:
-    def __init__(self, **bars: float | None) -> None:
+    def __init__(self, bars: Mapping[str, float | None]) -> None:
+        """`bars` has the worst value that passes, by the metric's name."""
         self._bars = {name: bar for name, bar in bars.items() if bar is not None}
         for name, bar in self._bars.items():
-            if METRICS[name].rises and not 0 <= bar <= 1:
+            if METRICS[name].is_share and not 0 <= bar <= 1:
                 raise InputError(f"{option(name)} is from 0 to 1, as in 0.95, not {bar:g}")
             if not 0 <= bar < math.inf:
                 raise InputError(f"{option(name)} is a number from 0 up, not {bar:g}")
@@ -29,57 +35,73 @@ class Gate:
         return bool(self._bars)
 
     def check_applies(self, model: TrainedModel, split: str) -> None:
+        """Refuse, before any scoring, a gate that cannot judge this run on this split."""
         if not self._bars:
             return
-        if other := next((name for name in self._bars if name not in model.scorers.metrics), None):
-            usable = ", ".join(map(option, model.scorers.metrics))
-            problem = f"{option(other)} needs {METRICS[other].needs}; use one of {usable}"
-        elif not model.is_finished:
-            advice = model.record.failure or f"finish it with: {model.folder.command('resume')}"
-            problem = f"a gate needs a finished run; {advice}"
-        elif split == "training":
-            problem = "a gate needs held-out data, and the run has none; name some with --data"
-        else:
-            return
-        raise InputError(f"{model.folder.path}: {problem}")
+        usable = model.scorers.metrics
+        for name in self._bars:
+            if name not in usable:
+                raise InputError(
+                    f"{model.folder.path}: {option(name)} needs {METRICS[name].needs}; "
+                    f"use one of {', '.join(map(option, usable))}"
+                )
+        require_finished(model)
+        if split == "training":
+            raise InputError(
+                f"{model.folder.path}: a gate needs held-out data, and the run has none; "
+                "name some with --data"
+            )
 
     def check(self, scores: Scores) -> None:
-        """A bar holds for each target that has its metric."""
-        targets = each_target(scores)
-        if self._bars and (names := scores.get("unlabelled")):
-            raise InputError(
-                f'{scores["run"]}: no sample has a label for "{names[0]}", so a gate cannot pass '
-                "it; name other data, or gate one target with --target"
-            )
+        """Raise an error unless every target that has a bar's metric clears that bar."""
+        if not self._bars:
+            return
+        require_labels(scores)
         for name in self._bars:
-            if not any(f"{METRICS[name].key}_se" in own for own in targets.values()):
+            if not any(name in target.totals.metrics for target in scores.targets):
                 raise InputError(f"{option(name)} needs {METRICS[name].needs}; name another target")
         misses = [
-            f'"{name}": {miss}' if name else miss
-            for name, own in targets.items()
-            for miss in self._misses(own)
+            f'"{target.name}": {miss}' if scores.has_several_targets else miss
+            for target in scores.targets
+            for miss in self._misses(scores.run, target)
         ]
         if misses:
             raise RunError("; ".join(misses))
 
-    def _misses(self, scores: Scores) -> Iterator[str]:
-        """The few copies of training samples that may be there do not count."""
-        samples, copies = scores["samples"], scores["overlap"]
-        if self._bars and copies > MOST_OVERLAP * samples:
+    def _misses(self, run: str, target: TargetScores) -> Iterator[str]:
+        """Yield each bar that a target misses, leaving out any copies of training samples."""
+        copies = target.overlap
+        totals = target.without_overlap if copies else target.totals
+        if totals is None or copies > MOST_OVERLAP * target.samples:
             raise InputError(
-                f"{scores['run']}: a gate needs held-out data, and {copies:,} of these {samples:,} "
+                f"{run}: a gate needs held-out data, and {copies:,} of these {target.samples:,} "
                 "samples are copies of training samples; remove the overlap"
             )
         without = f", without {copies:,} copies of training samples," if copies else ""
         for name, bar in self._bars.items():
-            if f"{(metric := METRICS[name]).key}_se" not in scores:
+            if name not in totals.metrics:
                 continue
-            value = (scores["without_overlap"] if copies else scores).get(metric.key)
+            metric = METRICS[name]
+            value = totals.metrics[name].value
             if value is None:
                 raise InputError(
-                    f"{scores['run']}: these samples{without} have no {metric.label}, as a class "
+                    f"{run}: these samples{without} have no {metric.label}, because a class "
                     "is absent; name other data with --data"
                 )
-            if value < bar if metric.rises else value > bar:
+            if metric.gain(value - bar) < 0:
                 side = "below" if metric.rises else "above"
                 yield f"{metric.label} {value:.6g}{without} is {side} {option(name)} {bar:g}"
+
+
+def require_finished(model: TrainedModel) -> None:
+    if not model.is_finished:
+        advice = model.record.failure or f"finish it with: {model.folder.command('resume')}"
+        raise InputError(f"{model.folder.path}: a gate needs a finished run; {advice}")
+
+
+def require_labels(scores: Scores) -> None:
+    if scores.unlabelled:
+        raise InputError(
+            f'{scores.run}: no sample has a label for "{scores.unlabelled[0]}", so a gate cannot '
+            "pass it; name other data, or gate one target with --target"
+        )

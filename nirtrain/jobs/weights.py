@@ -112,7 +112,7 @@ def read_start(path: Path, schema: Schema | None, progress: Progress) -> tuple[W
 
 
 def _outputs(schema: Schema) -> list[object]:
-    return [(target.tag, target.classes) for target in schema.targets]
+    return [(target.task, target.classes) for target in schema.targets]
 
 
 def _last_layer(network: Network) -> list[str]:

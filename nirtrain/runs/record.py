@@ -68,9 +68,11 @@ class RunRecord:
 
     def encode(self) -> bytes:
         fields = _adapter().dump_python(self, mode="json", by_alias=True)
+        heads = self.schema.heads
+        class_counts = heads[0].class_counts if len(heads) == 1 else None
         fields |= {
             "classes": self.schema.classes,
-            "class_counts": None if self.schema.targets[1:] else self.schema.target.counts or None,
+            "class_counts": class_counts or None,
         }
         fields[CHECKSUM_KEY] = _checksum(fields)
         return json.dumps(fields, indent=1).encode() + b"\n"

@@ -17,6 +17,7 @@ from nirtrain.config.root import Config, runs_once
 from nirtrain.data.kinds.tensor import usual_range
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
+from nirtrain.data.tasks.choice import AnyTarget
 from nirtrain.errors import InputError
 from nirtrain.model.backbone.frozen import FrozenBackbone
 from nirtrain.model.model import Model
@@ -29,7 +30,7 @@ from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.kept import KeptModel, kept_model, validated_weights
 from nirtrain.runs.record import RunRecord
 from nirtrain.scoring.calibration import Calibration
-from nirtrain.scoring.scorer import Scorers
+from nirtrain.scoring.scorer import Scorer, Scorers
 
 if TYPE_CHECKING:
     from nirtrain.data.row import RowReader
@@ -88,8 +89,9 @@ class TrainedModel:
         return self.record.schema
 
     @cached_property
-    def labels(self) -> list[NDArray[Any]]:
-        return [target.labels() for target in self.schema.targets]
+    def decoders(self) -> list[tuple[AnyTarget, list[Scorer]]]:
+        """Each target, with the scorers of its heads."""
+        return self.schema.by_target(self.scorers)
 
     @cached_property
     def reads_arrays(self) -> bool:

@@ -1,1 +1,1 @@
-"""From outputs to scores: metrics, thresholds and calibration."""
+"""From a model's outputs to calibrated predictions."""

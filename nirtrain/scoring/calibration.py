@@ -10,8 +10,8 @@ from pydantic import Field
 
 from nirtrain.data.kinds.base import Stored
 from nirtrain.data.samples import Head
-from nirtrain.scoring.predictions import log_of
-from nirtrain.scoring.thresholds import classes_at
+from nirtrain.metrics.predictions import log_of
+from nirtrain.metrics.thresholds import classes_at
 
 FEWEST_SAMPLES = 50
 CLEAR_GAIN = 3.0

@@ -1,4 +1,4 @@
-"""From a model's outputs to predictions, answers and the figures that the config's metric picks."""
+"""From a model's outputs to each head's predictions, and the calibration that they call for."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
@@ -12,20 +12,26 @@ from numpy.typing import NDArray
 from nirtrain.config.loss import MEDIAN, CrossEntropyConfig
 from nirtrain.data.samples import Head, Problem, Samples
 from nirtrain.errors import SettingError
+from nirtrain.metrics import thresholds
+from nirtrain.metrics.estimates import mean
+from nirtrain.metrics.predictions import Predictions
+from nirtrain.metrics.table import METRICS, Needs
+from nirtrain.metrics.to_json import score_json
 from nirtrain.model.predictor import Outputs, Predictor
 from nirtrain.random import Stream
-from nirtrain.scoring import thresholds
 from nirtrain.scoring.calibration import (
     CLEAR_STANDARD_ERRORS,
     Calibration,
     best_shift,
     best_temperature,
 )
-from nirtrain.scoring.metrics import METRICS, Scores, mean, mean_with_error
-from nirtrain.scoring.predictions import Predictions
 
 MOST_CALIBRATED_VALUES = 2**19
 ENOUGH_CALIBRATED_SAMPLES = 500
+MISSED_SAMPLES = 5
+"""A class that the held-out samples lack is common if they should have had this many of it."""
+
+LEAST_OUTPUT = 1e-200
 
 Rows = NDArray[np.int64]
 Shares = NDArray[np.float64]
@@ -33,117 +39,160 @@ Shares = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Scorer:
-    """Of one of a model's heads, whose place is `at`, and whose outputs are at `span`."""
+    """Decodes and scores one of a model's heads."""
 
     head: Head
     at: int
+    """The head's index."""
+
     span: slice
+    """Where its outputs are among the model's."""
+
     metric: str | None
+    """The config's metric, if it applies to this head."""
+
     calibration: Calibration
 
     @property
-    def has_probabilities(self) -> bool:
-        return isinstance(self.head.loss, CrossEntropyConfig)
+    def temperature(self) -> float:
+        return self.calibration.temperature
+
+    @property
+    def threshold(self) -> float | None:
+        return self.calibration.threshold
 
     @property
     def metrics(self) -> list[str]:
-        """Those that apply. The first is the usual one."""
-        classes = self.head.classes
-        has = {
-            "classes": classes,
-            "two classes": classes == 2,
-            "probabilities": self.has_probabilities,
-            "a regression": not classes,
+        """The names of the metrics that apply. The first is the one shown in training."""
+        has: dict[Needs, bool] = {
+            "classes": self.head.classes is not None,
+            "two classes": self.head.classes == 2,
+            "probabilities": self.head.has_probabilities,
+            "a regression": self.head.classes is None,
         }
         return [name for name, metric in METRICS.items() if has[metric.needs]]
 
     @property
     def takes_threshold(self) -> bool:
-        return self.head.classes == 2 and self.has_probabilities
+        return self.head.classes == 2 and self.head.has_probabilities
 
     @property
-    def has_threshold(self) -> bool:
-        return self.metric in thresholds.GAINS and self.takes_threshold
-
-    def predictions(self, piece: Outputs) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Each sample's class or value, and its row of `outputs`."""
-        outputs = self.outputs(piece)
-        return self.classes(piece) if self.head.classes else outputs[:, self.head.median], outputs
+    def threshold_metric(self) -> str | None:
+        """The metric for which a threshold is chosen, if one is."""
+        if self.metric and METRICS[self.metric].at_thresholds and self.takes_threshold:
+            return self.metric
+        return None
 
     def outputs(self, piece: Outputs) -> NDArray[Any]:
+        """Return each sample's calibrated probabilities, scores, quantiles or value."""
         return np.asarray(self.calibration.outputs(piece.outputs[:, self.span], self.head))
 
     def classes(self, piece: Outputs) -> NDArray[Any]:
+        """Return each sample's class index, by the threshold if there is one."""
         if self.calibration.threshold is None:
             return piece.predictions[:, self.at]
         return np.asarray(self.calibration.classes(self.outputs(piece)))
 
     def answers(self, samples: Samples, rows: Rows, shares: Shares, piece: Outputs) -> Predictions:
-        """For the `rows` that the piece is of. One that has no label weighs nothing."""
-        head, (predicted, outputs) = self.head, self.predictions(piece)
-        true, groups = samples.labels(self.at, rows), samples.groups
-        found: dict[str, Any] = {"groups": None if groups is None else groups[rows]}
+        """Return the predictions for the `rows` that gave the piece, beside their labels."""
+        labels = samples.labels(self.at, rows)
         if samples.targets is not None and samples.targets.ndim > 1:
-            shares, true = shares * ~np.isnan(true), np.nan_to_num(true)
-        if not head.classes:
-            true, found["quantiles"] = head.units.true(true), outputs if head.levels else None
-        else:
-            each, true = np.arange(len(rows)), true.astype(np.int32, copy=False)
-            is_known, found["classes"] = true < head.classes, head.classes
-            found["of_true"] = outputs[each, true * is_known] * is_known
-            found["of_predicted"] = outputs[each, predicted]
-        if (positive := head.positive) is not None:
-            found |= {"positive": positive, "of_positive": outputs[:, positive]}
+            shares = shares * ~np.isnan(labels)
+            labels = np.nan_to_num(labels)
+        decode = self._class_answers if self.head.classes else self._value_answers
+        return Predictions(
+            weights=shares,
+            losses=piece.losses[:, self.at],
+            groups=None if samples.groups is None else samples.groups[rows],
+            **decode(labels, piece),
+        )
+
+    def _value_answers(self, labels: NDArray[Any], piece: Outputs) -> dict[str, Any]:
+        outputs = self.outputs(piece)
+        return {
+            "true": self.head.units.true(labels),
+            "predicted": outputs[:, self.head.median],
+            "quantiles": outputs if self.head.levels else None,
+        }
+
+    def _class_answers(self, labels: NDArray[Any], piece: Outputs) -> dict[str, Any]:
+        outputs = self.outputs(piece)
+        predicted = self.classes(piece)
+        true = labels.astype(np.int32, copy=False)
+        is_known = true < self.head.outputs
+        each = np.arange(len(true))
+        found: dict[str, Any] = {
+            "true": true,
+            "predicted": predicted,
+            "out_of_reach": ~is_known,
+            "of_true": outputs[each, true * is_known] * is_known,
+            "of_predicted": outputs[each, predicted],
+        }
+        positive = self.head.positive
+        if positive is not None:
+            found["positive"] = positive
+            found["of_positive"] = outputs[:, positive]
             found["margins"] = self._margins(piece.outputs[:, self.span], positive)
-        return Predictions(true, predicted, shares, piece.losses[:, self.at], **found)
+        return found
+
+    def _margins(self, outputs: NDArray[Any], positive: int) -> NDArray[np.float64]:
+        of_positive = outputs[:, positive].astype(np.float64)
+        of_negative = outputs[:, 1 - positive].astype(np.float64)
+        if not self.head.has_probabilities:
+            return of_positive - of_negative
+        # As a ratio, since a float32 probability rounds to 1 long before the other reaches 0.
+        return np.asarray(of_positive / np.maximum(of_negative, LEAST_OUTPUT))
 
     def unbiased(self, answers: Predictions) -> Predictions:
-        """For the held-out samples, which choose the threshold, unless one was given."""
-        if self.metric is None or not self.has_threshold or self.calibration.threshold is not None:
+        """Cross-validate the threshold, if these held-out samples are to choose it."""
+        if self.threshold_metric is None or self.threshold is not None:
             return answers
-        return thresholds.cross_called(answers, self.metric)
+        return thresholds.cross_called(answers, self.threshold_metric)
 
     def cross_shifted(self, answers: Predictions, in_periods: bool) -> Predictions:
-        """Each part's quantiles get the shifts that the other parts choose. `answers` have none."""
+        """Cross-validate the intervals: shift each fold's quantiles as the other folds call for."""
         if answers.quantiles is None:
             return answers
-        units, each, count = self.head.units, np.arange(len(answers)), thresholds.PARTS
-        parts = each * count // len(each) if in_periods else each % count
-        true, raw = units.standardized(answers.true), units.standardized(answers.quantiles)
+        each = np.arange(len(answers))
+        folds = each * thresholds.FOLDS // len(each) if in_periods else each % thresholds.FOLDS
+        true = self.head.units.standardized(answers.true)
+        raw = self.head.units.standardized(answers.quantiles)
         quantiles = answers.quantiles.copy()
-        for own in (parts == part for part in range(count)):
-            others = self._shifted(true[~own], raw[~own], answers.weights[~own], in_periods)
-            quantiles[own] = others.outputs(raw[own], self.head)
+        for fold in range(thresholds.FOLDS):
+            others = folds != fold
+            shifted = self._shifted(true[others], raw[others], answers.weights[others], in_periods)
+            quantiles[~others] = shifted.outputs(raw[~others], self.head)
         return replace(answers, quantiles=quantiles)
 
     def decide(self, samples: Samples, whole: Outputs, in_periods: bool) -> Calibration:
-        """From the outputs of held-out samples."""
-        loss, labels, shares = (
-            self.head.loss,
-            samples.labels(self.at, samples.rows),
-            samples.shares(),
-        )
-        if not len(rows := np.flatnonzero(~np.isnan(labels))):
-            return Calibration()
+        """Fit the calibration to held-out samples, whose outputs are `whole`."""
+        labels = samples.labels(self.at, samples.rows)
+        shares = samples.shares()
+        rows = np.flatnonzero(~np.isnan(labels))
         outputs = whole.outputs[:, self.span]
-        if self.head.levels:
+        if len(rows) and self.head.levels:
             return self._shifted(labels[rows], outputs[rows], shares[rows], in_periods)
-        if not isinstance(loss, CrossEntropyConfig):
+        if not (len(rows) and self.head.has_probabilities):
             return Calibration()
-        calibration, counts = Calibration(), np.array(self.head.class_counts)
-        absent = counts[np.bincount(labels[rows].astype(int), minlength=len(counts)) == 0]
-        # A class weight asks for probabilities that are not the true ones.
-        if not loss.class_weight and not (absent * len(rows) >= 5 * counts.sum()).any():
+        calibration = Calibration()
+        if self._can_fit_temperature(labels[rows].astype(int)):
             some = rows[spread_rows(len(rows), _most_calibrated(self.head.outputs))]
             temperature = best_temperature(outputs[some], labels[some].astype(int), shares[some])
             calibration = Calibration(temperature=temperature)
-        if self.metric is None or not self.has_threshold:
+        if self.threshold_metric is None:
             return calibration
-        answers = replace(self, calibration=calibration).answers(
-            samples, samples.rows, shares, whole
-        )
-        threshold = thresholds.best_threshold(answers, self.metric)
+        tempered = replace(self, calibration=calibration)
+        answers = tempered.answers(samples, samples.rows, shares, whole)
+        threshold = thresholds.best_threshold(answers, self.threshold_metric)
         return calibration.model_copy(update={"threshold": threshold, "positive": answers.positive})
+
+    def _can_fit_temperature(self, labels: NDArray[Any]) -> bool:
+        """Class weights ask for skewed probabilities, and a missing class would bias the fit."""
+        assert isinstance(self.head.loss, CrossEntropyConfig)
+        counts = np.array(self.head.class_counts)
+        absent = counts[np.bincount(labels, minlength=len(counts)) == 0]
+        lacks_common_class = (absent * len(labels) >= MISSED_SAMPLES * counts.sum()).any()
+        return not (self.head.loss.class_weight or lacks_common_class)
 
     def _shifted(
         self, labels: NDArray[Any], outputs: NDArray[Any], shares: Shares, in_periods: bool
@@ -152,31 +201,27 @@ class Scorer:
         if in_periods and len(labels):
             # The next period's level may as well be off in the other direction.
             drift = np.median(labels - outputs[:, self.head.median])
-            labels, noise = np.append(labels, labels - 2 * drift), 0
-            outputs, shares = np.tile(outputs, (2, 1)), np.tile(shares, 2)
-        each = zip((labels[:, None] - outputs).T, self.head.levels, strict=True)
-        shifts = [0.0 if at == MEDIAN else best_shift(by, at, shares, noise) for by, at in each]
+            labels = np.append(labels, labels - 2 * drift)
+            outputs = np.tile(outputs, (2, 1))
+            shares = np.tile(shares, 2)
+            noise = 0
+        shifts = [
+            0.0 if level == MEDIAN else best_shift(labels - outputs[:, at], level, shares, noise)
+            for at, level in enumerate(self.head.levels)
+        ]
         return Calibration(quantile_shifts=tuple(shifts))
-
-    def _margins(self, outputs: NDArray[Any], positive: int) -> NDArray[np.float64]:
-        own, other = (outputs[:, at].astype(np.float64) for at in (positive, 1 - positive))
-        # As a ratio, since a float32 probability rounds to 1 long before the other reaches 0.
-        return np.asarray(
-            own / np.maximum(other, 1e-200) if self.has_probabilities else own - other
-        )
 
 
 class Scorers(list[Scorer]):
-    """One for each head. The metric is that of those which it suits."""
+    """A scorer for each head. The config's metric applies to the heads that it suits."""
 
     def __init__(
         self, problem: Problem, metric: str | None = None, calibrations: Sequence[Calibration] = ()
     ) -> None:
         self.metric = metric
         for at, (head, span) in enumerate(zip(problem.heads, problem.spans, strict=True)):
-            plain = Scorer(
-                head, at, span, None, calibrations[at] if calibrations else Calibration()
-            )
+            calibration = calibrations[at] if calibrations else Calibration()
+            plain = Scorer(head, at, span, None, calibration)
             self.append(replace(plain, metric=metric) if metric in plain.metrics else plain)
         if metric and metric not in self.metrics:
             needs = f"needs {METRICS[metric].needs}; this model has {', '.join(self.metrics)}"
@@ -184,43 +229,56 @@ class Scorers(list[Scorer]):
 
     @property
     def metrics(self) -> list[str]:
-        return [name for name in METRICS if any(name in scorer.metrics for scorer in self)]
+        """The names of the metrics that apply to any head."""
+        applying = {name for scorer in self for name in scorer.metrics}
+        return [name for name in METRICS if name in applying]
 
     def at_threshold(self, threshold: float | None) -> "Scorers":
-        """Each head of two classes calls the positive one from this probability up."""
+        """Return scorers that predict the positive class from this probability up."""
         changed = copy(self)
         for at, scorer in enumerate(self):
             if scorer.takes_threshold and threshold is not None:
                 keys = {"threshold": threshold, "positive": scorer.head.positive}
-                changed[at] = replace(
-                    scorer, calibration=scorer.calibration.model_copy(update=keys)
-                )
+                calibration = scorer.calibration.model_copy(update=keys)
+                changed[at] = replace(scorer, calibration=calibration)
         return changed
 
     def answers(self, samples: Samples, pieces: Iterable[Outputs]) -> Iterator[list[Predictions]]:
-        """For each piece of the samples' outputs, which need not all fit in memory."""
-        shares, done = samples.shares(), 0
+        """Yield each head's predictions a piece at a time, since all may not fit in memory."""
+        shares = samples.shares()
+        done = 0
         for piece in pieces:
-            run = slice(done, done := done + len(piece.outputs))
-            yield [each.answers(samples, samples.rows[run], shares[run], piece) for each in self]
+            part = slice(done, done + len(piece.outputs))
+            done = part.stop
+            yield [each.answers(samples, samples.rows[part], shares[part], piece) for each in self]
 
-    def line(self, answers: Sequence[Predictions]) -> Scores:
-        """The validation figures, which of several heads are means."""
-        usual = [] if self[1:] else self[0].metrics[:1]
+    def line(self, answers: Sequence[Predictions]) -> dict[str, Any]:
+        """Return the validation figures of a line of metrics.jsonl, as means over the heads."""
+        shown = self[0].metrics[:1] if len(self) == 1 else []
         if not answers:
-            return dict.fromkeys(f"val_{name}" for name in ("loss", *usual))
-        each = [(s, s.unbiased(a)) for s, a in zip(self, answers, strict=True) if a.weights.any()]
-        line: Scores = {"val_loss": fmean(mean(own.losses, own).value for _, own in each)}
-        line |= {f"val_{name}": METRICS[name].value(each[0][1]) for name in usual}
+            return dict.fromkeys(f"val_{name}" for name in ("loss", *shown))
+        labelled = [
+            (scorer, scorer.unbiased(head))
+            for scorer, head in zip(self, answers, strict=True)
+            if head.weights.any()
+        ]
+        line: dict[str, Any] = {
+            "val_loss": fmean(mean(head.losses, head).value for _, head in labelled)
+        }
+        for name in shown:
+            line[f"val_{name}"] = METRICS[name].value(labelled[0][1])
         if self.metric:
-            judged = [own for scorer, own in each if scorer.metric]
-            line |= mean_with_error(f"val_{self.metric}", METRICS[self.metric].estimate, judged)
+            judged = [head for scorer, head in labelled if scorer.metric]
+            line |= score_json(f"val_{self.metric}", METRICS[self.metric].score(judged))
         return line
 
     def decide(self, samples: Samples, predictor: Predictor, in_periods: bool) -> list[Calibration]:
-        if not any(scorer.head.levels or scorer.has_probabilities for scorer in self):
+        """Fit each head's calibration to held-out samples."""
+        if not any(scorer.head.levels or scorer.head.has_probabilities for scorer in self):
             return [Calibration() for _ in self]
-        if not self[1:] and (classes := self[0].head.classes or 0) > 2:  # to bound the memory
+        classes = self[0].head.classes or 0
+        if len(self) == 1 and classes > 2:
+            # A temperature needs only some samples, and all their outputs may not fit in memory.
             some = spread_rows(len(samples), _most_calibrated(classes))
             samples = replace(samples, rows=samples.rows[some])
         whole = Outputs.joined(predictor.pieces(samples))
@@ -228,12 +286,12 @@ class Scorers(list[Scorer]):
 
 
 def joined(pieces: Iterable[Sequence[Predictions]]) -> list[Predictions]:
-    """From each piece's predictions for each head."""
-    return [Predictions.joined(own) for own in zip(*pieces, strict=True)]
+    """Join the pieces of each head's predictions."""
+    return [Predictions.joined(head) for head in zip(*pieces, strict=True)]
 
 
 def spread_rows(count: int, most: int) -> NDArray[np.int64]:
-    """All, or a fixed draw in order. Every nth row might be of one class."""
+    """Return at most `most` row numbers, by a fixed draw: every nth row might be of one class."""
     if count <= most:
         return np.arange(count)
     return np.sort(np.argpartition(Stream(0).child("rows").bits(count), most)[:most])

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from nirtrain.config.loss import PoissonConfig
 from nirtrain.data.samples import Problem, Samples
+from nirtrain.exact import ordered_sum
 from nirtrain.model.predictor import Outputs, Predictor
-from nirtrain.scoring.metrics import ordered_sum
 
 LEAST_GAIN = 0.1
 """The share of the validation samples' squared error that a trend must take away."""

@@ -8,9 +8,9 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from nirtrain.data.samples import Samples
+from nirtrain.metrics.predictions import Predictions
 from nirtrain.model.predictor import Predictor
 from nirtrain.schedules.steps import Steps
-from nirtrain.scoring.predictions import Predictions
 from nirtrain.scoring.scorer import Scorers
 from nirtrain.training import noise
 from nirtrain.training.state import MemberState

@@ -13,6 +13,7 @@ import numpy as np
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Samples
 from nirtrain.errors import RunError
+from nirtrain.metrics.predictions import Predictions
 from nirtrain.model.model import Model
 from nirtrain.model.predictor import Predictor
 from nirtrain.model.tensors import Prefixed
@@ -22,7 +23,6 @@ from nirtrain.schedules.notes import lower_rate
 from nirtrain.schedules.plan import Past, Plan
 from nirtrain.schedules.steps import Line, Steps
 from nirtrain.scoring.calibration import Calibration
-from nirtrain.scoring.predictions import Predictions
 from nirtrain.scoring.scorer import Scorers, joined
 from nirtrain.scoring.trend import best_trends, with_trends
 from nirtrain.training import collapse, noise

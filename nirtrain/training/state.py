@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nirtrain.exact import ordered_sum, squares
+from nirtrain.metrics.table import rank
 from nirtrain.model.weights import Weights
 from nirtrain.schedules.growth import Epoch
 from nirtrain.schedules.steps import Line
-from nirtrain.scoring.metrics import ordered_sum, rank, squares
 from nirtrain.training.feed import StepScores
 
 VALIDATED, REFITTED = "validated", "refitted"

@@ -122,7 +122,7 @@ def test_fractional_labels_are_a_standardized_regression(load, pair):
     dataset = load(pair(labels=500_000 + np.arange(30) / 4))
     targets, known = dataset.train.targets, dataset.schema
     assert targets[dataset.train.rows].std() == pytest.approx(1)
-    assert float(targets[3]) * known.target.std + known.target.mean == pytest.approx(
+    assert float(targets[3]) * known.targets[0].std + known.targets[0].mean == pytest.approx(
         500_000.75, abs=1e-3
     )
 

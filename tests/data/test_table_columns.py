@@ -202,7 +202,7 @@ def test_a_far_code_in_the_target_is_a_gap_or_a_value_as_the_config_says(load, r
     assert '"-9999" in column "y" lies far' in refusal(path, target="y")
     assert len(load(path, target="y", numeric=["y"]).train.inputs) == ROWS
     dataset = load(path, target="y", missing={"y": [-9999]})
-    assert dataset.schema.target.std < 10 and "counting -9999" in dataset.notes[0]
+    assert dataset.schema.targets[0].std < 10 and "counting -9999" in dataset.notes[0]
 
 
 def test_one_wild_value_does_not_wreck_the_scale(load, write):
@@ -301,12 +301,12 @@ def test_na_is_no_class_where_numbers_use_it(load, write):
 
 def test_the_task_is_inferred(load, write):
     def task(labels, **keys):
-        return load(write(table(x=NUMBERS, y=labels)), target="y", **keys).schema.target.task
+        return load(write(table(x=NUMBERS, y=labels)), target="y", **keys).schema.targets[0].task
 
     assert task([i % 20 for i in range(ROWS)]) == "classification"
     assert task([i % 21 for i in range(ROWS)]) == task([0.5, 1.5] * 60) == "regression"
     few = write(table(x=NUMBERS[:15], y=[120_000 + 500 * i for i in range(15)]), "few.csv")
-    assert load(few, target="y").schema.target.task == "regression"
+    assert load(few, target="y").schema.targets[0].task == "regression"
     assert task([3, 4] * 60, task="regression") == "regression"
 
 

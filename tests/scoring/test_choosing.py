@@ -87,7 +87,7 @@ def test_mistakes_come_worst_first(cli, fit, table):
         ("new.csv:3", "'=yes", "no"),
         ("new.csv:2", "no", "no"),
     ]
-    [examined] = examine(load_model(run.folder), Path("new.csv")).values()
+    [examined] = examine(load_model(run.folder), Path("new.csv"))
     assert {mistake.true for mistake in examined.mistakes} == {"odd", "=yes"}
     [scores] = cli("eval", run.folder, "--mistakes=worst.csv", "--json", status=0).lines
     losses = [float(row["loss"]) for row in rows_of("worst.csv")]

@@ -1,12 +1,23 @@
 import math
+from typing import get_args
 
 import numpy as np
 import pytest
 
-from nirtrain.scoring import metrics, scores, thresholds
-from nirtrain.scoring.calibration import best_shift, best_temperature
-from nirtrain.scoring.metrics import METRICS
-from nirtrain.scoring.predictions import Predictions
+from nirtrain.config.root import MetricName
+from nirtrain.data.kinds.category import Category
+from nirtrain.data.kinds.number import Number
+from nirtrain.data.tasks.classification import Classification
+from nirtrain.data.tasks.regression import Regression
+from nirtrain.exact import ordered_sum
+from nirtrain.metrics import table as metrics
+from nirtrain.metrics import thresholds
+from nirtrain.metrics.estimates import Score
+from nirtrain.metrics.predictions import Predictions
+from nirtrain.metrics.scores import Baseline, Totals
+from nirtrain.metrics.table import METRICS
+from nirtrain.scoring.calibration import Calibration, best_shift, best_temperature
+from nirtrain.scoring.scorer import Scorer
 from nirtrain.training.pace import Pace
 
 
@@ -27,17 +38,25 @@ def drawn(name, seed, count=300, weighted=False):
     return Predictions(true, (p > 0.5).astype(int), weights, np.ones(count), **extras)
 
 
+def scored(target, answers, *names):
+    """Return the totals, the baseline and the details."""
+    scorer = Scorer(target.heads[0], 0, slice(None), None, Calibration())
+    [baseline] = target.baselines([answers], [])
+    return Totals.of([answers], names), baseline, target.details([scorer], [answers], [])
+
+
 def test_classification_scores():
+    target = Classification(column=Category(name="y", values=list("abcd")), counts=[1] * 4)
     answers = plain([0, 0, 0, 1, 1], [0, 0, 1, 1, 2])
-    found = scores.class_scores(answers, list("abcd"))
-    found |= scores.metric_scores([answers], ["accuracy", "balanced_accuracy", "f1"])
-    assert found["confusion"] == [[2, 1, 0, 0], [0, 1, 1, 0], [0] * 4, [0] * 4]
-    assert found["precision"] == [1, 0.5, 0, None]
-    assert found["recall"] == [2 / 3, 0.5, None, None]
-    assert found["f1"] == [0.8, 0.5, 0, None]
-    assert (found["baseline_class"], found["baseline_accuracy"]) == ("a", 0.6)
-    assert found["accuracy_se"] == pytest.approx(math.sqrt(0.6 * 0.4 / 4))
-    assert (found["balanced_accuracy"], found["f1_score"]) == pytest.approx((7 / 12, 1.3 / 3))
+    totals, baseline, details = scored(target, answers, "accuracy", "balanced_accuracy", "f1")
+    assert details.confusion.matrix == [[2, 1, 0, 0], [0, 1, 1, 0], [0] * 4, [0] * 4]
+    assert [each.rates.precision for each in details.classes] == [1, 0.5, 0, None]
+    assert [each.rates.recall for each in details.classes] == [2 / 3, 0.5, None, None]
+    assert [each.rates.f1 for each in details.classes] == [0.8, 0.5, 0, None]
+    assert baseline == Baseline("always", {"accuracy": 0.6}, "a")
+    assert totals.metrics["accuracy"].error == pytest.approx(math.sqrt(0.6 * 0.4 / 4))
+    assert totals.metrics["balanced_accuracy"].value == pytest.approx(7 / 12)
+    assert totals.metrics["f1"].value == pytest.approx(1.3 / 3)
 
 
 def test_auc_is_the_share_of_pairs_in_order():
@@ -51,15 +70,21 @@ def test_auc_is_the_share_of_pairs_in_order():
 
 def test_regression_scores():
     answers = plain([-20.0, 20.0], [-17.0, 16.0])
-    found = scores.regression_scores(answers) | scores.metric_scores([answers], ["rmse", "mae"])
-    expected = {"rmse": math.sqrt(12.5), "mae": 3.5, "r2": 1 - 0.125 / 4, "baseline_rmse": 20}
-    assert {key: found[key] for key in expected} == pytest.approx(expected)
+    totals, baseline, details = scored(Regression(column=Number(name="y")), answers, "rmse", "mae")
+    assert totals.metrics["rmse"].value == pytest.approx(math.sqrt(12.5))
+    assert totals.metrics["mae"].value == 3.5
+    assert details.r2.value == pytest.approx(1 - 0.125 / 4)
+    assert baseline.values == {"rmse": 20}
 
 
 def test_one_sample_has_no_spread():
-    answers = plain([1.0], [2.0])
-    found = scores.regression_scores(answers) | scores.metric_scores([answers], ["rmse"])
-    assert found["r2"] is found["rmse_se"] is found["loss_se"] is None
+    totals, _, details = scored(Regression(column=Number(name="y")), plain([1.0], [2.0]), "rmse")
+    assert totals == Totals(loss=Score(1, None), metrics={"rmse": Score(1, None)})
+    assert details.r2.value is None
+
+
+def test_the_config_names_every_metric():
+    assert set(get_args(MetricName)) == set(METRICS)
 
 
 @pytest.mark.parametrize("name", METRICS)
@@ -74,7 +99,7 @@ def test_a_whole_weight_counts_as_that_many_copies(name):
 @pytest.mark.parametrize("name", METRICS)
 def test_a_standard_error_is_the_spread_over_new_samples(name, weighted):
     each = [drawn(name, seed, weighted=weighted) for seed in range(300)]
-    estimates = [METRICS[name].estimate(answers) for answers in each]
+    estimates = [METRICS[name].formula(answers) for answers in each]
     errors = [e.standard_error(answers) for e, answers in zip(estimates, each, strict=True)]
     assert np.mean(errors) == pytest.approx(np.std([e.value for e in estimates]), rel=0.15)
 
@@ -147,8 +172,8 @@ def test_a_quantile_moves_only_if_it_is_clearly_off():
 
 def test_a_sum_is_the_same_however_it_is_cut():
     values = np.random.default_rng(0).lognormal(0, 9, 1000).astype(np.float32)
-    carried = metrics.ordered_sum(values[333:], metrics.ordered_sum(values[:333]))
-    assert carried == metrics.ordered_sum(values) == pytest.approx(math.fsum(values), rel=1e-13)
+    carried = ordered_sum(values[333:], ordered_sum(values[:333]))
+    assert carried == ordered_sum(values) == pytest.approx(math.fsum(values), rel=1e-13)
 
 
 def test_calls_cover_the_epoch_in_runs_of_equal_steps():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,6 +23,7 @@ def _most(name: str) -> Any:
 
 
 def command(
+    context: typer.Context,
     runs: Annotated[
         list[Path] | None,
         typer.Argument(
@@ -60,26 +62,21 @@ def command(
 
     A run with no test data is scored on its validation data, or else on its training data.
     """
-    from nirtrain.display.scores import show_comparison, show_scores
+    from nirtrain.display.comparison import show_comparison
+    from nirtrain.display.scores import show_scores
     from nirtrain.display.terminal import TerminalProgress
     from nirtrain.jobs.compare import compare
     from nirtrain.jobs.evaluate import answer, choose_samples, of_target, score_answers, source_of
-    from nirtrain.jobs.gate import Gate
+    from nirtrain.jobs.gate import Gate, parameter
     from nirtrain.jobs.launch import launched_ranks
     from nirtrain.jobs.predict.mistakes import worst_first
     from nirtrain.jobs.predict.output import check_destination, save
+    from nirtrain.metrics.table import METRICS
+    from nirtrain.metrics.to_json import comparison_json, scores_json
     from nirtrain.runs.trained import load_model
 
     progress = TerminalProgress()
-    gate = Gate(
-        accuracy=min_accuracy,
-        balanced_accuracy=min_balanced_accuracy,
-        f1=min_f1,
-        auc=min_auc,
-        log_loss=max_log_loss,
-        rmse=max_rmse,
-        mae=max_mae,
-    )
+    gate = Gate({name: context.params[parameter(name)] for name in METRICS})
     source, ranks = source_of(data, labels), launched_ranks()
     folders: list[Path | None] = [*runs] if runs else [None]
     model, *others = (
@@ -90,19 +87,23 @@ def command(
         if not source or mistakes or gate:
             raise typer.BadParameter("several runs need --data, and take no gate or --mistakes")
         found = compare([model, *others], source, progress)
-        found["runs"] = [of_target(each, target) if target else each for each in found["runs"]]
-        (print_json if as_json else show_comparison)(found)
+        found = replace(found, runs=[of_target(run, target) for run in found.runs])
+        if as_json:
+            print_json(comparison_json(found))
+        else:
+            show_comparison(found)
         return
     if mistakes:
         check_destination(model, [path for path in (data, labels) if path], mistakes, "--mistakes")
     split, samples = choose_samples(model, source, progress)
     gate.check_applies(model, split)
-    scores = score_answers(
-        model, split, samples, answers := answer(model, split, samples, progress)
-    )
-    scores = of_target(scores, target) if target else scores
+    answers = answer(model, split, samples, progress)
+    scores = of_target(score_answers(model, split, samples, answers), target)
     if mistakes and ranks.is_first:
         save([worst_first(model.schema, samples, answers, target)], mistakes, force, "--mistakes")
         print_message(f"Wrote {mistakes}")
-    (print_json if as_json else show_scores)(scores)
+    if as_json:
+        print_json(scores_json(scores))
+    else:
+        show_scores(scores)
     gate.check(scores)

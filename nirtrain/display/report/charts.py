@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 from nirtrain.display.figures import short_name
 from nirtrain.jobs.report.critical import Scaling
+from nirtrain.metrics.scores import CalibrationBin
 
 # Tableau's ten colours, with its grey last.
 COLORS = (
@@ -223,12 +224,11 @@ def scatter_chart(title: str, true: Values, predicted: Values) -> Chart:
     return chart
 
 
-def calibration_chart(title: str, bins: Sequence[dict[str, Any]]) -> Chart:
+def calibration_chart(title: str, bins: Sequence[CalibrationBin]) -> Chart:
     """Draw how often each predicted probability came true. The diagonal is perfect."""
-    said, seen, errors = (
-        np.array([each[key] for each in bins], np.float64)
-        for key in ("predicted", "observed", "observed_se")
-    )
+    said = np.array([each.predicted for each in bins], np.float64)
+    seen = np.array([each.observed.value for each in bins], np.float64)
+    errors = np.array([each.observed.error for each in bins], np.float64)
     chart = Chart(title, {"predicted": said, "observed": seen, "standard error": errors})
     with _drawing(chart, "predicted probability", "came true") as axes:
         ends = [min(said.min(), seen.min()), max(said.max(), seen.max())]

@@ -8,19 +8,19 @@ from nirtrain.display.figures import NOTHING, counted, duration, number
 from nirtrain.display.report.charts import scaling_chart
 from nirtrain.display.report.curves import MOST_DRAWN, color_of, compared_charts
 from nirtrain.display.report.page import Report, render
-from nirtrain.display.scores import figure_text
+from nirtrain.display.score_text import figure_text
 from nirtrain.errors import InputError
 from nirtrain.jobs.report.critical import batch_scaling
 from nirtrain.jobs.report.facts import Entry, RunFacts, Subject, differing_settings
 from nirtrain.jobs.sweep.ranking import Ranking, Row
-from nirtrain.scoring.metrics import METRICS
+from nirtrain.metrics.table import METRICS
 
 NEEDS_SIZES = (
     "--target-score is for the critical batch size, which needs validated runs of one model and "
     "data set at fixed sizes; make them with `nirtrain sweep --vary minibatch.size=32,256,2048`"
 )
 SCORES = {
-    **{f"val_{name}": (f"validation {m.label}", figure_text(m.key)) for name, m in METRICS.items()},
+    **{f"val_{name}": (f"validation {m.label}", figure_text(name)) for name, m in METRICS.items()},
     "val_loss": ("validation loss", number),
 }
 

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from nirtrain.display.report.charts import COLORS, PALE, Chart, Curve, Scale, Values, line_chart
 from nirtrain.jobs.report.facts import Entry, RunFacts
+from nirtrain.metrics.table import METRICS
 from nirtrain.schedules.notes import place
-from nirtrain.scoring.metrics import METRICS
 
 Trace = Callable[[RunFacts], tuple[Values, Values]]
 
 MEASURES: dict[str, tuple[str, Scale]] = {
     "loss": ("loss", "error"),
-    **{name: (each.label, "share" if each.rises else "error") for name, each in METRICS.items()},
+    **{name: (each.label, "share" if each.is_share else "error") for name, each in METRICS.items()},
 }
 SPLITS = {"val": "validation", "train": "training"}
 COSTS = {"updates": "steps", "samples": "samples", "seconds": "seconds"}

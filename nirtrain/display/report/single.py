@@ -24,17 +24,19 @@ from nirtrain.display.report.charts import (
 )
 from nirtrain.display.report.curves import run_charts, without_gaps
 from nirtrain.display.report.page import Report, render
-from nirtrain.display.scores import MOST_CLASSES_IN_MATRIX, commonest_mistakes, remarks, totals
+from nirtrain.display.score_text import remarks, totals
+from nirtrain.display.scores import MOST_CLASSES_IN_MATRIX, commonest_mistakes
 from nirtrain.jobs.report.facts import RunFacts
 from nirtrain.jobs.report.mistakes import Examined
+from nirtrain.metrics.scores import Details
+from nirtrain.metrics.to_json import Json, scores_json, target_json
 from nirtrain.nn.loss import choose_loss
 from nirtrain.nn.network import Network
-from nirtrain.scoring.metrics import Scores
 
 LARGEST_THUMBNAIL = 128
 
 
-def run_page(run: RunFacts, examined: dict[str, Examined], notes: list[str]) -> Report:
+def run_page(run: RunFacts, examined: list[Examined], notes: list[str]) -> Report:
     record, schema, history = run.record, run.record.schema, run.history
     with run.loaded.locating():
         problem = choose_loss(run.config.loss, schema.problem())
@@ -52,12 +54,10 @@ def run_page(run: RunFacts, examined: dict[str, Examined], notes: list[str]) -> 
             notes.insert(
                 1, f"The scores are of the finished model, from epoch {record.kept_epoch}."
             )
-    results: list[dict[str, Any]] = [
-        {"target": name, "label": name or schema.target.source} | _results(own, schema, name)
-        for name, own in examined.items()
-    ]
+    results = [_results(each, schema) for each in examined]
     charts = run_charts(run)
-    charts += [x for name, own in examined.items() for x in _decision_charts(own.scores, name)]
+    for each in examined:
+        charts += _decision_charts(each.scores.details, _title_suffix(each))
     page = render(
         "run.html",
         title=run.folder.path.resolve().name,
@@ -68,50 +68,68 @@ def run_page(run: RunFacts, examined: dict[str, Examined], notes: list[str]) -> 
         config=dump_config(run.config).splitlines(),
         results=results,
     )
-    scores = {name: own.scores for name, own in examined.items()}
-    figures = {"kept": run.kept_line or None, "scores": scores.get("", scores or None)}
+    figures = {"kept": run.kept_line or None, "scores": _scores_json(examined)}
     return Report(
         page, charts + [each["overview"] for each in results if each["overview"]], figures
     )
 
 
-def _results(examined: Examined, schema: Schema, target: str) -> dict[str, Any]:
-    scores, mistakes = examined.scores, examined.mistakes
-    chart, commonest = None, []
-    of = f": {target}" if target else ""
-    if scores["task"] == "regression":
-        chart = scatter_chart(f"Predicted against true{of}", examined.true, examined.predicted)
-    elif scores["confusion"] and len(scores["classes"]) > MOST_CLASSES_IN_MATRIX:
-        chart = matrix_chart(f"Confusion matrix{of}", np.array(scores["confusion"]))
-        commonest = commonest_mistakes(scores)
+def _scores_json(examined: list[Examined]) -> Json | None:
+    if not examined:
+        return None
+    found = scores_json(examined[0].run)
+    return dict(found["targets"]) if examined[0].run.has_several_targets else found
+
+
+def _title_suffix(examined: Examined) -> str:
+    return f": {examined.scores.name}" if examined.run.has_several_targets else ""
+
+
+def _results(examined: Examined, schema: Schema) -> dict[str, Any]:
+    """Return what the page's template shows of one target."""
+    details = examined.scores.details
+    suffix = _title_suffix(examined)
+    matrix = details.confusion.matrix if details.confusion else None
+    chart = None
+    commonest = []
+    if not details.classes:
+        chart = scatter_chart(f"Predicted against true{suffix}", examined.true, examined.predicted)
+    elif matrix and len(matrix) > MOST_CLASSES_IN_MATRIX:
+        chart = matrix_chart(f"Confusion matrix{suffix}", np.array(matrix))
+        commonest = commonest_mistakes(details)
+    spread = float(np.std(examined.true))
     return {
-        "scores": scores,
-        "totals": totals(scores),
-        "remarks": remarks(scores),
+        "target": examined.scores.name if examined.run.has_several_targets else "",
+        "label": examined.scores.name,
+        "scores": target_json(examined.run, examined.scores),
+        "totals": totals(examined.scores),
+        "remarks": remarks(examined.run, examined.scores),
         "explained": examined.explained,
         "bars": bars(examined.explained) if examined.explained else [],
         "overview": chart,
         "commonest": commonest,
-        "mistakes": mistakes,
-        "decimals": max(0, 3 - math.floor(math.log10(scores.get("baseline_rmse") or 1))),
-        "pictures": [_picture(m.image, schema) for m in mistakes if m.image is not None],
+        "mistakes": examined.mistakes,
+        "decimals": max(0, 3 - math.floor(math.log10(spread or 1))),
+        "pictures": [_picture(m.image, schema) for m in examined.mistakes if m.image is not None],
     }
 
 
-def _decision_charts(scores: Scores, target: str) -> list[Chart]:
+def _decision_charts(details: Details, suffix: str) -> list[Chart]:
     charts: list[Chart | None] = []
-    of = target and f": {target}"
-    if bins := scores.get("calibration"):
-        whose = "positive" if "positive_class" in scores else "predicted"
-        charts.append(calibration_chart(f"Calibration of the {whose} class{of}", bins))
-    if rows := scores.get("thresholds"):
-        x, *ys = (
-            np.array([row[key] for row in rows], np.float64)
-            for key in ("threshold", "precision", "recall")
-        )
-        each = zip(ys, COLORS, ("precision", "recall"), strict=False)
-        curves = [Curve(*without_gaps(x, y), color, "curve", label) for y, color, label in each]
-        charts.append(line_chart(f"Along the threshold{of}", curves, "share", "threshold", "share"))
+    if details.reliability:
+        whose = "predicted" if details.positive_class is None else "positive"
+        title = f"Calibration of the {whose} class{suffix}"
+        charts.append(calibration_chart(title, details.reliability.bins))
+    if details.thresholds:
+        x = np.array([row.threshold for row in details.thresholds])
+        precision = np.array([row.rates.precision for row in details.thresholds], np.float64)
+        recall = np.array([row.rates.recall for row in details.thresholds], np.float64)
+        curves = [
+            Curve(*without_gaps(x, precision), COLORS[0], "curve", "precision"),
+            Curve(*without_gaps(x, recall), COLORS[1], "curve", "recall"),
+        ]
+        title = f"Along the threshold{suffix}"
+        charts.append(line_chart(title, curves, "share", "threshold", "share"))
     return [chart for chart in charts if chart]
 
 

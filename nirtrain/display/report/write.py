@@ -39,7 +39,8 @@ def build_report(
     if target_score is not None:
         raise InputError(NEEDS_SIZES)
     run.check()
-    examined, notes = {}, []
+    examined = []
+    notes = []
     try:
         examined = examine(
             load_model(run.folder.path, backend, threads, progress), source, progress

@@ -12,6 +12,7 @@ from nirtrain.data.cells import Column
 from nirtrain.data.examples import Examples
 from nirtrain.data.kinds.quantity import is_nines, possible_codes
 from nirtrain.data.read.dates import year_of
+from nirtrain.data.tasks.base import by_target
 from nirtrain.data.words import is_no_reading
 from nirtrain.errors import DoubtError
 from nirtrain.jobs.init.leaks import find_leaks
@@ -86,7 +87,8 @@ class Guesses:
         before, features = self.config, examples.features
         leaks = [
             name
-            for labels, target in zip(examples.labels, examples.targets, strict=True)
+            for target, heads in by_target(examples.targets, examples.labels)
+            for labels in heads
             for name in find_leaks(features, labels, bool(target.classes))
         ]
         if leaks and len(set(leaks)) < _usable(examples):

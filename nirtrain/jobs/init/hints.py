@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.examples import Examples
-from nirtrain.data.kinds.target import Target
 from nirtrain.data.schema import Schema
+from nirtrain.data.tasks.base import Target
 from nirtrain.jobs.init.groups import likely_group
-from nirtrain.scoring.metrics import has_rare_class
+from nirtrain.metrics.details import has_rare_class
 
 
 def splitting_hints(data: DataConfig, schema: Schema, examples: Examples) -> list[str]:
@@ -24,16 +24,20 @@ def splitting_hints(data: DataConfig, schema: Schema, examples: Examples) -> lis
 
 
 def metric_hints(target: Target) -> list[str]:
-    if not ((classes := target.classes) and has_rare_class(target.counts)):
-        return []
-    counts = np.array(target.counts)
-    purpose = "set the threshold" if len(classes) == 2 else "keep the epoch"
-    rare = target.tag or classes[counts.argmin()]
-    whose = "samples" if target.tag else f'labels in "{target.name}"'
-    return [
-        f'"{rare}" is only {100 * counts.min() / counts.sum():.2g}% of the '
-        f"{whose}; to {purpose} that finds it best, add metric: f1 or balanced_accuracy"
-    ]
+    """Return a hint for each head of the target that has a rare class."""
+    hints = []
+    for at, head in enumerate(target.heads):
+        if not (target.classes and has_rare_class(head.class_counts)):
+            continue
+        counts = np.array(head.class_counts)
+        purpose = "set the threshold" if head.classes == 2 else "keep the epoch"
+        rare = target.classes[at if head.is_tag else int(counts.argmin())]
+        whose = "samples" if head.is_tag else f'labels in "{target.name}"'
+        hints.append(
+            f'"{rare}" is only {100 * counts.min() / counts.sum():.2g}% of the '
+            f"{whose}; to {purpose} that finds it best, add metric: f1 or balanced_accuracy"
+        )
+    return hints
 
 
 def task_hints(labels: NDArray[np.float64]) -> list[str]:

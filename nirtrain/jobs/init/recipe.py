@@ -40,7 +40,7 @@ def survives_mirroring(train: Samples, schema: Schema) -> bool:
         not schema.is_image
         or schema.shape[2] != 3
         or not schema.classes
-        or schema.targets[1:]
+        or len(schema.heads) > 1
         or train.targets is None
     ):
         return False

@@ -44,9 +44,11 @@ def config_text(
         if numeric and (schema.columns or data.pictures)
         else f"{len(schema.classes or ())} classes"
     )
-    if not schema.targets[1:] or data.task:
-        remark *= bool(schema.classes or schema.columns) and not schema.targets[1:]
-        lines.append(_remark(f"  task: {data.task or schema.target.task}", remark))
+    has_one_head = len(schema.heads) == 1
+    if has_one_head or data.task:
+        if not (has_one_head and (schema.classes or schema.columns)):
+            remark = ""
+        lines.append(_remark(f"  task: {data.task or schema.targets[0].task}", remark))
     if not dataset.test:
         lines.append(_remark("  # test: PATH", "data to score once training ends"))
     is_share = isinstance(data.validation, float) and "validation" not in own_splits(data.train)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.jobs.predict.fields import Field, Rows
+from nirtrain.data.tasks.base import Field
+from nirtrain.jobs.predict.fields import Rows
 
 _REORDERING = "\u2028-\u202e\u2066-\u2069"
 _NEEDS_CARE = re.compile(rf'^[\s=+\-@]|[",;\x00-\x1f\x7f-\x9f{_REORDERING}]')

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
-from nirtrain.jobs.predict.fields import Field, Rows
+from nirtrain.data.tasks.base import Field
+from nirtrain.jobs.predict.fields import Rows
 
 
 def write_parquet(pieces: Iterable[Rows], path: Path) -> None:

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import InMemory
 from nirtrain.config.load import load_config
 from nirtrain.data.read.files import suggesting_set
+from nirtrain.data.tasks.base import Field
 from nirtrain.data.unlabelled import Piece, Unlabelled
 from nirtrain.errors import InputError
 from nirtrain.jobs.predict.arrays import predict_array
-from nirtrain.jobs.predict.fields import Field, Rows, predicted_fields, tags_of
+from nirtrain.jobs.predict.fields import Rows, predicted_fields
 from nirtrain.model.predictor import Outputs
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.trained import TrainedModel
@@ -40,9 +40,9 @@ def predict_values(
     progress: Progress = SILENT,
     quantiles: bool = False,
 ) -> Predicted:
-    """A value for each sample, or a class in the training target's own type, or a list of tags.
+    """Return each sample's value, class or list of tags; or its probabilities or quantiles.
 
-    Several targets give a dict of those that have what is asked for.
+    For several targets, return a dict of those that have what was asked for.
     """
     if probabilities:
         _check_probabilities(model)
@@ -54,31 +54,15 @@ def predict_values(
         parts: Iterable[Outputs] = _predict_by_piece(model, data, progress)
     else:
         parts = predict_array(model, data, progress)
-    whole, sources = Outputs.joined(parts), model.schema.sources
-    if len(sources) == 1:
-        return _values(model, range(len(model.scorers)), whole, probabilities or quantiles)
-    return {
-        name: _values(model, places, whole, probabilities or quantiles)
-        for name, places in sources.items()
-        if (model.scorers[places[0]].has_probabilities or not probabilities)
-        and (model.scorers[places[0]].head.levels or not quantiles)
-    }
-
-
-def _values(
-    model: TrainedModel, places: Sequence[int], whole: Outputs, all_outputs: bool
-) -> NDArray[Any]:
-    scorer = model.scorers[places[0]]
-    if scorer.head.is_tag and all_outputs:
-        return np.stack([model.scorers[at].outputs(whole)[:, 1] for at in places], axis=1)
-    if scorer.head.is_tag:
-        codes, lists = tags_of(model, places, whole)
-        return np.fromiter((list(lists[code]) for code in codes), object, len(codes))
-    if all_outputs:
-        return scorer.outputs(whole)
-    if scorer.head.classes:
-        return model.labels[scorer.at].take(scorer.classes(whole))
-    return np.ascontiguousarray(scorer.predictions(whole)[0])
+    whole = Outputs.joined(parts)
+    found = {}
+    for target, scorers in model.decoders:
+        head = scorers[0].head
+        if not (probabilities or quantiles):
+            found[target.name] = target.predictions(scorers, whole)
+        elif (head.has_probabilities or not probabilities) and (head.levels or not quantiles):
+            found[target.name] = target.outputs(scorers, whole)
+    return found if len(model.decoders) > 1 else found[target.name]
 
 
 def _predict_by_piece(model: TrainedModel, data: Any, progress: Progress) -> Iterator[Outputs]:
@@ -107,7 +91,7 @@ def predict_rows(
     overrides: Sequence[str] = (),
     progress: Progress = SILENT,
 ) -> Iterator[Rows]:
-    """The predictions, a bounded piece at a time."""
+    """Yield the predictions for files, a piece at a time."""
     if probabilities:
         _check_probabilities(model)
     schema, config = model.schema, model.config
@@ -131,7 +115,7 @@ def predict_rows(
 
 
 def _check_probabilities(model: TrainedModel) -> None:
-    if not any(scorer.has_probabilities for scorer in model.scorers):
+    if not any(scorer.head.has_probabilities for scorer in model.scorers):
         raise InputError(
             f"{model.folder.path}: only a classifier trained with the cross_entropy loss gives "
             "probabilities; ask for the predictions alone"

@@ -1,7 +1,6 @@
 """A run's scores, with the samples that it gets most wrong."""
 
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,15 @@ from numpy.typing import NDArray
 from nirtrain.config.data import Source
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
-from nirtrain.jobs.evaluate import answer, choose_samples, each_target, score_answers
+from nirtrain.data.tasks.base import Field, Target
+from nirtrain.jobs.evaluate import answer, choose_samples, score_answers
 from nirtrain.jobs.explain import explain
+from nirtrain.metrics.predictions import Predictions
+from nirtrain.metrics.scores import Scores, TargetScores
+from nirtrain.metrics.to_json import Json
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.trained import TrainedModel
-from nirtrain.scoring.metrics import Scores
-from nirtrain.scoring.predictions import Predictions
+from nirtrain.scoring.scorer import Scorer
 
 MISTAKES_SHOWN = 24
 CELLS_SHOWN = 40
@@ -38,12 +40,15 @@ class Mistake:
 
 @dataclass(frozen=True)
 class Examined:
-    scores: Scores
+    """One target's results."""
+
+    run: Scores
+    scores: TargetScores
     mistakes: list[Mistake]
     """The worst first."""
 
-    explained: Scores | None
-    """For a table or an array of features."""
+    explained: Json | None
+    """The importance of each column, for a table or an array of features."""
 
     true: NDArray[Any]
     predicted: NDArray[Any]
@@ -52,61 +57,67 @@ class Examined:
 
 def examine(
     model: TrainedModel, source: Source | None, progress: Progress = SILENT
-) -> dict[str, Examined]:
-    """Each target, on the data that `eval` would score. The only one has no name."""
+) -> list[Examined]:
+    """Examine each target, on the data that `eval` would score."""
     split, samples = choose_samples(model, source, progress)
-    schema, answers = model.schema, answer(model, split, samples, progress)
-    can_shuffle = not schema.is_image and np.count_nonzero(samples.shares()) > 1
-    explained = explain(model, split, samples, progress) if can_shuffle else {}
-    found = {}
-    for name, scores in each_target(score_answers(model, split, samples, answers)).items():
-        places = schema.sources[name or schema.target.source]
-        own = answers[places[0]].take(answers[places[0]].weights > 0)
-        mistakes = _mistakes(model, samples, places, [answers[at] for at in places])
-        importance = explained.get("targets", {"": explained}).get(name)
-        found[name] = Examined(scores, mistakes, importance, own.true, own.predicted)
+    answers = answer(model, split, samples, progress)
+    scores = score_answers(model, split, samples, answers)
+    can_shuffle = not model.schema.is_image and np.count_nonzero(samples.shares()) > 1
+    explained = explain(model, split, samples, progress) if can_shuffle else None
+    by_name = {each.name: each for each in scores.targets}
+    found = []
+    for target, scorers in model.decoders:
+        if target.name not in by_name:
+            continue
+        heads = [answers[scorer.at] for scorer in scorers]
+        mistakes = _mistakes(model.schema, samples, target, scorers, heads)
+        importance = explained
+        if explained and scores.has_several_targets:
+            importance = explained["targets"].get(target.name)
+        first = heads[0].take(heads[0].weights > 0)
+        found.append(
+            Examined(
+                scores, by_name[target.name], mistakes, importance, first.true, first.predicted
+            )
+        )
     return found
 
 
 def _mistakes(
-    model: TrainedModel, samples: Samples, places: list[int], heads: list[Predictions]
+    schema: Schema,
+    samples: Samples,
+    target: Target,
+    scorers: list[Scorer],
+    heads: list[Predictions],
 ) -> list[Mistake]:
     assert samples.frame is not None
-    schema, target, first = model.schema, model.schema.targets[places[0]], heads[0]
-    true, predicted = (np.stack([vars(x)[k] for x in heads], 1) for k in ("true", "predicted"))
-    has_label = samples.has_label(places[0])
-    wrong = np.flatnonzero(has_label & ((true != predicted).any(axis=1) | (not target.classes)))
-    if target.tag:
-        badness = np.sum([each.losses for each in heads], axis=0)
-    else:
-        badness = np.abs(first.predicted - first.true) if first.of_true is None else -first.of_true
-    worst = wrong[np.argsort(-badness[wrong], kind="stable")]
-    is_sure = model.scorers[places[0]].has_probabilities and not target.tag
-    confidences = first.of_predicted if is_sure else None
-
-    def named(values: NDArray[Any]) -> str | float:
-        if target.tag:
-            return ", ".join(schema.targets[at].tag or "" for at in compress(places, values))
-        new = samples.new_classes[places[0]] if samples.new_classes else []
-        return (target.classes + new)[values[0]] if target.classes else float(values[0])
-
-    worst = worst[:MISTAKES_SHOWN]
+    badness = target.badness(heads)
+    wrong = np.flatnonzero(samples.has_label(scorers[0].at) & ~np.isnan(badness))
+    worst = wrong[np.argsort(-badness[wrong], kind="stable")][:MISTAKES_SHOWN]
+    if not len(worst):
+        return []
+    heads = [head.take(worst) for head in heads]
+    true, predicted = target.spelt(heads, samples.new_classes.get(target.name, []))
+    has_confidence = len(heads) == 1 and scorers[0].head.has_probabilities
+    confidences = heads[0].of_predicted if has_confidence else None
     rows = samples.rows[worst].tolist()
     # The last first, so that a text file is scanned for its line numbers only once.
-    where = {row: samples.frame.locate(row) for row in sorted(rows, reverse=True)}
-    mistakes = []
-    for at, row in zip(worst, rows, strict=True):
-        mistakes.append(
-            Mistake(
-                where[row],
-                named(true[at]),
-                named(predicted[at]),
-                None if confidences is None else float(confidences[at]),
-                np.array(samples.inputs[row]) if schema.is_image else None,
-                {} if schema.is_image else _cells(samples, row, schema),
-            )
+    places = {row: samples.frame.locate(row) for row in sorted(rows, reverse=True)}
+    return [
+        Mistake(
+            place=places[row],
+            true=_shown(true, at),
+            predicted=_shown(predicted, at),
+            confidence=None if confidences is None else float(confidences[at]),
+            image=np.array(samples.inputs[row]) if schema.is_image else None,
+            cells={} if schema.is_image else _cells(samples, row, schema),
         )
-    return mistakes
+        for at, row in enumerate(rows)
+    ]
+
+
+def _shown(field: Field, at: int) -> str | float:
+    return float(field.values[at]) if field.words is None else str(field.words[field.values[at]])
 
 
 def _cells(samples: Samples, row: int, schema: Schema) -> dict[str, str]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from nirtrain.errors import InputError
 from nirtrain.files import read_limited, write_whole
-from nirtrain.scoring.metrics import METRICS
+from nirtrain.metrics.table import METRICS
 
 RANKING = "sweep.json"
 MOST_RANKING_BYTES = 64 * 2**20

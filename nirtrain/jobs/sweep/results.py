@@ -1,14 +1,18 @@
 """A row of the ranking, from the folders of its trials."""
 
+from statistics import fmean
+
 from nirtrain.backends.base import Backend
 from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
 from nirtrain.jobs.evaluate import score
 from nirtrain.jobs.sweep.ranking import Metric, SeedRun
 from nirtrain.jobs.sweep.trial import Trial
+from nirtrain.metrics.estimates import Score
+from nirtrain.metrics.scores import Scores
+from nirtrain.metrics.table import METRICS
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.trained import load_model
-from nirtrain.scoring.metrics import METRICS
 from nirtrain.training.state import kept_line
 
 
@@ -37,5 +41,14 @@ def seed_run(trial: Trial, metric: Metric, test: Samples | None, backend: Backen
     # An extended run no longer has the weights that were ranked.
     if test is not None and len(history) == len(everything):
         model = load_model(trial.path, backend.name, backend.threads)
-        run.test_score = score(model, "test", test)[named.key if named else "loss"]
+        run.test_score = _test_score(score(model, "test", test), metric.removeprefix("val_"))
     return run
+
+
+def _test_score(scores: Scores, name: str) -> float | None:
+    """Return the loss, or a metric's mean over the targets that have it."""
+    if name == "loss":
+        return scores.loss.value
+    found = (target.totals.metrics.get(name, Score()).value for target in scores.targets)
+    values = [value for value in found if value is not None]
+    return fmean(values) if values else None

@@ -124,7 +124,7 @@ def _held_out_data(loaded: LoadedConfig, test: bool, progress: Progress) -> Data
 
 def _metric(candidate: Candidate, dataset: Dataset, earlier: Metric | None) -> Metric:
     usual = "accuracy" if dataset.schema.classes else "rmse"
-    usual = "loss" if len(dataset.schema.targets) > 1 else usual
+    usual = "loss" if len(dataset.schema.heads) > 1 else usual
     metric = f"val_{candidate.loaded.config.metric or usual}"
     if earlier not in (None, metric):
         raise InputError(

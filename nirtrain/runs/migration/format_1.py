@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nirtrain.data.kinds.number import LARGEST_VALUE
-from nirtrain.data.kinds.target import are_integers
+from nirtrain.data.tasks.classification import are_integers
 from nirtrain.errors import InputError
 from nirtrain.model.weights import read_tensors
 from nirtrain.runs.names import CHECKPOINT

@@ -1,4 +1,4 @@
-"""What scores need of a model's outputs: a few numbers for each sample."""
+"""What metrics need from a model's outputs: a few numbers for each sample."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.data.units import rounded
+from nirtrain.exact import rounded
 
 LEAST_PROBABILITY = 1e-26
 """The engine's `exp` may give 0 below this."""
@@ -15,36 +15,36 @@ LEAST_PROBABILITY = 1e-26
 
 @dataclass(frozen=True)
 class Predictions:
+    """One head's predictions beside the true labels. Each array has a row for each sample."""
+
     true: NDArray[Any]
     predicted: NDArray[Any]
     """A class index, or a value in the target's units."""
 
     weights: NDArray[np.float64]
+    """A sample that has no label has a weight of 0."""
+
     losses: NDArray[Any]
     groups: NDArray[Any] | None = None
-    """Samples of one group are not independent."""
+    """Each sample's `data.group`. The samples of one group are not independent."""
+
+    out_of_reach: NDArray[np.bool_] | None = None
+    """The samples whose label the model cannot predict, such as a class that training lacked.
+    They count as errors, but have no loss and no probability."""
 
     of_true: NDArray[Any] | None = None
     of_predicted: NDArray[Any] | None = None
-    """The outputs for those classes: probabilities, under cross-entropy."""
+    """The outputs for the true and the predicted class: probabilities, under cross-entropy."""
 
     positive: int | None = None
-    """Of two classes, the one that is looked for."""
+    """The index of the positive class, if there are two classes."""
 
     of_positive: NDArray[Any] | None = None
     margins: NDArray[np.float64] | None = None
-    """How far it is ahead of the other."""
+    """How far the positive class's output is ahead of the other's."""
 
     quantiles: NDArray[np.float64] | None = None
     """A column for each level."""
-
-    classes: int | None = None
-    """How many training had."""
-
-    @property
-    def is_new(self) -> NDArray[np.bool_]:
-        """Of a class that training lacked, which has no probability and no loss."""
-        return self.true >= (self.classes or np.inf)
 
     def __len__(self) -> int:
         return len(self.true)
@@ -52,10 +52,17 @@ class Predictions:
     def take(self, rows: NDArray[Any]) -> "Predictions":
         return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
 
+    def within_reach(self) -> "Predictions":
+        """Return a copy in which the samples that are out of reach have a weight of 0."""
+        if self.out_of_reach is None:
+            return self
+        return replace(self, weights=self.weights * ~self.out_of_reach)
+
     @staticmethod
     def joined(pieces: Sequence["Predictions"]) -> "Predictions":
-        names = pieces[0]._arrays()
-        whole: dict[str, Any] = {n: np.concatenate([vars(p)[n] for p in pieces]) for n in names}
+        whole: dict[str, Any] = {}
+        for name in pieces[0]._arrays():
+            whole[name] = np.concatenate([getattr(piece, name) for piece in pieces])
         return replace(pieces[0], **whole)
 
     def _arrays(self) -> dict[str, Any]:

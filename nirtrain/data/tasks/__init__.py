@@ -1,0 +1,1 @@
+"""The tasks. Each is one file, with a subclass of `base.Target`; `choice.py` lists them."""

@@ -1,0 +1,173 @@
+"""Scores as text, for the terminal and for the report."""
+
+from collections.abc import Callable
+from math import isclose
+
+from nirtrain.display.figures import counted, number, percent, short_name
+from nirtrain.metrics.details import has_rare_class
+from nirtrain.metrics.estimates import Score
+from nirtrain.metrics.scores import Baseline, Scores, TargetScores
+from nirtrain.metrics.table import METRICS
+
+Writer = Callable[[float | None], str]
+
+RARE_CLASS_METRICS = ("auc", "f1")
+"""Unlike accuracy, these show whether a model ignores a rare class."""
+
+MOST_NEW_CLASSES_SHOWN = 5
+
+
+def figure_text(metric: str) -> Writer:
+    """Return the function that writes a metric's figures."""
+    return percent if METRICS[metric].as_percent else number
+
+
+def metric_column(metric: str) -> tuple[str, Writer]:
+    """Return a short heading for a metric on the validation data, and how to write its figures."""
+    return f"val {METRICS[metric].short_label or metric}", figure_text(metric)
+
+
+def with_error(score: Score, write: Writer) -> str:
+    if score.error is None:
+        return write(score.value)
+    return f"{write(score.value)} +/- {write(score.error)}"
+
+
+def split_name(split: str) -> str:
+    return split.replace("_", "-")
+
+
+def target_prefix(scores: Scores, target: TargetScores) -> str:
+    return f"{short_name(target.name)}: " if scores.has_several_targets else ""
+
+
+def headline(scores: Scores) -> str:
+    """Return a line for each target, with its main metric beside the baseline."""
+    return "\n".join(_headline(scores, target) for target in scores.targets)
+
+
+def _headline(scores: Scores, target: TargetScores) -> str:
+    main = target.main_metric
+    text = f"{target_prefix(scores, target)}{split_name(scores.split).capitalize()} "
+    text += f"{_figure(target, main)} on {counted(target.samples, 'sample')}"
+    if target.overlap:
+        text += f", {target.overlap:,} of them in the training data too"
+    text += f"; {_against_baseline(target)}"
+    if target.details.confusion and has_rare_class([c.support for c in target.details.classes]):
+        for name in RARE_CLASS_METRICS:
+            if name != main and target.totals.metrics.get(name, Score()).value is not None:
+                text += f"; {_figure(target, name)}"
+    return text
+
+
+def _against_baseline(target: TargetScores) -> str:
+    """Compare with a baseline: on the main metric if one has that, and otherwise on another."""
+    main = target.main_metric
+    baseline = next((x for x in target.baselines if main in x.values), target.baselines[0])
+    name = main if main in baseline.values else next(iter(baseline.values))
+    value = target.totals.metrics[name].value
+    is_better = value is not None and METRICS[name].gain(value - baseline.values[name]) > 0
+    figure = "" if name == main else f"{_figure(target, name)}, "
+    verdict = "against" if is_better else "no better than"
+    of_baseline = figure_text(name)(baseline.values[name])
+    return f"{figure}{verdict} the baseline's {of_baseline} ({_rule(baseline)})"
+
+
+def _figure(target: TargetScores, name: str) -> str:
+    return f"{METRICS[name].label} {with_error(target.totals.metrics[name], figure_text(name))}"
+
+
+def _rule(baseline: Baseline) -> str:
+    if baseline.label is None:
+        return baseline.rule
+    return f'{baseline.rule} "{short_name(baseline.label)}"'
+
+
+def totals(target: TargetScores) -> dict[str, str]:
+    """Return the headings and texts of a target's main figures. A baseline follows its metric."""
+    rows = {}
+    for name, score in target.totals.metrics.items():
+        label = METRICS[name].label
+        text = with_error(score, figure_text(name)) + _metric_note(target, name)
+        rows[label[0].upper() + label[1:]] = text
+        baselines = [
+            f"{figure_text(name)(baseline.values[name])} ({_rule(baseline)})"
+            for baseline in target.baselines
+            if name in baseline.values
+        ]
+        if baselines:
+            rows[f"Baseline {label}" if "Baseline" in rows else "Baseline"] = ", ".join(baselines)
+    details = target.details
+    if details.r2:
+        rows["R2"] = number(details.r2.value)
+    if details.threshold is not None:
+        rows["Threshold"] = f"{details.threshold:.4g}"
+    if details.intervals:
+        aim = 100 * (max(details.intervals.below) - min(details.intervals.below))
+        rows["Coverage"] = (
+            f"{with_error(details.intervals.coverage, percent)} (aiming at {aim:.6g}%; "
+            f"{number(details.intervals.width)} wide on average)"
+        )
+    if not _loss_is_log_loss(target):
+        rows["Loss"] = with_error(target.totals.loss, number)
+    if target.overlap:
+        rows["Overlap"] = f"{counted(target.overlap, 'sample')} copied from the training data"
+    return rows
+
+
+def _metric_note(target: TargetScores, name: str) -> str:
+    details = target.details
+    if name == "accuracy" and details.confusion:
+        return f" ({details.confusion.correct:,} correct)"
+    if name != "f1":
+        return ""
+    if details.positive_class is None:
+        return " (mean of the classes)"
+    return f' (of "{short_name(details.positive_class)}")'
+
+
+def _loss_is_log_loss(target: TargetScores) -> bool:
+    loss = target.totals.loss.value
+    log_loss = target.totals.metrics.get("log_loss", Score()).value
+    if loss is None or log_loss is None:
+        return False
+    return isclose(loss, log_loss, rel_tol=1e-4, abs_tol=1e-6)
+
+
+def remarks(scores: Scores, target: TargetScores) -> list[str]:
+    """Return what a reader should know about how a target's figures were made."""
+    lines = []
+    if target.weighted:
+        lines.append("Scores are weighted by data.weight. Counts of samples are not.")
+    if target.details.new_classes:
+        lines.append(_new_classes(target))
+    flattering = [name for name in target.tuned_on if name not in ("threshold", "quantiles")]
+    if flattering:
+        lines.append(
+            f"These samples chose the {' and the '.join(flattering)}, "
+            "so new data may score a little worse."
+        )
+    if "threshold" in target.tuned_on:
+        lines.append("These samples chose the threshold, so it is cross-validated over five folds.")
+    if "quantiles" in target.tuned_on:
+        lines.append(
+            "These samples set the interval's width, so it is cross-validated over five folds."
+        )
+    if scores.before_refit:
+        lines.append(
+            "The saved model was trained on all rows. These scores are from a copy that was "
+            "trained without the validation rows."
+        )
+    return lines
+
+
+def _new_classes(target: TargetScores) -> str:
+    new = target.details.new_classes
+    names = [short_name(name) for name in new[:MOST_NEW_CLASSES_SHOWN]]
+    if len(new) > len(names):
+        names.append("...")
+    if target.details.confusion:
+        fate = "such samples count as errors, and are left out of the loss and AUC"
+    else:
+        fate = "such tags are not scored"
+    return f"Training had no {', '.join(names)}: {fate}."

@@ -1,0 +1,74 @@
+"""A figure measured on a set of samples, and its standard error."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nirtrain.exact import ordered_sum, squares
+from nirtrain.metrics.predictions import Predictions
+
+
+@dataclass(frozen=True)
+class Score:
+    """A figure and its standard error. Each is None where there are too few samples for it."""
+
+    value: float | None = None
+    error: float | None = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure, with how much each sample contributes to its error."""
+
+    value: float
+    influence: NDArray[np.float64]
+    """How far each sample moves the value, per unit of its share of the weight."""
+
+    def standard_error(self, answers: Predictions) -> float | None:
+        """Return the error by the delta method, over groups if there are any."""
+        shares = answers.weights / ordered_sum(answers.weights)
+        moves: NDArray[Any] = self.influence * shares
+        if answers.groups is not None:
+            groups = np.unique_inverse(answers.groups).inverse_indices
+            moves = np.bincount(groups, moves)
+            shares = np.bincount(groups, shares).astype(np.float64)
+        count = np.count_nonzero(shares)
+        if count < 2:
+            return None
+        return math.sqrt(ordered_sum(squares(moves)) * count / (count - 1))
+
+    def score(self, answers: Predictions) -> Score:
+        return Score(self.value, self.standard_error(answers))
+
+
+def mean(values: NDArray[Any], answers: Predictions) -> Estimate:
+    """Return the weighted mean of a value for each sample."""
+    value = ordered_sum(values * answers.weights) / ordered_sum(answers.weights)
+    return Estimate(value, values.astype(np.float64) - value)
+
+
+def pooled(found: Sequence[tuple[Estimate, Predictions]]) -> Score:
+    """Return the mean of several heads' estimates on the same samples."""
+    if not found:
+        return Score()
+    first, first_answers = found[0]
+    if len(found) == 1:
+        return first.score(first_answers)
+    shares = np.zeros(len(first_answers))
+    moves = np.zeros(len(first_answers))
+    for estimate, answers in found:
+        head_shares = answers.weights / ordered_sum(answers.weights)
+        shares += head_shares
+        moves += estimate.influence * head_shares
+    value = fmean(estimate.value for estimate, _ in found)
+    return Estimate(value, moves * inverse(shares)).score(replace(first_answers, weights=shares))
+
+
+def inverse(totals: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return 1 / total, or 0 where the total is 0."""
+    return np.asarray(1 / np.where(totals > 0, totals, np.inf))
