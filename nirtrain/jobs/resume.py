@@ -1,7 +1,7 @@
 """Carrying a run on from its last checkpoint."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,11 +19,10 @@ from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs import latest
 from nirtrain.runs.checkpoint import Checkpoint
-from nirtrain.runs.finished import Finish
 from nirtrain.runs.folder import RunFolder
-from nirtrain.runs.kept import finished_model
-from nirtrain.runs.names import CHECKPOINT, CONFIG, METRICS
+from nirtrain.runs.names import CHECKPOINT
 from nirtrain.runs.record import RunRecord
+from nirtrain.runs.repair import repair_history, repair_model
 from nirtrain.runs.settings import changes, deciding_settings
 from nirtrain.runs.writer import Onlooker, RunWriter, locked
 from nirtrain.schedules.annealing import SPENT
@@ -55,7 +54,10 @@ def resume(
     remember: bool = True,
     ranks: Ranks = ALONE,
 ) -> Training | None:
-    """Train on to `epochs` or `steps` in all, by default the run's own. None if none are left."""
+    """Train a run on to `epochs` or `steps` in all, by default to the end that it was given.
+
+    Return None if the run is finished and there is nothing more to train.
+    """
     if epochs is not None and steps is not None:
         raise InputError("give --epochs or --steps, not both")
     with ExitStack() as held:
@@ -63,7 +65,8 @@ def resume(
         if not found:
             return None
         folder, record, loaded, checkpoint, ends_a_training = found
-        writer = (RunWriter if ranks.is_first else Onlooker)(folder, loaded.config, record)
+        writer_type = RunWriter if ranks.is_first else Onlooker
+        writer = writer_type(folder, loaded.config, record)
         logs = continued_logs(folder.path, progress) if ranks.is_first else []
         budget = _total_steps(steps, record, loaded.config, checkpoint)
         total = _total_epochs(epochs, record, loaded.config, checkpoint)
@@ -87,8 +90,11 @@ def resume(
             _restore(fit, checkpoint)
         if record.state == "finished":
             _require_learning(fit, folder)
-        if (then := record.versions.get("nirtrain")) != __version__:
-            progress.say(f"nirtrain {then} began this run; {__version__} may round differently.")
+        began_with = record.versions.get("nirtrain")
+        if began_with != __version__:
+            progress.say(
+                f"nirtrain {began_with} began this run; {__version__} may round differently."
+            )
         if remember and ranks.is_first:
             latest.remember(folder.path)
         settings = deciding_settings(loaded.config)
@@ -111,16 +117,17 @@ def _open(
     held: ExitStack,
     progress: Progress,
 ) -> _Opened | None:
-    """Lock the run for as long as `held` lasts, and read it. None if nothing is left to do."""
+    """Lock the run until `held` closes, and read it. Return None if nothing is left to train."""
     folder = RunFolder.find(path, progress)
     held.enter_context(locked(folder))
-    record, loaded = folder.record(), folder.config()
+    record = folder.record()
+    loaded = folder.config()
     writer = RunWriter(folder, loaded.config, record)
-    finish = _mend_model(writer, progress)
+    finish = repair_model(writer, progress)
     if record.state == "diverged":
         raise RunError(f"{folder.path}: resuming would end the same way: {record.failure}")
     if record.state == "finished":
-        history = _mend_history(writer, progress)
+        history = repair_history(writer, progress)
         if _stays_finished(writer, history, epochs, steps, progress):
             return None
     checkpoint = _last_checkpoint(writer, progress)
@@ -128,52 +135,6 @@ def _open(
         finish and checkpoint and checkpoint.is_at(finish.steps)
     )
     return _Opened(folder, record, loaded, checkpoint, ends_a_training)
-
-
-def _mend_model(writer: RunWriter, progress: Progress) -> Finish | None:
-    """Rewrite a damaged model.safetensors, and return its `Finish` if the run has one."""
-    folder = writer.folder
-    try:
-        model = finished_model(folder, writer.record)
-    except InputError:
-        finish = writer.record.finish
-        checkpoint = finish and folder.checkpoint_at(finish.steps)
-        if finish and checkpoint:
-            writer.write_model(checkpoint.snapshot, finish)
-            progress.say(f"Rewrote the damaged model of {folder.path} from its checkpoint.")
-        elif writer.record.state == "finished":
-            raise _beyond_repair(folder, "model") from None
-        return finish
-    return model.finish if model else None
-
-
-def _mend_history(writer: RunWriter, progress: Progress) -> list[Line]:
-    """Return all the lines of a finished run, and rewrite metrics.jsonl if it lacks any."""
-    folder, record = writer.folder, writer.record
-
-    def is_complete(lines: list[Line]) -> bool:
-        if not lines or lines[-1]["epoch"] != record.finished_epochs:
-            return False
-        return record.finished_steps in (None, lines[-1]["step"])
-
-    with suppress(InputError):
-        history = folder.history()
-        if is_complete(history):
-            return history
-    checkpoint = folder.checkpoint(progress)
-    history = checkpoint.snapshot.state.history if checkpoint else []
-    if not is_complete(history):
-        raise _beyond_repair(folder, METRICS)
-    writer.write_history(history)
-    progress.say(f"Rewrote the damaged {METRICS} of {folder.path} from its checkpoint.")
-    return history
-
-
-def _beyond_repair(folder: RunFolder, what: str) -> InputError:
-    return InputError(
-        f"{folder.path}: its {what} and its checkpoint are both damaged; "
-        f"train it again from {folder.path / CONFIG}"
-    )
 
 
 def _stays_finished(
@@ -207,7 +168,9 @@ def _last_checkpoint(writer: RunWriter, progress: Progress) -> Checkpoint | None
         )
     if checkpoint is None:
         progress.say(f"{folder.path} has no checkpoint to use, so it starts from the beginning.")
-    elif edits := changes(checkpoint.settings, writer.config):
+        return None
+    edits = changes(checkpoint.settings, writer.config)
+    if edits:
         raise folder.edited(edits)
     return checkpoint
 
@@ -215,8 +178,8 @@ def _last_checkpoint(writer: RunWriter, progress: Progress) -> Checkpoint | None
 def _total_epochs(
     asked: int | None, record: RunRecord, config: Config, checkpoint: Checkpoint | None
 ) -> int:
-    own = config.epochs or record.epochs
-    least = max(own, len(checkpoint.snapshot.state.epochs) if checkpoint else 0)
+    begun = len(checkpoint.snapshot.state.epochs) if checkpoint else 0
+    least = max(config.epochs or record.epochs, begun)
     if asked is None:
         return max(record.epochs, least)
     return _within("epochs", asked, least, MOST_EPOCHS)
@@ -236,18 +199,21 @@ def _total_steps(
 def _within(option: str, asked: int, least: int, most: int) -> int:
     if not least <= asked <= most:
         raise InputError(
-            f"--{option} is the total, with the run's own {least:,}: "
+            f"--{option} is the total, which includes the {least:,} that the run has already: "
             f"give from {least:,} to {most:,}, not {asked:,}"
         )
     return asked
 
 
 def _require_learning(fit: Fit, folder: RunFolder) -> None:
-    """Of a run that has used up its schedule, and is made longer."""
-    coming, base = fit.coming_epoch(), fit.plan.config.lr.base
+    """Refuse an extension if the schedule has brought the rate down to almost nothing."""
+    coming = fit.coming_epoch()
+    base = fit.plan.config.lr.base
     rate = coming.rates[fit.state.counted - coming.start :].max()
     if rate < SPENT * base:
-        advice = "extend it further, or " * fit.plan.stretches + "start a new run"
+        advice = (
+            "extend it further, or start a new run" if fit.plan.stretches else "start a new run"
+        )
         raise InputError(
             f"{folder.path}: the added steps would learn next to nothing, at a rate of {rate:.2g} "
             f"where lr.base is {base:.2g}; {advice} with model.weights naming this one"
@@ -258,6 +224,7 @@ def _restore(fit: Fit, checkpoint: Checkpoint) -> None:
     snapshot = checkpoint.snapshot
     fresh = fit.snapshot()
     for group in "weights", "optimizer", "average":
-        if wanted := getattr(fresh, group):
+        wanted = getattr(fresh, group)
+        if wanted:
             check_fit(getattr(snapshot, group), wanted.shapes, checkpoint.path)
     fit.restore(snapshot)

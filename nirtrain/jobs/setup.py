@@ -35,7 +35,7 @@ from nirtrain.version import __version__
 
 
 def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
-    """The config's data; prepared as its own was, if `model.weights` names a run."""
+    """Load the config's data. If `model.weights` names a run, prepare the data as that run did."""
     config = loaded.config
     if config.folds and config.data.asks_for_random_share:
         progress.say(
@@ -43,7 +43,8 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
             "set folds to null to hold out a share."
         )
     with loaded.locating():
-        if run := config.model.weights and lending_run(config.model.weights, progress):
+        run = config.model.weights and lending_run(config.model.weights, progress)
+        if run:
             schema = lent_schema(run, config.data, progress)
             check_lent_backbone(config, schema.backbone)
             membership = _seen_by(RunFolder(run), config)
@@ -98,7 +99,7 @@ def same_data(
     progress: Progress,
     keep_frames: bool = False,
 ) -> Dataset:
-    """The run's data, if the training and validation samples are what they were."""
+    """Load a run's data again, and refuse it if the training or validation samples have changed."""
     earlier = Earlier(record.schema, folder.membership())
     with loaded.locating():
         data, folds, refit = loaded.config.data, loaded.config.folds, loaded.config.refit
@@ -122,13 +123,15 @@ def new_fit(
     frozen: FrozenBackbone | None = None,
     steps: int | None = None,
 ) -> Fit:
-    """Without `from_start` a checkpoint will supply the weights, so `model.weights` is not read.
+    """Return a training loop for the config and its data.
 
-    A backbone that runs only once must come as `frozen`, and the model is then its head alone.
+    Without `from_start`, a checkpoint will supply the weights, so `model.weights` is not read.
+    A backbone that runs only once must be passed as `frozen`. Then only its head is trained.
     """
     config, schema = loaded.config, dataset.schema
     with loaded.locating():
-        if dataset.validation is None and (key := _needs_validation(config)):
+        key = _key_that_needs_validation(config)
+        if key and dataset.validation is None:
             raise SettingError(
                 key, "needs validation data, and none was held out; raise data.validation"
             )
@@ -161,7 +164,7 @@ def new_fit(
 
 
 def checked_fit(loaded: LoadedConfig, dataset: Dataset, progress: Progress = SILENT) -> Fit:
-    """Only to look at: it compiles nothing, and a frozen backbone gives it zeros."""
+    """Return a loop to inspect, not to run: it compiles nothing, and runs no frozen backbone."""
     backend, frozen = open_backend("numpy"), None
     if runs_once(loaded.config):
         with loaded.locating():
@@ -170,7 +173,7 @@ def checked_fit(loaded: LoadedConfig, dataset: Dataset, progress: Progress = SIL
 
 
 def _require_copies(config: Config, dataset: Dataset, tensors: Weights, ranks: Ranks) -> None:
-    """Gradients from anything but copies of one model would add up to nonsense, and silently."""
+    """Refuse MPI ranks that differ in config, data or weights, as their gradients are summed."""
     if ranks.size == 1:
         return
     weights = {name: zlib.crc32(array.tobytes()) for name, array in tensors.items()}
@@ -185,7 +188,7 @@ def _require_copies(config: Config, dataset: Dataset, tensors: Weights, ranks: R
 
 
 def _require_unbounded_output(config: Config) -> None:
-    """A last `relu` suits prices elsewhere; here it would never predict one below the mean."""
+    """Refuse a regression whose last layer is an activation, which limits its predictions."""
     *earlier, last = config.model.layers
     if isinstance(last, ActivationConfig):
         raise SettingError(
@@ -195,7 +198,7 @@ def _require_unbounded_output(config: Config) -> None:
         )
 
 
-def _needs_validation(config: Config) -> Key | None:
+def _key_that_needs_validation(config: Config) -> Key | None:
     if config.metric:
         return ("metric",)
     if config.early_stopping:

@@ -52,7 +52,7 @@ class Training:
 
     @property
     def model(self) -> TrainedModel:
-        """Once the run is finished, the model holds the kept weights."""
+        """The finished model. Use it only once the run has finished."""
         record = self.record
         return TrainedModel(
             self.folder,
@@ -66,16 +66,16 @@ class Training:
 
 
 class Listener:
-    """Hears how a training goes, on the rank that writes it."""
+    """Is told how a training goes. Under MPI, only the first rank's listeners are told."""
 
     def started(self, training: Training) -> None:
-        """The folder exists. After a resume, `training.history` has the earlier lines."""
+        """Called once the folder exists. After a resume, `training.history` has earlier lines."""
 
     def advanced(self, training: Training) -> None:
-        """Another moment's work is done, and the run could be saved."""
+        """Called about ten times a second, at moments when the run could be saved."""
 
     def validated(self, line: Line) -> None:
-        """The line is already in metrics.jsonl."""
+        """Called with each line of scores, once it is in metrics.jsonl."""
 
 
 def train(
@@ -89,9 +89,10 @@ def train(
     remember: bool = True,
     ranks: Ranks = ALONE,
 ) -> Training:
-    """`dataset` is the config's data, if it is loaded already.
+    """Train a new run from a config.
 
-    With `remember`, this becomes the run that commands use when none is named.
+    Pass `dataset` if the config's data is loaded already. With `remember`, this becomes the run
+    that commands use when none is named.
     """
     if out is not None and ranks.is_first:
         check_vacant(out)
@@ -129,7 +130,7 @@ def train(
 
 
 def carry_on(training: Training, progress: Progress, listeners: Sequence[Listener]) -> None:
-    """Train to the end or, on a signal, to a checkpoint."""
+    """Train to the end and save the model or, on a signal, save a checkpoint and stop."""
     fit, writer = training.fit, training.writer
     listeners = listeners if fit.model.ranks.is_first else ()
     advice = f"carry on with: {training.folder.command('resume')}"
@@ -152,12 +153,15 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
             raise
         except RunError as error:
             raise RunError(
-                f"{error}; what was saved is whole, so put that right and {advice}"
+                f"{error}; nothing that was saved is lost, so put that right and {advice}"
             ) from None
 
 
 def checkpoint_gap(asked: float, last_cost: float) -> float:
-    """Seconds until the next save. Only an interval below the default may cost over 1%."""
+    """Return the seconds until the next checkpoint.
+
+    Saving takes at most 1% of the time, unless the config asks for more than the default.
+    """
     default: float = Config.model_fields["checkpoint_seconds"].default
     return asked if asked < default else max(asked, 100 * last_cost)
 
@@ -165,7 +169,9 @@ def checkpoint_gap(asked: float, last_cost: float) -> float:
 def _train_to_end(
     training: Training, signals: StopSignals, progress: Progress, listeners: Sequence[Listener]
 ) -> bool:
-    fit, writer, epochs = training.fit, training.writer, training.record.epochs
+    """Train with checkpoints, and return False if a signal stopped the training before its end."""
+    fit, writer = training.fit, training.writer
+    epochs = training.record.epochs
     end = fit.plan.end if epochs == fit.plan.epochs else epochs * fit.plan.samples
     reached = fit.moment
     save_at = time.monotonic() + writer.config.checkpoint_seconds
@@ -185,28 +191,31 @@ def _train_to_end(
                 reached = fit.moment
                 for listener in listeners:
                     listener.advanced(training)
-            due = time.monotonic() >= save_at
+
             # A signal to one rank is a signal to all, and the first rank's clock decides.
-            heard = fit.model.ranks.gather((signals.received or 0, due))
-            stopping, due = max(number for number, _ in heard), heard[0][1]
-            if stopping or due:
+            heard = fit.model.ranks.gather((signals.received or 0, time.monotonic() >= save_at))
+            stop_signal = max(number for number, _ in heard)
+            is_due = heard[0][1]
+            if stop_signal or is_due:
                 started = time.monotonic()
                 writer.save_checkpoint(fit.snapshot())
                 now = time.monotonic()
                 save_at = now + checkpoint_gap(writer.config.checkpoint_seconds, now - started)
-            if stopping:
+            if stop_signal:
                 # A rank that the signal ends would take the first with it, before it has saved.
-                signals.received = fit.model.ranks.gather(stopping)[0]
+                signals.received = fit.model.ranks.gather(stop_signal)[0]
                 return False
     return True
 
 
 def _tell_of_idle_ranks(training: Training, told: int, progress: Progress) -> int:
-    """Gives how many ranks the coming epoch leaves idle, and says so unless that is `told`."""
-    fit, epoch = training.fit, training.fit.state.finished_epochs + 1
-    ranks, group = fit.model.ranks, fit.model.network.group
+    """Return how many ranks the coming epoch leaves idle, and say so unless that is `told`."""
+    fit = training.fit
+    ranks = fit.model.ranks
     if ranks.size == 1 or not fit.goes_on(training.record.epochs):
         return told
+    epoch = fit.state.finished_epochs + 1
+    group = fit.model.network.group
     size = int(fit.coming_epoch().full_sizes[0])
     idle = ranks.idle(size, group)
     if idle and idle != told:

@@ -11,7 +11,7 @@ POINTER = Path(".nirtrain/last-run")
 
 
 def remember(folder: Path) -> None:
-    """A read-only working directory only costs this convenience."""
+    """Make this the run that commands use by default, unless the directory is read-only."""
     with suppress(OSError, RunError):
         POINTER.parent.mkdir(exist_ok=True)
         (POINTER.parent / ".gitignore").write_text("*\n")

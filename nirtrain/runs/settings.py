@@ -32,7 +32,7 @@ class Change:
 
 
 def deciding_settings(config: Config, without_defaults: bool = False) -> Settings:
-    """The config without what is free to change: where the files are, and how often to save."""
+    """Return the config without what may change: where the files are, and how often to save."""
     sources = {"train", "test", "picture_folder"}
     if not isinstance(config.data.validation, int | float):
         sources.add("validation")
@@ -44,12 +44,17 @@ def deciding_settings(config: Config, without_defaults: bool = False) -> Setting
 
 
 def changes(settings: Settings, config: Config) -> list[Change]:
-    """Where `config` would lead to another run than `settings` did."""
-    return list(_changes(settings, deciding_settings(config), deciding_settings(config, True), ()))
+    """Return the keys at which `config` would lead to another run than `settings` did."""
+    stated = deciding_settings(config, without_defaults=True)
+    return list(_changes(settings, deciding_settings(config), stated, ()))
 
 
 def _changes(old: Any, new: Any, stated: Any, key: Key) -> Iterator[Change]:
-    """`stated` is `new` without its defaults, at which a key that `old` lacks is no change."""
+    """Yield the differences between two nested settings.
+
+    `stated` is `new` without its defaults. A key that `old` lacks is no change if it is at its
+    default, so adding a config key does not lock earlier runs out.
+    """
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         old, new, stated = (dict(enumerate(items or ())) for items in (old, new, stated))
     if isinstance(old, dict) and isinstance(new, dict):

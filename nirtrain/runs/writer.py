@@ -40,10 +40,10 @@ DEFAULT_PARENT = Path("runs")
 
 
 class RunWriter:
-    """The one writer of a folder: use it only inside `locked`."""
+    """Writes the files of one run. Use it only inside `locked`."""
 
     backbone: Weights | None = None
-    """The folder's frozen one, if it is in memory."""
+    """The run's frozen backbone, if it is in memory."""
 
     def __init__(self, folder: RunFolder, config: Config, record: RunRecord) -> None:
         self.folder = folder
@@ -58,9 +58,10 @@ class RunWriter:
         append_whole(self.folder.path / names.METRICS, _encode_lines([line]))
 
     def add_steps(self, steps: Steps) -> None:
-        """In their place in the file, so those that a resume takes again are written over."""
+        """Write steps at their place in the file, so that a resume overwrites those it repeats."""
         rows = np.zeros(len(steps.sizes), STEP)
-        rows["batch_size"], rows["lr"] = steps.sizes, steps.rates
+        rows["batch_size"] = steps.sizes
+        rows["lr"] = steps.rates
         rows["momentum"] = np.nan if steps.momenta is None else steps.momenta
         path = self.folder.path / names.STEPS
         with writing(path), path.open("r+b" if path.exists() else "wb") as file:
@@ -121,7 +122,7 @@ class RunWriter:
 
 
 class Onlooker(RunWriter):
-    """For every rank but the first: it keeps the record up to date, and touches no file."""
+    """The writer of every MPI rank but the first. It updates its record, and touches no file."""
 
     def update(self, **fields: Any) -> None:
         self.record = replace(self.record, **fields)
@@ -140,12 +141,14 @@ def check_vacant(path: Path) -> None:
             f"{path}: already holds a run, which is never overwritten; choose another --out, "
             f"or carry on with: {RunFolder(path).command('resume')}"
         )
-    if blocker := next((p for p in (path, *path.parents) if p.exists() and not p.is_dir()), None):
-        raise InputError(f"{blocker}: is a file, not a folder; choose another --out")
+    for part in path, *path.parents:
+        if part.exists() and not part.is_dir():
+            raise InputError(f"{part}: is a file, not a folder; choose another --out")
     # Beside a lock file, these are from a run that was killed before it began.
     first = names.CONFIG, names.METRICS, names.SAMPLES, names.BACKBONE
     leftovers = () if (path / names.LOCK).exists() else first
-    for name in (*leftovers, names.STEPS, names.MODEL, names.CHECKPOINT, names.PREVIOUS_CHECKPOINT):
+    checkpoints = names.CHECKPOINT, names.PREVIOUS_CHECKPOINT, names.FINISHED_CHECKPOINT
+    for name in (*leftovers, names.STEPS, names.MODEL, *checkpoints):
         if (path / name).exists():
             raise InputError(f"{path / name}: would be overwritten; choose another --out")
 
@@ -159,7 +162,7 @@ def create_run(
     membership: Membership,
     backbone: Weights | None = None,
 ) -> Iterator[RunWriter]:
-    """In `path`, or by default in a new ./runs/<name>-<n>."""
+    """Make and lock a run in `path`, or by default in a new folder ./runs/<name>-<n>."""
     if path is None:
         path = _new_default_folder(name)
     check_vacant(path)
@@ -183,7 +186,7 @@ def create_run(
 
 @contextmanager
 def locked(folder: RunFolder) -> Iterator[None]:
-    """The operating system drops this lock when its process ends, however that happens."""
+    """Lock a run against other writers. The system drops the lock however its process ends."""
     lock = FileLock(folder.path / names.LOCK, blocking=False)
     with writing(folder.path):
         try:

@@ -38,10 +38,10 @@ class Member:
     samples: Samples
     seed: int
     tensors: dict[str, Tensors] = field(default_factory=dict)
-    """All that a step changes: a trainer's own while the member is in it, else those in `store`."""
+    """All that a step changes. They are a trainer's while the member is in one, else `store`'s."""
 
     store: dict[str, Tensors] = field(default_factory=dict)
-    """Copies, which are made when they are first needed. "best" is among them."""
+    """Copies of its tensors, each made when first needed. "best" holds its best weights."""
 
     def save(self, name: str, tensors: Tensors) -> Tensors:
         if name in self.store:
@@ -52,7 +52,7 @@ class Member:
 
 
 class Members(list[Member]):
-    """Their weights start as zeros."""
+    """The members of one model. Their weights are zeros until `initialize` is called."""
 
     def __init__(
         self,
@@ -73,7 +73,8 @@ class Members(list[Member]):
         side_by_side = len(self) > 1 and ranks.size == 1 and problem.shape[:2] == (1, 1)
         parts = backend.shared_out(len(self)) if side_by_side else [backend]
         models = [Model(config, problem, part, ranks) for part in parts]
-        if (total := len(self) * models[0].network.parameter_count) > MOST_PARAMETERS:
+        total = len(self) * models[0].network.parameter_count
+        if total > MOST_PARAMETERS:
             raise SettingError(
                 ("folds",),
                 f"the members have {total:,} parameters in all, and the limit is "
@@ -94,7 +95,7 @@ class Members(list[Member]):
                     trainer.average.weights.copy_from(trainer.model.weights)
 
     def each(self, work: Callable[[Member, Trainer], Iterator[None]]) -> Iterator[None]:
-        """Do some work on every member. All of it rests whenever this pauses."""
+        """Do some work on every member. No work is running whenever this yields."""
 
         def in_turn(trainer: Trainer, members: Iterator[Member]) -> Iterator[None]:
             for member in members:
@@ -103,23 +104,24 @@ class Members(list[Member]):
         return _side_by_side([in_turn(*turns) for turns in self._turns()])
 
     def tensors(self, name: str) -> Tensors | Prefixed:
-        """All the members' tensors of one kind, named as in the whole model."""
+        """Return all the members' tensors of one kind, named as in the whole model."""
         return self._named([member.tensors[name] for member in self])
 
     def copy_of_validated(self) -> Tensors | Prefixed:
-        """It takes the place of the last copy."""
+        """Copy the weights that validation scores, over the previous copy, and return them."""
         return self._named(
             [member.save("best", member.tensors[self._validated]) for member in self]
         )
 
     @cached_property
     def predictor(self) -> Predictor:
-        """Of the whole model. A single member's follows its weights."""
+        """The predictor of the whole model. With one member, it follows that member's weights."""
         if len(self) == 1:
             return self.trainers[0].predictor
         return Predictor(self.trainers[0].model.ensemble(self._config, self._backend))
 
     def as_they_stand(self) -> Predictor:
+        """Return `predictor`, loaded with the present weights of the validated members."""
         if len(self) > 1:
             self.predictor.model.load(_joined([m.tensors[self._validated] for m in self.validated]))
         return self.predictor
@@ -135,7 +137,7 @@ class Members(list[Member]):
         return "average" if self._config.average else "weights"
 
     def _turns(self) -> list[tuple[Trainer, Iterator[Member]]]:
-        """Each trainer begins with the member that it has, and then takes any that still waits."""
+        """Return each trainer with its members: the one that it holds, then any that still wait."""
         waiting = iter([member for member in self if member not in self._occupants.values()])
         return [
             (trainer, chain([member], map(self._move_in, waiting, repeat(trainer))))
@@ -143,11 +145,13 @@ class Members(list[Member]):
         ]
 
     def _move_in(self, member: Member, trainer: Trainer) -> Member:
-        if leaving := self._occupants.get(trainer):
+        leaving = self._occupants.get(trainer)
+        if leaving:
             leaving.tensors = {n: leaving.save(n, each) for n, each in trainer.tensors.items()}
         for name, tensors in member.tensors.items():
             trainer.tensors[name].copy_from(tensors)
-        member.tensors, self._occupants[trainer] = trainer.tensors, member
+        member.tensors = trainer.tensors
+        self._occupants[trainer] = member
         trainer.take_on(member.samples, member.seed)
         return member
 
@@ -183,7 +187,7 @@ def _joined(sets: Sequence[Tensors]) -> Tensors | Prefixed:
 
 
 def _side_by_side(works: list[Iterator[None]]) -> Iterator[None]:
-    """Each on a thread of its own, unless there is only one."""
+    """Run each piece of work on a thread of its own, and yield whenever all have paused."""
     if len(works) == 1:
         yield from works[0]
         return
