@@ -162,7 +162,7 @@ def test_several_runs_show_the_keys_that_differ(cli, write_config):
     accuracy = nirtrain.load("a/run").history[-1]["val_accuracy"]
     assert rows[0]["validation accuracy"] == f"{accuracy:.2%}"
     drawn = [attributes.get("class") for tag, attributes in page.tags if tag == "g"]
-    assert drawn.count("entry-0") == drawn.count("entry-1") == len(page.charts) == 9
+    assert drawn.count("entry-0") == drawn.count("entry-1") == len(page.charts) == 11
     assert "name one run" in cli("report", "a/run", "b", "--data", "test.npz", status=2).err
 
     cli("report", "b/wild", *NUMPY, status=0)
