@@ -38,5 +38,9 @@ class SettingError(InputError):
         return f"{'.'.join(map(str, self.key))}: {self.problem}"
 
 
+class FormulaError(ValueError):
+    """A formula asks for something that cannot be computed. It is reported at the user's line."""
+
+
 class RunError(NirtrainError):
     """The run failed: it diverged, the disk is full, or a gate was missed."""

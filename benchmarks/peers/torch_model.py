@@ -99,6 +99,36 @@ class LayerNorm(nn.LayerNorm):
         return super().forward(x.movedim(1, -1)).movedim(-1, 1)
 
 
+class Positions(nn.Module):
+    def __init__(self, layer: Layer) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.02 * torch.randn(layer.input))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.weight.movedim(-1, 0)
+
+
+class Attention(nn.Module):
+    def __init__(self, layer: Layer) -> None:
+        super().__init__()
+        self.heads = layer.options.get("heads", 1)
+        channels = layer.input[2]
+        self.query = nn.Linear(channels, channels)
+        self.key = nn.Linear(channels, channels)
+        self.value = nn.Linear(channels, channels)
+        self.output = nn.Linear(channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        pixels = x.movedim(1, -1)
+        tokens = pixels.flatten(1, 2)
+        by_head = [
+            projection(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            for projection in (self.query, self.key, self.value)
+        ]
+        mixed = functional.scaled_dot_product_attention(*by_head).transpose(1, 2)
+        return self.output(mixed.reshape_as(pixels)).movedim(-1, 1)
+
+
 class Embedding(nn.Module):
     """The same arithmetic, for timing. Its bins are even, and not fitted to the data."""
 
@@ -132,6 +162,10 @@ def _module(layer: Layer, for_speed: bool) -> nn.Module:
             return GhostBatchNorm(layer)
         case "layer_norm":
             return LayerNorm(layer.input[2], **_given(layer, eps="eps"))
+        case "positions":
+            return Positions(layer)
+        case "attention":
+            return Attention(layer)
         case "max_pool":
             return nn.MaxPool2d(layer.window, layer.stride, **_given(layer, padding="padding"))
         case "avg_pool":

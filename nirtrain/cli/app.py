@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from nirtrain.cli import commands
+from nirtrain.cli.plugin_option import with_plugin_option
 from nirtrain.display.streams import print_message, print_result
 from nirtrain.errors import InputError
 from nirtrain.failures import explained
@@ -83,7 +84,8 @@ def build_app(wanted: str | None) -> typer.Typer:
     app.callback()(_root)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [wanted] if wanted in names else names:
-        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
+        command = import_module(f"{commands.__name__}.{name}").command
+        app.command(name)(command if name == "fetch" else with_plugin_option(command))
     return app
 
 

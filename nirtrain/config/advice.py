@@ -31,7 +31,11 @@ def for_type(name: str, expected: Expected) -> str:
         advice = _advice(name, table)
         if advice and typical_type in expected.types:
             return advice
-    return f'unknown type "{name}"; {choose_from(name, expected.types)}'
+    message = f'unknown type "{name}"; {choose_from(name, expected.types)}'
+    if not expected.takes_plugins:
+        return message
+    stop = "" if message.endswith("?") else "."
+    return f"{message}{stop} If it is your own, load its file with --plugin"
 
 
 def for_key(

@@ -9,6 +9,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hints
 from unicodedata import normalize
 
+from nirtrain.config.formulas import Formula
 from nirtrain.config.section import Section, Shorthand
 from nirtrain.config.tree import Node, Unquoted
 
@@ -26,6 +27,7 @@ class Expected:
     sections: list[type[Section]] = field(default_factory=list)
     item: "Expected | None" = None
     shorthand: Shorthand | None = None
+    takes_plugins: bool = False
 
     def add(self, annotation: object) -> "Expected":
         origin, arguments = get_origin(annotation), get_args(annotation)
@@ -39,6 +41,9 @@ class Expected:
             self.words += arguments
         elif origin in (list, tuple):
             self.item = Expected().add(arguments[0])
+        elif isinstance(annotation, type) and issubclass(annotation, Formula):
+            self.sections += annotation.sections()
+            self.takes_plugins = True
         elif isinstance(annotation, type) and issubclass(annotation, Section):
             self.sections.append(annotation)
         else:

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from nirtrain.config.section import BARE_NAME, BY_TYPE, Fraction, Positive, Section
+from nirtrain.config.formulas import BY_TYPE_WITH_FORMULAS, LossFormula
+from nirtrain.config.section import BARE_NAME, Fraction, Positive, Section
 
 MEDIAN = 0.5
 MOST_LEVELS = 99
@@ -60,7 +61,19 @@ class QuantileConfig(Section):
 
 
 LossConfig = Annotated[
-    CrossEntropyConfig | DistanceConfig | HuberConfig | PoissonConfig | QuantileConfig,
-    BY_TYPE,
+    CrossEntropyConfig
+    | DistanceConfig
+    | HuberConfig
+    | PoissonConfig
+    | QuantileConfig
+    | LossFormula,
+    BY_TYPE_WITH_FORMULAS,
     BARE_NAME,
 ]
+
+
+def takes_logits(loss: LossConfig | None) -> bool:
+    """Return whether the model's outputs are logits, whose softmax gives probabilities."""
+    if isinstance(loss, LossFormula):
+        return loss.task == "classification"
+    return isinstance(loss, CrossEntropyConfig)

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from nirtrain.config.formulas import BY_TYPE_WITH_FORMULAS, RateFormula
 from nirtrain.config.section import (
     BARE_NAME,
-    BY_TYPE,
     LARGEST_COUNT,
     LARGEST_NUMBER,
     ConflictError,
@@ -139,8 +139,9 @@ AnnealingConfig = Annotated[
     | OneCycleConfig
     | WsdConfig
     | DropConfig
-    | PlateauConfig,
-    BY_TYPE,
+    | PlateauConfig
+    | RateFormula,
+    BY_TYPE_WITH_FORMULAS,
     BARE_NAME,
 ]
 
@@ -168,7 +169,7 @@ def falls(schedule: AnnealingConfig, epochs: int | None) -> bool:
     match schedule:
         case ConstantConfig():
             return False
-        case OneCycleConfig():
+        case OneCycleConfig() | RateFormula():
             return True
         case DropConfig():
             return schedule.factor > 1 and min(schedule.listed_epochs) < (epochs or inf)

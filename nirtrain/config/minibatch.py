@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from nirtrain.config.formulas import BY_TYPE_WITH_FORMULAS, SizeFormula
 from nirtrain.config.section import (
     BARE_NAME,
-    BY_TYPE,
     ConflictError,
     Count,
     Epochs,
@@ -94,8 +94,13 @@ class AdaptiveConfig(Section):
 
 
 SizeScheduleConfig = Annotated[
-    FixedSizeConfig | StepConfig | ExplicitConfig | ReplaceDecayConfig | AdaptiveConfig,
-    BY_TYPE,
+    FixedSizeConfig
+    | StepConfig
+    | ExplicitConfig
+    | ReplaceDecayConfig
+    | AdaptiveConfig
+    | SizeFormula,
+    BY_TYPE_WITH_FORMULAS,
     BARE_NAME,
 ]
 

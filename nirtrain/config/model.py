@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from nirtrain.config.formulas import BY_TYPE_WITH_FORMULAS, LayerFormula
 from nirtrain.config.section import (
     BARE_NAME,
     BY_TYPE,
@@ -12,8 +13,6 @@ from nirtrain.config.section import (
     ConflictError,
     Count,
     CountOrZero,
-    Fraction,
-    NonNegative,
     Positive,
     Section,
 )
@@ -113,24 +112,10 @@ class BatchNormConfig(Section):
     )
 
 
-class LayerNormConfig(Section):
-    """Normalizes each sample's features, or in an image each pixel's channels."""
-
-    type: Literal["layer_norm"] = "layer_norm"
-    eps: Positive = Field(default=1e-5, description="Added to the variance.")
-
-
 class ActivationConfig(Section):
     """An element-wise function."""
 
     type: Literal["relu", "sigmoid", "tanh", "gelu", "silu", "hardswish"]
-
-
-class LeakyReluConfig(Section):
-    """A rectifier that lets a share of negative input through."""
-
-    type: Literal["leaky_relu"] = "leaky_relu"
-    slope: NonNegative = Field(default=0.01, description="The slope below zero.")
 
 
 class PoolConfig(Section):
@@ -154,19 +139,6 @@ class PoolConfig(Section):
         return self
 
 
-class GlobalAvgPoolConfig(Section):
-    """The mean of each channel over the whole image."""
-
-    type: Literal["global_avg_pool"] = "global_avg_pool"
-
-
-class DropoutConfig(Section):
-    """While training, zeroes values at random and scales up the rest."""
-
-    type: Literal["dropout"] = "dropout"
-    rate: Fraction = Field(default=0.5, description="The share of values that are zeroed.")
-
-
 class ResidualConfig(Section):
     """shortcut(x) + layers(x). The shortcut is a 1x1 projection where the shapes differ."""
 
@@ -180,14 +152,11 @@ LayerConfig = Annotated[
     | EmbeddingConfig
     | WhitenConfig
     | BatchNormConfig
-    | LayerNormConfig
     | ActivationConfig
-    | LeakyReluConfig
     | PoolConfig
-    | GlobalAvgPoolConfig
-    | DropoutConfig
-    | ResidualConfig,
-    BY_TYPE,
+    | ResidualConfig
+    | LayerFormula,
+    BY_TYPE_WITH_FORMULAS,
     BARE_NAME,
 ]
 

@@ -15,21 +15,34 @@ def tanh(x: Any) -> Any:
     return np.where(np.abs(x) < 0.1, series, 1 - 2 / (1 + exp(2 * x)))
 
 
+def logarithm(x: Any) -> Any:
+    # A back end's own is for positive numbers only.
+    return np.where(x > 0, log(x), np.where(x == 0, -np.inf, np.nan))
+
+
+def power(x: Any, exponent: Any) -> Any:
+    """Raise a number that is not negative to any power."""
+    return np.where(exponent == 0, 1, exp(exponent * logarithm(x)))
+
+
 FORMULAS: dict[str, Formula] = {
     "identity": identity,
+    "detach": identity,
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
     "negative": operator.neg,
     "less": operator.lt,
+    "less_equal": operator.le,
     "equal": operator.eq,
     "where": np.where,
     "abs": np.abs,
     "sqrt": np.sqrt,
     "round": np.rint,
     "exp": exp,
-    "log": log,
+    "log": logarithm,
+    "power": power,
     "clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     "relu": lambda x: np.where(x < 0, 0, x),
     "leaky_relu": lambda x, slope: np.where(x < 0, slope * x, x),
@@ -38,9 +51,9 @@ FORMULAS: dict[str, Formula] = {
     "normal_cdf": normal_cdf,
 }
 
-COMPARISONS = {"less", "equal"}
+COMPARISONS = {"less", "less_equal", "equal"}
 """They give truth values, which only `where` reads. They are never stored."""
 
 NEVER_FALL = {"relu", "leaky_relu", "sigmoid", "tanh", "normal_cdf"}
 
-COSTLY = {"divide", "sqrt", "exp", "log", "sigmoid", "tanh", "normal_cdf"}
+COSTLY = {"divide", "sqrt", "exp", "log", "power", "sigmoid", "tanh", "normal_cdf"}

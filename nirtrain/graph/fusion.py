@@ -135,9 +135,10 @@ def _is_passed(value: Value) -> bool:
 def _fused(results: tuple[Value, ...], inlined: Container[Value]) -> Call:
     is_map = isinstance(results[0].op, ops.Map)
     ends = results if is_map else tuple(value.inputs[0] for value in results)
+    computed = set(results)
 
     def is_operand(value: Value) -> bool:
-        return value not in inlined and value not in results and _is_passed(value)
+        return value not in inlined and value not in computed and _is_passed(value)
 
     # In the order of first use, so that layers of one kind share a kernel.
     inner = tuple(value for value in ordered(ends, is_operand) if not is_operand(value))
@@ -153,7 +154,7 @@ def _joined(call: Call, value: Value, inlined: Container[Value]) -> Call | None:
         return None
     if _extent(first) != _extent(value):
         return None
-    if not value.function and any(x in call.results for x in _fused((value,), inlined).operands):
+    if not value.function and set(call.results) & set(_fused((value,), inlined).operands):
         return None
     both = _fused((*call.results, value), inlined)
     return both if len(both.operands) + len(both.results) <= 2 * MOST_OPERANDS else None

@@ -19,12 +19,14 @@ Rule = Callable[..., Gradients]
 
 FUNCTIONS: dict[str, Rule] = {
     "identity": lambda dy, y, x: [dy],
+    "detach": lambda dy, y, x: [],
     "add": lambda dy, y, a, b: [dy, dy],
     "subtract": lambda dy, y, a, b: [dy, -dy],
     "multiply": lambda dy, y, a, b: [dy * b, dy * a],
     "divide": lambda dy, y, a, b: [dy / b, -dy * y / b],
     "negative": lambda dy, y, x: [-dy],
     "less": lambda dy, y, a, b: [],
+    "less_equal": lambda dy, y, a, b: [],
     "equal": lambda dy, y, a, b: [],
     "where": lambda dy, y, truth, a, b: [None, where(truth, dy, 0), where(truth, 0, dy)],
     "abs": lambda dy, y, x: [where(x > 0, dy, where(x < 0, -dy, 0))],
@@ -32,6 +34,7 @@ FUNCTIONS: dict[str, Rule] = {
     "round": lambda dy, y, x: [],
     "exp": lambda dy, y, x: [dy * y],
     "log": lambda dy, y, x: [dy / x],
+    "power": lambda dy, y, x, p: [dy * p * x ** (p - 1), where(x > 0, dy * y * x.log(), 0)],
     "clip": lambda dy, y, x, low, high: [where(x > low, where(x < high, dy, 0), 0)],
     # These four read their output, which the next layer keeps anyway.
     "relu": lambda dy, y, x: [where(y > 0, dy, 0)],

@@ -156,7 +156,7 @@ def _finishes(call: Call, earlier: Call) -> bool:
     """Whether it is one element-wise result of the convolution that `earlier` is."""
     (y, *more), z = call.results, earlier.results[0]
     is_map = y.function is not None and not more and y.shape == z.shape
-    return is_map and isinstance(z.op, ops.Conv) and z in call.operands
+    return is_map and isinstance(z.op, ops.Conv) and z in set(call.operands)
 
 
 def _several(made: Any) -> Sequence[Tensor]:

@@ -17,7 +17,7 @@ from nirtrain.graph.fusion import is_source
 from nirtrain.graph.onnx_builder import Graph
 from nirtrain.graph.parameter import Parameter, filters_first
 from nirtrain.graph.rewrites import FOLDS, rewritten
-from nirtrain.graph.value import Value, evaluate, ordered
+from nirtrain.graph.value import Value, Varies, evaluate, ordered
 
 
 @dataclass
@@ -34,9 +34,10 @@ class Translation:
         return self.graph.constant(arrange(matrix), np.float32, name)
 
     def operand(self, x: Value, as_image: bool) -> str:
-        if is_source(x):
+        if _is_fixed(x):
             shape = () if isinstance(x.op, ops.Number) else (-1, 1, 1) if as_image else (-1,)
-            return self.fixed(x, lambda matrix: matrix.reshape(shape))
+            name = self.fixed(x, lambda matrix: matrix.reshape(shape))
+            return self.graph.cast(name, np.bool_) if x.is_truth else name
         name = self.names[x]
         return self.graph.unsqueeze(name, 2, 3) if as_image and x.pixels == 1 else name
 
@@ -53,12 +54,17 @@ def add_nodes(
     """Gives the output's name. `inputs` has the name in `graph` of each field that is read."""
     onnx = Translation(graph, weights)
     [output] = rewritten([output], FOLDS)
-    for y in ordered([output], is_source):
+    for y in ordered([output], _is_fixed):
         if isinstance(y.op, ops.Input):
             onnx.names[y] = inputs[y.op.name]
-        elif not is_source(y):
+        elif not _is_fixed(y):
             onnx.names[y] = RULES[type(y.op)](onnx, y.op, y, *y.inputs)
     return onnx.names[output]
+
+
+def _is_fixed(value: Value) -> bool:
+    """Whether it becomes a constant. A comparison of constants does too."""
+    return is_source(value) or value.varies == Varies.NEVER
 
 
 def _normal_cdf(graph: Graph, x: str) -> str:
@@ -69,12 +75,14 @@ def _normal_cdf(graph: Graph, x: str) -> str:
 
 
 OPERATORS = {
+    "detach": "Identity",
     "add": "Add",
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div",
     "negative": "Neg",
     "less": "Less",
+    "less_equal": "LessOrEqual",
     "equal": "Equal",
     "where": "Where",
     "abs": "Abs",
@@ -82,6 +90,7 @@ OPERATORS = {
     "round": "Round",
     "exp": "Exp",
     "log": "Log",
+    "power": "Pow",
     "clip": "Clip",
     "relu": "Relu",
     "sigmoid": "Sigmoid",

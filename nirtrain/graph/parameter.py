@@ -39,7 +39,9 @@ class Parameter:
 
     @property
     def columns(self) -> int:
-        return self.saved_shape[-1 if self._is_saved_by_row else 0]
+        if self._is_saved_by_row:
+            return math.prod(self.saved_shape) // self.rows
+        return self.saved_shape[0]
 
     @property
     def is_learnable(self) -> bool:

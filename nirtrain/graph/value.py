@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import count
-from typing import Any, Literal
+from numbers import Real
+from types import EllipsisType
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.backends.window import Shape, Window
-from nirtrain.graph import ops
+from nirtrain.errors import FormulaError
+from nirtrain.graph import numpy_names, ops
 from nirtrain.graph.functions import COMPARISONS, FORMULAS
 from nirtrain.graph.parameter import Parameter
 
@@ -39,6 +42,11 @@ def _function(function: str) -> "Callable[[Value], Value]":
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Value:
+    """An array of height x width x channels numbers for each sample.
+
+    docs/reference/formulas.md lists what a user's formula may do with one.
+    """
+
     op: ops.Op
     inputs: tuple["Value", ...] = ()
     shape: Shape = ONE
@@ -67,6 +75,11 @@ class Value:
     def function(self) -> str | None:
         return self.op.function if isinstance(self.op, ops.Map) else None
 
+    @property
+    def is_truth(self) -> bool:
+        """Whether it is a comparison. In arithmetic, true counts as 1 and false as 0."""
+        return self.function in COMPARISONS
+
     __add__ = __radd__ = _operator("add")
     __mul__ = __rmul__ = _operator("multiply")
     __sub__ = _operator("subtract")
@@ -75,9 +88,12 @@ class Value:
     __rtruediv__ = _operator("divide", reflected=True)
     __lt__ = _operator("less")
     __gt__ = _operator("less", reflected=True)
+    __le__ = _operator("less_equal")
+    __ge__ = _operator("less_equal", reflected=True)
+    __rpow__ = _operator("power", reflected=True)
     equals = _operator("equal")
     __neg__ = _function("negative")
-    abs = _function("abs")
+    abs = __abs__ = _function("abs")
     sqrt = _function("sqrt")
     round = _function("round")
     exp = _function("exp")
@@ -86,19 +102,100 @@ class Value:
     sigmoid = _function("sigmoid")
     tanh = _function("tanh")
     normal_cdf = _function("normal_cdf")
+    detach = _function("detach")
+
+    # As `==` compares elements, look for a value in a set or a dict, and never in a list.
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: "Value | float") -> "Value":  # type: ignore[override]
+        return self.equals(other)
+
+    def __ne__(self, other: "Value | float") -> "Value":  # type: ignore[override]
+        return ~self.equals(other)
+
+    def __invert__(self) -> "Value":
+        return self.equals(0)
+
+    def __and__(self, other: "Value") -> "Value":
+        return self.where(other, 0) != 0
+
+    def __or__(self, other: "Value") -> "Value":
+        return self.where(1, other) != 0
+
+    def __pow__(self, exponent: "Value | float") -> "Value":
+        power = as_value(exponent).op
+        if not isinstance(power, ops.Number):
+            return apply("power", self, exponent)
+        if power.value < 0:
+            return 1 / self**-power.value
+        if power.value == 0.5:
+            return self.sqrt()
+        if not power.value.is_integer():
+            return apply("power", self, exponent)
+        if power.value < 2:
+            return self if power.value else number(1)
+        half = self ** (power.value // 2)
+        return half * half * self if power.value % 2 else half * half
 
     def __bool__(self) -> bool:
-        raise TypeError("a formula cannot branch on a value; use `where`")
+        raise FormulaError("a formula cannot branch on a value; use np.where(condition, a, b)")
+
+    def __float__(self) -> NoReturn:
+        raise FormulaError("a value is not one number; write x.exp(), not math.exp(x)")
+
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        raise FormulaError("a value holds no numbers yet, so it cannot become an array")
+
+    def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
+        name = function.__name__ if method == "__call__" else f"{function.__name__}.{method}"
+        return numpy_names.call(name, as_value(operands[0]), operands[1:], options)
+
+    def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
+        numpy_names.require_supported(function.__name__)
+        return numpy_names.call(function.__name__, as_value(operands[0]), operands[1:], options)
+
+    def __getitem__(self, index: object) -> "Value":
+        """Return some channels of every pixel, as in `x[..., :8]`."""
+        match index:
+            case (EllipsisType(), slice() as some):
+                channels = range(self.channels)[some]
+            case (EllipsisType(), int() as one):
+                channels = range(self.channels)[one:][:1] if one >= -self.channels else range(0)
+            case _:
+                raise FormulaError("only channels can be sliced, as in x[..., :8]")
+        if not channels:
+            raise FormulaError(f"the slice holds none of the {self.channels} channels")
+        starts = range(0, self.size, self.channels)
+        flat = self.reshape((1, 1, self.size))
+        picked = flat.pick(start + channel for start in starts for channel in channels)
+        return picked.reshape((*self.shape[:2], len(channels)))
+
+    def where(self, yes: "Value | float", no: "Value | float") -> "Value":
+        """Return `yes` where this value is true, and `no` elsewhere."""
+        return where(self, yes, no)
+
+    def maximum(self, other: "Value | float") -> "Value":
+        return (self < other).where(other, self)
+
+    def minimum(self, other: "Value | float") -> "Value":
+        return (self > other).where(other, self)
 
     def leaky_relu(self, slope: float) -> "Value":
-        assert slope >= 0, "its gradient and the rewrites rely on that"
+        # Its gradient, its ONNX node and the rewrites rely on a fixed slope that is not negative.
+        if isinstance(slope, Value) or slope < 0:
+            return (self < 0).where(slope * self, self)
         return apply("leaky_relu", self, slope)
 
-    def clip(self, low: float, high: float) -> "Value":
-        return apply("clip", self, low, high)
+    def clip(self, low: "Value | float | None", high: "Value | float | None") -> "Value":
+        if isinstance(low, int | float) and isinstance(high, int | float):
+            return apply("clip", self, low, high)
+        raised = self if low is None else self.maximum(low)
+        return raised if high is None else raised.minimum(high)
 
     def broadcast(self, shape: Shape) -> "Value":
         """With a copy for every sample, as all but the element-wise operations need."""
+        if self.is_truth:
+            return self.where(1, 0).broadcast(shape)
         if self.shape == shape and self.varies == Varies.BY_SAMPLE:
             return self
         return Value(ops.Map("identity"), (self,), shape)
@@ -108,6 +205,9 @@ class Value:
 
     def reshape(self, shape: Shape) -> "Value":
         """The values keep their order: by row, column, then channel."""
+        shape = checked_shape(shape)
+        if math.prod(shape) != self.size:
+            raise FormulaError(f"cannot reshape {self.shape} to {shape}, as their sizes differ")
         return self if shape == self.shape else self.then(ops.Reshape(), shape)
 
     def pick(self, channels: Iterable[int]) -> "Value":
@@ -120,14 +220,38 @@ class Value:
         return self.then(ops.Lookup(), (1, self.channels, table.channels), table)
 
     def sum(self, axis: Axis) -> "Value":
-        if axis == "pixels":
+        if _is_pixels(axis):
             return self.mean(axis) * self.pixels
         return self.then(ops.SumChannels(), (*self.shape[:2], 1)) if self.channels > 1 else self
 
     def mean(self, axis: Axis) -> "Value":
-        if axis == "channels":
+        if not _is_pixels(axis):
             return self.sum(axis) * (1 / self.channels)
         return self.then(ops.MeanPixels(), (1, 1, self.channels)) if self.pixels > 1 else self
+
+    def var(self, axis: Axis) -> "Value":
+        return ((self - self.mean(axis)) ** 2).mean(axis)
+
+    def max(self, axis: Axis) -> "Value":
+        """Return the largest element. Of several, the first gets the gradient."""
+        if _is_pixels(axis):
+            by_channel = self.reshape((1, self.pixels, self.channels)).swap("channels")
+            return by_channel.max("channels").reshape((1, 1, self.channels))
+        is_first_largest = constant(np.arange(self.channels)).equals(self.largest()[0])
+        return is_first_largest.where(self, 0).sum("channels")
+
+    def min(self, axis: Axis) -> "Value":
+        return -(-self).max(axis)
+
+    def softmax(self) -> "Value":
+        """Return the softmax over each pixel's channels."""
+        powers = (self - self.largest()[1]).exp()
+        return powers / powers.sum("channels")
+
+    def log_softmax(self) -> "Value":
+        """Return the logarithm of the softmax, which is finite even where the softmax is 0."""
+        shifted = self - self.largest()[1]
+        return shifted - shifted.exp().sum("channels").log()
 
     def largest(self) -> "list[Value]":
         """The first largest channel's index, and its value."""
@@ -140,13 +264,19 @@ class Value:
     def swap(self, axis: Literal["height", "channels"]) -> "Value":
         """Exchange the width with that axis."""
         height, width, channels = self.shape
+        if axis not in ("height", "channels"):
+            raise FormulaError(f'swap takes "height" or "channels", not {axis!r}')
         if axis == "height":
             return self.then(ops.Swap(0), (width, height, channels))
         return self.then(ops.Swap(2), (height, channels, width))
 
     def __matmul__(self, other: "Value") -> "Value":
         """Each sample's own: (rows, m, k) @ (rows, k, n) is (rows, m, n)."""
-        assert other.shape[:2] == (self.shape[0], self.channels)
+        if not isinstance(other, Value) or other.shape[:2] != (self.shape[0], self.channels):
+            raise FormulaError(
+                f"cannot multiply {self.shape} @ {getattr(other, 'shape', other)}: it takes values "
+                "of (rows, m, k) and (rows, k, n); for a learnt matrix, use layer.linear"
+            )
         shape = *self.shape[:2], other.channels
         return self.then(ops.MatMul(), shape, other.broadcast(other.shape))
 
@@ -159,24 +289,70 @@ class Value:
 
 
 def apply(function: str, *operands: Value | float) -> Value:
-    inputs = tuple(x if isinstance(x, Value) else number(x) for x in operands)
+    """Return an element-wise function of the operands."""
+    inputs = tuple(map(as_value, operands))
+    conditions = 1 if function == "where" else 0
+    inputs = *inputs[:conditions], *map(_as_number, inputs[conditions:])
     numbers = [x.op.value for x in inputs if isinstance(x.op, ops.Number)]
     if len(numbers) == len(inputs) and function not in COMPARISONS:
         return number(FORMULAS[function](*np.array(numbers)))
     if function == "multiply" and numbers == [1]:
         return next(x for x in inputs if not isinstance(x.op, ops.Number))
     height, width, channels = map(max, ONE, *(x.shape for x in inputs))
-    if any(
-        x.shape[:2] not in ((1, 1), (height, width)) or 1 < x.channels < channels for x in inputs
-    ):
-        raise ValueError(f"cannot broadcast {[x.shape for x in inputs]} in {function}")
-    return Value(
-        ops.Map(function), inputs, (height, width, channels), max(x.varies for x in inputs)
-    )
+    for x in inputs:
+        if x.shape[:2] not in ((1, 1), (height, width)) or 1 < x.channels < channels:
+            shapes = " and ".join(str(each.shape) for each in inputs if each.shape != ONE)
+            raise FormulaError(
+                f"cannot broadcast {shapes} in {function}; "
+                "only one pixel or one channel is repeated to fit"
+            )
+    varies = max(x.varies for x in inputs)
+    return Value(ops.Map(function), inputs, (height, width, channels), varies)
 
 
 def where(condition: Value, yes: Value | float, no: Value | float) -> Value:
-    return apply("where", condition, yes, no)
+    """Return `yes` where the condition is true or not 0, and `no` elsewhere."""
+    if condition.is_truth:
+        return apply("where", condition, yes, no)
+    return apply("where", condition.equals(0), no, yes)
+
+
+def as_value(operand: object) -> Value:
+    """Return a value for a number, or for a list or an array with a number for each channel."""
+    if isinstance(operand, Value):
+        return operand
+    if isinstance(operand, float | int | Real | np.bool_):
+        return number(float(operand))
+    if not isinstance(operand, np.ndarray | list | tuple):
+        raise FormulaError(f"a formula computes with values and numbers, not with {operand!r:.40}")
+    array = np.array(operand, np.float64)
+    if array.ndim > 1 or not array.size:
+        raise FormulaError(
+            f"an array in a formula has one number for each channel, not the shape {array.shape}"
+        )
+    return constant(array) if array.ndim else number(array.item())
+
+
+def checked_shape(shape: Any) -> Shape:
+    """Return the height, width and channels that a formula gave, if they are valid."""
+    match shape:
+        case (height, width, channels) if all(map(is_count, (height, width, channels))):
+            return int(height), int(width), int(channels)
+    raise FormulaError(f"a shape is three whole numbers, (height, width, channels), not {shape!r}")
+
+
+def is_count(length: object) -> bool:
+    return isinstance(length, int | np.integer) and bool(length > 0)
+
+
+def _as_number(x: Value) -> Value:
+    return x.where(1, 0) if x.is_truth else x
+
+
+def _is_pixels(axis: object) -> bool:
+    if axis not in ("pixels", "channels"):
+        raise FormulaError(f'the axis is "channels" or "pixels", not {axis!r}')
+    return axis == "pixels"
 
 
 def joined(parts: Sequence[Value]) -> Value:

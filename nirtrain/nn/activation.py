@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from nirtrain.config.model import ActivationConfig, LeakyReluConfig
+from nirtrain.config.model import ActivationConfig
 from nirtrain.graph.value import Value
 from nirtrain.nn.layer import Layer
 
@@ -18,7 +18,3 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 
 def activation(layer: Layer, config: ActivationConfig, x: Value) -> Value:
     return ACTIVATIONS[config.type](x)
-
-
-def leaky_relu(layer: Layer, config: LeakyReluConfig, x: Value) -> Value:
-    return x.leaky_relu(config.slope)

@@ -1,30 +1,65 @@
 """The formula of each kind of layer, and layers made of layers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nirtrain.backends.window import Window
 from nirtrain.config import model as configs
-from nirtrain.graph.value import Value
-from nirtrain.nn.activation import activation, leaky_relu
-from nirtrain.nn.dropout import dropout
+from nirtrain.config.formulas import LayerFormula
+from nirtrain.errors import Key
+from nirtrain.graph.value import Value, field_of
+from nirtrain.nn.activation import activation
 from nirtrain.nn.embedding import embedding
-from nirtrain.nn.layer import Layer
+from nirtrain.nn.layer import Layer, require_result
 from nirtrain.nn.linear import conv, convolve, dense
-from nirtrain.nn.norm import batch_norm, layer_norm
-from nirtrain.nn.pool import global_avg_pool, pool
+from nirtrain.nn.norm import batch_norm
+from nirtrain.nn.pool import pool
 from nirtrain.nn.whitening import whiten
+from nirtrain.plugins.blame import blaming
 
 
 def chain(block: Layer, layers: Sequence[configs.LayerConfig], x: Value) -> Value:
-    """One layer after another."""
+    """Apply one layer after another."""
     for index, config in enumerate(layers):
-        layer = Layer(block.trace, (*block.key, "layers", index), config.type)
-        x = LAYERS[type(config)](layer, config, x)
+        layer = Layer(block.trace, (*block.key, "layers", index), config.type, input=x.shape)
+        if isinstance(config, LayerFormula):
+            x = _by_formula(layer, config, x)
+        else:
+            x = LAYERS[type(config)](layer, config, x)
         layer.output = x.shape
         block.trace.layers.append(layer)
     return x
+
+
+def _by_formula(layer: Layer, config: LayerFormula, x: Value) -> Value:
+    with blaming(config, ("model", *layer.key)):
+        y: Value = type(config).function(layer, x, **config.keyword_values)
+        if not config.is_built_in:
+            require_result(y, x, "x")
+    return y.broadcast(y.shape)
+
+
+def outputs_alone(traced: Layer, config: LayerFormula) -> list[Value]:
+    """Return a layer's output in training and in prediction, apart from the layers before it."""
+    x = field_of("x", traced.input)
+    outputs = []
+    for training in True, False:
+        layer = Layer(replace(traced.trace, training=training), traced.key)
+        outputs.append(_by_formula(layer, config, x))
+    return outputs
+
+
+def every_layer(
+    layers: Sequence[configs.LayerConfig], block: Key = ()
+) -> Iterator[tuple[Key, configs.LayerConfig]]:
+    """Yield each layer's key below `model`, and its config. Those inside blocks are included."""
+    for index, config in enumerate(layers):
+        key = (*block, "layers", index)
+        yield key, config
+        if isinstance(config, configs.ResidualConfig):
+            yield from every_layer(config.layers, key)
 
 
 def residual(layer: Layer, config: configs.ResidualConfig, x: Value) -> Value:
@@ -62,11 +97,8 @@ LAYERS: dict[type, Callable[[Layer, Any, Value], Value]] = {
     configs.ConvConfig: conv,
     configs.DenseConfig: dense,
     configs.BatchNormConfig: batch_norm,
-    configs.LayerNormConfig: layer_norm,
     configs.ActivationConfig: activation,
-    configs.LeakyReluConfig: leaky_relu,
     configs.PoolConfig: pool,
-    configs.GlobalAvgPoolConfig: global_avg_pool,
-    configs.DropoutConfig: dropout,
     configs.ResidualConfig: residual,
 }
+"""The layers that have a config class. Those in `formulas.py` have none."""

@@ -1,14 +1,17 @@
 """What a layer's formula gets beside its input: a name, parameters, and the mode."""
 
+import zlib
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
-from nirtrain.backends.window import Shape
+from nirtrain.backends.window import Shape, Window
 from nirtrain.data.samples import Fields
-from nirtrain.errors import Key, SettingError
+from nirtrain.errors import FormulaError, Key, SettingError
+from nirtrain.graph.ops import Uniform
 from nirtrain.graph.parameter import Parameter, Role
-from nirtrain.graph.value import ONE, Value, matrix_of
+from nirtrain.graph.value import ONE, Value, checked_shape, is_count, matrix_of, ordered
 from nirtrain.nn.fitting import Observed, TargetMeans
 
 Fit = Callable[[Observed], Iterable[Any]]
@@ -47,13 +50,22 @@ class Trace:
 
 @dataclass
 class Layer:
+    """One layer of a model, as its formula sees it."""
+
     trace: Trace
     key: Key
     """Its path below `model` in the config, such as ("layers", 2)."""
 
     description: str = ""
     parameters: list[Parameter] = field(default_factory=list)
+    input: Shape = ONE
     output: Shape = ONE
+    _draws: int = 0
+
+    @property
+    def training(self) -> bool:
+        """Whether the formula is for a training step, and not for a prediction."""
+        return self.trace.training
 
     @property
     def name(self) -> str:
@@ -67,17 +79,42 @@ class Layer:
         self,
         name: str,
         shape: tuple[int, ...],
-        role: Role,
+        role: Role = "bias",
         start: float = 0,
         patch: Shape = ONE,
         spread: float = 0,
     ) -> Value:
-        """`shape` is PyTorch's."""
-        parameter = Parameter(
-            f"{self.trace.prefix}{self.name}.{name}", shape, role, start, patch, spread
-        )
+        """Return a new parameter, which is saved in the given shape, as PyTorch would have it.
+
+        It starts at `start`, plus normal noise with a standard deviation of `spread`.
+        """
+        is_elementwise = role == "bias" and patch == ONE
+        if is_elementwise:
+            _check_elementwise(shape, start, spread)
+        full_name = f"{self.trace.prefix}{self.name}.{name}"
+        if any(earlier.name == full_name for earlier in self.parameters):
+            raise FormulaError(f'the layer already has a parameter "{name}"; choose another name')
+        parameter = Parameter(full_name, tuple(map(int, shape)), role, start, patch, spread)
         self.parameters.append(parameter)
-        return matrix_of(parameter, parameter.is_learnable and self.trains(parameter))
+        matrix = matrix_of(parameter, parameter.is_learnable and self.trains(parameter))
+        return matrix.reshape(checked_shape((1, 1, *shape)[-3:])) if is_elementwise else matrix
+
+    def linear(self, name: str, x: Value, units: int, *, bias: bool = True) -> Value:
+        """Return a learnt linear map of each pixel's channels to `units` channels."""
+        if not is_count(units):
+            raise FormulaError(f"`units` must be a whole number above 0, not {units!r}")
+        patch = 1, 1, x.channels
+        weight = self.parameter(f"{name}.weight", (units, x.channels), "weight", patch=patch)
+        y = x.conv(weight, Window(size=1, stride=1, height=x.shape[0], width=x.shape[1]))
+        return y + self.parameter(f"{name}.bias", (units,)) if bias else y
+
+    def random(self, shape: Shape) -> Value:
+        """Return uniform draws from [0, 1). They follow from the seed and the sample's place."""
+        if not self.training:
+            raise FormulaError("a prediction cannot be random; draw only `if layer.training`")
+        salt = zlib.crc32(self.name.encode(), self._draws)
+        self._draws += 1
+        return Value(Uniform("keys", salt), shape=checked_shape(shape))
 
     def fitted(
         self, names: Sequence[str], shape: tuple[int, ...], fit: Fit, patch: Shape = ONE
@@ -97,3 +134,20 @@ class Layer:
     def require_images(self, kind: str) -> None:
         if not self.trace.has_images:
             raise self.error(f"{kind} needs images, and this data has only features; use dense")
+
+
+def require_result(result: object, argument: Value, name: str) -> None:
+    """Refuse what a user's function returned, unless it is computed from the argument."""
+    if not isinstance(result, Value):
+        raise FormulaError(f"the function must return a value, and it returned {result!r:.40}")
+    if argument not in set(ordered([result], stop=lambda value: value is argument)):
+        raise FormulaError(f"the function's result does not depend on `{name}`")
+
+
+def _check_elementwise(shape: object, start: object, spread: object) -> None:
+    if not (isinstance(shape, tuple | list) and 1 <= len(shape) <= 3 and all(map(is_count, shape))):
+        raise FormulaError(
+            f"a parameter's shape is (channels,) or (height, width, channels), not {shape!r}"
+        )
+    if not (isinstance(start, Real) and isinstance(spread, Real)):
+        raise FormulaError("a parameter's `start` and `spread` are single numbers")

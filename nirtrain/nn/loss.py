@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.config.formulas import LossFormula
 from nirtrain.config.loss import (
     CrossEntropyConfig,
     DistanceConfig,
@@ -16,8 +17,10 @@ from nirtrain.config.loss import (
 )
 from nirtrain.data.samples import Head, Problem
 from nirtrain.data.units import Units
-from nirtrain.errors import SettingError
+from nirtrain.errors import FormulaError, SettingError
 from nirtrain.graph.value import Value, constant, field_of, joined, where
+from nirtrain.nn.layer import require_result
+from nirtrain.plugins.blame import blaming
 
 LEAST_RATIO = 1e-12
 """Stands for a count of 0 inside a logarithm."""
@@ -49,6 +52,12 @@ def choose_loss(config: LossConfig | None, problem: Problem) -> Problem:
 
 
 def _misfit(config: LossConfig, head: Head, has_numbers: bool) -> str | None:
+    """Return what the loss needs, if it does not suit this target."""
+    if isinstance(config, LossFormula):
+        task = "classification" if head.classes else "regression"
+        if config.task == task:
+            return None
+        return f'a {config.task} target; if it suits {task}, give its decorator task="{task}"'
     if isinstance(config, CrossEntropyConfig) and not head.classes:
         return (
             "classes, but the target is a number; "
@@ -116,6 +125,11 @@ def _formula(head: Head) -> object:
 def score(head: Head, z: Value, target: Value) -> Scored:
     """Compare the model's outputs `z` with the targets."""
     config, (predictions, top) = head.loss, z.largest()
+    if isinstance(config, LossFormula):
+        if not head.classes:
+            return Scored(formula_losses(config, z, target), z, predictions)
+        one_hot = where(constant(np.arange(z.channels)).equals(target), 1, 0)
+        return Scored(formula_losses(config, z, one_hot), z.softmax(), predictions)
     if head.classes:
         smoothing = config.label_smoothing if isinstance(config, CrossEntropyConfig) else 0.0
         is_target, miss = constant(np.arange(z.channels)).equals(target), smoothing / z.channels
@@ -133,6 +147,19 @@ def score(head: Head, z: Value, target: Value) -> Scored:
         return Scored(losses.mean("channels"), z, predictions)
     assert config
     return Scored(_distance(config, z - target).mean("channels"), z, predictions)
+
+
+def formula_losses(config: LossFormula, outputs: Value, target: Value) -> Value:
+    """Return each sample's loss, by a user's function."""
+    with blaming(config, ("loss",)):
+        losses: Value = type(config).function(outputs, target, **config.keyword_values)
+        require_result(losses, outputs, "outputs")
+        if losses.shape != (*outputs.shape[:2], 1):
+            raise FormulaError(
+                f"a loss gives one number for each sample, and this gives {losses.shape}; "
+                'end it with .sum("channels") or .mean("channels")'
+            )
+    return losses.broadcast(losses.shape)
 
 
 def linked(problem: Problem, z: Value) -> Value:

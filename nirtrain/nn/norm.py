@@ -1,38 +1,26 @@
-"""Normalization layers."""
+"""Batch normalization."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.config.model import BatchNormConfig, LayerNormConfig
+from nirtrain.config.model import BatchNormConfig
 from nirtrain.graph.ops import ByPlace
 from nirtrain.graph.value import Value
 from nirtrain.nn.layer import Layer, Measurement
 
 
-def layer_norm(layer: Layer, config: LayerNormConfig, x: Value) -> Value:
-    """Ba et al. 2016, over each pixel's channels."""
-    weight, bias = _gain_and_bias(layer, x)
-    centred = x - x.mean("channels")
-    variance = (centred * centred).mean("channels")
-    return centred * (1 / (variance + config.eps).sqrt()) * weight + bias
-
-
 def batch_norm(layer: Layer, config: BatchNormConfig, x: Value) -> Value:
     """Ioffe and Szegedy 2015, over fixed groups of samples (Hoffer et al. 2017)."""
-    weight, bias = _gain_and_bias(layer, x)
+    weight = layer.parameter("weight", (x.channels,), start=1)
+    bias = layer.parameter("bias", (x.channels,))
     mean = layer.parameter("running_mean", (x.channels,), "statistic")
     variance = layer.parameter("running_var", (x.channels,), "statistic", start=1)
     if all(map(layer.trains, layer.parameters[-2:])):
         mean, variance = x.moments(config.group)
         _measure(layer, config, x.pixels, mean, variance)
     return (x - mean) * (1 / (variance + config.eps).sqrt()) * weight + bias
-
-
-def _gain_and_bias(layer: Layer, x: Value) -> tuple[Value, Value]:
-    shape = (x.channels,)
-    return layer.parameter("weight", shape, "bias", start=1), layer.parameter("bias", shape, "bias")
 
 
 def _measure(

@@ -1,7 +1,7 @@
 """Pooling layers."""
 
 from nirtrain.backends.window import Window
-from nirtrain.config.model import GlobalAvgPoolConfig, PoolConfig
+from nirtrain.config.model import PoolConfig
 from nirtrain.graph.value import Value
 from nirtrain.nn.layer import Layer
 
@@ -9,7 +9,9 @@ from nirtrain.nn.layer import Layer
 def pool(layer: Layer, config: PoolConfig, x: Value) -> Value:
     layer.require_images(config.type)
     size, stride, padding = config.size, config.stride or config.size, config.padding
-    layer.description = f"{config.type} {size}" + f" stride {stride}" * (stride != size)
+    layer.description = f"{config.type} {size}"
+    if stride != size:
+        layer.description += f" stride {stride}"
     height, width = ((length + 2 * padding - size) // stride + 1 for length in x.shape[:2])
     if height < 1 or width < 1:
         raise layer.error(
@@ -18,7 +20,3 @@ def pool(layer: Layer, config: PoolConfig, x: Value) -> Value:
         )
     window = Window(size, stride, height, width, padding, padding)
     return x.pool(window, takes_max=config.type == "max_pool")
-
-
-def global_avg_pool(layer: Layer, config: GlobalAvgPoolConfig, x: Value) -> Value:
-    return x.mean("pixels")

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config import lr
+from nirtrain.config.formulas import RateFormula
+from nirtrain.schedules import formulas
 
 Floats = NDArray[np.float64]
 History = Sequence[Mapping[str, Any]]
@@ -128,6 +130,8 @@ class Annealing:
         """Whether a run that is made longer goes on as if it had always been that long."""
         if isinstance(self.schedule, lr.DropConfig):
             return self.schedule.every is not None
+        if isinstance(self.schedule, RateFormula):
+            return bool(formulas.survey(self.schedule)[-1] < SPENT)
         end = np.ones(1)
         return self.schedule.type == "wsd" or bool(self.shape(end, end)[0] < SPENT)
 
@@ -160,5 +164,7 @@ class Annealing:
             case lr.PlateauConfig():
                 drops = self._plateaus.count(history, heard)
                 return np.full_like(progress, schedule.factor**-drops)
+            case RateFormula():
+                return formulas.factors(schedule, progress)
             case _:
                 assert_never(schedule)

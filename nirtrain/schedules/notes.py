@@ -1,5 +1,6 @@
 """What to tell the user about a plan."""
 
+from nirtrain.config.formulas import SizeFormula
 from nirtrain.config.lr import DropConfig, PlateauConfig
 from nirtrain.config.minibatch import AdaptiveConfig, ExplicitConfig, ReplaceDecayConfig, StepConfig
 from nirtrain.config.root import Config
@@ -41,6 +42,8 @@ def unused(plan: Plan) -> list[str]:
             changes[f"minibatch.schedule.steps.{index}"] = step.after_epoch
     elif isinstance(sizes, StepConfig):
         changes["minibatch.schedule.every"] = sizes.every
+    elif isinstance(sizes, SizeFormula):
+        changes["minibatch.schedule"] = 1  # it is asked at the start of each epoch
     if isinstance(rates, DropConfig) and rates.every:
         changes["lr.schedule.every"] = rates.every
     elif isinstance(rates, DropConfig):

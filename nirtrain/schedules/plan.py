@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nirtrain.config.formulas import SizeFormula
 from nirtrain.config.lr import WsdConfig
 from nirtrain.config.minibatch import AdaptiveConfig, ExplicitConfig, ReplaceDecayConfig, StepConfig
 from nirtrain.config.root import Config
 from nirtrain.errors import SettingError
 from nirtrain.random import Stream
-from nirtrain.schedules import growth
+from nirtrain.schedules import formulas, growth
 from nirtrain.schedules.annealing import Annealing, Floats, History
 from nirtrain.schedules.batches import cut
 from nirtrain.schedules.momentum import momenta
@@ -20,6 +21,7 @@ from nirtrain.schedules.stages import (
     explicit_changes,
     scaling_power,
     step_changes,
+    whole_size,
 )
 from nirtrain.schedules.steps import Line, Steps
 
@@ -64,6 +66,8 @@ class Plan:
             self.changes = list(step_changes(schedule, start, config.lr.base, largest, self.power))
         elif isinstance(schedule, ExplicitConfig):
             self.changes = explicit_changes(schedule)
+        elif isinstance(schedule, SizeFormula):
+            formulas.survey(schedule)
         self._stages = Stages(start, config.lr.base, largest, samples, self.changes)
         self.changes_within_epochs = any(moment % samples for moment in self._stages.moments)
         self.resizes = self.changes_within_epochs or bool(
@@ -145,8 +149,12 @@ class Plan:
     ) -> tuple[int, Integers, float | None]:
         """The first size, a whole epoch's batches, and the rate unless the stages give it."""
         base, stages, rate = self.config.lr.base, self._stages.within(number), None
-        if isinstance(self.config.minibatch.schedule, AdaptiveConfig):
-            size = growth.adaptive_size(past.epochs, number, self._start, self.largest)
+        schedule = self.config.minibatch.schedule
+        if isinstance(schedule, AdaptiveConfig | SizeFormula):
+            if isinstance(schedule, SizeFormula):
+                size = self._size_by_formula(schedule, number, steps_before)
+            else:
+                size = growth.adaptive_size(past.epochs, number, self._start, self.largest)
             stages, rate = [(0, size)], base * (size / self._start) ** self.power
         elif self._replaces_decay:
             size, share = self._in_place_of_decay(number, past.history, steps_before)
@@ -154,6 +162,14 @@ class Plan:
             begun = past.epochs[number - 1].batch_size if number <= len(past.epochs) else None
             stages, rate = [(0, begun or size)], base * share * ((begun or size) / size)
         return stages[0][1], cut(self.samples, stages, self.config.minibatch.drop_last), rate
+
+    def _size_by_formula(self, schedule: SizeFormula, number: int, steps_before: int) -> int:
+        """Return the size for the start of an epoch. A run that is made longer holds the last."""
+        done = steps_before if self.config.steps else number - 1
+        length = self.config.steps or self.config.epochs or 1
+        progress = min(done, length - 1) / length
+        [factor] = formulas.factors(schedule, np.array([progress]))
+        return whole_size(self._start * float(factor), self.largest)
 
     def _in_place_of_decay(
         self, number: int, history: History, steps_before: int

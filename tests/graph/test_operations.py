@@ -48,11 +48,6 @@ def squeeze_and_excite(x):
     return x * (conv(squeezed, x.channels, 1, name="expand") + 3).clip(0, 6) * (1 / 6)
 
 
-def softmax(x):
-    power = (x - x.largest()[1]).exp()
-    return power / power.sum("channels")
-
-
 def arithmetic(a, b):
     return (a + b) * b - a / (b * b + 1)
 
@@ -68,6 +63,17 @@ CASES = {
     "fixed values": of_x(lambda x: x * (vector("v", 19, False).abs() + constant(np.arange(19)))),
     "where": with_other(lambda a, b: where(a < b, -a, where(a.equals(a), b, 0)), IMAGE),
     "roots and logarithms": of_x(lambda x: (x.abs() + 0.5).sqrt().log()),
+    "powers": of_x(lambda x: x**3 + x**0 + (x * x + 1) ** -0.5 + abs(x) ** 1.5 + 2**x),
+    "a learnt power": with_other(lambda a, b: (a.abs() + 1) ** b.tanh(), (1, 1, 1)),
+    "detach": lambda: probe("x", IMAGE) * field_of("other", IMAGE).exp().detach(),
+    "comparisons as numbers": of_x(lambda x: x * (x >= 0.5) + (x <= 0).mean("pixels") * x),
+    "logic": with_other(lambda a, b: a * ((a > 0) & ~(b > 1) | (b < -1)) + (a != b), IMAGE),
+    "a fixed comparison": of_x(lambda x: where(vector("v", 19, False) > 0, x, -x * x)),
+    "variance": of_x(lambda x: x.var("channels") * x.var("pixels")),
+    "extremes": of_x(lambda x: x.max("channels") + x.min("pixels")),
+    "bounds that vary": with_other(lambda a, b: a.clip(b, None).leaky_relu(b), IMAGE),
+    "slices": of_x(lambda x: x[..., :9] * x[..., 10:].sigmoid() + x[..., -1]),
+    "log_softmax": of_x(Value.log_softmax),
     "clip": of_x(lambda x: x.clip(-0.4, 0.7), ROW),
     "relu": of_x(Value.relu, TALL),
     "leaky_relu": of_x(lambda x: x.leaky_relu(0.2), ROW),
@@ -98,7 +104,7 @@ CASES = {
     "frozen conv": of_x(lambda x: conv(x, 5, 2, learned=False), TALL),
     "frozen dense": of_x(lambda x: conv(x, 5, 1, learned=False), ROW),
     "squeeze and excite": of_x(squeeze_and_excite),
-    "softmax of each pixel": of_x(softmax),
+    "softmax of each pixel": of_x(Value.softmax),
     "max pool": partial(pooled, True, 2, 3),
     "padded max pool": partial(pooled, True, 3, 2, 1),
     "mean pool": partial(pooled, False, 3, 2),
@@ -188,5 +194,5 @@ def test_only_one_pixel_or_one_channel_broadcasts(shape):
 
 
 def test_a_formula_cannot_branch():
-    with pytest.raises(TypeError, match="use `where`"):
+    with pytest.raises(ValueError, match=r"use np\.where"):
         max(field_of("x"), field_of("y"))

@@ -4,12 +4,12 @@ import csv
 import json
 import shutil
 from datetime import UTC, datetime, timedelta
-from typing import get_args
 
 import numpy as np
 import pytest
 
 import nirtrain
+from nirtrain.config.expected import Expected
 from nirtrain.config.model import LayerConfig
 
 onnx = pytest.importorskip("onnx")
@@ -43,6 +43,7 @@ MODELS = {
     "batch norms": [conv(4, 3), {"type": "batch_norm", "eps": 0.1}, dense(6), "batch_norm"],
     "silu and hardswish": [conv(4, 3), "silu", dense(9), "hardswish"],
     "layer norms": [conv(4, 3), "layer_norm", dense(6), {"type": "layer_norm", "eps": 0.1}],
+    "attention": [conv(6, 3, stride=2), "positions", {"type": "attention", "heads": 2}],
     "groups and dilation": [conv(6, 3, groups=2, dilation=2, padding="same"), conv(6, 2, groups=6)],
     "groups of a point": ["global_avg_pool", conv(4, 1, groups=2)],
     "padded pools": [{"type": t, "size": 3, "padding": 1} for t in ("max_pool", "avg_pool")],
@@ -90,8 +91,7 @@ def _own_directory(tmp_path, monkeypatch):
 
 def test_the_models_here_have_every_layer_type():
     """But for the one that reads no images, which tests/nn exports."""
-    sections = get_args(get_args(LayerConfig)[0])
-    types = {name for s in sections for name in get_args(s.model_fields["type"].annotation)}
+    types = Expected().add(LayerConfig).types
     assert len(types) >= 13
     assert [name for name in types if f'"{name}"' not in json.dumps(MODELS)] == ["embedding"]
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nirtrain.backends.window import POINT, Window
 from nirtrain.graph.value import Value, constant, where
 from nirtrain.nn.activation import ACTIVATIONS
+from nirtrain.nn.formulas import attend
 from nirtrain.nn.pretrained.part import Part
 
 
@@ -27,18 +28,11 @@ def dinov2(model: Part, x: Value) -> Value:
 
 
 def _attention(block: Part, asking: Value, seen: Value) -> Value:
-    """Vaswani et al. 2017. The softmax's division waits for the smaller, mixed values."""
-    heads = block.backbone.heads
-
-    def by_head(name: str, x: Value) -> Value:
-        y = block[f"attention.attention.{name}"].conv(x)
-        return y.reshape((y.pixels, heads, y.channels // heads)).swap("height")
-
-    query = by_head("query", asking)
-    scores = query @ by_head("key", seen).swap("channels")
-    powers = ((scores - scores.largest()[1]) * (1 / math.sqrt(query.channels))).exp()
-    mixed = powers @ by_head("value", seen) / powers.sum("channels")
-    return mixed.swap("height").reshape(asking.shape)
+    projections = block["attention.attention"]
+    query = projections["query"].conv(asking)
+    key = projections["key"].conv(seen)
+    value = projections["value"].conv(seen)
+    return attend(query, key, value, block.backbone.heads)
 
 
 def _tokens(embeddings: Part, x: Value) -> Value:

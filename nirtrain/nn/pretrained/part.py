@@ -6,12 +6,13 @@ from itertools import count, takewhile
 
 from nirtrain.backends.window import Window
 from nirtrain.config.backbone import PREFIX, Backbone
-from nirtrain.config.model import BatchNormConfig, LayerNormConfig
+from nirtrain.config.model import BatchNormConfig
 from nirtrain.errors import SettingError
 from nirtrain.graph.parameter import Parameter, Role
 from nirtrain.graph.value import Value, matrix_of
+from nirtrain.nn.formulas import layer_norm
 from nirtrain.nn.layer import Layer
-from nirtrain.nn.norm import batch_norm, layer_norm
+from nirtrain.nn.norm import batch_norm
 
 NORM_GROUP = 32
 """The samples that share a batch norm's statistics in fine-tuning."""
@@ -62,7 +63,7 @@ class Part:
         return batch_norm(self.layer, config, x)
 
     def layer_norm(self, x: Value) -> Value:
-        return layer_norm(self.layer, LayerNormConfig.model_construct(eps=self.backbone.eps), x)
+        return layer_norm(self.layer, x, eps=self.backbone.eps)
 
     def vectors(self, channels: int, rows: int = 1, role: Role = "bias") -> Value:
         """A tensor that is saved as it is used: a row of channels, or several."""

@@ -151,6 +151,16 @@ CASES = {
         [dense(6), "silu", dense(40), "batch_norm", dense(30), "hardswish", "dense"],
         optimizer=sgd(),
     ),
+    "transformer": Case(
+        [
+            *(conv(6, 2, stride=2), "positions"),
+            residual("layer_norm", layer("attention", heads=3)),
+            residual("layer_norm", conv(8, 1), "gelu", conv(6, 1)),
+            *("attention", "global_avg_pool", "dense"),
+        ],
+        shape=(4, 6, 2),
+        optimizer=sgd(),
+    ),
     "layer-norm": Case(
         [conv(5, 2), "layer_norm", "relu", dense(6), layer("layer_norm", eps=0.1), "dense"],
         shape=(4, 5, 2),
