@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig, DateOrder, Mark
-from nirtrain.data.cells import Column, Frame, value_name
+from nirtrain.data.cells import SAMPLE, Column, Frame, value_name
 from nirtrain.data.read import numbers
-from nirtrain.data.read.dates import Written
+from nirtrain.data.read.dates import Written, are_bare_dates
 from nirtrain.data.read.numbers import Amounts
 from nirtrain.data.read.table import Table
 from nirtrain.data.words import ALWAYS_GAPS, GAPS, fold, is_no_reading, name_key
@@ -45,7 +45,7 @@ class Notation:
         return None
 
     def _order(self, name: str) -> DateOrder | None:
-        orders = (Written.of(piece[name].words).shown_order() for piece in self._pieces())
+        orders = (Written.of(piece[name].spelt().words).shown_order() for piece in self._pieces())
         return next(filter(None, orders), None)
 
     @cached_property
@@ -88,6 +88,14 @@ class Parser:
 
     def holds_numbers(self, column: Column) -> bool:
         return _holds_numbers(column, self.missing(column.name))
+
+    def holds_bare_dates(self, column: Column) -> bool:
+        """Return whether a column of numbers could be dates without separators, like 31012023."""
+        if column.holds not in ("text", "strings", "categories", "integers", "floats"):
+            return False
+        spread = column.take(np.arange(0, len(column), len(column) // SAMPLE + 1))
+        words = [word.strip() for word in spread.texts()]
+        return are_bare_dates([word for word in words if not self.is_gap(column.name, word)])
 
     def is_row_names(self, column: Column) -> bool:
         """R and pandas write theirs first, and give them no name."""

@@ -13,7 +13,7 @@ from nirtrain.data.kinds.infer import infer_number
 from nirtrain.data.kinds.registry import BY_CONFIG_KEY
 from nirtrain.data.parser import Parser
 from nirtrain.data.read import names
-from nirtrain.data.read.dates import looks_dated
+from nirtrain.data.read.dates import looks_dated, may_end_in_years
 from nirtrain.data.read.table import Table
 from nirtrain.data.schema import Schema
 from nirtrain.data.words import ALWAYS_GAPS, fold
@@ -134,10 +134,22 @@ def groups_in(column: Column) -> NDArray[np.int64]:
 
 
 def times_in(column: Column, parser: Parser) -> NDArray[np.float64]:
+    """Return the numbers by which `data.time` puts the rows in order."""
+    numeric = _configured(parser.table, parser.config, "numeric")
+    is_numeric = column.name in [parser.table.names[at] for at in numeric]
     is_dated = column.holds in TIMES or looks_dated(column.sample)
-    values = ((is_dated and Date.infer(column, parser)) or infer_number(column, parser)).values
+    is_dated = is_dated or (not is_numeric and parser.holds_bare_dates(column))
+    dates = Date.infer(column, parser) if is_dated else None
+    values = (dates or infer_number(column, parser)).values
     problem = "is not a date or a number, as data.time needs; fill it in, or remove the row"
     parser.refuse(column, np.isnan(values), problem)
+    if not dates and not is_numeric and may_end_in_years(values):
+        raise parser.error(
+            column,
+            0,
+            "may be a date with the year last, which as a number would sort in the wrong order; "
+            "write the dates like 2023-01-31, or list the column under data.numeric",
+        )
     return np.asarray(values)
 
 

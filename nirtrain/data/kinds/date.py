@@ -69,7 +69,7 @@ class Date(Quantity):
     @staticmethod
     def infer(column: Column, parser: Parser, is_listed: bool = False) -> Parsed["Date"] | None:
         """Parse a training column. Unless it is listed, return None if many cells are no dates."""
-        serial = is_listed and parser.holds_numbers(column)
+        serial = is_listed and parser.holds_numbers(column) and not parser.holds_bare_dates(column)
         written = Written.of((cells := _as_dates(column, serial)).words)
         order = parser.order(column, written)
         seconds = written.seconds(order, century := written.own_century(), False)

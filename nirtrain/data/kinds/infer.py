@@ -42,7 +42,8 @@ def infer(column: Column, parser: Parser, listed: str | None = None) -> Inferred
     is_numeric = parser.holds_numbers(column)
     sample = [word for word in column.sample if not is_no_reading(word)]
     may_be_dates = (listed == "time" or not is_numeric) and looks_dated(sample)
-    if column.holds in TIMES or may_be_dates:
+    are_bare_dates = listed == "time" and parser.holds_bare_dates(column)
+    if column.holds in TIMES or may_be_dates or are_bare_dates:
         dates = Date.infer(column, parser)
         if dates:
             return dates
@@ -80,7 +81,11 @@ def _mostly_numbers(column: Column, parser: Parser) -> Inferred:
         return _words(column, parser)
     is_rare = count < STRAY_SHARE * (len(values) + count) or (count == 1 and len(values) > 3)
     if is_rare or words & INFINITE or (unit and any(amounts.units[code] for code in strays)):
-        raise stray_error(column, amounts, strays, parser)
+        error = stray_error(column, amounts, strays, parser)
+        # Answers such as "1 room" and "3 to 4" are few, and recur. A slip of the pen does not.
+        if has_digits and distinct + len(words) <= FEW_VALUES and count >= 2 * len(words):
+            raise parser.doubt(error, categorical=[column.name])
+        raise error
     if len(words) <= MOST_GAP_WORDS and not has_digits and distinct > FEW_VALUES:
         error = stray_error(column, amounts, strays, parser)
         raise parser.doubt(error, missing={column.name: sorted(words)})

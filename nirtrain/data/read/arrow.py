@@ -15,8 +15,10 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.data.cells import EXACT_INTEGERS, SAMPLE, Column, Holds, Rows, repeated
+from nirtrain.data.read.periods import frequency_of, period_starts
 from nirtrain.data.read.values import ListColumn, of_objects
 
+NOT_A_TIME = -(2**63)
 TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _CAST, _TO_DOUBLES = pc.get_function("cast"), pc.CastOptions.safe(pa.float64())
 _PLAIN = {
@@ -97,11 +99,16 @@ class TextColumn(Column):
         return str(self.text[row].as_py() or "")
 
 
-def typed_column(name: str, part: Any) -> Column:
-    """From an array of Arrow, Polars or pandas. Older releases fail in the C stream interface."""
+def typed_column(name: str, part: Any, field: pa.Field | None = None) -> Column:
+    """Return the column of an Arrow, Polars or pandas array. A Parquet file gives its `field`."""
+    # Older releases of Polars and pandas fail in Arrow's C stream interface.
     array = part.to_arrow() if hasattr(part, "to_arrow") else part
     array = array if isinstance(array, pa.Array | pa.ChunkedArray) else pa.array(array)
-    column = _converted(name, pa.chunked_array([array]) if isinstance(array, pa.Array) else array)
+    chunked = pa.chunked_array([array]) if isinstance(array, pa.Array) else array
+    if frequency := frequency_of(pa.field(name, array.type) if field is None else field):
+        counts = _to_numpy(chunked.cast(pa.int64()), np.int64, NOT_A_TIME)
+        return Column.of_values(name, period_starts(name, counts, frequency), "dates")
+    column = _converted(name, chunked)
     column.original = array
     return column
 

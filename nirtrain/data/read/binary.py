@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.data.limits import check_expansion, check_memory
-from nirtrain.data.read.files import CHUNK, first_bytes, is_gzip, open_zip, reading, unpacked
+from nirtrain.data.read.files import CHUNK, first_bytes, is_compressed, open_zip, reading, unpacked
 from nirtrain.data.read.listing import Split
 from nirtrain.errors import InputError
 
@@ -29,14 +29,14 @@ def is_array_file(path: Path) -> bool:
 
 
 def read_array(path: Path) -> NDArray[Any]:
-    """An IDX or `.npy` file. Unless it is gzipped, it is mapped and not read."""
+    """An IDX or `.npy` file. Unless it is compressed, it is mapped and not read."""
     if not is_array_file(path):
         raise InputError(
             f"{path}: not an IDX or .npy file; give a table, an .npz file or an image folder as "
             "one path, with no labels file"
         )
     with unpacked(path) as file:
-        return _read(file, path, path, in_place=not is_gzip(path))
+        return _read(file, path, path, in_place=not is_compressed(path))
 
 
 def archive_names(path: Path) -> list[str]:

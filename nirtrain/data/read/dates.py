@@ -51,6 +51,11 @@ _FIELDS = (
     *("year", "month", "day", "first", "next", "days", "hour", "minute", "second", "fraction"),
     *("hours", "minutes"),
 )
+_CENTURY = r"(?:19|20)"
+_BARE_TIME = r"(?:[ T]?(?P<hour>\d\d):?(?P<minute>\d\d)(?::?(?P<second>\d\d))?)?(?:\.0)?"
+# No word fits both, as 19 and 20 are no months. A number has lost its leading zero.
+_YEAR_FIRST = re.compile(rf"({_CENTURY}\d\d)([01]\d)(\d\d){_BARE_TIME}", re.ASCII)
+_YEAR_LAST = re.compile(rf"(\d\d?)(\d\d)({_CENTURY}\d\d){_BARE_TIME}", re.ASCII)
 _NINES = str.maketrans("012345678", "9" * 9)
 
 
@@ -68,6 +73,40 @@ def _shape(word: str) -> str:
     return word.translate(_NINES).lower() if len(word) < 64 else ""
 
 
+def _with_separators(word: str) -> str:
+    """Write 31012023 as 31/01/2023, and 20230131 as 2023/01/31. Leave other words as they are."""
+    found = word[:7].isdigit() and (_YEAR_LAST.fullmatch(word) or _YEAR_FIRST.fullmatch(word))
+    if not found:
+        return word
+    date = "/".join(part.zfill(2) for part in found.group(1, 2, 3))
+    clock = ":".join(filter(None, found.group("hour", "minute", "second")))
+    return f"{date} {clock}".strip()
+
+
+def are_bare_dates(sample: Sequence[str]) -> bool:
+    """Return whether nine in ten of the words are dates without separators, such as 31012023."""
+    bare = [word for word in sample if _with_separators(word) != word]
+    if len(bare) <= 0.9 * len(sample):
+        return False
+    seconds = Written.of(bare).seconds(order=None, century=0, zoned=False)
+    return bool(np.count_nonzero(~np.isnan(seconds)) > 0.9 * len(sample))
+
+
+def may_end_in_years(numbers: NDArray[np.float64]) -> bool:
+    """Return whether numbers such as 310123 or 12023 seem to be dates with the year last.
+
+    Six digits have too many readings to be read, but these ones would sort in the wrong order.
+    """
+    if numbers.min() < 10_100 or not 100_000 <= numbers.max() < 320_000 or (numbers % 1).any():
+        return False
+    first, middle, last = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    are_months = (first <= 12) & np.isin(middle, (19, 20))
+    are_days = (np.minimum(first, middle) <= 12) & (middle >= 1) & (middle <= 31)
+    if are_months.all():
+        return len(np.unique(first)) > 2
+    return bool(are_days.all()) and len(np.unique(last)) < len(np.unique(first))
+
+
 def looks_dated(sample: Sequence[str]) -> bool:
     return 2 * sum(bool(_match(_shape(word))) for word in sample) > len(sample)
 
@@ -81,7 +120,7 @@ class Written:
 
     @staticmethod
     def of(words: Iterable[str]) -> "Written":
-        words = [word.strip() for word in words]
+        words = [_with_separators(word.strip()) for word in words]
         shapes = defaultdict(list)
         for code, word in enumerate(words):
             shapes[_shape(word)].append(code)
@@ -133,7 +172,8 @@ class Written:
             .astype("int64")
             .astype("datetime64[M]")
         )
-        first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (start, start + 1))
+        first = start.astype("datetime64[D]").astype(np.int64)
+        following = (start + np.timedelta64(1, "M")).astype("datetime64[D]").astype(np.int64)
         days = np.nan_to_num(days, nan=1)
         dated = (months >= 1) & (months <= 12) & (days >= 1) & (days <= following - first)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from nirtrain.data.cells import Holds
 from nirtrain.data.read.layout import Expectation, Layout, Record, column_names, usual_length
+from nirtrain.data.read.quotes import has_stray_quotes, with_stray_quotes_as_text
 from nirtrain.errors import InputError
 
 # In order of preference: a decimal comma or a list inside a cell is commoner than a stray tab.
@@ -78,8 +79,15 @@ def find_dialect(head: Sequence[str], stated: str | None, expected: Expectation)
         return Dialect(named[1])
     remarks = len(list(takewhile(lambda line: line.startswith("#"), head[:-1])))
     lines = head[max(remarks - 1, 0) :][: max(8, 200_000 // max(map(len, head)))]
+    text = "".join(lines)
 
     def score(dialect: Dialect) -> tuple[int, float]:
+        readings = [lines]
+        if has_stray_quotes(text, dialect.delimiter):
+            readings.append([with_stray_quotes_as_text(line, dialect.delimiter) for line in lines])
+        return max(score_of_lines(dialect, reading) for reading in readings)
+
+    def score_of_lines(dialect: Dialect, lines: Sequence[str]) -> tuple[int, float]:
         rows = dialect.filled_records(lines)
         width = usual_length(rows)
         full = (row.cells for row in rows if len(row.cells) >= width - 1)
@@ -89,7 +97,6 @@ def find_dialect(head: Sequence[str], stated: str | None, expected: Expectation)
         # Cells hold spaces far more often than spaces stand between them.
         return names, share * (0.7 if dialect.delimiter == " " else 1)
 
-    text = "".join(lines)
     dialects = [*map(Dialect, (stated or "") + DELIMITERS), Dialect(" ")]
     if cuts := _blank_positions(lines):
         dialects.append(Dialect(" ", cuts=cuts))

@@ -14,14 +14,24 @@ import numpy as np
 from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import Column, Frame
 from nirtrain.data.limits import MOST_SHEET_CELLS, check_expansion
-from nirtrain.data.read.files import first_bytes, open_zip, reading
+from nirtrain.data.read.files import (
+    ZIP_START,
+    files_in,
+    first_bytes,
+    is_compressed,
+    open_zip,
+    reading,
+)
 from nirtrain.data.read.layout import HEAD_ROWS, Expectation, Record, column_names, find_layout
 from nirtrain.data.read.listing import table_parts
+from nirtrain.data.read.names import listed
 from nirtrain.data.read.table import Table
 from nirtrain.data.read.values import of_objects
 from nirtrain.errors import InputError
 
 PIECE_CELLS = 2**22
+PARQUET_START = b"PAR1"
+WORKBOOK_STARTS = (ZIP_START, b"\xd0\xcf\x11\xe0")
 MARKUP_STARTS = (b'{"', b'[{"', b"{\n", b"[\n", b"<!doctype", b"<html", b"<?xml")
 
 
@@ -29,9 +39,11 @@ def open_table(path: Path, config: DataConfig, expected: Expectation) -> Table:
     if path.is_dir():
         return _folder(path, config, expected)
     start = first_bytes(path, 64)
-    if start.startswith(b"PAR1"):
+    if start.startswith((PARQUET_START, *WORKBOOK_STARTS)) and is_compressed(path):
+        raise InputError(f"{path}: holds a Parquet file, a workbook or an archive; unpack it first")
+    if start.startswith(PARQUET_START):
         return _parquet(path)
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if start.startswith(WORKBOOK_STARTS):
         return _workbook(path, config.sheet, expected)
     if start.lstrip().lower().startswith(MARKUP_STARTS):
         raise InputError(f"{path}: holds JSON or markup; save the table as CSV, Parquet or xlsx")
@@ -77,7 +89,7 @@ def _parquet(path: Path) -> Table:
     from nirtrain.data.read.arrow import typed_column
 
     def piece(batch: Any, start: int) -> Frame:
-        columns = list(map(typed_column, names, batch.columns))
+        columns = list(map(typed_column, names, batch.columns, batch.schema))
         return Frame(str(path), columns, lambda row: f"{path}, row {start + row + 1}")
 
     def read() -> Iterator[Any]:
@@ -121,7 +133,7 @@ def _sheet(path: Path, stated: str | None, forced: bool) -> tuple[list[list[Any]
     """The cells of the stated sheet or the largest visible one, the rows above them, and notes."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    _check_workbook_size(path)
+    _check_workbook(path)
     try:
         with reading(path), path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
@@ -155,10 +167,17 @@ def _sheet(path: Path, stated: str | None, forced: bool) -> tuple[list[list[Any]
     return rows, top, [note] * (len(sheets) > 1)
 
 
-def _check_workbook_size(path: Path) -> None:
+def _check_workbook(path: Path) -> None:
+    """Refuse an archive that is no workbook, and a workbook that is past the limits."""
     if not zipfile.is_zipfile(path):
         return
     with open_zip(path) as archive:
+        files = [member.filename for member in files_in(archive)]
+        if not any(name == "content.xml" or name.startswith("xl/") for name in files):
+            raise InputError(
+                f"{path}: this archive holds {len(files):,} files ({listed(files)}); unpack it, "
+                "and name the table or the folder of pictures"
+            )
         check_expansion(path, sum(member.file_size for member in archive.infolist()))
         for name in archive.namelist():
             if not name.startswith("xl/worksheets/sheet"):

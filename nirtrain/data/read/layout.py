@@ -29,6 +29,9 @@ _UNIT = re.compile(
     r"|usd|eur|(deg|u?int|float|real|double|num|continuous|date|time)\w*"
 )
 """Or a type. In a later file, another word above numbers may be a mistake in the first row."""
+_QUESTION = re.compile(r"\w \w.*[?\uff1f]", re.DOTALL)
+_SURVEY_MARK = re.compile(r'\{"ImportId":.*|(Open-Ended )?Response')
+"""What Qualtrics and SurveyMonkey write under a question."""
 
 
 class Record(NamedTuple):
@@ -115,7 +118,7 @@ def find_layout(rows: list[Record], where: str, expected: Expectation) -> Layout
         if len(header) < width and not _start_with_row_names(below):
             cells = header
         cells = cells[: max(width, Record(0, 0, cells).extent)]
-        under = list(takewhile(lambda r: body.is_second_header(r.cells, expected), below[:-1][:3]))
+        under = list(takewhile(lambda row: body.is_second_header(row, expected), below[:-1][:3]))
         skip = rows[at + len(under)].last_line
     notes = _skipped(rows[:at], "above the table") + _skipped(under, "under the header")
     notes += _skipped([rows[at]], "as a header") if header and not expected.usually_named else []
@@ -139,7 +142,13 @@ class _Body:
         ]
         self._rows, self._data_words = some, data_words
         self._words = [Counter(column) for column in zip(*rows, strict=False)]
-        self._all_words = Counter(cell for row in rows for cell in row)
+        # A second header may repeat a name of the first. That does not make the name a value.
+        for words, first, second in zip(self._words, *rows[:2], strict=False) if rows[1:] else ():
+            if first == second and words[first] == 2 and not is_value(first):
+                words[first] = 1
+        self._all_words: Counter[str] = Counter()
+        for words in self._words:
+            self._all_words.update(words)
         self._of_values = [
             bool(cells) and sum(map(_is_measure, cells[:20])) >= 0.7 * len(cells[:20])
             for cells in columns
@@ -175,13 +184,40 @@ class _Body:
         names = filter(None, cells)
         return not any(is_value(c) or is_no_reading(c) or self._all_words[c] > 1 for c in names)
 
-    def is_second_header(self, cells: Sequence[str], expected: Expectation) -> bool:
-        """A rule; or units, types or descriptions, which stand above every column of values."""
-        if re.fullmatch(r"[-=+:| ]*(---|===)[-=+:| ]*", "".join(cells)):
-            return not any(cell in self._data_words for cell in cells)
-        found = self.compare(cells)
-        are_names = found["unit"] > 0 or found["name"] > (0 if expected.forced else 2)
-        return are_names and not found["alike"]
+    def is_second_header(self, row: Record, expected: Expectation) -> bool:
+        """Return whether a row under the header holds a rule, units, types or descriptions."""
+        if re.fullmatch(r"[-=+:| ]*(---|===)[-=+:| ]*", "".join(row.cells)):
+            return not any(cell in self._data_words for cell in row.cells)
+        found = self.compare(row.cells)
+        if found["alike"]:
+            return False
+        if found["unit"] or found["name"] > (0 if expected.forced else 2):
+            return True
+        # In a later file, a row of new categories is still a row.
+        if expected.forced and found["new"] >= max(3, sum(self._of_few_words)):
+            return True
+        return self._asks_questions(row.cells)
+
+    def _is_free(self, at: int) -> bool:
+        """Return whether a column may hold any text, being neither numbers nor categories."""
+        if at >= min(len(self._of_values), len(self._words)):
+            return True
+        is_known = any(fold(word) in self._data_words for word in self._words[at])
+        return not (self._of_values[at] or self._of_few_words[at] or is_known)
+
+    def _asks_questions(self, cells: Sequence[str]) -> bool:
+        """Return whether there is a question, or two long phrases, above numbers or categories."""
+        phrases = 0
+        for at, cell in enumerate(cells):
+            if self._is_free(at):
+                continue
+            answers = [row[at][:500] for row in self._rows if at < len(row) and row[at] != cell]
+            is_question = _QUESTION.search(cell[:500]) and not any(map(_QUESTION.search, answers))
+            if is_question or _SURVEY_MARK.fullmatch(cell):
+                return True
+            longest = max((len(answer.split()) for answer in answers), default=0)
+            phrases += len(cell.split()) > max(longest, 2)
+        return phrases >= 2
 
     def _is_axis(self, cells: Sequence[str]) -> bool:
         """Names that are numbers: years or wavelengths, or the 0, 1, 2 that pandas writes."""

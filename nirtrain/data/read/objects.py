@@ -31,14 +31,14 @@ def memory_table(data: Any, where: str) -> Table:
         raise InputError(f"{where}: holds no rows")
     frame = Frame(where, columns, lambda row: f"{where}, index {row}")
     table = Table(where, names, given is not None, [frame].__iter__, is_file=False)
-    if not _are_records(data) or min(map(len, data)) == len(names):
+    if not are_records(data) or min(map(len, data)) == len(names):
         return table
     lacking = ([key not in row for row in data] for key in given or ())
     pairs = zip(names, lacking, strict=True)
     return replace(table, absent={name: rows.index(True) for name, rows in pairs if any(rows)})
 
 
-def _are_records(data: Any) -> bool:
+def are_records(data: Any) -> bool:
     return isinstance(data, Sequence) and bool(data) and all(isinstance(r, Mapping) for r in data)
 
 
@@ -85,7 +85,7 @@ def _names_and_parts(data: Any, where: str) -> tuple[list[Any] | None, list[Any]
 
         table = pa.table(data)
         return table.column_names, table.columns
-    if _are_records(data):
+    if are_records(data):
         names = list(dict.fromkeys(chain.from_iterable(data)))
         return names, [[row.get(name) for row in data] for name in names]
     if fields := getattr(getattr(data, "dtype", None), "names", None):
@@ -121,6 +121,8 @@ def column_of(name: str, part: Any) -> Column:
 def _of_array(name: str, array: NDArray[Any]) -> Column:
     kind = array.dtype.kind if array.ndim == 1 else "O"
     if kind in "Mm":
+        if np.datetime_data(array.dtype)[0] in ("Y", "M"):
+            array = array.astype(f"{kind}8[s]")  # as a span, a month has the average length
         since = array - np.datetime64(0, "s") if kind == "M" else array
         seconds = np.ma.filled(since / np.timedelta64(1, "s"), np.nan)
         return Column.of_values(name, seconds, "dates" if kind == "M" else "durations")

@@ -3,10 +3,11 @@
 import codecs
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from csv import writer
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,11 @@ from nirtrain.data.read.arrow import TextColumn
 from nirtrain.data.read.dialects import find_dialect, read_arff_header
 from nirtrain.data.read.files import CHUNK, unpacked
 from nirtrain.data.read.layout import HEAD_ROWS, Expectation, Record, find_layout
+from nirtrain.data.read.quotes import (
+    each_line_is_a_row,
+    has_stray_quotes,
+    with_stray_quotes_as_text,
+)
 from nirtrain.data.read.table import FOOTNOTE, Table
 from nirtrain.data.threads import ahead
 from nirtrain.errors import InputError
@@ -64,6 +70,7 @@ class TextFile:
                 self._dialect, layout = read_arff_header(file, str(path))
         else:
             self._dialect = find_dialect(head, config.delimiter, expected)
+            head = [self._with_quotes_settled(line) for line in head]
             layout = find_layout(self._dialect.filled_records(head), str(path), expected)
         self._layout, self._width = layout, len(layout.names)
         self._header_line = "".join(head[layout.skip - 1 : layout.skip]).strip().encode()
@@ -109,6 +116,25 @@ class TextFile:
             raise InputError(f"{self._path}: the file is empty")
         return lines
 
+    def _with_quotes_settled(self, text: str) -> str:
+        """Return whole lines as valid CSV, if the file's stray quote marks are part of its text."""
+        delimiter = self._dialect.delimiter
+        if has_stray_quotes(text, delimiter) and self._quotes_are_text:
+            return with_stray_quotes_as_text(text, delimiter)
+        return text
+
+    @cached_property
+    def _quotes_are_text(self) -> bool:
+        """The whole file decides, so that a row reads the same in any block."""
+        delimiter = self._dialect.delimiter
+        widths = Counter(line.count(delimiter) + 1 for line in self._head() if delimiter in line)
+        if not widths:
+            return False
+        [(width, _)] = widths.most_common(1)
+        with self._open() as file:
+            lines = iter(partial(file.readline, LONGEST_LINE), "")
+            return each_line_is_a_row(map(_clean, lines), delimiter, width)
+
     def _check_length(self, line: str, number: int) -> None:
         if len(line) >= LONGEST_LINE:
             raise InputError(
@@ -131,7 +157,7 @@ class TextFile:
                 while quotes % 2 and room > 0 and rest[-1]:
                     rest.append(file.readline(LONGEST_LINE))
                     quotes, room = quotes + rest[-1].count(quote), room - len(rest[-1])
-                data = _clean(block + "".join(rest)).encode()
+                data = self._with_quotes_settled(_clean(block + "".join(rest))).encode()
                 lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 lines = lines or data.count(b"\r")
                 self._check_length(max(rest, key=len), line + lines)
@@ -180,6 +206,11 @@ class TextFile:
     def _is_row(self, record: Record, footnotes: list[Record]) -> bool:
         """A line that does not fit is an error, unless it is blank, a comment or a footnote."""
         cells, first = record.cells, record.cells[0].strip()
+        if not record.is_closed and len(cells[-1]) >= LONGEST_LINE // 2:
+            raise InputError(
+                f"{self._path}:{record.line}: a quoted cell runs past the limit of "
+                f"{LONGEST_LINE:,} characters; shorten the cell, or add its closing quote"
+            )
         if not record.is_closed:
             raise InputError(
                 f"{self._path}:{record.line}: a quote is not closed; write a quote inside a cell "

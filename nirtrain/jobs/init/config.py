@@ -13,7 +13,7 @@ from nirtrain.config.load import load_config
 from nirtrain.data.dataset import Dataset, check_paths, new_dataset, refits_by_default
 from nirtrain.data.examples import Examples, parse_examples
 from nirtrain.data.read import names
-from nirtrain.data.read.files import suggesting_set
+from nirtrain.data.read.files import COMPRESSED_SUFFIXES, suggesting_set
 from nirtrain.data.read.sources import open_source, own_splits, with_pictures
 from nirtrain.data.read.table import Table
 from nirtrain.data.roles import training_roles
@@ -61,7 +61,8 @@ class Draft:
 
 
 def default_config_path(path: Path) -> Path:
-    name = path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+    unpacked = path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path
+    name = path.resolve().name if path.is_dir() else unpacked.stem
     return Path(f"{name or 'config'}.yaml")
 
 
