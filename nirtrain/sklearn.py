@@ -22,10 +22,7 @@ __all__ = ["Classifier", "Regressor"]
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    """`epochs`, `lr` and `folds` replace the recipe's own; one fold trains a lone model.
-
-    `overrides` change any other key, as `--set` does: `["data.group=shop"]`.
-    """
+    """What the classifier and the regressor share."""
 
     # For pickles that lack them.
     epochs: int | None = None
@@ -130,9 +127,34 @@ def _stacked(columns: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """Of a two-dimensional `y`, `classes_` and `predict_proba` are lists, one for each column."""
+    """A scikit-learn classifier that trains nirtrain's model for tables.
+
+    It takes arrays and data frames, with strings and missing values as they are. If `y` has
+    several columns, `classes_` and the result of `predict_proba` are lists with an item for each.
+
+    Args:
+        epochs: How many epochs to train. By default it follows from the table's size.
+        lr: The learning rate, in place of the one that `nirtrain init` would choose.
+        folds: How many networks to train and average. 1 trains a single network.
+        overrides: Changes to any other config key, written as for `--set`.
+        random_state: The seed. With None, every fit draws a new one.
+        backend: `"compiled"`, `"numpy"` or `"cuda"`.
+        threads: How many threads to use. By default, one for each core.
+
+    Examples:
+        >>> import numpy as np
+        >>> from nirtrain.sklearn import Classifier
+        >>> X = np.random.default_rng(0).normal(size=(200, 2))
+        >>> y = np.where(X[:, 0] > 0, "right", "left")
+        >>> model = Classifier(folds=2).fit(X, y)
+        >>> model.predict([[2.0, 0.0], [-2.0, 0.0]]).tolist()
+        ['right', 'left']
+        >>> model.predict_proba([[2.0, 0.0]]).round().tolist()
+        [[0.0, 1.0]]
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on the rows of `X` and their classes `y`, and return this estimator."""
         check_classification_targets(labels := self._labels(y, None))
         found = [np.unique_inverse(column) for column in labels.reshape(len(labels), -1).T]
         if any(len(classes) < 2 for classes, _ in found):
@@ -141,18 +163,45 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self._fit(X, _stacked([at for _, at in found]), "classification", sample_weight)
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Return the predicted class of each row."""
         found = self._predict(X)
         return _stacked(list(map(np.take, self.classes_ if found[1:] else [self.classes_], found)))
 
     def predict_proba(self, X: Any) -> Any:
+        """Return each row's probabilities, in the order of `classes_`."""
         found = [each.astype(np.float64) for each in self._predict(X, probabilities=True)]
         found = [shares / shares.sum(axis=1, keepdims=True) for shares in found]
         return found if found[1:] else found[0]
 
 
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """A scikit-learn regressor that trains nirtrain's model for tables.
+
+    It takes arrays and data frames, with strings and missing values as they are. `y` may have
+    several columns.
+
+    Args:
+        epochs: How many epochs to train. By default it follows from the table's size.
+        lr: The learning rate, in place of the one that `nirtrain init` would choose.
+        folds: How many networks to train and average. 1 trains a single network.
+        overrides: Changes to any other config key, written as for `--set`.
+        random_state: The seed. With None, every fit draws a new one.
+        backend: `"compiled"`, `"numpy"` or `"cuda"`.
+        threads: How many threads to use. By default, one for each core.
+
+    Examples:
+        >>> import numpy as np
+        >>> from nirtrain.sklearn import Regressor
+        >>> X = np.random.default_rng(0).normal(size=(200, 2))
+        >>> model = Regressor(folds=2).fit(X, 3 * X[:, 0])
+        >>> model.predict([[1.0, 0.0]]).round().tolist()
+        [3.0]
+    """
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on the rows of `X` and their values `y`, and return this estimator."""
         return self._fit(X, self._labels(y, np.float64), "regression", sample_weight)
 
     def predict(self, X: Any) -> NDArray[np.float64]:
+        """Return the predicted value of each row."""
         return _stacked(self._predict(X))
