@@ -18,5 +18,5 @@ def printable(text: str) -> str:
 
 
 def file_text(name: str) -> str:
-    """A file's name, whose bytes need not be UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    """Return a path as results show it, with `/` on every system. Its bytes need not be UTF-8."""
+    return os.fsencode(name.replace(os.sep, "/")).decode(errors="backslashreplace")

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nirtrain.backends.cpu.target import IS_X86
 from tests.backends.test_bfloat16 import extremes_digest
 from tests.models import conv, dense, distance, engine, flat, residual
 
@@ -51,7 +51,7 @@ def test_any_thread_count_and_any_cut_into_calls():
     assert len({rounded_digest(threads) for threads in (1, 2, 3, 17)}) == 1
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 features")
+@pytest.mark.skipif(not IS_X86, reason="names x86 features")
 @pytest.mark.parametrize(
     "change",
     [
