@@ -14,7 +14,7 @@ X = CHANCE.normal(size=200)
 COLUMNS = {
     "x": X,
     "shop": CHANCE.integers(0, 40, 200),
-    "day": np.datetime64("2024-01-01") + CHANCE.integers(0, 100, 200),
+    "day": np.datetime64("2024-01-01") + CHANCE.integers(0, 100, 200).astype("timedelta64[D]"),
     "exposure": CHANCE.uniform(0, 2, 200),
     "y": np.where(X > 0.8, "yes", "no"),
 }
