@@ -115,6 +115,17 @@ def resnet(blocks: tuple[int, ...], group: int, bottlenecks: bool = False) -> li
     return [*layers, "global_avg_pool", "dense"]
 
 
+def transformer(patch: int, width: int, heads: int, blocks: int) -> Workload:
+    """A vision transformer (Dosovitskiy et al. 2021) for Fashion-MNIST."""
+    attention = ["layer_norm", {"type": "attention", "heads": heads}]
+    mlp = ["layer_norm", conv(2 * width, 1, 0), "gelu", conv(width, 1, 0)]
+    block = [{"type": "residual", "layers": branch} for branch in (attention, mlp)]
+    tokens = [conv(width, patch, 0, stride=patch), "positions"]
+    layers = [*tokens, *block * blocks, "layer_norm", "global_avg_pool", "dense"]
+    name = f"vit-{patch}-{width}-{heads}-{blocks}"
+    return Workload(name, "fashion-mnist", layers, 128, "adam", 1024)
+
+
 _POOL = {"type": "max_pool", "size": 2}
 
 SEVEN = (
@@ -191,7 +202,10 @@ def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> 
 
 
 def named(name: str) -> Workload:
-    """One of the seven, a wide dense net, a ResNet, or `draw-SEED-INDEX`."""
+    """One of the seven, a wide dense net, a ResNet, `draw-SEED-INDEX`, or a transformer:
+    `vit-PATCH-WIDTH-HEADS-BLOCKS`."""
+    if name.startswith("vit-"):
+        return transformer(*map(int, name.split("-")[1:]))
     if name.startswith("draw-"):
         _, seed, index = name.split("-")
         return draw(int(seed), int(index))

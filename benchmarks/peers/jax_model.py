@@ -32,7 +32,14 @@ def initialize(layers: Sequence[Layer], chance: np.random.Generator) -> tuple[Tr
         channels = layer.output[2]
         zeros, ones = np.zeros(channels, np.float32), np.ones(channels, np.float32)
         own, running = None, None
-        if layer.fan_in:
+        if layer.kind == "attention":
+            kernels = chance.uniform(-1, 1, (4, channels, channels)) / math.sqrt(channels)
+            own = [(kernel.astype(np.float32), zeros) for kernel in kernels]
+        elif layer.kind == "positions":
+            own = 0.02 * chance.standard_normal(layer.input, np.float32)
+        elif layer.kind == "layer_norm":
+            own = ones, zeros
+        elif layer.fan_in:
             image = (layer.window, layer.window, layer.input[2] // layer.groups)
             shape = (*(image if layer.kind == "conv" else (layer.fan_in,)), channels)
             kernel = chance.uniform(-1, 1, shape) / math.sqrt(layer.fan_in)
@@ -62,6 +69,12 @@ def apply(
                 x = _pool(layer, x, training=key is not None)
             case "embedding":
                 x = _embedding(layer, *own, x)
+            case "attention":
+                x = _attention(layer, own, x)
+            case "positions":
+                x = x + own
+            case "layer_norm":
+                x = jax.nn.standardize(x, epsilon=1e-5) * own[0] + own[1]
             case "global_avg_pool":
                 x = x.mean((1, 2))
             case "batch_norm":
@@ -84,11 +97,21 @@ def _product(layer: Layer, weights: Tree, x: Array) -> Array:
     kernel, bias = weights
     if layer.kind == "dense":
         x = x.reshape(len(x), -1) @ kernel
+    elif layer.window == layer.stride == layer.groups == 1 and layer.input[:2] == layer.output[:2]:
+        x = x @ kernel[0, 0]  # as a transformer's author would write it
     else:
         strides, axes = (layer.stride,) * 2, ("NHWC", "HWIO", "NHWC")
         options = {"dimension_numbers": axes, "feature_group_count": layer.groups}
         x = lax.conv_general_dilated(x, kernel, strides, layer.padding, **options)
     return x if bias is None else x + bias
+
+
+def _attention(layer: Layer, weights: Tree, x: Array) -> Array:
+    by_head = len(x), layer.input[0] * layer.input[1], layer.options.get("heads", 1), -1
+    query, key, value = ((x @ kernel + bias).reshape(by_head) for kernel, bias in weights[:3])
+    mixed = jax.nn.dot_product_attention(query, key, value).reshape(x.shape)
+    kernel, bias = weights[3]
+    return mixed @ kernel + bias
 
 
 def _embedding(layer: Layer, waves: Array, gain: Array, x: Array) -> Array:

@@ -7,19 +7,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.layers import Layer
+from benchmarks.layers import Layer, walk
 
 
 class Model(nn.Module):
     """Takes (samples, channels, height, width), or rows if the first layer is dense.
 
     `for_speed` gives up two details that cost PyTorch time: batch norm spans the whole batch
-    instead of groups, and a dense layer flattens channels-last, which needs no copy.
+    instead of groups, and a dense layer flattens channels-last, which needs no copy. It also writes
+    a transformer as its authors would: with linear layers, and one product for attention's inputs.
     """
 
     def __init__(self, layers: Sequence[Layer], for_speed: bool = False) -> None:
         super().__init__()
         self.layers = nn.Sequential(*(_module(layer, for_speed) for layer in layers))
+        if for_speed and any(layer.kind == "attention" for layer in walk(layers)):
+            for name, module in list(self.named_modules()):
+                if isinstance(module, Conv) and module.kernel_size == module.stride == (1, 1):
+                    self.set_submodule(name, PixelLinear(module.in_channels, module.out_channels))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.layers(x).flatten(1)
@@ -60,6 +65,11 @@ class Conv(nn.Conv2d):
         if x.dim() == 2:
             x = x[:, :, None, None]
         return super().forward(functional.pad(x, self.odd_padding) if any(self.odd_padding) else x)
+
+
+class PixelLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
 
 
 class BatchNorm(nn.BatchNorm2d):
@@ -109,22 +119,25 @@ class Positions(nn.Module):
 
 
 class Attention(nn.Module):
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: Layer, joins_inputs: bool) -> None:
         super().__init__()
         self.heads = layer.options.get("heads", 1)
         channels = layer.input[2]
-        self.query = nn.Linear(channels, channels)
-        self.key = nn.Linear(channels, channels)
-        self.value = nn.Linear(channels, channels)
+        self.joined = nn.Linear(channels, 3 * channels) if joins_inputs else None
+        if not joins_inputs:
+            self.query = nn.Linear(channels, channels)
+            self.key = nn.Linear(channels, channels)
+            self.value = nn.Linear(channels, channels)
         self.output = nn.Linear(channels, channels)
 
     def forward(self, x: Tensor) -> Tensor:
         pixels = x.movedim(1, -1)
         tokens = pixels.flatten(1, 2)
-        by_head = [
-            projection(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
-            for projection in (self.query, self.key, self.value)
-        ]
+        if self.joined:
+            inputs = self.joined(tokens).chunk(3, dim=2)
+        else:
+            inputs = self.query(tokens), self.key(tokens), self.value(tokens)
+        by_head = [each.unflatten(2, (self.heads, -1)).transpose(1, 2) for each in inputs]
         mixed = functional.scaled_dot_product_attention(*by_head).transpose(1, 2)
         return self.output(mixed.reshape_as(pixels)).movedim(-1, 1)
 
@@ -165,7 +178,7 @@ def _module(layer: Layer, for_speed: bool) -> nn.Module:
         case "positions":
             return Positions(layer)
         case "attention":
-            return Attention(layer)
+            return Attention(layer, joins_inputs=for_speed)
         case "max_pool":
             return nn.MaxPool2d(layer.window, layer.stride, **_given(layer, padding="padding"))
         case "avg_pool":
