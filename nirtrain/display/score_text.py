@@ -141,7 +141,11 @@ def remarks(scores: Scores, target: TargetScores) -> list[str]:
         lines.append("Scores are weighted by data.weight. Counts of samples are not.")
     if target.details.new_classes:
         lines.append(_new_classes(target))
-    flattering = [name for name in target.tuned_on if name not in ("threshold", "quantiles")]
+    cross_validated = {"threshold", "quantiles"}
+    if scores.epoch_cross_validated:
+        cross_validated.add("epoch")
+        lines.append("These samples chose the epoch, so it is cross-validated over five folds.")
+    flattering = [name for name in target.tuned_on if name not in cross_validated]
     if flattering:
         lines.append(
             f"These samples chose the {' and the '.join(flattering)}, "

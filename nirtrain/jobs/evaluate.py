@@ -11,6 +11,7 @@ from nirtrain.data.dataset import Earlier, check_paths, load_labelled
 from nirtrain.data.read.names import listed
 from nirtrain.data.read.sources import own_splits
 from nirtrain.data.samples import Samples
+from nirtrain.data.statistics import fingerprint
 from nirtrain.data.tasks.base import Target
 from nirtrain.errors import InputError
 from nirtrain.jobs.setup import same_data
@@ -18,6 +19,7 @@ from nirtrain.jobs.train import Training
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.scores import Scores, TargetScores, Totals
 from nirtrain.metrics.table import LOSS
+from nirtrain.model.predictor import Outputs
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.trained import TrainedModel
 from nirtrain.scoring.scorer import Scorer, Scorers, joined
@@ -82,7 +84,8 @@ def answer(
 ) -> list[Predictions]:
     """Return each head's predictions for the samples.
 
-    If these samples chose the thresholds or the intervals, those are cross-validated.
+    If these samples chose the epoch by a metric, the thresholds or the intervals, those choices
+    are cross-validated.
     """
     is_tuned = any(
         scorer.threshold is not None or any(scorer.calibration.quantile_shifts)
@@ -92,7 +95,9 @@ def answer(
     scorers = _untuned_scorers(model) if cross_validates else model.scorers
     for line in samples.unfamiliar.lines() if samples.unfamiliar else ():
         progress.say(line)
-    answers = joined(scorers.answers(samples, model.infer(samples, progress)))
+    chosen = _outputs_of_chosen_epochs(model, samples)
+    pieces = [chosen] if chosen else model.infer(samples, progress)
+    answers = joined(scorers.answers(samples, pieces))
     is_finite = np.isfinite(sum(head.losses for head in answers))
     if not is_finite.all():
         raise InputError(
@@ -106,6 +111,15 @@ def answer(
         scorer.cross_shifted(scorer.unbiased(head), in_periods)
         for scorer, head in zip(scorers, answers, strict=True)
     ]
+
+
+def _outputs_of_chosen_epochs(model: TrainedModel, samples: Samples) -> Outputs | None:
+    """Return the outputs that cross-validate the epoch, if these very samples chose it."""
+    if not model.config.metric:
+        return None
+    found = samples.checksum() + fingerprint(samples.rows)
+    is_validation = found == model.record.fingerprints.get("validation")
+    return model.cross_validated_outputs if is_validation else None
 
 
 def _untuned_scorers(model: TrainedModel) -> Scorers:
@@ -138,6 +152,7 @@ def score_answers(
         epoch=model.epoch,
         split=split,
         before_refit=samples.before_refit,
+        epoch_cross_validated=_outputs_of_chosen_epochs(model, samples) is not None,
         samples=len(samples),
         overlap=int(copies_in(samples).sum()),
         loss=LOSS.score(answers),

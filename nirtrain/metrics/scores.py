@@ -152,6 +152,9 @@ class Scores:
     epoch: int | None
     split: str
     before_refit: bool
+    epoch_cross_validated: bool
+    """Whether each fold of the samples is scored in the epoch that the other folds chose."""
+
     samples: int
     overlap: int
     loss: Score

@@ -65,6 +65,7 @@ def _run_json(scores: Scores) -> Json:
         "epoch": scores.epoch,
         "split": scores.split,
         "before_refit": scores.before_refit,
+        "epoch_cross_validated": scores.epoch_cross_validated,
     }
 
 

@@ -13,7 +13,7 @@ from nirtrain.runs.settings import Settings, deciding_settings
 from nirtrain.schedules.growth import Epoch
 from nirtrain.training.state import FitState, MemberState, Snapshot
 
-GROUPS = ("weights", "optimizer", "best_weights", "average")
+GROUPS = ("weights", "optimizer", "best_weights", "average", "epoch_choice")
 
 
 @dataclass(frozen=True)

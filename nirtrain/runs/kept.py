@@ -6,6 +6,7 @@ from pathlib import Path
 from nirtrain.data.samples import Problem
 from nirtrain.data.schema import Schema
 from nirtrain.errors import InputError
+from nirtrain.model.predictor import Outputs
 from nirtrain.model.weights import Weights
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.checkpoint import Checkpoint
@@ -15,6 +16,7 @@ from nirtrain.runs.names import CHECKPOINT, MODEL
 from nirtrain.runs.record import RunRecord
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.scoring.trend import with_trends
+from nirtrain.training.epoch_choice import chosen_outputs
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,12 @@ def validated_weights(folder: RunFolder, finish: Finish | None) -> Weights:
             "the validation samples; name other data with --data"
         )
     return checkpoint.snapshot.validated_weights
+
+
+def cross_validated_outputs(folder: RunFolder, finish: Finish) -> Outputs | None:
+    """Return the outputs that `EpochChoice` kept, if the run's checkpoint has them."""
+    checkpoint = folder.checkpoint_at(finish.steps)
+    return chosen_outputs(checkpoint.snapshot.epoch_choice) if checkpoint else None
 
 
 def _unfinished_model(folder: RunFolder, record: RunRecord, progress: Progress) -> KeptModel:

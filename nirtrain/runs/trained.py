@@ -27,7 +27,7 @@ from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs.finished import Finish
 from nirtrain.runs.folder import RunFolder
-from nirtrain.runs.kept import KeptModel, kept_model, validated_weights
+from nirtrain.runs.kept import KeptModel, cross_validated_outputs, kept_model, validated_weights
 from nirtrain.runs.record import RunRecord
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.scoring.scorer import Scorer, Scorers
@@ -49,10 +49,10 @@ class TrainedModel:
     """None for the weights of a run that has never finished."""
 
     frozen: FrozenBackbone | None = None
-    """With one, the predictor is its head."""
+    """A backbone that runs apart. If there is one, `predictor` runs only the head."""
 
     threshold: float | None = None
-    """In place of the run's own."""
+    """A threshold to use in place of the run's."""
 
     def at_threshold(self, threshold: float | None) -> "TrainedModel":
         if threshold is None:
@@ -81,7 +81,7 @@ class TrainedModel:
 
     @cached_property
     def strict_data(self) -> DataConfig:
-        """For an array of predictions, in which nothing would show that a picture was skipped."""
+        """The data config with no picture skipped, as an array of predictions could not show it."""
         return self.config.data.model_copy(update={"skip_unreadable": False})
 
     @cached_property
@@ -111,8 +111,8 @@ class TrainedModel:
 
     @cached_property
     def scorers(self) -> Scorers:
-        own = Scorers(self.predictor.model.problem, self.config.metric, self.calibrations)
-        return own.at_threshold(self.threshold)
+        scorers = Scorers(self.predictor.model.problem, self.config.metric, self.calibrations)
+        return scorers.at_threshold(self.threshold)
 
     @cached_property
     def before_refit(self) -> Predictor:
@@ -121,9 +121,21 @@ class TrainedModel:
         model.load(model.ranks.from_first(lambda: validated_weights(self.folder, self.finish)))
         return Predictor(model)
 
+    @cached_property
+    def cross_validated_outputs(self) -> Outputs | None:
+        """For each validation sample, its outputs in the epoch that other samples chose."""
+        finish = self.finish
+        if not (finish and self.config.metric and self.config.keep == "best"):
+            return None
+        if any(calibration.trend for calibration in finish.calibrations):
+            return None  # the outputs of earlier epochs lack it
+        ranks = self.predictor.model.ranks
+        return ranks.from_first(lambda: cross_validated_outputs(self.folder, finish))
+
     def infer(self, samples: Samples, progress: Progress = SILENT) -> Iterator[Outputs]:
-        """A piece at a time: the outputs of all the samples need not fit in memory."""
-        done, predictor = 0, self.before_refit if samples.before_refit else self.predictor
+        """Yield the outputs for labelled samples in pieces, so that all need not fit in memory."""
+        done = 0
+        predictor = self.before_refit if samples.before_refit else self.predictor
         if self.frozen:
             samples = self.frozen.samples(samples, progress)
         with progress.task("running", len(samples)) as advance:
@@ -136,7 +148,7 @@ class TrainedModel:
     def predict(
         self, inputs: NDArray[Any], beside: NDArray[Any] | None = None
     ) -> Iterator[Outputs]:
-        """For samples that have no labels, a piece at a time."""
+        """Yield the outputs for inputs that have no labels, a piece at a time."""
         done = 0
         if self.frozen:
             pictures = Samples(inputs, None, np.arange(len(inputs)), beside=beside)
@@ -148,7 +160,8 @@ class TrainedModel:
             done += len(piece.outputs)
 
     def check_outputs(self, outputs: NDArray[Any], earlier: int) -> None:
-        if not (finite := np.isfinite(outputs).all(axis=1)).all():
+        finite = np.isfinite(outputs).all(axis=1)
+        if not finite.all():
             raise InputError(
                 f"{self.folder.path}: the model's output overflows on sample "
                 f"{earlier + np.argmin(finite) + 1:,}; check that its values are like the "
@@ -163,15 +176,15 @@ def load_model(
     progress: Progress = SILENT,
     ranks: Ranks = ALONE,
 ) -> TrainedModel:
-    """The run at `path`, or the one last trained from here. It reads none of the run's data."""
+    """Load the run at `path`, or the one last trained from here. This reads no data."""
     folder, record, loaded, kept = ranks.from_first(lambda: _read_run(path, progress))
     opened = open_backend(backend, threads or ranks.threads, progress.say)
     problem, weights, frozen = kept.problem(record.schema), kept.weights, None
     with loaded.locating():
         if runs_once(loaded.config):
-            own, weights = apart(weights)
-            frozen = FrozenBackbone(problem, own, opened, ranks, loaded.config.precision)
-            check_fit(own, frozen.shapes, kept.path)
+            backbone, weights = apart(weights)
+            frozen = FrozenBackbone(problem, backbone, opened, ranks, loaded.config.precision)
+            check_fit(backbone, frozen.shapes, kept.path)
             problem = frozen.head_problem
         model = Model(
             loaded.config,

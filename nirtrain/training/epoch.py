@@ -9,7 +9,7 @@ import numpy as np
 
 from nirtrain.data.samples import Samples
 from nirtrain.metrics.predictions import Predictions
-from nirtrain.model.predictor import Predictor
+from nirtrain.model.predictor import Outputs, Predictor
 from nirtrain.schedules.steps import Steps
 from nirtrain.scoring.scorer import Scorers
 from nirtrain.training import noise
@@ -65,11 +65,18 @@ def check_weights(trainer: Trainer, steps: int) -> None:
 
 
 def validate(
-    predictor: Predictor, samples: Samples, steps: int
+    predictor: Predictor, samples: Samples, steps: int, outputs: list[Outputs] | None = None
 ) -> Generator[None, None, list[list[Predictions]]]:
-    """Predict for the samples, pausing after each piece."""
+    """Predict for the samples, pausing after each piece. Add the raw pieces to any `outputs`."""
+
+    def raw_pieces() -> Iterator[Outputs]:
+        for piece in predictor.pieces(samples):
+            if outputs is not None:
+                outputs.append(piece)
+            yield piece
+
     pieces = []
-    for piece in Scorers(predictor.model.problem).answers(samples, predictor.pieces(samples)):
+    for piece in Scorers(predictor.model.problem).answers(samples, raw_pieces()):
         if not all(np.isfinite(x.losses).all() and np.isfinite(x.predicted).all() for x in piece):
             raise NotFiniteError("the validation loss is not finite after", steps)
         pieces.append(piece)

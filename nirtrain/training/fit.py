@@ -5,15 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
 from statistics import fmean
-
-import numpy as np
 
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Samples
 from nirtrain.errors import RunError
-from nirtrain.metrics.predictions import Predictions
 from nirtrain.model.model import Model
 from nirtrain.model.predictor import Predictor
 from nirtrain.model.tensors import Prefixed
@@ -28,9 +24,11 @@ from nirtrain.scoring.trend import best_trends, with_trends
 from nirtrain.training import collapse, noise
 from nirtrain.training.collapse import ConstantGuess
 from nirtrain.training.epoch import NotFiniteError, check_weights, train_epoch, validate
+from nirtrain.training.epoch_choice import EpochChoice
 from nirtrain.training.members import Member, Members
 from nirtrain.training.state import FitState, MemberState, Snapshot
 from nirtrain.training.trainer import Trainer
+from nirtrain.training.validation import Validation
 
 RECHECKED_SAMPLES = 4096
 
@@ -49,28 +47,30 @@ class Fit:
         validation: Samples | None,
         steps: int | None = None,
     ) -> None:
-        """`steps` is the budget of a run that was made longer."""
+        """Pass `steps` if the run was extended to a larger budget than the config's."""
         self.members = members
         self.trainer = members.trainers[0]
         self.model = self.trainer.model
-        """Like that of each member."""
+        """The first member's model. All members share its architecture."""
         self.scorers = Scorers(self.model.problem, config.metric)
         self.plan = Plan(config, len(members[0].samples), steps)
         self.state = FitState([MemberState() for _ in members])
         self.setback: str | None = None
         """A sentence for the user, if the run ended clearly worse than it once was."""
-        self._validation = validation
         self._patience = config.early_stopping.patience if config.early_stopping else math.inf
         self._keeps_best = config.keep == "best"
         self._best_weights: Weights = {}
-        self._held_out = []
-        """For each member, the validation samples that it alone did not train on."""
-        if validation and (fold := validation.fold) is not None:
-            plain, folds = replace(validation, fold=None, weights=None), fold[validation.rows]
-            self._held_out = [
-                replace(plain, rows=plain.rows[folds == m.number]) for m in members.validated
-            ]
-            self._in_order = np.argsort(np.argsort(folds, kind="stable"))
+        self._choice: EpochChoice | None = None
+        self._validation: Validation | None = None
+        if validation:
+            if (
+                config.metric
+                and self._keeps_best
+                and EpochChoice.suits(validation, self.model.problem)
+            ):
+                self._choice = EpochChoice(validation, self.scorers)
+            keeps_outputs = self._choice is not None
+            self._validation = Validation(validation, len(members.validated), keeps_outputs)
 
     @property
     def moment(self) -> int:
@@ -83,72 +83,90 @@ class Fit:
         return len(self.state.history) - self.state.best >= self._patience
 
     def goes_on(self, epochs: int) -> bool:
-        """A budget of steps is spent in full, even if that takes more epochs than expected."""
+        """Return whether training is left. A budget of steps may take more than `epochs`."""
         state = self.state
         is_left = state.finished_epochs < epochs or state.counted < self.plan.budget
         return is_left and not self.out_of_patience
 
     def coming_epoch(self) -> Steps:
-        """The first that is not finished."""
+        """Return the steps of the first epoch that is not finished."""
         return self._planned(self.state.finished_epochs + 1)
 
     def until(self, epochs: int) -> Iterator[Steps | Line | None]:
-        """Gives the steps that come next, None after each moment's work, and each line."""
-        state, every = self.state, self.plan.config.validate_every
+        """Train to the end of so many epochs.
+
+        Yield the steps that come next, None after each moment's work, and each line of scores.
+        """
+        state = self.state
+        every = self.plan.config.validate_every
         with self._diverging():
             while self.goes_on(epochs):
-                # A line may change the plan, so each part is of a new one.
+                # A line of scores may change the plan, so the epoch is planned again for each part.
                 epoch = self.coming_epoch()
                 if epoch.epoch > len(state.epochs):
                     state.epochs.append(Epoch(epoch.end, int(epoch.full_sizes[0])))
                     for member in state.members:
-                        member.position, member.gradient_moments = 0, []
-                yield (part := next(epoch.parts(state.counted, every)))
-                yield from self._take(epoch, part, not every or not part.end % every)
+                        member.position = 0
+                        member.gradient_moments = []
+                part = next(epoch.parts(state.counted, every))
+                yield part
+                yield from self._take(epoch, part, ends_line=not every or part.end % every == 0)
             if state.line:
-                yield from self._take(self._planned(len(state.epochs)), None, True)
+                yield from self._take(self._planned(len(state.epochs)), None, ends_line=True)
             if not self._keeps_best:
                 yield from self._check_collapse()
 
     def snapshot(self) -> Snapshot:
-        """It copies nothing, so save it before training goes on."""
+        """Return the state of the training. It is no copy, so save it before training goes on."""
         with self._diverging():
             for trainer in self.members.trainers:
                 check_weights(trainer, self.state.steps)
         tensors = self.members.tensors
         average: Weights = tensors("average") if self.trainer.average else {}
+        choice = self._choice.tensors if self._choice else {}
         return Snapshot(
-            self.state, tensors("weights"), self._optimizer, self._best_weights, average
+            self.state, tensors("weights"), self._optimizer, self._best_weights, average, choice
         )
 
     def restore(self, snapshot: Snapshot) -> None:
-        """For a fit that has not begun."""
+        """Take up a snapshot. Call this only before training begins."""
         self.members.tensors("weights").write(snapshot.weights.items())
         self._optimizer.write(snapshot.optimizer.items())
         if self.trainer.average:
             self.members.tensors("average").write(snapshot.average.items())
         if snapshot.best_weights:
-            self._best_weights = best = self.members.copy_of_validated()
+            best = self.members.copy_of_validated()
             best.write(snapshot.best_weights.items())
-        self.state = state = snapshot.state
+            self._best_weights = best
+        if self._choice and snapshot.epoch_choice:
+            self._choice.tensors = {name: x.copy() for name, x in snapshot.epoch_choice.items()}
+        elif snapshot.state.history:
+            self._choice = None  # it would have missed the earlier epochs
+        state = snapshot.state
+        self.state = state
         if state.epochs:  # a larger budget takes up again the epoch that the last one cut short
             state.epochs[-1].end = self._planned(len(state.epochs)).end
 
     def settle(self, snapshot: Snapshot) -> list[Calibration]:
         """Give `predictor` the weights that are kept, calibrated on the validation samples."""
-        model, config = self.predictor.model, self.plan.config
+        model = self.predictor.model
+        config = self.plan.config
         model.load(snapshot.validated_weights)
-        if (validation := self._validation) is None:
+        if self._validation is None:
             return []
-        if any(trends := best_trends(self.members.samples, validation, self.predictor)):
+        validation = self._validation.samples
+        trends = best_trends(self.members.samples, validation, self.predictor)
+        if any(trends):
             problem = with_trends(model.problem, trends)
             model = Model(config, problem, model.backend, model.ranks, config.folds)
             model.load(snapshot.validated_weights)
             self.members.predictor = Predictor(model)
         decided = self.scorers.decide(validation, self.predictor, config.data.time is not None)
-        each = zip(decided, trends, strict=True)
         model.load(snapshot.kept_weights)
-        return [calibration.model_copy(update={"trend": trend}) for calibration, trend in each]
+        return [
+            calibration.model_copy(update={"trend": trend})
+            for calibration, trend in zip(decided, trends, strict=True)
+        ]
 
     @property
     def predictor(self) -> Predictor:
@@ -165,58 +183,58 @@ class Fit:
         return self.plan.epoch(number, Past(self.state.history, epochs), before)
 
     def _take(self, epoch: Steps, part: Steps | None, ends_line: bool) -> Iterator[Line | None]:
-        """Take a part of the epoch's steps. If that ends a line, validate and give it."""
+        """Take a part of the epoch's steps. If that ends a line, validate and yield the line."""
         state = self.state
-        started, validated = time.perf_counter() - state.seconds, list[Predictions]()
-        for _ in self._work(epoch, part.end if part else state.counted, ends_line, validated):
+        started = time.perf_counter() - state.seconds
+        validation = self._validation if ends_line else None
+        for _ in self._work(epoch, part.end if part else state.counted, validation):
             state.seconds = time.perf_counter() - started
             yield None
         scale = state.line.get("noise_scale")
         if part:
-            state.counted, state.line = part.end, part.line(state.line)
+            state.counted = part.end
+            state.line = part.line(state.line)
             if part.end == epoch.end:
                 moments = (noise.GradientMoments(*m.gradient_moments) for m in state.members)
-                scale = state.epochs[-1].noise_scale = sum(moments, noise.GradientMoments()).scale
+                scale = sum(moments, noise.GradientMoments()).scale
+                state.epochs[-1].noise_scale = scale
         if self.trainer.measures_noise:
             state.line["noise_scale"] = scale
-        if ends_line:
-            line = state.line | self._train_scores()
-            line |= self.scorers.line(validated)
-            state.record(line | {"seconds": time.perf_counter() - started}, self.scorers.metric)
-            if self._keeps_best and state.best == len(state.history):
-                self._best_weights = self.members.copy_of_validated()
-            yield state.history[-1]
+        if not ends_line:
+            return
 
-    def _work(
-        self, epoch: Steps, until: int, validates: bool, validated: list[Predictions]
-    ) -> Iterator[None]:
-        """Bring every member to step `until`, and perhaps fill `validated`."""
-        state, validation = self.state, self._validation if validates else None
+        answers, outputs = validation.collect() if validation else ([], None)
+        line = state.line | self._train_scores() | self.scorers.line(answers)
+        if self._choice and outputs:
+            self._choice.consider(answers, outputs)
+        state.record(line | {"seconds": time.perf_counter() - started}, self.scorers.metric)
+        if self._keeps_best and state.best == len(state.history):
+            self._best_weights = self.members.copy_of_validated()
+        yield state.history[-1]
+
+    def _work(self, epoch: Steps, until: int, validation: Validation | None) -> Iterator[None]:
+        """Bring every member to step `until`, and then predict for any `validation`."""
+        state = self.state
         noise_scale = state.epochs[-2].noise_scale if epoch.epoch > 1 else None
-        pieces: list[list[list[Predictions]]] = [[] for _ in self.members]
 
         def turn(member: Member, trainer: Trainer) -> Iterator[None]:
             at = member.number
             yield from train_epoch(trainer, epoch, state.members[at], until, noise_scale)
-            if validation and at < len(self._held_out):
-                pieces[at] = yield from validate(trainer.predictor, self._held_out[at], until)
+            if validation and validation.is_out_of_fold and at < len(self.members.validated):
+                yield from validation.predict(trainer.predictor, until, part=at)
 
         yield from self.members.each(turn)
-        if validation and self._held_out:
-            for each in joined(chain(*pieces)):
-                each = each.take(self._in_order)
-                validated.append(replace(each, weights=each.weights * validation.shares()))
-        elif validation:
-            whole = yield from validate(self.members.as_they_stand(), validation, until)
-            validated += joined(whole)
+        if validation and not validation.is_out_of_fold:
+            yield from validation.predict(self.members.as_they_stand(), until)
 
     def _train_scores(self) -> Line:
-        """The means over the validated members, since the last line."""
+        """Return the training scores since the last line, as means over the validated members."""
         states = self.state.members[: len(self.members.validated)]
         sums = ((m.samples, m.loss, m.correct, m.squared_error) for m in states)
         count, loss, correct, squared_error = map(fmean, zip(*sums, strict=True))
         line = {"train_loss": loss / count}
-        if not (head := self.model.problem.only_head):
+        head = self.model.problem.only_head
+        if not head:
             return line
         if not head.classes:
             return line | {"train_rmse": head.units.std * math.sqrt(squared_error / count)}
@@ -258,7 +276,8 @@ class Fit:
             raise self._failure(symptom, self._planned(len(self.state.epochs)).line()) from None
 
     def _failure(self, symptom: str, line: Line) -> DivergedError:
-        epoch, rate = line["epoch"], line.get("lr_max", line["lr"])
+        epoch = line["epoch"]
+        rate = line.get("lr_max", line["lr"])
         return DivergedError(
             f"training diverged: {symptom} (epoch {epoch}, at a rate of {rate:.3g}); "
             + lower_rate(self.plan, epoch)

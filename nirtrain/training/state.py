@@ -20,7 +20,7 @@ VALIDATED, REFITTED = "validated", "refitted"
 class MemberState:
     steps: int = 0
     position: int = 0
-    """In the epoch's samples."""
+    """How many of the epoch's samples the member has trained on."""
 
     gradient_moments: list[float] = field(default_factory=list)
     """The fields of `noise.GradientMoments`, summed over the epoch."""
@@ -43,12 +43,12 @@ class MemberState:
 
 @dataclass
 class FitState:
-    """Nothing about chance is here: every draw follows from the seed and the position."""
+    """It has no random state, as every draw follows from the seed and the position in the run."""
 
     members: list[MemberState]
     history: list[Line] = field(default_factory=list)
     epochs: list[Epoch] = field(default_factory=list)
-    """Those that have begun."""
+    """The epochs that have begun."""
 
     counted: int = 0
     """The steps that `history` and `line` describe. Members may be further on."""
@@ -57,23 +57,25 @@ class FitState:
     """What is known of the next line, if it began in an earlier epoch."""
 
     seconds: float = 0.0
-    """Since the last line."""
+    """The time spent since the last line."""
 
     best: int = 0
     """The number of the first line with the best validation figures; 0 before there is one."""
 
     @property
     def steps(self) -> int:
-        """Those that every member has taken."""
+        """The steps that every member has taken."""
         return min(member.steps for member in self.members)
 
     @property
     def finished_epochs(self) -> int:
-        return len(self.epochs) - (bool(self.epochs) and self.counted < self.epochs[-1].end)
+        is_in_mid_epoch = self.epochs and self.counted < self.epochs[-1].end
+        return len(self.epochs) - 1 if is_in_mid_epoch else len(self.epochs)
 
     def record(self, line: Line, metric: str | None) -> None:
         self.history.append(line)
-        self.line, self.seconds = {}, 0.0
+        self.line = {}
+        self.seconds = 0.0
         self.members = [MemberState(m.steps, m.position, m.gradient_moments) for m in self.members]
         if line["val_loss"] is not None and (
             not self.best or rank(line, metric) < rank(self.history[self.best - 1], metric)
@@ -93,6 +95,9 @@ class Snapshot:
 
     average: Weights
     """Empty unless the run averages its weights."""
+
+    epoch_choice: Weights
+    """Empty unless the run cross-validates its choice of epoch: the tensors of `EpochChoice`."""
 
     @property
     def kept_weights(self) -> Weights:
@@ -119,7 +124,7 @@ class Snapshot:
 
 
 def numbered(lines: Iterable[Line]) -> Iterator[Line]:
-    """Each with its `step`, which is the sum of `steps` so far."""
+    """Yield each line with its `step`, which is the sum of `steps` so far."""
     step = 0
     for line in lines:
         step += line["steps"]

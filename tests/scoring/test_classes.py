@@ -84,19 +84,22 @@ def test_the_metric_picks_the_epoch_and_the_stop(cli, fit, metric):
     best = min(run.history, key=lambda line: (sign * line[f"val_{metric}"], line["val_loss"]))
     scores = run.evaluate()
     assert scores["epoch"] == best["epoch"] == len(run.history) - 3
-    assert scores["f1_score" if metric == "f1" else metric] == pytest.approx(best[f"val_{metric}"])
     assert "These samples chose the epoch" in cli("eval").out
+    # Without the checkpoint the epoch is not cross-validated, so the kept weights answer.
+    (run.folder / "checkpoint.safetensors").unlink()
+    scores = nirtrain.load(run.folder).evaluate()
+    assert scores["f1_score" if metric == "f1" else metric] == pytest.approx(best[f"val_{metric}"])
 
 
 def test_the_rows_that_chose_the_threshold_are_known_under_any_name(cli, fit, table):
     rows = rare(np.random.default_rng(5), 800)
-    run = fit(rare, data={"validation": table("held.csv", **rows)}, metric="f1")
+    run = fit(rare, data={"validation": table("held.csv", **rows)}, metric="f1", keep="last")
     assert run.evaluate()["tuned_on"] == []
     scores = run.evaluate(rows)
     assert "threshold" in scores["tuned_on"]
     assert scores["f1_score"] == pytest.approx(run.history[scores["epoch"] - 1]["val_f1"])
     assert "chose the threshold" in cli("eval", "--data", table("copy.csv", **rows)).out
-    both = fit(rare, data={"validation": "held.csv", "test": "held.csv"}, metric="f1")
+    both = fit(rare, data={"validation": "held.csv", "test": "held.csv"}, metric="f1", keep="last")
     assert both.evaluate()["f1_score"] == scores["f1_score"]
 
 
