@@ -1,20 +1,26 @@
 """`init`'s recipe for tables, as scikit-learn estimators."""
 
 import math
+import numbers
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import Task
-from nirtrain.data.limits import check_memory
+from nirtrain.data.limits import MOST_COLUMNS, check_memory
 from nirtrain.extras import require_extra
 from nirtrain.jobs.packed import PackedRun, as_value_errors, train_packed
 
 require_extra("nirtrain.sklearn", "sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
-from sklearn.utils import check_array, check_consistent_length, column_or_1d  # noqa: E402
+from sklearn.utils import (  # noqa: E402
+    check_array,
+    check_consistent_length,
+    check_random_state,
+    column_or_1d,
+)
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
@@ -56,6 +62,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, table: Any, labels: NDArray[Any], task: Task, sample_weight: Any) -> Self:
         columns = self._columns(table, reset=True)
+        if np.isscalar(sample_weight) or getattr(sample_weight, "shape", None) == ():
+            sample_weight = np.full(len(labels), sample_weight)
         check_consistent_length(next(iter(columns.values())), labels, sample_weight)
         names = ["label"] if labels.ndim == 1 else [f"label {at}" for at in range(labels.shape[1])]
         targets = [_unused(name, columns) for name in names]
@@ -65,8 +73,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             keys["weight"] = weight = _unused("sample_weight", columns)
             columns[weight] = column_or_1d(sample_weight, dtype=np.float64)
-        seed = self.random_state or 0
-        seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
         folds = "null" if self.folds == 1 else self.folds
         plain = {"seed": seed, "epochs": self.epochs, "lr.base": self.lr, "folds": folds}
         overrides = [*(f"{k}={v}" for k, v in plain.items() if v is not None), *self.overrides]
@@ -113,6 +122,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 def _dense(array: Any) -> NDArray[Any]:
     if not hasattr(array, "toarray"):
         return np.asarray(array)
+    if array.shape[1] > MOST_COLUMNS:
+        raise ValueError(
+            f"the sparse matrix has {array.shape[1]:,} columns, which is past the limit of "
+            f"{MOST_COLUMNS:,}; keep fewer, or for a bag of words give the text itself"
+        )
     with as_value_errors():
         check_memory("the sparse matrix", 24 * math.prod(array.shape), "keep fewer columns")
     return np.asarray(array.toarray())
@@ -152,6 +166,11 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         >>> model.predict_proba([[2.0, 0.0]]).round().tolist()
         [[0.0, 1.0]]
     """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on the rows of `X` and their classes `y`, and return this estimator."""

@@ -7,6 +7,7 @@ import pytest
 
 pytest.importorskip("sklearn")
 
+import scipy.sparse
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -53,3 +54,24 @@ def test_a_grid_search_sets_epochs_rate_and_folds():
     assert slow < 0.5 < fast
     config = Regressor(epochs=2, lr=0.02, folds=3).fit(X, X[:, 0]).run_._files["config.yaml"]
     assert all(line in config for line in (b"epochs: 2\n", b"folds: 3\n", b"base: 0.02"))
+
+
+def test_random_state_none_draws_from_numpys_global_generator():
+    def predicted(state):
+        return Regressor(epochs=1, folds=1, random_state=state).fit(X, X[:, 0]).predict(X).tolist()
+
+    np.random.seed(3)  # noqa: NPY002
+    first, second = predicted(None), predicted(None)
+    assert first != second and first == predicted(np.random.RandomState(3))
+
+
+def test_one_number_is_the_weight_of_every_sample():
+    model = Regressor(epochs=1, folds=1)
+    expected = model.fit(X, X[:, 0], sample_weight=np.full(len(X), 2.0)).predict(X)
+    assert np.array_equal(model.fit(X, X[:, 0], sample_weight=2).predict(X), expected)
+
+
+def test_a_wide_sparse_matrix_is_refused_before_it_is_made_dense(monkeypatch):
+    monkeypatch.setattr(scipy.sparse.csr_matrix, "toarray", lambda _: pytest.fail("made dense"))
+    with pytest.raises(ValueError, match="50,000 columns"):
+        Regressor().fit(scipy.sparse.eye(len(X), 50_000, format="csr"), X[:, 0])
