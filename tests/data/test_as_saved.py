@@ -3,6 +3,7 @@
 import bz2
 import csv
 import io
+import json
 import lzma
 import subprocess
 import sys
@@ -193,3 +194,32 @@ def test_recurring_answers_that_begin_with_numbers_may_be_categories(load, write
     with pytest.raises(InputError) as caught:
         load(path, target="y")
     assert (caught.value.answers if isinstance(caught.value, DoubtError) else None) == answers
+
+
+LISTS = {
+    "Python": repr,
+    "JSON": json.dumps,
+    "tuples": lambda tags: repr(tuple(tags)),
+    "sets": lambda tags: repr(set(tags)),
+    "NumPy": lambda tags: str(np.array(tags)),
+    "NumPy's scalars": lambda tags: repr(list(np.array(tags))),
+}
+
+
+@pytest.mark.parametrize("form", LISTS)
+def test_tags_written_as_lists(load, refusal, form):
+    names = ["dent, deep", "it's rust", "é|"]
+    lists = [[name for bit, name in enumerate(names) if at >> bit & 1] for at in range(16)]
+    cells = [LISTS[form](tags) for tags in lists]
+    source = InMemory.of({"x": np.arange(17) / 3, "y": [*cells, ""]})
+    assert "data.tags" in refusal(source, target="y")
+    dataset = load(source, tags={"y": ","}, validation=0)
+    assert dataset.schema.targets[0].tags == names
+    assert dataset.train.targets.tolist() == [[name in tags for name in names] for tags in lists]
+    damaged = InMemory.of({"x": np.arange(17) / 3, "y": [*cells, "['dent', 'ru..."]})
+    assert "index 16" in refusal(damaged, tags={"y": ","})
+
+
+def test_ranges_in_brackets_are_classes(load):
+    source = InMemory.of({"x": np.arange(30) / 3, "y": ["[0, 9]", "[10, 19]"] * 15})
+    assert load(source, target="y").schema.targets[0].classes == ["[0, 9]", "[10, 19]"]

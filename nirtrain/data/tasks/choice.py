@@ -7,6 +7,7 @@ from pydantic import Field
 from nirtrain.config.data import Task
 from nirtrain.data.cells import Column
 from nirtrain.data.parser import Parser
+from nirtrain.data.read.lists import seems_to_list_tags
 from nirtrain.data.tasks.base import as_labels
 from nirtrain.data.tasks.classification import Classification
 from nirtrain.data.tasks.guess import guess_task
@@ -22,7 +23,8 @@ def infer_target(column: Column, parser: Parser, listed: str | None) -> AnyTarge
     """Return the target of a column. `listed` is the key of `data` that names it, if one does."""
     if listed == "tags":
         return Tags.infer(column, parser)
-    if column.holds == "lists":
+    is_stated = parser.config.task or listed in LISTED_TASKS
+    if column.holds == "lists" or (not is_stated and seems_to_list_tags(column)):
         error = parser.error(column, 0, "is not one value; list the column under data.tags")
         raise parser.doubt(error, tags={column.name: "|"})
     column = as_labels(column)

@@ -15,6 +15,7 @@ from nirtrain.data.cells import Column
 from nirtrain.data.kinds.base import Fitting
 from nirtrain.data.limits import check_memory
 from nirtrain.data.parser import Parser
+from nirtrain.data.read.lists import holds_written_lists, items_of
 from nirtrain.data.samples import Head
 from nirtrain.data.tasks.base import (
     Decoder,
@@ -193,8 +194,9 @@ class SplitCells:
     def of(column: Column, separator: str, parser: Parser) -> "SplitCells":
         cells = column.spelt()
         are_lists = column.holds == "lists"
+        are_written_lists = holds_written_lists(column)
         missing = parser.missing(column.name) | NO_LABEL
-        if are_lists:
+        if are_lists or are_written_lists:
             missing |= {""}
         codes = defaultdict(list)
         gaps = []
@@ -202,7 +204,17 @@ class SplitCells:
             if fold(word) in missing:
                 gaps.append(code)
                 continue
-            for item in json.loads(word) if are_lists else word.split(separator):
+            if are_lists:
+                items = json.loads(word)
+            elif are_written_lists:
+                items = items_of(word)
+            else:
+                items = word.split(separator)
+            if items is None:
+                problem = "is not a list like the rest; write it like ['a', 'b']"
+                parser.refuse(cells, cells.codes == code, problem)
+                continue  # no row has this word any more
+            for item in items:
                 if item.strip():
                     codes[item.strip()].append(code)
         return SplitCells(cells, codes, gaps)

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import Column
 from nirtrain.data.examples import Examples
 from nirtrain.data.kinds.quantity import is_nines, possible_codes
 from nirtrain.data.read.dates import year_of
+from nirtrain.data.read.lists import holds_written_lists
 from nirtrain.data.tasks.base import by_target
 from nirtrain.data.words import is_no_reading
 from nirtrain.errors import DoubtError
@@ -21,7 +23,9 @@ T = TypeVar("T")
 
 _TIME_NAME = re.compile(r"(?i)time|day|date|week|month|year|hour|step|period|^[tx]$")
 _PROSE = re.compile(r"[^\W\d]\S*\s.*[^\W\d]{2}|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{2}", re.S)
+_RANK_NAME = re.compile(r"(?i)rank")
 FEWEST_LONE = 10
+FEWEST_COUNTED_FROM_ANYWHERE = 150
 
 
 @dataclass
@@ -53,8 +57,10 @@ class Guesses:
                     raise
 
     def find_tags(self, column: Column) -> None:
-        """A target lists tags if its cells are many different lists of a few words."""
-        sample = "".join(column.sample) if column.holds != "lists" else ""
+        """List a target under `tags` if its cells are many different lists of a few words."""
+        if column.holds == "lists" or holds_written_lists(column):
+            return  # reading such a target raises a doubt, which `settling` answers
+        sample = "".join(column.sample)
         for separator in filter(sample.__contains__, "|;,"):
             words = [word for word in column.spelt().words if not is_no_reading(word)]
             lists = [word.split(separator) for word in words]
@@ -62,54 +68,62 @@ class Guesses:
             is_numbers = separator == "," and not any(map(str.isalpha, "".join(items)))
             varies = len(set(map(len, lists))) > 1
             if varies and len(items) < len(set(map(str.strip, words))) and not is_numbers:
-                return self.add("its cells list tags", tags={column.name: separator})
+                self.add("its cells list tags", tags={column.name: separator})
+                return
 
     def sort_words(self, examples: Examples, may_ignore: bool) -> bool:
-        """Words that often never recur are text or ids. Whether there were any."""
-        before, roles = self.config, examples.roles
+        """List columns whose cells seldom recur as text, or as ids to ignore.
+
+        Return whether the config changed.
+        """
+        before = self.config
+        roles = examples.roles
         inputs = zip(roles.inputs, examples.frame.columns, examples.inputs, strict=True)
         for at, column, parsed in inputs:
             is_words = not parsed.kind or parsed.kind.type == "category"
-            if at in roles.listed or not is_words or column.holds == "categories":
+            if at in roles.listed or not is_words:
                 continue
             cells = column.spelt()
             counts = np.bincount(cells.codes[~cells.blanks()])
             lone = np.count_nonzero(counts == 1)
             mostly_differ = lone > max(counts.sum() / 2, FEWEST_LONE)
-            if (mostly_differ or lone > max(counts.sum() / 10, 100)) and _is_prose(column):
+            often_differ = lone > max(counts.sum() / 10, 100)
+            is_left_in = parsed.kind and column.holds != "categories"
+            if (mostly_differ or often_differ) and _is_prose(column):
                 self.add("free text", text=[column.name])
-            elif mostly_differ and may_ignore and parsed.kind and _usable(examples) > 1:
+            elif mostly_differ and may_ignore and is_left_in and _usable(examples) > 1:
                 self.add("its values mostly differ", ignore=[column.name])
         return self.config != before
 
     def examine(self, examples: Examples) -> bool:
-        """Whether there was anything to add about these inputs."""
-        before, features = self.config, examples.features
-        leaks = [
+        """Ignore leaks and row counters, and list codes for gaps.
+
+        Return whether the config changed. At least one input is always kept.
+        """
+        before = self.config
+        found = (
             name
             for target, heads in by_target(examples.targets, examples.labels)
             for labels in heads
-            for name in find_leaks(features, labels, bool(target.classes))
-        ]
-        if leaks and len(set(leaks)) < _usable(examples):
-            self.add("it gives the target away", ignore=list(dict.fromkeys(leaks)))
-        listed = {examples.table.names[at] for at in examples.roles.listed} | set(leaks)
+            for name in find_leaks(examples.features, labels, bool(target.classes))
+        )
+        leaks = list(dict.fromkeys(found))
+        inputs_left = _usable(examples)
+        if 0 < len(leaks) < inputs_left:
+            self.add("it gives the target away", ignore=leaks)
+            inputs_left -= len(leaks)
+        names = examples.table.names
+        settled = {names[at] for at in examples.roles.listed} | set(leaks)
         for parsed in examples.inputs:
-            if (
-                not parsed.kind
-                or parsed.kind.type not in ("number", "date")
-                or parsed.kind.name in listed
-            ):
+            kind = parsed.kind
+            if not kind or kind.type not in ("number", "date") or kind.name in settled:
                 continue
-            name = parsed.kind.name
-            if (
-                _usable(examples) > 1
-                and name == examples.table.names[0]
-                and _counts_rows(name, parsed.values)
-            ):
-                self.add("it numbers the rows", ignore=[name])
-            elif codes := list(_gap_codes(parsed.kind, parsed.values)):
-                self.add("far-off codes, taken for gaps", missing={name: codes})
+            is_first = kind.name == names[0]
+            if inputs_left > 1 and _counts_rows(kind.name, parsed.values, is_first=is_first):
+                self.add("it numbers the rows", ignore=[kind.name])
+                inputs_left -= 1
+            elif codes := list(_gap_codes(kind, parsed.values)):
+                self.add("far-off codes, taken for gaps", missing={kind.name: codes})
         return self.config != before
 
     def notes(self) -> Iterable[str]:
@@ -130,10 +144,16 @@ def _is_prose(column: Column) -> bool:
     return 3 * sum(bool(_PROSE.search(cell)) for cell in cells) > len(cells)
 
 
-def _counts_rows(name: str, values: Any) -> bool:
-    is_counting = len(values) >= 10 and values[0] in (0, 1) and (np.diff(values) > 0).all()
-    is_dense = values[-1] <= 1.25 * len(values) and (values == np.rint(values)).all()
-    return bool(is_counting and is_dense and not _TIME_NAME.search(name))
+def _counts_rows(name: str, values: NDArray[np.float64], *, is_first: bool) -> bool:
+    """Return whether a column counts up or down through the rows, and skips few numbers."""
+    if len(values) < 10 or _TIME_NAME.search(name) or (not is_first and _RANK_NAME.search(name)):
+        return False
+    rising = values if values[0] < values[-1] else values[::-1]
+    if not rising[-1] - rising[0] <= 1.25 * len(values):
+        return False
+    # In a short table, 20, 21, 22... may well be a measure, such as an age.
+    may_start = rising[0] in (0, 1) or len(values) >= FEWEST_COUNTED_FROM_ANYWHERE
+    return bool(may_start and (np.diff(rising) > 0).all() and (values == np.rint(values)).all())
 
 
 def _gap_codes(kind: Any, values: Any) -> Iterable[float | str]:

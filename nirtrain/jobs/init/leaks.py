@@ -1,7 +1,7 @@
 """Finding the columns that give a table's target away.
 
-Such a column is the target under another name, or was filled in once the outcome was known. A
-column that merely predicts well, such as a product's code, is none.
+Such a column is the target under another name, or what the target was computed from, or was filled
+in once the outcome was known. A column that merely predicts well, such as a product's code, is none.
 """
 
 from collections.abc import Mapping
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from nirtrain.jobs.init.thresholds import is_cut_from
 
 FEWEST_ROWS = 20
 MOST_ROWS = 20_000
@@ -18,17 +20,20 @@ AGREEMENT = 0.98
 def find_leaks(
     columns: Mapping[str, NDArray[Any]], labels: NDArray[Any], are_classes: bool
 ) -> list[str]:
-    """Categories are integers."""
+    """Return the names of the columns that give the labels away. Categories come as integers."""
     rows = np.flatnonzero(~np.isnan(labels))
     rows = rows[:: len(rows) // MOST_ROWS + 1]
-    test, target = (
-        (_tells_class, labels[rows].astype(int)) if are_classes else (_tells_value, labels[rows])
-    )
-    return [
-        name
-        for name, values in columns.items()
-        if len(rows) >= FEWEST_ROWS and test(values[rows], target)
-    ]
+    if len(rows) < FEWEST_ROWS:
+        return []
+    target = labels[rows].astype(int) if are_classes else labels[rows]
+
+    def gives_away(values: NDArray[Any]) -> bool:
+        if not are_classes:
+            return _tells_value(values, target)
+        is_number = values.dtype.kind == "f"
+        return _tells_class(values, target) or (is_number and is_cut_from(values, target))
+
+    return [name for name, values in columns.items() if gives_away(values[rows])]
 
 
 def _tells_class(values: NDArray[Any], classes: NDArray[Any]) -> bool:
