@@ -121,8 +121,6 @@ class Membership:
     seen: Keys
     thumbnails: Thumbnails = field(default_factory=lambda: np.empty((0, 0), np.int8))
     """By these two, a training sample is known again."""
-    corrections: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0), np.float32))
-    """For each training row, what turns the scores of its text into ones out of fold."""
     seen_folds: Folds = field(default_factory=lambda: np.array([EVERY_MEMBER], np.int8))
     """For each of `seen`, or for all of them: the member that has never trained on it."""
     groups: Keys = field(default_factory=lambda: np.empty(0, np.uint64))

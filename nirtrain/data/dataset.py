@@ -119,12 +119,17 @@ def new_dataset(
     refit: bool | None,
     backbone: Backbone | None = None,
     lender: Earlier | None = None,
+    *,
+    is_preview: bool = False,
 ) -> Dataset:
-    """Splits the examples, and fits a schema to the rows that the saved model trains on."""
+    """Split the examples, and fit a schema to the rows that the saved model trains on.
+
+    A preview has the right shapes and splits, but no model may train on it.
+    """
     is_held_out = "validation" not in other_sources(config) and not (folds and config.time is None)
     share, copies = config.validation if is_held_out else 0.0, examples.copies
     assert isinstance(share, float | int)
-    needs_lent = lender and (share or folds or lender.schema.text_scores)
+    needs_lent = lender and (share or folds or lender.schema.may_show_labels)
     lent = _lent_folds(examples, lender, folds) if lender and needs_lent else None
     rows = examples.strata, copies.groups, examples.times
     places = places_of(*rows, share, folds, config.split_seed, lent)
@@ -133,7 +138,9 @@ def new_dataset(
     elif share and VALIDATION not in places:
         examples.notes.append("no validation data: too few different samples to hold any out")
     refit = _decide_refit(refit, examples, config)
-    fitting = Fitting(np.flatnonzero((places >= 0) | refit), config, backbone)
+    fitting = Fitting(
+        np.flatnonzero((places >= 0) | refit), config, backbone, is_preview=is_preview
+    )
     earlier, not_held_out = lender.schema if lender else None, np.flatnonzero(places >= 0)
     schema, examples, columns = fit_schema(examples, fitting, earlier, not_held_out)
     whole = examples.samples(schema)
@@ -146,8 +153,6 @@ def new_dataset(
         refit,
         examples.group_keys,
     )
-    if corrections := [x.corrections for x in examples.inputs if x.corrections is not None]:
-        membership = replace(membership, corrections=np.hstack(corrections))
     run = Earlier(schema, membership, is_same_run=False)
     dataset = dataset_of(examples, config, run, progress, bool(folds), refit, False, whole)
     if dataset.validation:
@@ -195,9 +200,7 @@ def dataset_of(
     whole = whole or examples.samples(run.schema)
     has_folds &= not (refit and VALIDATION in places)  # then every member has all the earlier rows
     train = replace(whole, rows=np.flatnonzero(places >= 0), fold=places if has_folds else None)
-    if (corrections := run.membership.corrections).size:
-        features = whole.inputs if whole.beside is None else whole.beside
-        features[train.rows[:, None], 0, 0, run.schema.text_scores] += corrections
+    examples.correct_for_training(run.schema, whole, train.rows)
     splits = {
         "train": train,
         "validation": replace(whole, rows=np.flatnonzero(places == VALIDATION)),
@@ -242,11 +245,12 @@ def _lent_folds(examples: Examples, lender: Earlier, folds: int | None) -> Folds
     targets = labels if examples.targets[0].classes else schema.heads[0].units.standardized(labels)
     samples = Samples(inputs, targets, np.arange(len(labels)))
     lent = lender.membership.folds_of(samples, schema.dtype)
-    if (count := np.count_nonzero(lent >= 0)) and schema.text_scores:
+    if schema.may_show_labels and (lent >= 0).any():
         raise SettingError(
             ("model", "weights"),
-            f"that run scores text by the labels of {count:,} of these samples, so training would "
-            "trust the scores too much; give only new samples, or start without it",
+            f"that run learnt from the text of {np.count_nonzero(lent >= 0):,} of these samples, "
+            "and their out-of-fold scores cannot be worked out without its training data; put "
+            "that data back, give only new samples, or start without it",
         )
     which = "that model.weights saw"
     if examples.group_keys is not None:

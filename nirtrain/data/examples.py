@@ -14,6 +14,7 @@ from nirtrain.data.copies import Copies
 from nirtrain.data.groups import group_keys
 from nirtrain.data.kinds.base import Parsed
 from nirtrain.data.kinds.infer import infer
+from nirtrain.data.kinds.protocol import ColumnKind
 from nirtrain.data.kinds.registry import AnyInput
 from nirtrain.data.kinds.tensor import Tensor
 from nirtrain.data.parser import Notation, Parser
@@ -85,6 +86,16 @@ class Examples:
         targets, rows = schema.encode_labels(self.labels), np.arange(len(self))
         samples = Samples(inputs, targets, rows, self.frame, self.weights, self.groups)
         return replace(samples, beside=beside, unfamiliar=unfamiliar, new_classes=self.new_classes)
+
+    def correct_for_training(
+        self, schema: Schema, samples: Samples, rows: NDArray[np.int64]
+    ) -> None:
+        """Change the features of the training `rows`, so that none shows its own label."""
+        features = samples.inputs if samples.beside is None else samples.beside
+        for kind, parsed in zip(schema.inputs, self.inputs, strict=True):
+            if isinstance(kind, ColumnKind) and kind.learns_from_labels:
+                of_column = features[:, 0, 0, schema.spans[kind.name]]
+                kind.correct_for_training(parsed.values, of_column, rows)
 
     @cached_property
     def copies(self) -> Copies:

@@ -64,10 +64,9 @@ class Schema(Stored):
         return {column.name: slice(start, stop) for column, (start, stop) in pairs}
 
     @property
-    def text_scores(self) -> list[int]:
-        """The features that were fitted to the labels."""
-        ends = zip(self.columns, accumulate(c.width for c in self.columns), strict=True)
-        return [at for c, end in ends if c.type == "text" for at in range(end - c.width, end - 1)]
+    def may_show_labels(self) -> bool:
+        """Whether the rows that it was fitted to would get features that show their labels."""
+        return any(column.may_show_labels for column in self.columns)
 
     @property
     def shape(self) -> tuple[int, int, int]:

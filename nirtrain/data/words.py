@@ -23,7 +23,9 @@ BOOLEANS = _TRUE | _FALSE
 
 _DECIMAL = re.compile(r"(?:\+|(-))?(\d+)(?:(?:\.|,(?!\d{3}$))(\d*))?")
 _BETWEEN_WORDS = re.compile(r"[\s_()\[\]:\ufeff]+|(?<!\d)\.|[-.](?!\d)")
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad")) | {0x2019: "'", 0x2212: "-"}
+_INVISIBLE = "\ufeff\u200b\u200e\u200f\u00ad"
+LOOKALIKES: dict[int, str | None] = {0x2019: "'", 0x2212: "-"} | dict.fromkeys(map(ord, _INVISIBLE))
+"""The curly apostrophe and the minus sign become plain, and invisible marks are dropped."""
 
 
 @lru_cache(2**16)  # fitting a category folds each of its words several times
@@ -41,7 +43,7 @@ def spelling(word: str) -> str:
 
 def _tidied(word: str) -> str:
     if not word.isascii():
-        word = unicodedata.normalize("NFKC", word).translate(_INVISIBLE)
+        word = unicodedata.normalize("NFKC", word).translate(LOOKALIKES)
     word = " ".join(word.split())
     if number := _DECIMAL.fullmatch(word):
         sign, whole, fraction = number.groups("")
@@ -79,18 +81,14 @@ def name_key(name: str) -> str:
 
 
 def commonest_spellings(words: Sequence[str], counts: Sequence[int], exact: bool) -> list[str]:
-    """One for each value, in order. With `exact`, only spaces and a `.0` make no other value."""
+    """Return a spelling for each value, in order. With `exact`, only outer spaces are ignored."""
     used = sorted((-count, word) for word, count in zip(words, counts, strict=True) if count)
     is_flag = all(fold(word) in BOOLEANS or fold(word) in GAPS for _, word in used)
-    key_of = _exact if exact else fold if is_flag else spelling
+    key_of = str.strip if exact else fold if is_flag else spelling
     found: dict[str, str] = {}
     for _, word in used:
         found.setdefault(key_of(word), word.strip())
     return [found[key] for key in sorted(found, key=natural_order)]
-
-
-def _exact(word: str) -> str:
-    return re.sub(r"^(-?\d+)\.0$", r"\1", word.strip())
 
 
 class Vocabulary:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.graph.onnx_builder import Graph
 
@@ -31,6 +31,10 @@ class Symbol(NDArrayOperatorsMixin):
     ) -> "Symbol":
         """Add an input to the graph. Its `shape` leaves out the batch dimension."""
         return Symbol(graph, graph.input(name, dtype, shape, description), np.dtype(dtype))
+
+    @staticmethod
+    def constant(graph: Graph, array: NDArray[Any]) -> "Symbol":
+        return Symbol(graph, graph.constant(array, array.dtype), array.dtype)
 
     def __array_ufunc__(self, ufunc: Any, _: str, *operands: Any, **options: Any) -> "Symbol":
         dtype, names = self._alike(operands, options.get("dtype"))

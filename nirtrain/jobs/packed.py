@@ -17,7 +17,7 @@ from nirtrain.jobs.init.config import Request, draft_config
 from nirtrain.jobs.predict.predictions import predict_values
 from nirtrain.jobs.train import train
 from nirtrain.progress import LOGGED
-from nirtrain.runs.names import CONFIG, MODEL, RECORD
+from nirtrain.runs.names import CONFIG, MODEL, PREPROCESSING, RECORD
 from nirtrain.runs.trained import TrainedModel, load_model
 
 
@@ -57,7 +57,8 @@ def train_packed(
         is_drafted = not any(override.startswith(("folds", "refit")) for override in overrides)
         dataset = draft.dataset if is_drafted else None
         train(loaded, open_backend(backend, threads), out=folder, dataset=dataset, remember=False)
-        files = {name: (folder / name).read_bytes() for name in (CONFIG, RECORD, MODEL)}
+        paths = (folder / name for name in (CONFIG, RECORD, MODEL, PREPROCESSING))
+        files = {path.name: path.read_bytes() for path in paths if path.exists()}
     return PackedRun(files, backend, threads)
 
 

@@ -100,7 +100,7 @@ def same_data(
     keep_frames: bool = False,
 ) -> Dataset:
     """Load a run's data again, and refuse it if the training or validation samples have changed."""
-    earlier = Earlier(record.schema, folder.membership())
+    earlier = Earlier(folder.training_schema(), folder.membership())
     with loaded.locating():
         data, folds, refit = loaded.config.data, loaded.config.folds, loaded.config.refit
         dataset = load_dataset(

@@ -34,7 +34,8 @@ def lent_schema(path: Path, data: DataConfig, progress: Progress) -> Schema:
     """That of the run in `model.weights`, unless `data` asks for inputs of another kind."""
     with _blaming_the_key():
         folder = RunFolder.find(path)
-        schema, normalize = folder.record().schema, folder.config().config.data.normalize
+        schema = folder.training_schema()
+        normalize = folder.config().config.data.normalize
     for key, fact in _conflicts(data, schema):
         raise SettingError(
             ("data", key), f"the run in model.weights {fact}; remove this, or start without it"

@@ -23,7 +23,8 @@ def embedding(layer: Layer, config: EmbeddingConfig, x: Value) -> Value:
     fields = layer.trace.fields
     if layer.trace.has_images:
         raise layer.error("embedding needs a table or an array of features, not images; remove it")
-    if not isinstance(x.op, Input):
+    # Beside pictures, the first layer reads the columns' features joined to the backbone's.
+    if not (isinstance(x.op, Input) or layer.key == ("layers", 0)):
         raise layer.error("embedding reads the data's own features; make it the first layer")
     flags = _flags(layer, x)
     parts = [x.pick(flags)] if flags else []

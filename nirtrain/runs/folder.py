@@ -15,6 +15,7 @@ from nirtrain.config.backbone import PREFIX
 from nirtrain.config.load import LoadedConfig, load_config
 from nirtrain.config.section import LARGEST_COUNT
 from nirtrain.data.copies import Membership
+from nirtrain.data.schema import Schema
 from nirtrain.errors import InputError
 from nirtrain.files import read_limited
 from nirtrain.model.weights import Weights, read_tensors
@@ -79,10 +80,25 @@ class RunFolder:
 
             data, record = self.config().config.data, self.record()
             return unlisted_membership(data, record.schema, record.fingerprints.get("train", ""))
+        tensors = read_tensors(path, needs_checksum=True)
+        if not tensors.keys() <= Membership.__dataclass_fields__.keys():
+            from nirtrain.runs.migration.text import without_corrections
+
+            tensors = without_corrections(tensors)
         try:
-            return Membership(**read_tensors(path, needs_checksum=True))
+            return Membership(**tensors)
         except TypeError:
             raise InputError(f"{path}: not a list of samples; restore it from a copy") from None
+
+    def training_schema(self) -> Schema:
+        """Return the run's schema, with all that it takes to encode the training rows again."""
+        record = self.record()
+        if not record.schema.may_show_labels:
+            return record.schema
+        from nirtrain.runs.migration.text import with_corrections
+
+        data, fingerprint = self.config().config.data, record.fingerprints.get("train", "")
+        return with_corrections(record.schema, self.path, data, fingerprint)
 
     def config(self) -> LoadedConfig:
         """Refused if it was edited so as to alter predictions. Its notes tell of other edits."""

@@ -5,7 +5,7 @@ import json
 import platform
 import sys
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +17,9 @@ from nirtrain.config.root import MOST_EPOCHS
 from nirtrain.data.schema import Schema
 from nirtrain.errors import InputError
 from nirtrain.files import read_limited
+from nirtrain.model.weights import Weights, read_tensors
 from nirtrain.runs.finished import Finish
+from nirtrain.runs.names import PREPROCESSING
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.version import __version__
 
@@ -66,8 +68,9 @@ class RunRecord:
         """Whether these tensors are a head alone."""
         return bool(self.schema.backbone) and not any(x.startswith(PREFIX) for x in names)
 
-    def encode(self) -> bytes:
-        fields = _adapter().dump_python(self, mode="json", by_alias=True)
+    def encode(self, learnt: dict[str, Any] | None = None) -> bytes:
+        """Return run.json. The arrays that it names are put in `learnt`."""
+        fields = _adapter().dump_python(self, mode="json", by_alias=True, context=learnt)
         heads = self.schema.heads
         class_counts = heads[0].class_counts if len(heads) == 1 else None
         fields |= {
@@ -114,13 +117,21 @@ def _decoded(path: Path, content: bytes) -> RunRecord:
             from nirtrain.runs.migration import migrated
 
             fields = migrated(fields, path.parent)
-        return _adapter().validate_python(fields)
+        learnt = cache(partial(_learnt_tensors, path.with_name(PREPROCESSING)))
+        return _adapter().validate_python(fields, context=learnt)
     except (KeyError, TypeError) as error:
         raise InputError(f"{path}: damaged (at {error}); restore it from a copy") from None
     except ValidationError as error:
         first = error.errors()[0]
         problem = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
         raise InputError(f"{path}: damaged ({problem}); restore it from a copy") from None
+
+
+def _learnt_tensors(path: Path) -> Weights:
+    try:
+        return read_tensors(path, needs_checksum=True)
+    except InputError as error:
+        raise InputError(f"{error}; the model needs it, so restore it from a copy") from None
 
 
 def _checksum(fields: dict[str, Any]) -> str:

@@ -35,7 +35,15 @@ from nirtrain.schedules.steps import Line, Steps
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.training.state import Snapshot
 
-WRITTEN = names.CONFIG, names.RECORD, names.METRICS, names.MODEL, names.CHECKPOINT, names.SAMPLES
+WRITTEN = (
+    names.CONFIG,
+    names.RECORD,
+    names.METRICS,
+    names.MODEL,
+    names.CHECKPOINT,
+    names.SAMPLES,
+    names.PREPROCESSING,
+)
 DEFAULT_PARENT = Path("runs")
 
 
@@ -52,7 +60,12 @@ class RunWriter:
 
     def update(self, **fields: Any) -> None:
         self.record = replace(self.record, **fields)
-        write_whole(self.folder.path / names.RECORD, self.record.encode())
+        learnt: dict[str, Any] = {}
+        content = self.record.encode(learnt)
+        # The learnt arrays never change, so they are written once, before the record names them.
+        if learnt and not (self.folder.path / names.PREPROCESSING).exists():
+            write_tensors(self.folder.path / names.PREPROCESSING, {"": learnt})
+        write_whole(self.folder.path / names.RECORD, content)
 
     def add_line(self, line: Line) -> None:
         append_whole(self.folder.path / names.METRICS, _encode_lines([line]))
@@ -145,7 +158,7 @@ def check_vacant(path: Path) -> None:
         if part.exists() and not part.is_dir():
             raise InputError(f"{part}: is a file, not a folder; choose another --out")
     # Beside a lock file, these are from a run that was killed before it began.
-    first = names.CONFIG, names.METRICS, names.SAMPLES, names.BACKBONE
+    first = names.CONFIG, names.METRICS, names.SAMPLES, names.PREPROCESSING, names.BACKBONE
     leftovers = () if (path / names.LOCK).exists() else first
     checkpoints = names.CHECKPOINT, names.PREVIOUS_CHECKPOINT, names.FINISHED_CHECKPOINT
     for name in (*leftovers, names.STEPS, names.MODEL, *checkpoints):
@@ -176,7 +189,8 @@ def create_run(
         write_tensors(path / names.SAMPLES, {"": vars(membership)})
         writer.backbone = backbone
         remove_partials(path / names.BACKBONE)
-        (path / names.BACKBONE).unlink(missing_ok=True)  # left by a run that never began
+        for leftover in names.BACKBONE, names.PREPROCESSING:  # of a run that never began
+            (path / leftover).unlink(missing_ok=True)
         if backbone:
             write_tensors(path / names.BACKBONE, {"": backbone})
         writer.write_history([])

@@ -336,3 +336,20 @@ def test_a_common_word_does_not_turn_a_quantity_into_classes(load, refusal, writ
     path = write(table(x=NUMBERS, age=ages))
     assert 'table.csv:5: "unknown"' in refusal(path, target="age")
     assert "unknown" in load(path, target="age", task="classification").schema.classes
+
+
+@pytest.mark.parametrize(
+    ("files", "values"),
+    [
+        ([["7", "7.0", "8"]], ["7", "7.0", "8"]),
+        ([["7", "8"], ["7.0", "8.0", "9.0"]], ["7", "8", "9.0"]),
+        ([["7", "7.0", "8"], ["7.0", "8.0"]], ["7", "7.0", "8"]),
+    ],
+)
+def test_a_listed_7_and_7_0_differ_only_if_one_file_has_both(load, tmp_path, files, values):
+    paths = [tmp_path / f"part{at}.csv" for at in range(len(files))]
+    for path, cells in zip(paths, files, strict=True):
+        path.write_text(table(x=cells * (ROWS // len(cells)), y=LABELS), "utf-8")
+    dataset = load(paths, target="y", categorical=["x"], validation=0)
+    assert dataset.schema.columns[0].values == values
+    assert (dataset.train.inputs.sum(axis=3) == 1).all()

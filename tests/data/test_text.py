@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,21 @@ import pytest
 import yaml
 
 import nirtrain
-from nirtrain.data.kinds import ridge
-from nirtrain.data.kinds.goals import MOST_GOALS, Goals
-from nirtrain.data.kinds.tokens import LONGEST, SLOTS, Bags, spaced
+from nirtrain.data.dataset import Earlier, load_labelled
+from nirtrain.data.kinds import goals, text_models
+from nirtrain.data.kinds.goals import MIXED_GOALS, Goals
+from nirtrain.data.kinds.text_scores import places_of
+from nirtrain.data.kinds.tokens import Bags, Tokenizer
 from nirtrain.errors import InputError
+from nirtrain.jobs.setup import same_data
+from nirtrain.progress import SILENT
+from nirtrain.runs.folder import RunFolder
 
+spaced, LONGEST = Tokenizer().spaced, Tokenizer().longest
 AWKWARD = [
     *("", " ", "a", "Ünïcödé \uff37ide ﬁn İ", "tab\tand\nline", "emoji 🙂🙂", "猫が好きです"),
     *("ภาษาไทยง่าย", "हिन्दी भाषा", "it's 3.5%, no?", "nul\0led", "ﷺ" * 400, "long word " * 900),
+    *("यह अच्छा है। वह नहीं", "هل هذا جيد؟ نعم، جدا", "it\u2019s STRAẞE\u00ad 2\u00d73"),
 ]
 
 
@@ -73,20 +81,57 @@ def test_a_long_cell_is_cut():
     assert len(spaced("ﷺ" * 10**6)) <= 2 * LONGEST + 2
 
 
-def test_it_is_a_weighted_ridge_regression(monkeypatch):
-    monkeypatch.setattr(ridge, "TOLERANCE", 1e-5)
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ("यह अच्छा है।", "यह अच्छा है ।"),
+        ("نعم، جيد؟", "نعم ، جيد ؟"),
+        ("It\u2019s", "it ' s"),
+        ("Straße STRASSE", "strasse strasse"),
+    ],
+)
+def test_signs_are_split_off_and_letters_folded(cell, words):
+    assert spaced(cell) == f" {words} "
+
+
+def test_a_saved_tokenizer_keeps_its_tokens():
+    assert Tokenizer(longest=12, folds=False).spaced("Straße है। and more") == " straße है। a "
+
+
+def test_cells_that_begin_alike_are_read_on_and_a_cut_is_told(tmp_path, load):
+    table = notes(60)[["note", "y"]].assign(y=np.arange(60) % 3)
+    table["note"] = "style " * 1000 + table["note"]
+    table.loc[0, "note"] += " long" * LONGEST
+    dataset = load(saved(tmp_path, table), target="y", text=["note"], task="regression")
+    assert agreement(dataset.train) > 0.8
+    assert dict(dataset.columns)["note"] == "text; 1 cut to their first 100,000 characters"
+
+
+@pytest.mark.parametrize("is_hinge", [False, True])
+def test_the_models_minimize_their_losses(monkeypatch, is_hinge):
+    """The gradient of the weighted loss and the penalty is zero, without the model's own fold."""
+    monkeypatch.setattr(text_models, "EPOCHS", 300)
     texts, chance = np.array(list(map(spaced, notes(30)["note"])), object), np.random.default_rng(0)
-    y, weights = chance.normal(size=(1, 30)), chance.uniform(0.5, 2, (1, 30))
-    rarities, folds = chance.uniform(1, 9, SLOTS).astype("f4"), np.arange(30, dtype="i1") % 2
-    found = ridge.fit_ridge(texts, rarities, Goals(y.astype("f4"), weights.astype("f4"), folds))
-    bags, rows = Bags.of(texts), np.repeat(folds, 2) == 1
+    y = np.where(np.arange(30) % 3, -1, 1) if is_hinge else chance.normal(size=30)
+    weights, folds = chance.uniform(0.5, 2, 30), np.arange(30, dtype="i1") % 2
+    bags = Bags.of(texts)
     used, places = np.unique(bags.slots, return_inverse=True)
-    x, idf = np.zeros((60, len(used))), np.sqrt(rarities[used])
-    x[bags.owners, places] = idf[places]
-    x = (x / np.linalg.norm(x, axis=1, keepdims=True))[rows]
-    penalties = np.diag(ridge.PENALTY / weights.repeat(2)[rows])
-    expected = idf * (x.T @ np.linalg.solve(x @ x.T + penalties, y.repeat(2)[rows]))
-    np.testing.assert_allclose(found[0, 0, used], expected, atol=1e-3)
+    rarities = chance.uniform(1, 9, len(used)).astype("f4")
+    wanted = Goals(y[None].astype("f4"), weights[None].astype("f4"), np.array([is_hinge]), folds)
+    found = text_models.fit_models(texts, places_of(used), rarities, wanted)
+
+    x = np.zeros((60, len(used)))
+    x[bags.owners, places] = np.sqrt(rarities)[places]
+    constants = np.tile(np.eye(2), (30, 1)) * is_hinge
+    x = np.hstack([x / np.linalg.norm(x, axis=1, keepdims=True), constants])
+    fitted = np.append(found.weights[0, 0] / np.sqrt(rarities), found.intercepts[0, 0])
+    errors = y.repeat(2) - x @ fitted
+    if is_hinge:
+        errors[errors * y.repeat(2) < 0] = 0
+    cost = (text_models.SQUARED_HINGE if is_hinge else text_models.RIDGE).cost
+    pull = x.T @ (cost * (weights * (folds != 0)).repeat(2) * errors)
+    assert np.abs(fitted).max() > 0.1
+    np.testing.assert_allclose(fitted, pull, atol=1e-3)
 
 
 def agreement(samples):
@@ -111,18 +156,19 @@ def test_no_label_reaches_its_own_features(tmp_path, load, alike):
 
 
 def test_much_text_is_fitted_in_pieces(tmp_path, load, monkeypatch):
-    monkeypatch.setattr(ridge, "AT_ONCE", 1000)
+    monkeypatch.setattr(text_models, "AT_ONCE", 1000)
     table = notes(600).assign(y=np.arange(600) % 3).sort_values("y")[["note", "y"]]
     dataset = load(saved(tmp_path, table), target="y", text=["note"], task="regression")
     assert min(agreement(dataset.train), agreement(dataset.validation)) > 0.95
 
 
-def test_many_classes_share_a_bounded_number_of_scores(tmp_path):
+def test_many_classes_share_a_bounded_number_of_scores(tmp_path, monkeypatch):
+    monkeypatch.setattr(goals, "MOST_GOALS", 30)
     y = np.arange(600) % 40
     table = pd.DataFrame({"note": filler(40, 1)[y] + " " + filler(600, 1, 1), "y": y.astype(str)})
     run = train(tmp_path, table.assign(y="c" + table["y"]))
     record = json.loads((run.folder / "run.json").read_text())
-    assert record["preprocessing"]["columns"][0]["goals"] == MOST_GOALS
+    assert record["preprocessing"]["columns"][0]["goals"] == MIXED_GOALS
     assert run.evaluate()["accuracy"] > 0.9
 
 
@@ -171,18 +217,39 @@ def test_onnx_agrees(run, manuals_tokens):
 def test_it_resumes_to_the_same_bytes_on_other_threads(run, tmp_path):
     begun = train(tmp_path, notes(), threads=2, epochs=2)
     resumed = nirtrain.load(begun.folder, threads=2).resume(4)
-    for name in "model.safetensors", "samples.safetensors":
+    for name in "model.safetensors", "preprocessing.safetensors":
         assert (resumed.folder / name).read_bytes() == (run.folder / name).read_bytes()
     saved(tmp_path, notes().replace({notes()["note"][5]: "edited"}), "run.csv")
     with pytest.raises(InputError, match="data has changed"):
         resumed.resume(5)
 
 
-def test_a_run_starts_from_another_only_on_new_rows(run, tmp_path):
-    model = {"layers": ["dense"], "weights": str(run.folder)}
-    assert train(tmp_path, notes(seed=1), model=model, epochs=1).evaluate()["accuracy"] == 1
-    with pytest.raises(InputError, match="give only new samples"):
-        train(tmp_path, notes(), "again", model=model)
+def test_old_rows_stay_out_of_fold_in_runs_that_start_from_others(tmp_path):
+    """The labels are noise, so only a row's own label could make its score fit."""
+    chance = np.random.default_rng(1)
+    old = pd.DataFrame({"note": filler(300), "y": chance.normal(size=300)})
+    new = pd.DataFrame({"note": filler(100, seed=1), "y": chance.normal(size=100)})
+    latest = train(tmp_path, old, "may", epochs=1)
+    for name, table in ("june", new), ("july", pd.concat([new, old[::-1]])):
+        model = {"layers": ["dense"], "weights": str(latest.folder)}
+        latest = train(tmp_path, table, name, epochs=1, model=model)
+    folder = RunFolder(latest.folder)
+    dataset = same_data(folder, folder.config(), folder.record(), SILENT)
+    assert agreement(dataset.train) < 0.15
+    run = Earlier(dataset.schema, dataset.membership)
+    assert agreement(load_labelled(tmp_path / "july.csv", folder.config().config.data, run)) > 0.6
+
+
+def test_the_weights_have_a_file_of_their_own(run, tmp_path):
+    assert (run.folder / "run.json").stat().st_size < 10_000
+    other = train(tmp_path, notes(seed=1), epochs=1).folder / "preprocessing.safetensors"
+    for name, problem in ("swapped", "not among the run's"), ("lost", "no such file.*restore it"):
+        copy = shutil.copytree(run.folder, tmp_path / name)
+        (copy / other.name).unlink()
+        if name == "swapped":
+            shutil.copy(other, copy)
+        with pytest.raises(InputError, match=problem):
+            nirtrain.load(copy).predict(notes(3))
 
 
 def test_init_tells_text_from_ids_and_categories(tmp_path, cli):

@@ -20,6 +20,7 @@ import numpy as np
 import pytest
 
 import nirtrain
+from nirtrain.errors import InputError
 from nirtrain.runs.record import FORMAT_VERSION
 
 pandas = pytest.importorskip("pandas")
@@ -114,3 +115,12 @@ def test_a_pickled_estimator_predicts_as_it_did(expected, name):
     model = pickle.loads(Path(f"elsewhere/{name}.pickle").read_bytes())
     found = getattr(model, "predict_proba", model.predict)(pandas.DataFrame(expected[name]["rows"]))
     np.testing.assert_allclose(found, expected[name]["predictions"], rtol=1e-5)
+
+
+def test_a_run_with_text_lends_its_weights_to_its_old_rows_while_they_are_there():
+    config, weights = "elsewhere/text/config.yaml", "model.weights=elsewhere/text"
+    run = nirtrain.train(config, overrides=[weights], out="again", backend="numpy")
+    assert run.finished
+    Path("elsewhere/tickets.csv").rename("moved.csv")
+    with pytest.raises(InputError, match="put that data back"):
+        nirtrain.train(config, overrides=[weights, "data.train=moved.csv"], backend="numpy")

@@ -53,6 +53,8 @@ class Fitting:
     """It is there if the kind of some column `learns_from_labels`."""
     time: str | None = None
     """The name of the column in `data.time`, if the model should extrapolate along it."""
+    is_preview: bool = False
+    """Whether no model will train on the features, so that a slow fit may be skipped."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,6 @@ class Parsed(Generic[K_co]):
     values: NDArray[Any]
     summary: str = ""
     """The column's line in the summary that `init`, `plan` and `train` print."""
-    corrections: NDArray[np.float32] | None = None
-    """Fitted text: for each training row, what turns its scores into ones out of fold."""
 
 
 class Kind(Stored):

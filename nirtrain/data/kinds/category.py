@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, final
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import NonNegativeInt
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import EXACT_INTEGERS, Column
@@ -28,8 +29,8 @@ _PLAIN_TYPES = {str, int, bool}
 
 @final
 class Category(ColumnKind):
-    """If `indexed`, its feature is the value's place in `values`, from 1, or 0 for any other. Else
-    it is one-hot over `values`; then, if `rare_slot`, it has a slot for every other value."""
+    """A category is one-hot over its `slots` or, if it is `indexed`, has a single feature: the
+    value's place in `values`, from 1, or 0 for any other value."""
 
     config_key: ClassVar[str] = "categorical"
 
@@ -39,11 +40,12 @@ class Category(ColumnKind):
     any_case: bool = False
     """Whether `m` is `M`. In a word, such as `male`, case never counts."""
     indexed: bool = False
-    rare_slot: bool = False
+    slots: NonNegativeInt = 0
+    """An unseen value comes after `values`, and so sets a slot only if there is one to spare."""
 
     @property
     def width(self) -> int:
-        return 1 if self.indexed else len(self.values) + self.rare_slot
+        return 1 if self.indexed else self.slots
 
     @property
     def feature_roles(self) -> Fields:
@@ -55,7 +57,7 @@ class Category(ColumnKind):
 
     @property
     def blank(self) -> int:
-        """A gap's index: one past the values, if training had none."""
+        """The index of a gap. It is one past the values if training had no gap."""
         return 0 if self.values[0] == "" else len(self.values)
 
     @cached_property
@@ -64,7 +66,7 @@ class Category(ColumnKind):
 
     @staticmethod
     def of(column: Column, gaps: Collection[str], exact: bool) -> "Category":
-        """With `exact`, every spelling is a value of its own."""
+        """Return a column's values. With `exact`, every spelling is a value of its own."""
         names = commonest_spellings(column.words, column.counts(), exact)
         values = list(dict.fromkeys("" if fold(name) in gaps else name for name in names))
         any_case = not exact and len(set(map(fold, values))) == len(values)
@@ -87,7 +89,13 @@ class Category(ColumnKind):
         if len(values) < 2:
             return left_out("empty" if values == [""] else "constant")
         indexed = len(values) > MOST_ONE_HOT
-        kind = Category(name=self.name, values=values, any_case=self.any_case, indexed=indexed)
+        kind = Category(
+            name=self.name,
+            values=values,
+            any_case=self.any_case,
+            indexed=indexed,
+            slots=0 if indexed else len(values),
+        )
         names = [value for value in values if value]
         few = len(names) <= 4 and sum(map(len, names)) <= 40
         summary = f"category: {', '.join(names)}" if few else f"category, {len(names):,} values"
@@ -165,7 +173,6 @@ class CategoryEncoder(KindEncoder[Category]):
         unseen = stacked == UNSEEN
         if found:
             self._count(stacked, unseen, found)
-        # One past the values: the rare slot if there is one, no slot if not, and the index 0.
         np.copyto(stacked, self._counts, where=unseen)
         blocks = []
         if len(self._indexed):

@@ -36,8 +36,10 @@ class Date(Quantity):
 
     type: Literal["date"] = "date"
     order: DateOrder | None = None
-    zoned: bool | None = False
-    """Whether the cells state their offset from UTC. With None, an offset is passed over."""
+    zoned: bool = False
+    """Whether the cells state their offset from UTC, and so are read in UTC."""
+    ignores_offset: bool = False
+    """Whether a cell is read by its local clock, with or without an offset."""
     century: int | None = None
     """The first of the hundred years that a two-digit year can mean, if any hold them all."""
     clock: bool = False
@@ -160,7 +162,7 @@ class Date(Quantity):
             refuse(written.doubtful(), f"may have the day or the month first; {advice}")
         if self.century is None:
             refuse(written.has("short"), "may be in either century; write all of the year")
-        seconds = written.seconds(order, self.century or 0, bool(self.zoned))
+        seconds = written.seconds(order, self.century or 0, self.zoned)
         misfits = np.isnan(seconds) | (written.has("year") == self.clock)
         for code in np.flatnonzero(misfits):
             word = cells.words[code]
@@ -168,7 +170,7 @@ class Date(Quantity):
         kind, example = ("time", "26:15:00") if self.clock else ("date", "2024-01-31")
         problem = f"is not a {kind} like the training data's; write it like {example}, or empty it"
         refuse(misfits, problem, typed=(cells.holds == "durations") != self.clock)
-        if self.zoned is not None and not self.clock:
+        if not (self.ignores_offset or self.clock):
             has, advice = "an", "write it in local time"
             if self.zoned:
                 has, advice = "no", "add it, as in 2024-01-31T09:30+01:00"

@@ -36,10 +36,11 @@ class Number(Quantity):
 
     type: Literal["number"] = "number"
     mark: Mark = "."
-    unit: str | None = ""
-    """A currency, `%` or a word such as `kg`. None takes any."""
-    thousandths: bool | None = False
-    """Whether some value has three or more decimals, so that 1.234 is at home here."""
+    unit: str = ""
+    """A currency, `%` or a word such as `kg`."""
+    takes_any_unit: bool = False
+    usual_marks: list[Literal["decimal", "thousands"]] = ["thousands"]
+    """What the mark in a cell such as 1.234 would usually be, going by the training values."""
     scaling: Scaling | None = None
 
     @property
@@ -92,50 +93,56 @@ class Number(Quantity):
         return Parsed(kind, values, f"number, {span}{remarks}")
 
     def spanning(self, ordered: Values) -> "Number":
+        """Return a copy that knows the range and the precision of these sorted values."""
         some = ordered[:: len(ordered) // 5000 + 1] * (100 if self.unit == "%" else 1)
-        thousandths = bool((np.abs(some - some.round(2)) > 1e-5).any())
+        has_thousandths = (np.abs(some - some.round(2)) > 1e-5).any()
+        marks = ["decimal" if has_thousandths else "thousands"]
         ends = {"low": float(ordered[0]), "high": float(ordered[-1])}
-        return self.model_copy(update=ends | {"thousandths": thousandths})
+        return self.model_copy(update=ends | {"usual_marks": marks})
 
     def shown(self, value: float) -> str:
         return f"{100 * value:.6g}%" if self.unit == "%" else f"{value:.6g}"
 
     def parse(self, column: Column, parser: Parser) -> Values:
-        """Each cell is the quantity that it was in training, or is refused."""
+        """Read each cell as the quantity that it was in training, or refuse it."""
         if column.holds in TIMES:
             parser.refuse(column, column.codes < 0, NO_NUMBER)
         if column.holds in ("floats", "integers") and not column.words and self.unit != "%":
             return self._checked(column, column.filled(()), parser)
         amounts = Amounts.of(column, parser.mark(column) or self._own_mark(column, parser))
-        cells, found = amounts.cells, {unit for unit in amounts.units if unit}
+        cells = amounts.cells
+        found = {unit for unit in amounts.units if unit}
+        is_bare = not (self.unit or self.takes_any_unit)
         # A bare column takes the unit that its name or the config gives it, as in `mass_kg`.
-        named = {unit for unit in found if self.unit == "" and self._is_named(unit, parser)}
-        units = {"", *(found if self.unit is None else named | {self.unit or "%"})}
+        named = {unit for unit in found if is_bare and self._is_named(unit, parser)}
+        units = {"", *(found if self.takes_any_unit else named | {self.unit or "%"})}
         values = amounts.values(units, per_hundred="%" not in named)
         for code in amounts.others(*units):
-            if parser.is_gap(self.name, word := cells.words[code]) or fold(word) in self.gap_words:
+            word = cells.words[code]
+            if parser.is_gap(self.name, word) or fold(word) in self.gap_words:
                 continue
             if (self.low, self.high) != (0, 1) or truth(word) is None:
-                raise parser.error(
-                    column, cells.first_row([code]), self._misfit(amounts.units[code])
-                )
+                problem = self._misfit(amounts.units[code])
+                raise parser.error(column, cells.first_row([code]), problem)
             values[cells.codes == code] = truth(word)
-        if self.unit == "%" or (self.unit == "" and "%" in found - named):
+        if self.unit == "%" or (is_bare and "%" in found - named):
             self._check_percentages(column, amounts, parser)
         return self._checked(column, values, parser)
 
     def _own_mark(self, column: Column, parser: Parser) -> Mark:
-        """The training data's, unless a file's 1,234 would be as much at home under the other."""
+        """Return the training data's decimal mark, unless a cell such as 1,234 suits the other."""
         if not (parser.notation and column.may_hold(".,")):
             return self.mark
         for word in doubtful(column.words):
-            own, other = (
-                self.low <= read_number(word, mark)[0] / (100 if "%" in word else 1) <= self.high
-                for mark in (self.mark, OTHER_MARK[self.mark])
-            )
-            if other and not (own and self.thousandths in (None, self.mark in word)):
+            role = "decimal" if self.mark in word else "thousands"
+            suits_own = self._is_in_range(word, self.mark) and role in self.usual_marks
+            if self._is_in_range(word, OTHER_MARK[self.mark]) and not suits_own:
                 raise parser.either_mark(column, word)
         return self.mark
+
+    def _is_in_range(self, word: str, mark: Mark) -> bool:
+        value = read_number(word, mark)[0] / (100 if "%" in word else 1)
+        return self.low <= value <= self.high
 
     def _is_named(self, unit: str, parser: Parser) -> bool:
         spellings = f"{re.escape(unit)}|{_IN_NAMES.get(unit, re.escape(unit))}"
@@ -150,10 +157,11 @@ class Number(Quantity):
         else:
             shares = np.where(np.isnan(amounts.values({""})), amounts.values({"%"}), np.nan)
             in_doubt = (np.abs(shares) > 0) & (max(self.high, -self.low) > 2)
+        had = "had" if self.unit else "had no"
         parser.refuse(
             column,
             in_doubt,
-            f"may be a share or a percentage, as the training data had{' no' * (not self.unit)} "
+            f"may be a share or a percentage, as the training data {had} "
             f"percent signs ({self._span}); write the column as it was written then",
         )
 

@@ -47,6 +47,19 @@ class ColumnKind(Kind):
         """Words that the training cells held. A line that has them is a row, not a header."""
         return ()
 
+    @property
+    def may_show_labels(self) -> bool:
+        """Whether the rows that it was fitted to would get features that show their labels."""
+        return False
+
+    def correct_for_training(
+        self, values: NDArray[Any], features: NDArray[np.float32], rows: NDArray[np.int64]
+    ) -> None:
+        """Change the training `rows` of this column's features, so that none shows its own label.
+
+        Only a kind that learns from labels needs to.
+        """
+
     @abstractmethod
     def declare(self, graph: Graph) -> Symbol:
         """Add this column's input to an ONNX graph."""

@@ -6,71 +6,106 @@ The manual's page on exporting has the same steps for one cell.
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import PositiveInt
 
-LONGEST = 5000
-"""Characters of a cell. The rest is passed over."""
+from nirtrain.data.kinds.base import Stored
+from nirtrain.data.words import LOOKALIKES
+
 BITS = 18
 SLOTS = 2 << BITS
 """The first half is for words and pairs of words, and the second for runs of 3 and 4 characters."""
 BASE = 0x9E3779B1
+_INVERSE = pow(BASE, -1, 2**32)
+BLANK = "   "
+"""What an empty cell becomes."""
+_ALPHABETS = range(0xC0, 0x2000)
 _WORD = re.compile(r"[0-9a-z\xc0-\u1fff]+|\S")
 
 Texts = NDArray[np.object_]
 
 
-def spaced(cell: str) -> str:
-    """Its words, between spaces. A sign is a word, and so is a character of Chinese or the like."""
-    plain = unicodedata.normalize("NFKC", cell[:LONGEST]).lower()[:LONGEST]
-    return f" {' '.join(_WORD.findall(plain)) or ' '} "
+class Tokenizer(Stored):
+    """How a cell is cut into words. A run keeps its own, so its tokens never change."""
+
+    longest: PositiveInt = 100_000
+    """The characters of a cell that are read."""
+    folds: bool = True
+    """Whether letters are folded as in a category, and the punctuation of every script is split
+    off. Otherwise they are only put in lower case."""
+
+    def spaced(self, cell: str) -> str:
+        """Return the cell's words, each between spaces.
+
+        A sign is a word, and so is each character of a script such as Chinese.
+        """
+        plain = unicodedata.normalize("NFKC", cell[: self.longest])
+        if self.folds and not plain.isascii():
+            plain = plain.translate(_replacements()).casefold()
+        else:
+            plain = plain.lower()
+        words = _WORD.findall(plain[: self.longest])
+        return f" {' '.join(words)} " if words else BLANK
+
+
+@cache
+def _replacements() -> dict[int, str | None]:
+    """Return a table that replaces lookalikes, and puts spaces round the signs among letters."""
+    signs = (code for code in _ALPHABETS if unicodedata.category(chr(code))[0] in "PS")
+    return {code: f" {chr(code)} " for code in signs} | LOOKALIKES
 
 
 @dataclass(frozen=True)
 class Bags:
     """A sparse matrix of ones. None of its rows, the bags, is empty."""
 
-    slots: NDArray[np.intp]
+    slots: NDArray[np.integer]
     owners: NDArray[np.intp]
     """The column and the row of each one, by row."""
     starts: NDArray[np.intp]
 
     @staticmethod
     def of(texts: Sequence[str] | Texts) -> "Bags":
-        """Two for each `spaced` text, one for each half of the slots."""
+        """Return two bags for each spaced text: one of its words, and one of its runs."""
         codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
         cells = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
         # A hash is a polynomial in BASE, so any stretch's comes from two running sums.
-        powers, inverses = (
-            np.full(len(codes), base, np.uint32).cumprod(dtype=np.uint32)
-            for base in (BASE, pow(BASE, -1, 2**32))
-        )
+        powers = np.full(len(codes), BASE, np.uint32).cumprod(dtype=np.uint32)
+        inverses = np.full(len(codes), _INVERSE, np.uint32).cumprod(dtype=np.uint32)
         sums = np.cumulative_sum(codes * powers * BASE, dtype=np.uint32, include_initial=True)
-        spaces, places, keys = np.flatnonzero(codes == ord(" ")), np.arange(len(codes)), []
+
+        # A token reaches from one mark to a later one: over words, or over characters.
+        spaces = np.flatnonzero(codes == ord(" "))
+        places = np.arange(len(codes))
+        keys = []
         for half, marks, reach in (0, spaces, 1), (0, spaces, 2), (1, places, 2), (1, places, 3):
             first, last = marks[:-reach], marks[reach:]
             hashes = (sums[last + 1] - sums[first]) * inverses[first] >> 32 - BITS
-            keys.append(((2 * cells[first] + half) << BITS | hashes)[cells[first] == cells[last]])
+            owners = cells[first]
+            keys.append(((2 * owners + half) << BITS | hashes)[owners == cells[last]])
         ordered = np.sort(np.concatenate(keys))
         ordered = ordered[_firsts(ordered)]
-        return Bags(ordered & SLOTS - 1, owners := ordered >> BITS, _firsts(owners))
+        owners = ordered >> BITS
+        return Bags(ordered & SLOTS - 1, owners, _firsts(owners))
+
+    def renumbered(self, places: NDArray[np.int32]) -> "Bags":
+        """Return the same bags, with each slot replaced by its entry in `places`."""
+        return replace(self, slots=places.take(self.slots))
 
     def sums(self, values: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
-        """For each bag, of the values of its slots."""
-        return np.add.reduceat(values.take(self.slots), self.starts, dtype=dtype)
-
-    def transposed(self) -> tuple[NDArray[np.intp], "Bags"]:
-        """The slots in use, and for each a bag of its owners."""
-        ordered = np.sort(self.slots << 32 | self.owners)
-        starts = _firsts(slots := ordered >> 32)
-        return slots[starts], Bags(ordered & 2**32 - 1, slots, starts)
+        """Return the sum over each bag of `values`, whose last axis is the slots."""
+        return np.add.reduceat(values.take(self.slots, -1), self.starts, -1, dtype)
 
 
 def pieces(texts: Sequence[str] | Texts, characters: int = 2**17) -> list[slice]:
-    """Runs of texts, each of about so many characters, so that their bags take bounded memory."""
+    """Cut the texts into pieces of about so many characters, so that bags take bounded memory."""
+    if len(texts) == 1:
+        return [slice(1)]
     starts = _firsts(np.cumsum([len(text) for text in texts]) // characters).tolist()
     return list(map(slice, starts, [*starts[1:], len(texts)]))
 

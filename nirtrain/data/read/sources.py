@@ -21,7 +21,8 @@ from nirtrain.data.read.arrays import as_array, as_labels, check_finite, laid_ou
 from nirtrain.data.read.class_folders import list_class_folders
 from nirtrain.data.read.listing import Split, is_picture, pictures, split_folders, table_parts
 from nirtrain.data.read.names import listed
-from nirtrain.data.read.objects import check_count, has_named_columns, labelled_table
+from nirtrain.data.read.objects import are_records, check_count, has_named_columns, labelled_table
+from nirtrain.data.read.respelling import spelt_alike
 from nirtrain.data.read.table import Table
 from nirtrain.errors import InputError, SettingError
 
@@ -43,9 +44,17 @@ def open_source(
     for table, found in parts if schema is None else ():
         names.require(table, first.names, found)
 
+    categories = {names.find_column(shared, key) for key in config.categorical}
+
     def pieces() -> Iterator[Frame]:
-        for table, found in parts:
-            yield from table.frames([found[name] for name in shared])
+        wanted = [(table, [found[name] for name in shared]) for table, found in parts]
+        if schema is None and categories:
+            files = [table.frame(columns) for table, columns in wanted]
+            yield from spelt_alike(files, [at for at in categories if at is not None])
+        else:
+            for table, columns in wanted:
+                yield from table.frames(columns)
+        for table, _ in parts:
             notes.extend(note for note in table.notes if note not in notes)
 
     notes: list[str] = []
@@ -198,9 +207,8 @@ def _in_memory(
     if schema is None:
         is_table = labels is None or has_named_columns(inputs) or _has_words_or_gaps(inputs)
     else:
-        is_table = bool(schema.columns) or (
-            config.pictures is not None and has_named_columns(inputs)
-        )
+        has_names = has_named_columns(inputs) or are_records(inputs)
+        is_table = bool(schema.columns) or (config.pictures is not None and has_names)
     if is_table:
         return labelled_table(inputs, labels)
     if split and labels is None:

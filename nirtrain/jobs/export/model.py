@@ -57,8 +57,9 @@ def export(
 def _metadata(schema: Schema) -> dict[str, str]:
     metadata = {}
     if schema.columns:
-        columns = [c.model_dump(mode="json", exclude={"weights"}) for c in schema.columns]
+        learnt = {"scores", "out_of_fold"}
+        columns = [column.model_dump(mode="json", exclude=learnt) for column in schema.columns]
         metadata["columns"] = json.dumps(columns)
-    return metadata | (
-        {"resize": schema.tensor.resize} if schema.tensor and schema.is_image else {}
-    )
+    if schema.tensor and schema.is_image:
+        metadata["resize"] = schema.tensor.resize
+    return metadata

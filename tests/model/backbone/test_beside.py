@@ -39,8 +39,10 @@ def test_they_are_inputs_only_if_the_config_says_so(configure, tmp_path):
     assert np.flatnonzero(changed(both)).tolist() == [0]
 
 
-def test_resume_onnx_and_the_report(configure, cli, tmp_path):
-    config = configure(data=TABLE | {"beside": ["size"], "augment": {"flip": True}}, folds=3)
+@pytest.mark.parametrize("layers", [["dense"], ["embedding", "dense"]])
+def test_resume_onnx_and_the_report(configure, cli, tmp_path, layers):
+    data = TABLE | {"beside": ["size"], "augment": {"flip": True}}
+    config = configure(data=data, folds=3, model={"layers": layers})
     whole = nirtrain.train(config, out=tmp_path / "whole", threads=2)
     parts = nirtrain.train(config, overrides="epochs=1", out=tmp_path / "parts", threads=1).resume(
         3
@@ -64,6 +66,15 @@ def test_text_is_scored_out_of_fold_and_leaves_the_pixels_alone(configure, tmp_p
     assert np.array_equal(own.inputs, later.inputs)
     errors = [np.std(each.beside[:, 0, 0, 0] - each.labels().ravel()) for each in (own, later)]
     assert errors[0] > 1.2 * errors[1]
+
+
+def test_rows_of_pictures_alone_may_be_dicts(configure, tmp_path):
+    run = nirtrain.train(configure(data=TABLE), out=tmp_path / "run")
+    with (tmp_path / "prices.csv").open(newline="") as file:
+        rows = [{"photo": str(tmp_path / row["photo"])} for row in csv.DictReader(file)]
+    expected = run.predict(tmp_path / "prices.csv")
+    np.testing.assert_array_equal(run.predict(rows), expected)
+    np.testing.assert_array_equal(run.predict(rows[0]), expected[:1])
 
 
 def test_a_backbone_that_learns_is_refused(configure, tmp_path):

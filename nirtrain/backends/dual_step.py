@@ -1,0 +1,15 @@
+"""One step of dual coordinate descent. The formula runs on arrays, and inside a kernel."""
+
+from typing import Any
+
+import numpy as np
+
+
+def next_duals(duals: Any, errors: Any, sides: Any, costs: Any, curvature: Any) -> Any:
+    """Return the best duals of one sample, given all the others'.
+
+    Under a squared error that is ridge regression. Where `sides` is 1 or -1 the dual keeps that
+    sign, which makes the loss a squared hinge.
+    """
+    moved = duals + (costs * errors - duals) / (costs * curvature + 1)
+    return np.where(moved * sides < 0, 0, moved)
