@@ -60,7 +60,7 @@ def test_random_state_none_draws_from_numpys_global_generator():
     def predicted(state):
         return Regressor(epochs=1, folds=1, random_state=state).fit(X, X[:, 0]).predict(X).tolist()
 
-    np.random.seed(3)  # noqa: NPY002
+    np.random.seed(3)
     first, second = predicted(None), predicted(None)
     assert first != second and first == predicted(np.random.RandomState(3))
 

@@ -1,7 +1,7 @@
 """Finding the columns that give a table's target away.
 
-Such a column is the target under another name, or what the target was computed from, or was filled
-in once the outcome was known. A column that merely predicts well, such as a product's code, is none.
+Such a column is the target under another name, or the source of it, or was filled in once the
+outcome was known. A column that merely predicts well, such as a product's code, is not one.
 """
 
 from collections.abc import Mapping
