@@ -252,15 +252,17 @@ class Scorers(list[Scorer]):
             done = part.stop
             yield [each.answers(samples, samples.rows[part], shares[part], piece) for each in self]
 
+    def unbiased(self, answers: Sequence[Predictions]) -> list[Predictions]:
+        """Cross-validate each head's threshold, if these held-out samples are to choose it."""
+        return [scorer.unbiased(head) for scorer, head in zip(self, answers, strict=False)]
+
     def line(self, answers: Sequence[Predictions]) -> dict[str, Any]:
         """Return the validation figures of a line of metrics.jsonl, as means over the heads."""
         shown = self[0].metrics[:1] if len(self) == 1 else []
         if not answers:
             return dict.fromkeys(f"val_{name}" for name in ("loss", *shown))
         labelled = [
-            (scorer, scorer.unbiased(head))
-            for scorer, head in zip(self, answers, strict=True)
-            if head.weights.any()
+            (scorer, head) for scorer, head in zip(self, answers, strict=True) if head.weights.any()
         ]
         line: dict[str, Any] = {
             "val_loss": fmean(mean(head.losses, head).value for _, head in labelled)

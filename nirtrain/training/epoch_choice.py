@@ -5,6 +5,8 @@ are dealt into folds, and each fold keeps its outputs from the epoch that is bes
 folds. `eval` scores those outputs. The choice of the saved model is not affected.
 """
 
+from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 from nirtrain.data.samples import Problem, Samples
 from nirtrain.data.split import deal_folds
 from nirtrain.metrics.predictions import Predictions
-from nirtrain.metrics.table import rank
+from nirtrain.metrics.table import LOSS, METRICS, rank
 from nirtrain.metrics.thresholds import FOLDS
 from nirtrain.model.predictor import Outputs
 from nirtrain.model.weights import Weights
@@ -48,17 +50,29 @@ class EpochChoice:
         if not self.tensors:
             self.tensors = {name: array.copy() for name, array in outputs._asdict().items()}
             self.tensors["ranks"] = np.full((FOLDS, 2), np.inf)
-        # The thresholds are cross-validated once here. Giving one stops `line` doing so again.
-        answers = [s.unbiased(head) for s, head in zip(self._scorers, answers, strict=True)]
-        scorers = self._scorers.at_threshold(0.5)
         for fold, best in enumerate(self.tensors["ranks"]):
             is_in_fold = self._folds == fold
-            line = scorers.line([head.take(~is_in_fold) for head in answers])
-            found = rank(line, scorers.metric)
+            found = self._rank(answers, ~is_in_fold)
             if found < tuple(best):
                 best[:] = found
                 for name in "outputs", "predictions", "losses":
                     self.tensors[name][is_in_fold] = getattr(outputs, name)[is_in_fold]
+
+    def _rank(self, answers: list[Predictions], counts: NDArray[np.bool_]) -> tuple[float, float]:
+        """Return the `rank` of an epoch on some samples, without a line's standard errors."""
+        name = self._scorers.metric
+        assert name
+        losses, values = [], []
+        for scorer, whole in zip(self._scorers, answers, strict=True):
+            head = replace(whole, weights=whole.weights * counts)
+            losses.append(LOSS.value(head))
+            values.append(METRICS[name].value(head) if scorer.metric else None)
+        return rank({"val_loss": _mean(losses), f"val_{name}": _mean(values)}, name)
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def chosen_outputs(tensors: Weights) -> Outputs | None:

@@ -204,6 +204,7 @@ class Fit:
             return
 
         answers, outputs = validation.collect() if validation else ([], None)
+        answers = self.scorers.unbiased(answers)
         line = state.line | self._train_scores() | self.scorers.line(answers)
         if self._choice and outputs:
             self._choice.consider(answers, outputs)
