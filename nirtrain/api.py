@@ -6,7 +6,7 @@ from copy import copy
 from numbers import Integral, Real
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from nirtrain.backends import open_backend
 from nirtrain.config.data import DataConfig, InMemory, Source
 from nirtrain.config.load import ConfigSource, load_config
-from nirtrain.config.root import Config
+from nirtrain.config.root import Config, Precision
 from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
 from nirtrain.jobs import compare as comparing
@@ -55,15 +55,18 @@ class Run:
         backend: str,
         threads: int | None,
         objects: Mapping[str, Any] | None = None,
+        precision: Precision | None = None,
     ) -> None:
         self.folder = folder.absolute()
         self._files = RunFolder(self.folder, objects or {})
-        self._backend, self._threads = backend, threads
+        self._backend = backend
+        self._threads = threads
+        self._precision = precision
         self._loaded: TrainedModel | None = None
         self._locks: dict[int, RLock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Run, (self.folder, self._backend, self._threads)
+        return Run, (self.folder, self._backend, self._threads, None, self._precision)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -161,7 +164,9 @@ class Run:
     def _model(self) -> TrainedModel:
         """For the thread that holds the lock, since the engine computes in buffers of its own."""
         if self._loaded is None:
-            self._loaded = load_model(self._files, self._backend, self._threads, LOGGED)
+            self._loaded = load_model(
+                self._files, self._backend, self._threads, LOGGED, precision=self._precision
+            )
         return self._loaded
 
 
@@ -223,16 +228,27 @@ def train(
 
 
 def load(
-    folder: AnyPath, *, data: Any = None, backend: str = "compiled", threads: int | None = None
+    folder: AnyPath,
+    *,
+    data: Any = None,
+    backend: str = "compiled",
+    threads: int | None = None,
+    precision: Literal["float32", "int8"] | None = None,
 ) -> Run:
-    """Open a run folder. If it was trained from memory, `data` is what it was trained on: the
-    training data, or a dict of `train`, `validation` and `test`.
+    """Open a run folder.
+
+    If the run was trained from memory, `data` is what it was trained on: the training data, or a
+    dict of `train`, `validation` and `test`. `precision="int8"` runs a pretrained backbone about
+    twice as fast, and less exactly.
     """
     _check_threads(threads)
+    if precision not in (None, "float32", "int8"):
+        raise InputError(f'precision is "float32" or "int8", not {precision!r}')
     found = RunFolder.find(_path(folder))
     found.record()  # a newer format is refused now, not at first use
     is_split = isinstance(data, Mapping) and "train" in data and set(data) <= set(SPLITS)
-    return Run(found.path, backend, threads, data if is_split or data is None else {"train": data})
+    objects = data if is_split or data is None else {"train": data}
+    return Run(found.path, backend, threads, objects, precision)
 
 
 def compare(

@@ -1,7 +1,6 @@
 """Published backbones in their publishers' own code, which needs timm and transformers."""
 
 import json
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,8 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import load_file
-
-from benchmarks.processes import CORES
 
 
 class Features(torch.nn.Module):
@@ -52,30 +49,6 @@ def in_pytorch(model: Features, precision: str) -> list[Callable[[np.ndarray], n
         return np.concatenate([model(part).float() for part in np.split(x, len(x) // batch)])
 
     return [partial(features, batch) for batch in (4, 16)]
-
-
-def in_openvino(model: Features, picture: np.ndarray) -> list[Callable[[np.ndarray], np.ndarray]]:
-    """In its default precision, with all the cores on one request, and with a stream on each."""
-    sys.modules["openvino_telemetry"] = None  # or converting a model reports to Intel
-    import openvino
-
-    def features(batch: int, queue: Any, x: np.ndarray) -> np.ndarray:
-        found = {}
-        queue.set_callback(
-            lambda done, at: found.update({at: done.get_output_tensor().data.copy()})
-        )
-        for at in range(0, len(x), batch):
-            queue.start_async(x[at : at + batch], at, share_inputs=True)
-        queue.wait_all()
-        return np.concatenate([found[at] for at in sorted(found)])
-
-    converted, forms = openvino.convert_model(model, example_input=torch.as_tensor(picture)), []
-    for batch in 1, 4:
-        converted.reshape([batch, *picture.shape[1:]])
-        for settings in {"PERFORMANCE_HINT": "LATENCY"}, {"NUM_STREAMS": len(CORES)}:
-            compiled = openvino.Core().compile_model(converted, "CPU", settings)
-            forms.append(partial(features, batch, openvino.AsyncInferQueue(compiled)))
-    return forms
 
 
 def from_timm(config: dict[str, Any]) -> torch.nn.Module:

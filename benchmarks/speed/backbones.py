@@ -1,11 +1,17 @@
-"""Frozen features of each backbone at 224 pixels, in both precisions, beside the publisher's code
-in OpenVINO and in PyTorch, each at its best settings. It downloads the models."""
+"""Frozen backbones at 224 pixels, beside the publisher's code in OpenVINO at its best settings.
+
+The first run downloads the models, and converts and quantizes them for OpenVINO. They are kept
+under `--data`.
+"""
 
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from benchmarks.reporting import command_line, medians, print_header, print_row
 from nirtrain.backends import open_backend
@@ -23,12 +29,19 @@ MODELS = {
 }
 """Each one's name, and the pictures in one timing."""
 
-PRECISIONS = ("float32", "bfloat16")
+PRECISIONS = ("float32", "bfloat16", "int8")
+OURS = "nirtrain, int8"
 Run = Callable[[np.ndarray], np.ndarray]
 
 
 def noise(count: int) -> np.ndarray:
     return np.random.default_rng(0).integers(0, 256, (count, SIDE, SIDE, 3), np.uint8)
+
+
+def photographs(folder: Path, count: int) -> np.ndarray:
+    paths = sorted(folder.rglob("*.jpg"))
+    chosen = paths[:: len(paths) // count][:count]
+    return np.array([ImageOps.fit(Image.open(x).convert("RGB"), (SIDE, SIDE)) for x in chosen])
 
 
 def ours(name: str, precision: str) -> Run:
@@ -40,17 +53,14 @@ def ours(name: str, precision: str) -> Run:
     return lambda x: frozen.samples(Samples(x, None, np.arange(len(x)))).inputs[:, 0, 0]
 
 
-def peers(name: str) -> dict[str, list[Run]]:
-    """Each one's settings that are worth trying."""
-    from benchmarks.peers import backbones as published
+def contenders(name: str, pixels: np.ndarray, data: Path) -> dict[str, list[Run]]:
+    """Return each one's settings that are worth trying."""
+    from benchmarks.peers import openvino_peer
 
-    folder = published.downloaded(name)
-    return {
-        "OpenVINO": published.in_openvino(published.Features(folder), noise(1)),
-        **{
-            f"PyTorch, {p}": published.in_pytorch(published.Features(folder), p) for p in PRECISIONS
-        },
-    }
+    runs = {f"nirtrain, {each}": [ours(name, each)] for each in ("float32", "int8")}
+    for who, path in openvino_peer.saved_models(name, pixels, data / "openvino").items():
+        runs[who] = openvino_peer.at_each_setting(path)
+    return runs
 
 
 def pace(run: Run, pixels: np.ndarray) -> float:
@@ -60,21 +70,36 @@ def pace(run: Run, pixels: np.ndarray) -> float:
     return len(pixels) / (time.perf_counter() - start)
 
 
+def compare(name: str, pixels: np.ndarray, data: Path, rounds: int) -> dict[str, float]:
+    """Print and return each contender's pictures a second."""
+    features, timings = {}, {}
+    for who, runs in contenders(name, pixels, data).items():
+        for run in runs:
+            features[who] = run(pixels)
+        best = max(runs, key=lambda run: pace(run, pixels))
+        timings[who] = partial(pace, best, pixels)
+    paces = medians(timings, rounds)
+    exact = features["nirtrain, float32"]
+    print_header(name, "Pictures a second", "Ours in int8, over it", "Error in the features")
+    for who, rate in paces.items():
+        error = np.linalg.norm(features[who] - exact) / np.linalg.norm(exact)
+        print_row(who, f"{rate:.1f}", f"{paces[OURS] / rate:.2f}x", f"{error:.1%}")
+    return paces
+
+
 def main() -> None:
-    parser = command_line(__doc__, reads_data=False)
+    parser = command_line(__doc__)
+    parser.add_argument("folder", type=Path, help="with at least 64 JPEG photographs, at any depth")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=MODELS)
     options = parser.parse_args()
+    over_default, over_faster = [], []
     for name, count in map(MODELS.get, options.only):
-        pixels, runs = noise(count), {f"nirtrain, {p}": [ours(name, p)] for p in PRECISIONS}
-        runs |= peers(name)
-        found = {who: run(pixels) for who, forms in runs.items() for run in forms}
-        best = {who: max(forms, key=lambda run: pace(run, pixels)) for who, forms in runs.items()}
-        paces = medians({who: partial(pace, best[who], pixels) for who in best}, options.rounds)
-        exact, own = found["PyTorch, float32"], paces["nirtrain, bfloat16"]
-        print_header(name, "Pictures a second", "Ours in bfloat16, over it", "Features differ by")
-        for who, rate in paces.items():
-            error = np.linalg.norm(found[who] - exact) / np.linalg.norm(exact)
-            print_row(who, f"{rate:.1f}", f"{own / rate:.2f}x", f"{error:.1e}")
+        paces = compare(name, photographs(options.folder, count), options.data, options.rounds)
+        over_default.append(paces[OURS] / paces["OpenVINO"])
+        over_faster.append(paces[OURS] / max(paces["OpenVINO"], paces["OpenVINO, int8"]))
+    print_header("Ours in int8, over", "Geometric mean", "Least")
+    for peer, ratios in ("OpenVINO", over_default), ("Its faster precision", over_faster):
+        print_row(peer, f"{geometric_mean(ratios):.2f}x", f"{min(ratios):.2f}x")
 
 
 if __name__ == "__main__":

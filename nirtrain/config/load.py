@@ -92,6 +92,8 @@ def load_config(
             "folds has no effect, as the backbone runs in every step; one model is trained"
         )
         config = config.model_copy(update={"folds": None})
+    if config.precision == "int8" and not runs_once(config):
+        notes.append("precision: int8 has no effect, as the backbone runs in every step")
     notes += _notes_on_last_layer(config)
     return LoadedConfig(config, name, notes, tree)
 

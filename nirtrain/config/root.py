@@ -24,7 +24,7 @@ from nirtrain.config.section import (
 
 MOST_EPOCHS = 1_000_000
 
-Precision = Literal["float32", "bfloat16"]
+Precision = Literal["float32", "bfloat16", "int8"]
 MetricName = Literal["log_loss", "accuracy", "balanced_accuracy", "f1", "auc", "rmse", "mae"]
 
 
@@ -117,8 +117,9 @@ class Config(Section):
     )
     precision: Precision = Field(
         default="float32",
-        description="`bfloat16` rounds the factors of the matrix products that "
-        "gain by it. Sums, weights, `export` and all else stay float32.",
+        description="Faster, less exact arithmetic. `int8` computes a frozen backbone's training "
+        "features in integers, and the saved model is float32. `bfloat16` rounds the factors of "
+        "large matrix products, which is faster on AMD's Zen 4 and later.",
     )
     checkpoint_seconds: NonNegative = Field(default=30.0, description="Time between checkpoints.")
 
@@ -153,6 +154,16 @@ class Config(Section):
             )
         return model
 
+    @field_validator("precision")
+    @classmethod
+    def _int8_has_a_backbone(cls, precision: Precision, info: ValidationInfo) -> Precision:
+        model = info.data.get("model")
+        if precision == "int8" and model and not model.pretrained:
+            raise ValueError(
+                "int8 is only for a pretrained backbone; remove this, or set model.pretrained"
+            )
+        return precision
+
     @field_validator("lr")
     @classmethod
     def _plateau_is_measurable(cls, lr: LrConfig, info: ValidationInfo) -> LrConfig:
@@ -183,6 +194,11 @@ class Config(Section):
             problem = "has no decay to replace, as the rate never falls; set lr.schedule to one "
             raise ConflictError(("schedule",), f"{problem}that does, such as cosine")
         return minibatch
+
+
+def saved_precision(config: Config) -> Precision:
+    """Return the arithmetic of a run's saved model. int8 only makes the training features."""
+    return "float32" if config.precision == "int8" else config.precision
 
 
 def runs_once(config: Config) -> bool:

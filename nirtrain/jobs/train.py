@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
-from nirtrain.config.root import Config
+from nirtrain.config.root import Config, saved_precision
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import RunError
 from nirtrain.jobs.backbone import frozen_backbone
@@ -61,7 +61,7 @@ class Training:
             self.fit.predictor,
             record.kept_epoch,
             record.finish,
-            self.frozen,
+            self.frozen and self.frozen.in_precision(saved_precision(self.loaded.config)),
         )
 
 

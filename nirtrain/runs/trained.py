@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nirtrain.backends import open_backend
 from nirtrain.config.data import DataConfig
 from nirtrain.config.load import LoadedConfig
-from nirtrain.config.root import Config, runs_once
+from nirtrain.config.root import Config, Precision, runs_once, saved_precision
 from nirtrain.data.kinds.tensor import usual_range
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
@@ -132,12 +132,21 @@ class TrainedModel:
         ranks = self.predictor.model.ranks
         return ranks.from_first(lambda: cross_validated_outputs(self.folder, finish))
 
+    @cached_property
+    def _frozen_as_trained(self) -> FrozenBackbone:
+        """The backbone for out-of-fold scores, which repeat those of training and use its cache."""
+        assert self.frozen
+        if not self.predictor.model.backend.has_integer_products:
+            return self.frozen
+        return self.frozen.in_precision(self.config.precision)
+
     def infer(self, samples: Samples, progress: Progress = SILENT) -> Iterator[Outputs]:
         """Yield the outputs for labelled samples in pieces, so that all need not fit in memory."""
         done = 0
         predictor = self.before_refit if samples.before_refit else self.predictor
         if self.frozen:
-            samples = self.frozen.samples(samples, progress)
+            frozen = self.frozen if samples.fold is None else self._frozen_as_trained
+            samples = frozen.samples(samples, progress)
         with progress.task("running", len(samples)) as advance:
             for piece in predictor.pieces(samples):
                 self.check_outputs(piece.outputs, done)
@@ -175,24 +184,34 @@ def load_model(
     threads: int | None = None,
     progress: Progress = SILENT,
     ranks: Ranks = ALONE,
+    precision: Precision | None = None,
 ) -> TrainedModel:
-    """Load the run at `path`, or the one last trained from here. This reads no data."""
+    """Load the run at `path`, or the one last trained from here. This reads no data.
+
+    `precision` takes the place of the saved model's own.
+    """
     folder, record, loaded, kept = ranks.from_first(lambda: _read_run(path, progress))
     opened = open_backend(backend, threads or ranks.threads, progress.say)
     problem, weights, frozen = kept.problem(record.schema), kept.weights, None
+    config = loaded.config
+    precision = precision or saved_precision(config)
+    if precision == "int8" and not problem.backbone:
+        raise InputError(
+            f"{folder.path}: int8 is only for a pretrained backbone, and this run has none; "
+            "leave the precision out"
+        )
+    config = config.model_copy(update={"precision": precision})
+    if precision == "int8":
+        # The model is then the head alone, so a group of the backbone's would match nothing.
+        optimizer = config.optimizer.model_copy(update={"groups": []})
+        config = config.model_copy(update={"optimizer": optimizer})
     with loaded.locating():
-        if runs_once(loaded.config):
+        if runs_once(config) or precision == "int8":
             backbone, weights = apart(weights)
-            frozen = FrozenBackbone(problem, backbone, opened, ranks, loaded.config.precision)
+            frozen = FrozenBackbone(problem, backbone, opened, ranks, precision)
             check_fit(backbone, frozen.shapes, kept.path)
             problem = frozen.head_problem
-        model = Model(
-            loaded.config,
-            problem,
-            opened,
-            ranks=ranks,
-            members=loaded.config.folds,
-        )
+        model = Model(config, problem, opened, ranks=ranks, members=config.folds)
         predictor = Predictor(model)
     check_fit(weights, model.network.shapes, kept.path)
     model.load(weights)

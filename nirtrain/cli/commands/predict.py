@@ -1,7 +1,7 @@
 import io
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -40,6 +40,10 @@ def command(
             help="Settle how to read a table, as in data.header=false.",
         ),
     ] = None,
+    precision: Annotated[
+        Literal["float32", "int8"] | None,
+        typer.Option(help="int8 runs a pretrained backbone about twice as fast, less exactly."),
+    ] = None,
     threads: ThreadsOption = None,
     backend: BackendOption = "compiled",
 ) -> None:
@@ -60,7 +64,8 @@ def command(
     from nirtrain.runs.trained import load_model
 
     progress = TerminalProgress()
-    model = load_model(run, backend, threads, progress).at_threshold(threshold)
+    model = load_model(run, backend, threads, progress, precision=precision)
+    model = model.at_threshold(threshold)
     pieces = predict_rows(model, paths, keep or (), probabilities, overrides or (), progress)
     if out:
         check_destination(model, paths, out)

@@ -13,8 +13,10 @@ from nirtrain.config.root import Config, Precision
 from nirtrain.data.cache import release
 from nirtrain.data.dataset import Dataset
 from nirtrain.data.samples import Problem, Samples
+from nirtrain.errors import InputError
 from nirtrain.graph.value import field_of
 from nirtrain.model.backbone.feature_cache import FeatureCache, Features
+from nirtrain.model.backbone.probe import in_integers
 from nirtrain.model.forward import Forward
 from nirtrain.model.tensors import Tensors
 from nirtrain.model.weights import Weights, checksum
@@ -33,7 +35,7 @@ PICTURES_EACH = 8
 
 
 class FrozenBackbone:
-    """With no `weights` its features are zeros, which is enough to check a config."""
+    """Turns pictures into features. With no `weights` it gives zeros, which can check a config."""
 
     def __init__(
         self,
@@ -43,8 +45,16 @@ class FrozenBackbone:
         ranks: Ranks = ALONE,
         precision: Precision = "float32",
     ) -> None:
-        self.weights, self._precision = weights, precision
-        self._problem, self._backend, self._ranks = problem, backend, ranks
+        if precision == "int8" and not backend.has_integer_products:
+            raise InputError(
+                f"the {backend.name} back end has no int8; use the compiled one, "
+                "or set precision to float32"
+            )
+        self.weights = weights
+        self._precision = precision
+        self._problem = problem
+        self._backend = backend
+        self._ranks = ranks
         assert problem.backbone
         trace = Trace(training=False, has_images=True)
         self._y = y = pretrained.features(
@@ -57,8 +67,14 @@ class FrozenBackbone:
         as_they_are = np.zeros(width), np.ones(width, np.float32)
         self.head_problem = Problem((1, 1, width), problem.heads, *as_they_are, problem.fields)
 
+    def in_precision(self, precision: Precision) -> "FrozenBackbone":
+        """Return the same backbone with that arithmetic."""
+        if precision == self._precision:
+            return self
+        return FrozenBackbone(self._problem, self.weights, self._backend, self._ranks, precision)
+
     def dataset(self, dataset: Dataset, config: Config, progress: Progress) -> Dataset:
-        """With features for the pixels of the training and validation samples."""
+        """Return the data set with features in place of its training and validation pictures."""
         train, validation = dataset.train, dataset.validation
         shares = validation is not None and validation.inputs is train.inputs
         rows = np.union1d(train.rows, validation.rows) if validation and shares else train.rows
@@ -80,7 +96,10 @@ class FrozenBackbone:
         return replace(samples, inputs=features)
 
     def _of_rows(self, samples: Samples, rows: Rows, progress: Progress, mirrored: Rows) -> Array:
-        """Only labelled pictures are likely to be seen again, so only theirs are cached."""
+        """Return a row of features for each picture, and then one for each mirror image.
+
+        Only labelled pictures are likely to be seen again, so only their features are cached.
+        """
         pixels, views = samples.inputs, [rows, mirrored][: 1 + bool(len(mirrored))]
         features = np.zeros((len(views), len(pixels), self.head_problem.shape[2]), np.float32)
         features[..., : self._problem.beside] = (
@@ -129,15 +148,18 @@ class FrozenBackbone:
         return np.array([known[key] for key in keys])
 
     def _forward(self, dtype: np.dtype[Any]) -> Forward:
-        """A picture's features do not depend on which others it comes with."""
+        """Return the backbone's runner. A picture's features do not depend on its batch."""
         if dtype not in self._forwards:
             weights = Tensors(self._parameters, self._backend)
             weights.write(self.weights.items())
             # NumPy's rounding varies with a sample's place in the pass, and a GPU's with its size.
             fixed = {"numpy": 1, "cuda": 16}.get(self._backend.name)
             size = fixed or PICTURES_EACH * self._backend.threads
+            y = self._y
+            if self._precision == "int8":
+                y = in_integers(y, weights, self._problem)
             forward = Forward(
-                [self._y], weights, self._problem, self._precision, size, (fixed or 1, size)
+                [y], weights, self._problem, self._precision, size, (fixed or 1, size)
             )
             self._forwards[dtype] = forward
         return self._forwards[dtype]

@@ -39,7 +39,7 @@ def extracted(monkeypatch):
     seen, run = [], Forward.__call__
 
     def watched(self, inputs, rows=None, **fields):
-        seen.extend(inputs[rows] if inputs.shape[1] > 1 else [])
+        seen.extend(inputs[rows] if inputs.shape[1] > 1 and rows is not None else [])
         return run(self, inputs, rows, **fields)
 
     monkeypatch.setattr(Forward, "__call__", watched)
@@ -48,7 +48,12 @@ def extracted(monkeypatch):
 
 @pytest.mark.parametrize(
     ("way", "precision"),
-    [*((way, "float32") for way in WAYS), ("frozen", "bfloat16"), ("fine-tuned", "bfloat16")],
+    [
+        *((way, "float32") for way in WAYS),
+        ("frozen", "bfloat16"),
+        ("fine-tuned", "bfloat16"),
+        ("folds", "int8"),
+    ],
 )
 def test_the_same_bytes_on_any_threads_and_after_a_stop(
     way, precision, cli, configure, tmp_path, cache
@@ -74,8 +79,9 @@ def test_the_same_bytes_on_any_threads_and_after_a_stop(
     assert model_bytes(tmp_path / "cut") == model_bytes(tmp_path / "whole")
 
 
-def test_each_precision_has_features_of_its_own(cli, configure, extracted):
-    for count, precision in (24, "float32"), (48, "bfloat16"), (48, "bfloat16"):
+@pytest.mark.parametrize("rounded", ["bfloat16", "int8"])
+def test_each_precision_has_features_of_its_own(rounded, cli, configure, extracted):
+    for count, precision in (24, "float32"), (48, rounded), (48, rounded):
         config = configure(precision=precision)
         loss = cli("train", config, "--json", status=0).lines[-1]["val_loss"]
         assert len(extracted) == count
