@@ -120,7 +120,7 @@ def test_spellings_merge_only_where_they_cannot_differ(read, cells, unlisted, li
 
 def test_a_spreadsheets_serials_are_dates_or_numbers_as_listed(read):
     serials = [43_831 + i * 7 % 100 for i in range(ROWS)]
-    days = [str(np.datetime64("1899-12-30") + serial) for serial in serials]
+    days = [str(np.datetime64("1899-12-30") + np.timedelta64(serial, "D")) for serial in serials]
     with pytest.raises(InputError, match=r"data\.dates or data\.numeric"):
         read(serials, "order_date")
     assert np.array_equal(read(serials, "order_date", dates=["order_date"])[0], read(days)[0])
