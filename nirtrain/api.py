@@ -43,10 +43,21 @@ class _Remarks(training.Listener):
 
 
 class Run:
-    """A run folder, finished or not. Its model is loaded when it is first used.
+    """A trained or partly trained model, backed by its run folder.
 
-    Threads may share a run, and take turns. A pickle holds the folder's path, not the weights
-    or the data.
+    Get one from `nirtrain.train` or `nirtrain.load`. The weights are loaded when they are first
+    needed. Threads may share a run, and their calls take turns. A pickled run holds only the
+    folder's path.
+
+    Attributes:
+        folder: The absolute path of the run folder.
+
+    Examples:
+        >>> run = nirtrain.train("configs/tiny-mnist-step.yaml")
+        >>> run.finished, run.config.epochs, len(run.history)
+        (True, 10, 10)
+        >>> run.classes[:3]
+        ['0', '1', '2']
     """
 
     def __init__(
@@ -73,25 +84,28 @@ class Run:
 
     @property
     def config(self) -> Config:
+        """The run's config, with every default filled in."""
         return self._files.config().config
 
     @property
     def classes(self) -> list[str] | None:
+        """The names of the classes, in the order of the probabilities. None for regression."""
         return self._files.record().schema.classes
 
     @property
     def levels(self) -> list[float]:
-        """Of the quantiles that it predicts, if any."""
+        """The levels of the quantiles that the model predicts, such as 0.05, 0.5 and 0.95."""
         with self._lock:
             return list(max(scorer.head.levels for scorer in self._model.scorers))
 
     @property
     def finished(self) -> bool:
+        """Whether training has reached its end."""
         return self._files.record().state == "finished"
 
     @property
     def history(self) -> list[Line]:
-        """The lines of metrics.jsonl."""
+        """A dict of figures for each epoch, as `nirtrain train --json` prints them."""
         return self._files.history()
 
     def evaluate(
@@ -101,13 +115,37 @@ class Run:
         *,
         threshold: float | None = None,
     ) -> Json:
-        """What `nirtrain eval --json` prints: on the run's own data, on files, or on two arrays."""
+        """Score the model, and return the dict that `nirtrain eval --json` prints.
+
+        Args:
+            data: A path, a table that holds the target column, or an array of inputs. By
+                default, the run's own test data, or else its validation data.
+            labels: The labels of an array of inputs: an array, or a path if `data` is one.
+            threshold: Predict the positive class from this probability up.
+
+        Examples:
+            >>> run = nirtrain.train("configs/tiny-mnist-step.yaml")
+            >>> scores = run.evaluate()
+            >>> scores["split"], scores["samples"], scores["accuracy"] > 0.8
+            ('test', 200, True)
+        """
         with self._lock:
             model = self._model.at_threshold(threshold)
             return scores_json(score(model, *_samples_to_score(model, data, labels), LOGGED))
 
     def explain(self, data: Data | None = None, labels: AnyPath | ArrayLike | None = None) -> Json:
-        """What `nirtrain explain --json` prints, for any data that `evaluate` takes."""
+        """Measure how much the model relies on each column of a table.
+
+        It takes the same data as `evaluate`, and returns the dict that `nirtrain explain --json`
+        prints.
+
+        Examples:
+            >>> config = nirtrain.init("data/fixtures/penguins.csv", target="species")
+            >>> run = nirtrain.train(config, overrides=["folds=2"])
+            >>> importance = run.explain()["importance"]
+            >>> max(importance, key=importance.get)
+            'bill_length_mm'
+        """
         from nirtrain.jobs.explain import explain, require_columns
 
         with self._lock:
@@ -123,24 +161,60 @@ class Run:
         quantiles: bool = False,
         threshold: float | None = None,
     ) -> Any:
-        """An array of a class, a value or a list of tags for each sample; for several targets, a
-        dict of them.
+        """Predict a class, a value or a list of tags for each sample.
 
-        Or a row of probabilities, ordered as `classes`; or of quantiles, ordered as `levels`.
+        Args:
+            data: A path, a data frame, an array, or a list of dicts with a key for each column.
+                Give raw values, in the form that the training data had.
+            probabilities: Return a probability for each class, in the order of `classes`.
+            quantiles: Return a value for each quantile, in the order of `levels`.
+            threshold: Predict the positive class from this probability up.
+
+        Returns:
+            An array with one item or one row for each sample. If the model has several targets,
+            a dict with such an array for each.
+
+        Examples:
+            >>> run = nirtrain.train("configs/tiny-mnist-step.yaml")
+            >>> images = "data/fixtures/tiny-mnist/t10k-images-idx3-ubyte.gz"
+            >>> run.predict(images).shape
+            (200,)
+            >>> run.predict(images, probabilities=True).shape
+            (200, 10)
         """
         with self._lock:
             model = self._model.at_threshold(threshold)
             return predict_values(model, data, probabilities, LOGGED, quantiles)
 
     def export(self, out: AnyPath | None = None, *, force: bool = False) -> Path:
-        """Write the model as ONNX, by default into the run's folder, and give the file's path."""
+        """Write the model and its preprocessing as an ONNX file, and return the file's path.
+
+        Args:
+            out: The file to write. By default, `model.onnx` in the run folder.
+            force: Replace that file even if nirtrain did not write it.
+
+        Examples:
+            >>> run = nirtrain.train("configs/tiny-mnist-step.yaml")
+            >>> run.export("digits.onnx").name
+            'digits.onnx'
+        """
         from nirtrain.jobs.export.model import export
 
         path = None if out is None else _path(out)
         return export(self.folder, path, LOGGED, force).path
 
     def resume(self, epochs: int | None = None, *, steps: int | None = None) -> "Run":
-        """Finish the run, or extend it to `epochs` or `steps` in all."""
+        """Finish an interrupted run, or train a finished one for longer. Return this run.
+
+        Args:
+            epochs: The new total of epochs, including those already trained.
+            steps: The new total of updates, for a config that has `steps`.
+
+        Examples:
+            >>> run = nirtrain.train("configs/tiny-mnist-step.yaml", overrides=["epochs=2"])
+            >>> len(run.resume(epochs=3).history)
+            3
+        """
         ranks = launched_ranks()
         with self._lock, ranks.together():
             self._loaded = None
@@ -156,13 +230,13 @@ class Run:
 
     @property
     def _lock(self) -> "RLock":
-        """One for each process: a fork may copy a lock that another thread holds."""
+        """This process's lock. A fork needs its own, as it may copy one that is held."""
         process = os.getpid()
         return self._locks.get(process) or self._locks.setdefault(process, RLock())
 
     @property
     def _model(self) -> TrainedModel:
-        """For the thread that holds the lock, since the engine computes in buffers of its own."""
+        """The loaded model. Hold the lock to use it, since it computes in its own buffers."""
         if self._loaded is None:
             self._loaded = load_model(
                 self._files, self._backend, self._threads, LOGGED, precision=self._precision
@@ -176,7 +250,20 @@ def init(
     target: str | int | Sequence[str | int] | None = None,
     overrides: str | Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The config that `nirtrain init` would write for a path, a data frame or a pair of arrays."""
+    """Return a config that suits the data, as a dict that `train` takes.
+
+    It is the config that the command `nirtrain init` would write. No file is written.
+
+    Args:
+        source: A path, a data frame, or a pair of arrays: the inputs and the labels.
+        target: The column to predict, or a list of them.
+        overrides: Keys of `data` to set, as in `["data.group=shop"]`.
+
+    Examples:
+        >>> config = nirtrain.init("data/fixtures/penguins.csv", target="species")
+        >>> config["data"]["target"], config["optimizer"]["type"]
+        ('species', 'adamw')
+    """
     from nirtrain.jobs.init.config import Request, draft_config, sources_at
 
     if isinstance(source, str | os.PathLike):
@@ -201,9 +288,27 @@ def train(
     backend: str = "compiled",
     threads: int | None = None,
 ) -> Run:
-    """Train from a YAML file or a dict of the same keys. `overrides` are as for `--set`.
+    """Train a model, save it in a run folder, and return the run.
 
-    Under an MPI launcher every rank must call this, and they train one model.
+    Under an MPI launcher every rank must call this, and together they train one model.
+
+    Args:
+        config: The path of a YAML config, or a dict with the same keys. In a dict, `data.train`
+            may be a data frame or a pair of arrays.
+        overrides: Changes to the config, written as for `--set`.
+        out: The run folder. By default, a new one under `runs/`.
+        tensorboard: Also write TensorBoard's event files into the run folder.
+        backend: `"compiled"`, `"numpy"` or `"cuda"`.
+        threads: How many threads to use. By default, one for each core.
+
+    Raises:
+        InputError: The config or the data is wrong.
+        RunError: Training diverged, or a file could not be written.
+
+    Examples:
+        >>> run = nirtrain.train("configs/tiny-mnist-step.yaml", overrides=["epochs=4"])
+        >>> [epoch["batch_size"] for epoch in run.history]
+        [32, 32, 32, 64]
     """
     _check_threads(threads)
     ranks = launched_ranks()
@@ -235,11 +340,21 @@ def load(
     threads: int | None = None,
     precision: Literal["float32", "int8"] | None = None,
 ) -> Run:
-    """Open a run folder.
+    """Open a run folder, whether or not its training has finished.
 
-    If the run was trained from memory, `data` is what it was trained on: the training data, or a
-    dict of `train`, `validation` and `test`. `precision="int8"` runs a pretrained backbone about
-    twice as fast, and less exactly.
+    Args:
+        folder: The run folder.
+        data: For a run that was trained on data in memory, that data again: the training data,
+            or a dict of `train`, `validation` and `test`. It is needed only to resume the run,
+            or to score it on its own data.
+        backend: `"compiled"`, `"numpy"` or `"cuda"`.
+        threads: How many threads to use. By default, one for each core.
+        precision: `"int8"` runs a pretrained backbone faster, and less exactly.
+
+    Examples:
+        >>> trained = nirtrain.train("configs/tiny-mnist-step.yaml", out="digits")
+        >>> nirtrain.load("digits").evaluate()["accuracy"] == trained.evaluate()["accuracy"]
+        True
     """
     _check_threads(threads)
     if precision not in (None, "float32", "int8"):
@@ -258,7 +373,26 @@ def compare(
     *,
     threshold: float | None = None,
 ) -> Json:
-    """What `nirtrain eval RUN RUN... --json` prints, for any data that `Run.evaluate` takes."""
+    """Score several runs on the same data, and find how each differs from the first.
+
+    Args:
+        runs: Two or more runs, or their folders.
+        data: Labelled data, in any form that `Run.evaluate` takes.
+        labels: The labels of an array of inputs.
+        threshold: Predict the positive class from this probability up, in every run.
+
+    Returns:
+        The dict that `nirtrain eval RUN RUN... --json` prints.
+
+    Examples:
+        >>> short = nirtrain.train("configs/tiny-mnist-step.yaml", overrides=["epochs=1"])
+        >>> long = nirtrain.train("configs/tiny-mnist-step.yaml")
+        >>> images = "data/fixtures/tiny-mnist/t10k-images-idx3-ubyte.gz"
+        >>> labels = "data/fixtures/tiny-mnist/t10k-labels-idx1-ubyte.gz"
+        >>> comparison = nirtrain.compare([short, long], images, labels)
+        >>> comparison["runs"][1]["difference"]["accuracy"] > 0
+        True
+    """
     if isinstance(runs, Run | str | os.PathLike) or len(runs) < 2:
         raise InputError("compare takes a list of two runs or more")
     # Copies, since waiting for the locks of several runs could deadlock.
@@ -268,7 +402,7 @@ def compare(
 
 
 def _without_objects(config: ConfigSource) -> tuple[ConfigSource, dict[str, Any]]:
-    """A dict's data frames and pairs of arrays, and the dict with stand-ins for them."""
+    """Split a config into plain values, and the data frames or arrays that it holds."""
     if not (isinstance(config, Mapping) and isinstance(data := config.get("data"), Mapping)):
         return config, {}
     objects = {key: data[key] for key in SPLITS if _is_object(data.get(key))}
@@ -276,7 +410,7 @@ def _without_objects(config: ConfigSource) -> tuple[ConfigSource, dict[str, Any]
 
 
 def _is_object(source: Any) -> bool:
-    """Whatever is not a path, a share, or a list or a dict of paths."""
+    """Return whether this is data in memory, rather than paths or a share to hold out."""
     parts = source.values() if isinstance(source, Mapping) else source
     if not isinstance(source, Mapping | list | tuple):
         parts = [source]
