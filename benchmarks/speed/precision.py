@@ -1,4 +1,4 @@
-"""What bfloat16 costs in test loss: `init`'s models, and a wide dense net on Fashion-MNIST."""
+"""What bfloat16 or int8 costs in test loss, on `init`'s models or a wide net for Fashion-MNIST."""
 
 import logging
 import statistics
@@ -12,7 +12,6 @@ import nirtrain
 from benchmarks.arrays import idx_paths
 from benchmarks.processes import NIRTRAIN, run
 from benchmarks.reporting import command_line, print_header, print_row
-from benchmarks.speed.backbones import PRECISIONS
 from benchmarks.tables import sets
 from benchmarks.workloads import named
 
@@ -38,26 +37,43 @@ def config_for(name: str, data: Path, folder: Path) -> dict[str, Any]:
     return config | {"data": config["data"] | splits}
 
 
+def losses_by_seed(
+    config: dict[str, Any], seeds: int, folder: Path, threads: int | None
+) -> list[float]:
+    losses = []
+    for seed in range(seeds):
+        with tempfile.TemporaryDirectory(dir=folder) as out:
+            trained = nirtrain.train(config | {"seed": seed}, out=out, threads=threads)
+            losses.append(trained.evaluate()["loss"])
+    return losses
+
+
 def main() -> None:
     parser = command_line(__doc__)
     add = parser.add_argument
     add("names", nargs="+", help="fashion-mnist, the suite's tables, or folders of photographs")
+    add("--precision", choices=("bfloat16", "int8"), default="bfloat16")
+    add("--backbone", help="in place of the one that `init` chooses")
+    add("--side", type=int, help="of the pictures, in place of the one that `init` chooses")
     add("--threads", type=int)
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    print_header("Mean test loss", *PRECISIONS, "Deviation between seeds")
+    print_header("Mean test loss", "float32", options.precision, "Change", "Deviation of seeds")
     for name in options.names:
         with tempfile.TemporaryDirectory() as scratch:
-            config, losses = config_for(name, options.data, Path(scratch)), []
-            for precision in PRECISIONS:
-                each = (config | {"precision": precision, "seed": s} for s in range(options.rounds))
-                runs = (
-                    nirtrain.train(c, out=tempfile.mkdtemp(dir=scratch), threads=options.threads)
-                    for c in each
-                )
-                losses.append([trained.evaluate()["loss"] for trained in runs])
-        means = (f"{statistics.mean(each):.4f}" for each in losses)
-        print_row(Path(name).name, *means, f"{statistics.stdev(losses[0]):.4f}")
+            config = config_for(name, options.data, Path(scratch))
+            if options.backbone:
+                config["model"]["pretrained"] = options.backbone
+            if options.side:
+                config["data"]["size"] = [options.side] * 2
+            settings = options.rounds, Path(scratch), options.threads
+            exact = losses_by_seed(config | {"precision": "float32"}, *settings)
+            rounded = losses_by_seed(config | {"precision": options.precision}, *settings)
+        before, after = statistics.mean(exact), statistics.mean(rounded)
+        change, deviation = after / before - 1, statistics.stdev(exact) / before
+        print_row(
+            Path(name).name, f"{before:.4f}", f"{after:.4f}", f"{change:+.1%}", f"{deviation:.1%}"
+        )
 
 
 if __name__ == "__main__":

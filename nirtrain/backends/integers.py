@@ -15,7 +15,9 @@ from nirtrain.backends.window import Window
 
 Array = NDArray[Any]
 
-LARGEST = 127
+LARGEST_WEIGHT = 126
+"""In steps. Rounding may add up to 1."""
+
 INPUT_STEPS = 126.99
 """An input's range is cut into just under 127 steps, so that no rounding can reach 128."""
 
@@ -28,8 +30,8 @@ WORD = 4
 BLOCK = 4
 """The words whose products AVX2 adds up in 16 bits, before it widens the sums."""
 
-LARGEST_BLOCK_SUM = 254
-"""Eight weights share a 16-bit sum. If those of one sign add up to 254, rounding can make that
+LARGEST_BLOCK_SUM = 250
+"""Eight weights share a 16-bit sum. If those of one sign add up to 250, rounding can make that
 258, and 258 * 127 still fits."""
 
 
@@ -61,7 +63,7 @@ def rounded_weight(
     scales = _column_scales(balanced, window)
     with np.errstate(invalid="ignore"):  # a weight that is not finite shows in its scale
         steps = balanced / scales
-        rounded = np.rint(steps)
+        rounded = _rounded_along_taps(steps, window)
         values = rounded.astype(np.int8)
 
     # Inputs are mostly positive, so the rounding errors of a column do not cancel. The bias makes
@@ -84,7 +86,7 @@ def _balance(weight: Array, usual: UsualInput) -> NDArray[np.float32]:
     weight_size = np.maximum(weight_size, weight_size.max() / 1000 + SMALLEST_RANGE)
     input_size = np.sqrt(usual.mean_square, dtype=np.float64)
     # A channel that is usually silent may still be loud in some picture.
-    input_size += input_size.mean() / 2 + SMALLEST_RANGE
+    input_size += input_size.mean() + SMALLEST_RANGE
     balance = np.sqrt(weight_size / input_size)
     relative: NDArray[np.float32] = (balance / balance.max()).astype(np.float32)
     return relative
@@ -98,9 +100,24 @@ def _column_scales(weight: Array, window: Window) -> NDArray[np.float32]:
     negative = positive - blocks.sum(axis=(1, 3))
     largest_sum = np.maximum(positive, negative).max(axis=(0, 1))
     largest = np.abs(weight).max(axis=0)
-    scales = np.maximum(largest / LARGEST, largest_sum / LARGEST_BLOCK_SUM)
+    scales = np.maximum(largest / LARGEST_WEIGHT, largest_sum / LARGEST_BLOCK_SUM)
     floored: NDArray[np.float32] = np.maximum(scales, np.float32(SMALLEST_RANGE))
     return floored
+
+
+def _rounded_along_taps(steps: Array, window: Window) -> Array:
+    """Round each tap's weights, and pass their errors on to the next tap.
+
+    Neighbouring pixels are alike, so errors that cancel between taps mostly cancel in the sum.
+    """
+    taps = steps.reshape(window.area, -1)
+    rounded = np.empty_like(taps)
+    wanted = taps[0]
+    for tap in range(window.area):
+        if tap:
+            wanted = taps[tap] + (wanted - rounded[tap - 1])
+        rounded[tap] = np.rint(wanted)
+    return rounded.reshape(steps.shape)
 
 
 def in_words(weight: Array, window: Window) -> Array:

@@ -91,7 +91,7 @@ def test_no_sum_of_16_bits_can_overflow():
     weight = np.abs(floats(400, 300)) ** np.linspace(0, 3, 300) * np.resize([1, -1], 300)
     values = rounded_weight(weight, None, usual(400), POINT).values.astype(int)
     sums = in_words(values, POINT).reshape(-1, 4, 2, 2, 300).sum(axis=(1, 3))
-    assert 250 * 127 < np.abs(sums).max() * 127 < 2**15
+    assert 245 * 127 < np.abs(sums).max() * 127 < 2**15
 
 
 def test_a_loud_channel_does_not_drown_the_others():
