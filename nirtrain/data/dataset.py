@@ -234,6 +234,8 @@ def load_labelled(
     examples = parse_examples(table, roles, config, progress, run.schema, False, split == "test")
     for text in examples.notes:
         (note or progress.say)(text)
+    if split == "test":
+        examples = examples.for_scoring()
     samples = examples.samples(run.schema, Unfamiliar())
     return replace(samples, overlap=run.membership.has_seen(samples, run.schema.dtype))
 

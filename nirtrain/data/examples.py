@@ -22,7 +22,7 @@ from nirtrain.data.read.table import Table
 from nirtrain.data.roles import Roles, groups_in, times_in, weights_in
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
-from nirtrain.data.tasks.base import Labels, ParsedLabels, Target, no_labels
+from nirtrain.data.tasks.base import Labels, ParsedLabels, Target, by_target, no_labels
 from nirtrain.data.tasks.choice import AnyTarget, infer_target
 from nirtrain.data.threads import each
 from nirtrain.data.unfamiliar import Unfamiliar
@@ -53,6 +53,9 @@ class Examples:
     times: NDArray[np.float64] | None = None
     new_classes: dict[str, list[str]] = field(default_factory=dict)
     """By the target's name, the classes or tags that training lacked."""
+    out_of_reach: NDArray[np.float64] | None = None
+    table_rows: NDArray[np.int64] | None = None
+    """These two are as in `Samples`."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -85,6 +88,7 @@ class Examples:
         )
         targets, rows = schema.encode_labels(self.labels), np.arange(len(self))
         samples = Samples(inputs, targets, rows, self.frame, self.weights, self.groups)
+        samples = replace(samples, out_of_reach=self.out_of_reach, table_rows=self.table_rows)
         return replace(samples, beside=beside, unfamiliar=unfamiliar, new_classes=self.new_classes)
 
     def correct_for_training(
@@ -96,6 +100,17 @@ class Examples:
             if isinstance(kind, ColumnKind) and kind.learns_from_labels:
                 of_column = features[:, 0, 0, schema.spans[kind.name]]
                 kind.correct_for_training(parsed.values, of_column, rows)
+
+    def for_scoring(self) -> "Examples":
+        """Return examples in which a label that the model's units cannot hold has a stand-in."""
+        pairs = by_target(self.targets, self.labels)
+        labels = [head for target, heads in pairs for head in target.stand_ins(heads)]
+        same = (np.array_equal(*x, equal_nan=True) for x in zip(labels, self.labels, strict=True))
+        if all(same):
+            return self
+        true = np.stack(self.labels, axis=1)
+        out_of_reach = np.where(np.stack(labels, axis=1) == true, np.nan, true)
+        return replace(self, labels=labels, out_of_reach=out_of_reach)
 
     @cached_property
     def copies(self) -> Copies:
@@ -120,6 +135,8 @@ def parse_examples(
     parser = Parser(table, frame, config, None if is_settled else Notation(frame))
     width, count = len(roles.inputs), len(roles.targets)
 
+    table_rows = np.arange(len(frame))
+
     def column(role: str) -> Column:
         return parser.frame.columns[width + count + list(roles.others).index(role)]
 
@@ -130,6 +147,7 @@ def parse_examples(
     if "weight" in roles.others and not (schema and schema.keeps_weightless and not new_targets):
         is_weighed = weights_in(column("weight"), parser) != 0
         parser = keeping(is_weighed)
+        table_rows = table_rows[is_weighed]
         notes += rows_left_out(frame, is_weighed, "of weight 0")
     cells = parser.frame.columns[width : width + count]
     if schema and not new_targets:
@@ -147,6 +165,7 @@ def parse_examples(
     is_labelled = _labelled(labels, cells[0], parser)
     notes += rows_left_out(frame, is_labelled, _lacking(targets))
     parser, labels = keeping(is_labelled), [each[is_labelled] for each in labels]
+    table_rows = table_rows[is_labelled]
 
     if parser.frame.columns[0].holds == "pictures":
         from nirtrain.data.kinds.picture import decoded
@@ -156,6 +175,7 @@ def parse_examples(
             pixels, is_sound = decoded(parser.frame, config, tensor, advance, cached=True)
         notes += rows_left_out(frame, is_sound, "with an unreadable picture")
         parser, labels = replace(parser, frame=pixels), [each[is_sound] for each in labels]
+        table_rows = table_rows[is_sound]
     cells = parser.frame.columns[:width]
     inputs: list[Input]
     if schema:
@@ -165,6 +185,8 @@ def parse_examples(
         inputs = _inferred(partial(_infer_input, parser=parser), cells, listed)
 
     found: dict[str, Any] = {}
+    if len(table_rows) < len(frame):
+        found["table_rows"] = table_rows
     if "weight" in roles.others:
         found["weights"] = weights = weights_in(column("weight"), parser)
         problem = "is not a number from 0 up, as data.weight needs; fill it in, or remove the row"

@@ -20,6 +20,11 @@ from nirtrain.data.words import ALWAYS_GAPS, fold
 from nirtrain.errors import InputError, Key, SettingError
 
 ROLES = ("group", "time", "weight")
+SCORING_ROLES = {
+    "weight": "every row counts alike",
+    "group": "the standard errors take its rows as independent",
+}
+"""The roles that scores use, and what follows if the scored data lacks the column."""
 KINDS = (*BY_CONFIG_KEY, "tags")
 """The keys that overrule a column's kind."""
 
@@ -78,11 +83,13 @@ def later_roles(table: Table, config: DataConfig, schema: Schema) -> Roles:
             "against; for a file without the target, use `nirtrain predict` once the "
             "model is trained"
         )
-    weight = None if config.weight is None else names.find_column(schema.names, config.weight)
-    if weight is not None and schema.names[weight] in found:
-        others["weight"] = found[schema.names[weight]]
-    elif weight is not None and table.has_cells:
-        table.note(f'has no column "{schema.names[weight]}", so every row counts alike')
+    for role, consequence in SCORING_ROLES.items():
+        stated = getattr(config, role)
+        at = None if stated is None else names.find_column(schema.names, stated)
+        if at is not None and schema.names[at] in found:
+            others[role] = found[schema.names[at]]
+        elif at is not None and table.has_cells:
+            table.note(f'has no column "{schema.names[at]}", so {consequence}')
     return Roles(input_columns(table, schema), targets, others)
 
 

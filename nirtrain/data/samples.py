@@ -57,6 +57,14 @@ class Samples:
 
     new_classes: Mapping[str, list[str]] = field(default_factory=dict)
     """For such data, by the target's name: the classes or tags that training lacked."""
+
+    out_of_reach: NDArray[np.float64] | None = None
+    """For such data, and each row and head: a label that the model's units cannot hold, such as 0
+    on a log scale; otherwise NaN. `targets` has a stand-in for it."""
+
+    table_rows: NDArray[np.int64] | None = None
+    """For each row of `inputs`: its index in the source table. None if no row was left out."""
+
     beside: NDArray[np.float32] | None = None
     """For each row of `inputs`, if those are pictures: the features of other columns."""
     mirrors: NDArray[np.int64] | None = None

@@ -15,6 +15,8 @@ RARE_CLASS_METRICS = ("auc", "f1")
 """Unlike accuracy, these show whether a model ignores a rare class."""
 
 MOST_NEW_CLASSES_SHOWN = 5
+LEAST_PERCENT = 0.0001
+"""A smaller error is rounded up to this, so that no score reads as certain."""
 
 
 def figure_text(metric: str) -> Writer:
@@ -30,7 +32,8 @@ def metric_column(metric: str) -> tuple[str, Writer]:
 def with_error(score: Score, write: Writer) -> str:
     if score.error is None:
         return write(score.value)
-    return f"{write(score.value)} +/- {write(score.error)}"
+    error = max(score.error, LEAST_PERCENT) if write is percent else score.error
+    return f"{write(score.value)} +/- {write(error)}"
 
 
 def split_name(split: str) -> str:
@@ -141,6 +144,11 @@ def remarks(scores: Scores, target: TargetScores) -> list[str]:
         lines.append("Scores are weighted by data.weight. Counts of samples are not.")
     if target.details.new_classes:
         lines.append(_new_classes(target))
+    elif target.out_of_reach:
+        lines.append(
+            f"The loss leaves out {counted(target.out_of_reach, 'sample')} whose label has no "
+            "logarithm. The other scores count every sample."
+        )
     cross_validated = {"threshold", "quantiles"}
     if scores.epoch_cross_validated:
         cross_validated.add("epoch")

@@ -192,6 +192,7 @@ def _target_scores(
         details=target.details(scorers, heads, new_classes),
         overlap=int(copies.sum()),
         without_overlap=without_overlap,
+        out_of_reach=0 if heads[0].out_of_reach is None else int(heads[0].out_of_reach.sum()),
         unfamiliar=samples.unfamiliar.by_column() if samples.unfamiliar else {},
     )
 

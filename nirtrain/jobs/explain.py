@@ -71,9 +71,9 @@ def explain(model: TrainedModel, split: str, samples: Samples, progress: Progres
             advance(len(some))
     common = {"run": str(model.folder.path), "split": split}
     targets = {
-        name: common | _importance(before, changes, places, answers[places[0]])
+        name: common | _importance(before, changes, places, answers[places[0]].within_reach())
         for name, places in sources.items()
-        if answers[places[0]].weights.any()
+        if answers[places[0]].within_reach().weights.any()
     }
     return next(iter(targets.values())) if len(sources) == 1 else common | {"targets": targets}
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from nirtrain.metrics.estimates import mean
+from nirtrain.metrics.estimates import mean, share
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.scores import (
     CalibrationBin,
@@ -86,7 +86,7 @@ def calibration_bins(answers: Predictions) -> list[CalibrationBin]:
     for start, end in pairwise([*np.unique(starts), len(order)]):
         rows = order[start:end]
         in_bin = answers.take(rows)
-        observed = mean(came_true[rows], in_bin).score(in_bin)
+        observed = share(came_true[rows], in_bin).score(in_bin)
         bins.append(CalibrationBin(len(rows), mean(chances[rows], in_bin).value, observed))
     return bins
 
@@ -95,10 +95,10 @@ def intervals(answers: Predictions, levels: Sequence[float]) -> Intervals:
     assert answers.quantiles is not None
     true = answers.true
     below = {
-        level: mean(true <= quantile, answers).score(answers)
+        level: share(true <= quantile, answers).score(answers)
         for level, quantile in zip(levels, answers.quantiles.T, strict=True)
     }
     lowest = answers.quantiles[:, 0]
     highest = answers.quantiles[:, -1]
-    coverage = mean((lowest <= true) & (true <= highest), answers).score(answers)
+    coverage = share((lowest <= true) & (true <= highest), answers).score(answers)
     return Intervals(below, coverage, width=mean(highest - lowest, answers).value)

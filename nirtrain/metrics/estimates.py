@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from nirtrain.exact import ordered_sum, squares
 from nirtrain.metrics.predictions import Predictions
 
+ROUNDING_ERROR = 1e-12
+
 
 @dataclass(frozen=True)
 class Score:
@@ -29,8 +31,16 @@ class Estimate:
     influence: NDArray[np.float64]
     """How far each sample moves the value, per unit of its share of the weight."""
 
+    trials: float | None = None
+    """For a figure that is a share: the part of the total weight that it rests on. A mean of
+    the classes' recalls, for example, is no surer than its rarest class allows."""
+
     def standard_error(self, answers: Predictions) -> float | None:
-        """Return the error by the delta method, over groups if there are any."""
+        """Return the error by the delta method, over groups if there are any.
+
+        That method calls a perfect share certain. Such a share gets the error 1 / (n + 1), which
+        is the width of Wilson's interval (1927) at one standard error.
+        """
         shares = answers.weights / ordered_sum(answers.weights)
         moves: NDArray[Any] = self.influence * shares
         if answers.groups is not None:
@@ -40,7 +50,10 @@ class Estimate:
         count = np.count_nonzero(shares)
         if count < 2:
             return None
-        return math.sqrt(ordered_sum(squares(moves)) * count / (count - 1))
+        error = math.sqrt(ordered_sum(squares(moves)) * count / (count - 1))
+        if self.trials is not None and error < ROUNDING_ERROR:
+            return 1 / (self.trials * int(count) + 1)
+        return error
 
     def score(self, answers: Predictions) -> Score:
         return Score(self.value, self.standard_error(answers))
@@ -50,6 +63,11 @@ def mean(values: NDArray[Any], answers: Predictions) -> Estimate:
     """Return the weighted mean of a value for each sample."""
     value = ordered_sum(values * answers.weights) / ordered_sum(answers.weights)
     return Estimate(value, values.astype(np.float64) - value)
+
+
+def share(happened: NDArray[np.bool_], answers: Predictions) -> Estimate:
+    """Return the weighted share of the samples for which something happened."""
+    return replace(mean(happened, answers), trials=1.0)
 
 
 def pooled(found: Sequence[tuple[Estimate, Predictions]]) -> Score:
@@ -66,7 +84,9 @@ def pooled(found: Sequence[tuple[Estimate, Predictions]]) -> Score:
         shares += head_shares
         moves += estimate.influence * head_shares
     value = fmean(estimate.value for estimate, _ in found)
-    return Estimate(value, moves * inverse(shares)).score(replace(first_answers, weights=shares))
+    trials = [estimate.trials for estimate, _ in found if estimate.trials is not None]
+    whole = Estimate(value, moves * inverse(shares), len(trials) * min(trials) if trials else None)
+    return whole.score(replace(first_answers, weights=shares))
 
 
 def inverse(totals: NDArray[np.float64]) -> NDArray[np.float64]:

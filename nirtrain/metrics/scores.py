@@ -138,6 +138,9 @@ class TargetScores:
     without_overlap: Totals | None
     """The totals of the other samples, if there are both copies and others."""
 
+    out_of_reach: int
+    """How many of the samples have a label that the model cannot predict."""
+
     unfamiliar: Mapping[str, Mapping[Any, int]]
     difference: dict[str, Score] | None = None
     """In a comparison: each metric minus the first run's."""

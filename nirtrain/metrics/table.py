@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.exact import ordered_sum, squares
-from nirtrain.metrics.estimates import Estimate, Score, inverse, mean, pooled
+from nirtrain.metrics.estimates import Estimate, Score, inverse, mean, pooled, share
 from nirtrain.metrics.predictions import Predictions, log_of
 
 Needs = Literal["classes", "two classes", "probabilities", "a regression", "labels"]
@@ -95,18 +95,17 @@ def class_totals(answers: Predictions, classes: int | None = None) -> ClassTotal
 
 
 def accuracy(answers: Predictions) -> Estimate:
-    return mean(answers.true == answers.predicted, answers)
+    return share(answers.true == answers.predicted, answers)
 
 
 def balanced_accuracy(answers: Predictions) -> Estimate:
     """Return the mean recall of the classes that occur."""
     actual, _, hits = class_totals(answers)
-    classes = int(np.count_nonzero(actual))
     scales = inverse(actual)
     recalls = hits * scales
     true = answers.true
     influence = ((true == answers.predicted) - recalls[true]) * scales[true]
-    return Estimate(ordered_sum(recalls) / classes, influence * (ordered_sum(actual) / classes))
+    return _mean_of_classes(recalls, influence, scales, ordered_sum(actual))
 
 
 def f1(answers: Predictions) -> Estimate | None:
@@ -115,14 +114,25 @@ def f1(answers: Predictions) -> Estimate | None:
     scales = inverse(actual + called)
     if answers.positive is not None:
         scales[np.arange(len(scales)) != answers.positive] = 0
-    classes = int(np.count_nonzero(scales))
-    if not classes:
+    if not scales.any():
         return None
     by_class = 2 * hits * scales
     is_right = answers.true == answers.predicted
     influence = (is_right - by_class[answers.true]) * scales[answers.true]
     influence += (is_right - by_class[answers.predicted]) * scales[answers.predicted]
-    return Estimate(ordered_sum(by_class) / classes, influence * (ordered_sum(actual) / classes))
+    return _mean_of_classes(by_class, influence, scales, ordered_sum(actual))
+
+
+def _mean_of_classes(
+    values: NDArray[Any], influence: NDArray[Any], scales: NDArray[Any], total: float
+) -> Estimate:
+    """Return the mean of each class's share. A scale is 1 / its denominator, or 0 to omit it."""
+    classes = int(np.count_nonzero(scales))
+    return Estimate(
+        ordered_sum(values) / classes,
+        influence * (total / classes),
+        trials=classes / (float(scales.max()) * total),
+    )
 
 
 def _by_rank(answers: Predictions) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
@@ -153,7 +163,8 @@ def auc(answers: Predictions) -> Estimate | None:
         (negatives_below[ranks] / negatives - value) / positives,
         (1 - positives_below[ranks] / positives - value) / negatives,
     )
-    return Estimate(value, influence * (positives + negatives))
+    total = positives + negatives
+    return Estimate(value, influence * total, trials=2 * min(positives, negatives) / total)
 
 
 def log_loss(answers: Predictions) -> Estimate:

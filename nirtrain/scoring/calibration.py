@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from nirtrain.config.loss import MEDIAN
 from nirtrain.data.kinds.base import Stored
 from nirtrain.data.samples import Head
 from nirtrain.metrics.predictions import log_of
@@ -19,8 +20,6 @@ CLEAR_GAIN = 3.0
 
 PRIOR_PRECISION = 4.0
 """Of the temperature's logarithm: without it, samples that are all right would drive it to 0."""
-
-CLEAR_STANDARD_ERRORS = 2
 
 
 class Calibration(Stored):
@@ -89,24 +88,24 @@ def best_temperature(
     return float(f"{math.exp(-log_power):.3g}") if cost(0) - cost(log_power) > CLEAR_GAIN else 1.0
 
 
-def best_shift(
-    excess: NDArray[Any],
-    level: float,
-    weights: NDArray[np.float64],
-    standard_errors: int = CLEAR_STANDARD_ERRORS,
-) -> float:
-    """What to add to a quantile so that `level` of the samples fall below it; 0 if it is within
-    so many `standard_errors` of that.
+def best_shift(excess: NDArray[Any], level: float, weights: NDArray[np.float64]) -> float:
+    """Return what to add to a quantile so that `level` of new samples fall below it.
 
-    `excess` is how far each lies above it. After conformalized quantiles (Romano et al. 2019).
+    `excess` is how far each held-out sample lies above the quantile. This is conformalized
+    quantile regression (Romano et al. 2019), applied to each tail: of n samples, the shift covers
+    a share that is (n + 1) / n times the level.
     """
-    count, total = _effective_count(weights), weights.sum()
-    if count < FEWEST_SAMPLES or count * min(level, 1 - level) < 1:
+    if level < MEDIAN:
+        return -best_shift(-excess, 1 - level, weights)
+    count = _effective_count(weights)
+    if not count:
         return 0.0
-    noise = standard_errors * math.sqrt(level * (1 - level) / count)
-    if abs(weights[excess <= 0].sum() / total - level) <= noise:
-        return 0.0
-    return float(np.quantile(excess, level, weights=weights, method="inverted_cdf"))
+    # The tolerance keeps an exact rank, such as 19 of 19, from being rounded up to the next.
+    needed = level * (count + 1) / count - 1e-9
+    if needed > 1:
+        # Too few samples to vouch for this level: the quantile may move outward, but not inward.
+        return max(float(excess[weights > 0].max()), 0.0)
+    return float(np.quantile(excess, needed, weights=weights, method="inverted_cdf"))
 
 
 def _effective_count(weights: NDArray[np.float64]) -> float:

@@ -20,7 +20,6 @@ from nirtrain.metrics.to_json import score_json
 from nirtrain.model.predictor import Outputs, Predictor
 from nirtrain.random import Stream
 from nirtrain.scoring.calibration import (
-    CLEAR_STANDARD_ERRORS,
     Calibration,
     best_shift,
     best_temperature,
@@ -100,12 +99,17 @@ class Scorer:
             shares = shares * ~np.isnan(labels)
             labels = np.nan_to_num(labels)
         decode = self._class_answers if self.head.classes else self._value_answers
-        return Predictions(
+        answers = Predictions(
             weights=shares,
             losses=piece.losses[:, self.at],
             groups=None if samples.groups is None else samples.groups[rows],
             **decode(labels, piece),
         )
+        if samples.out_of_reach is None or self.head.classes:
+            return answers
+        values = samples.out_of_reach[rows, self.at]
+        is_out = ~np.isnan(values)
+        return replace(answers, true=np.where(is_out, values, answers.true), out_of_reach=is_out)
 
     def _value_answers(self, labels: NDArray[Any], piece: Outputs) -> dict[str, Any]:
         outputs = self.outputs(piece)
@@ -197,16 +201,14 @@ class Scorer:
     def _shifted(
         self, labels: NDArray[Any], outputs: NDArray[Any], shares: Shares, in_periods: bool
     ) -> Calibration:
-        noise = CLEAR_STANDARD_ERRORS
         if in_periods and len(labels):
             # The next period's level may as well be off in the other direction.
             drift = np.median(labels - outputs[:, self.head.median])
             labels = np.append(labels, labels - 2 * drift)
             outputs = np.tile(outputs, (2, 1))
             shares = np.tile(shares, 2)
-            noise = 0
         shifts = [
-            0.0 if level == MEDIAN else best_shift(labels - outputs[:, at], level, shares, noise)
+            0.0 if level == MEDIAN else best_shift(labels - outputs[:, at], level, shares)
             for at, level in enumerate(self.head.levels)
         ]
         return Calibration(quantile_shifts=tuple(shifts))

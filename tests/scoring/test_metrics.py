@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -164,10 +165,36 @@ def test_few_samples_or_true_probabilities_leave_the_temperature_alone():
     assert 0.4 < all_right < 1
 
 
-def test_a_quantile_moves_only_if_it_is_clearly_off():
-    excess, weights = np.linspace(-9, 1, 1001), np.ones(1001)
-    assert best_shift(excess, 0.9, weights) == best_shift(excess[-40:], 0.9, weights[:40]) == 0
-    assert best_shift(excess + 2, 0.9, weights) == pytest.approx(2, abs=0.02)
+@pytest.mark.parametrize("count", [19, 45, 100])
+@pytest.mark.parametrize("level", [0.05, 0.95])
+def test_a_shifted_quantile_meets_its_level_on_new_samples(level, count):
+    # For uniform samples, a shift is the share of new samples that fall below it.
+    draws = np.random.default_rng(0).random((2000, count))
+    below = np.mean([best_shift(excess, level, np.ones(count)) for excess in draws])
+    beyond = min(below, 1 - below)
+    assert 0.05 - 1 / (count + 1) < beyond < 0.05 + 0.003
+
+
+def test_too_few_samples_only_widen_an_interval():
+    excess, weights = np.linspace(-9, -1, 10), np.ones(10)
+    assert best_shift(excess, 0.95, weights) == 0
+    assert best_shift(excess + 3, 0.95, weights) == 2
+    assert best_shift(excess, 0.05, weights) == -9
+
+
+@pytest.mark.parametrize("name", [name for name in METRICS if METRICS[name].is_share])
+def test_a_perfect_score_is_about_as_uncertain_as_one_mistake(name):
+    def errors(mistakes):
+        chances = np.repeat([0.9, 0.1], [10, 30])
+        true = (chances > 0.5).astype(int)
+        chances[:mistakes] = 0.1
+        extras = {"positive": 1, "of_positive": chances, "margins": chances}
+        answers = replace(plain(true, (chances > 0.5).astype(int)), **extras)
+        return [METRICS[name].score(heads).error for heads in ([answers], [answers, answers])]
+
+    (perfect, of_two_tags), (flawed, _) = errors(0), errors(1)
+    assert perfect == pytest.approx(flawed, rel=0.3)
+    assert 0 < of_two_tags < perfect
 
 
 def test_a_sum_is_the_same_however_it_is_cut():

@@ -1,6 +1,7 @@
 """A log scale, the Poisson and quantile losses, the floor at 0, and weights."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,8 +47,28 @@ def test_a_log_scale_gets_small_values_right(fit):
     errors = run.predict(rows) - rows["y"]
     assert run.evaluate()["mae"] == pytest.approx(np.abs(errors).mean(), rel=1e-4)
     assert run.history[-1]["train_rmse"] == pytest.approx(run.history[-1]["val_rmse"], rel=0.5)
-    with pytest.raises(InputError, match="the value 0, which has no logarithm"):
-        run.evaluate(GRID, np.arange(50.0))
+
+
+def test_later_values_with_no_logarithm_are_scored(cli, fit, table):
+    run = fit(prices, data=LOG, epochs=2)
+    rows = prices(np.random.default_rng(5), 50)
+    rest = run.evaluate({name: column[2:] for name, column in rows.items()})
+    rows["y"][:2] = 0, -7
+    scores = run.evaluate(rows)
+    assert scores["mae"] == pytest.approx(np.abs(run.predict(rows) - rows["y"]).mean(), rel=1e-5)
+    assert scores["loss"] == pytest.approx(rest["loss"])
+    assert run.explain(rows)["loss"] == pytest.approx(rest["loss"])
+    shown = cli("eval", "--data", table("new.csv", **rows), "--mistakes=worst.csv", status=0)
+    assert "leaves out 2 samples" in shown.out
+    worst = Path("worst.csv").read_text("utf-8").splitlines()[1:3]
+    assert [line.split(",")[1] for line in worst] == ["0.0", "-7.0"]
+
+
+def test_a_log_scale_trains_on_from_a_run_that_saw_no_zero(fit):
+    earlier = fit(prices, data=LOG, epochs=1, model={"layers": ["dense"]})
+    model = {"layers": ["dense"], "weights": str(earlier.folder)}
+    later = fit(counts, data=LOG | REGRESSION, model=model, epochs=20)
+    assert later.evaluate()["r2"] > 0.4
 
 
 def test_quantiles_give_intervals(cli, fit):

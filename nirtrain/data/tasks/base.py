@@ -131,6 +131,10 @@ class Target(Stored):
     ) -> Self:
         """Learn from the training rows. `earlier` is this column in the run of `model.weights`."""
 
+    def stand_ins(self, labels: Sequence[Labels]) -> list[Labels]:
+        """Return the labels, with another value in place of any that `encode` would refuse."""
+        return list(labels)
+
     def encode(self, labels: Sequence[Labels]) -> list[NDArray[Any]]:
         """Return the labels as the loss reads them."""
         return list(labels)

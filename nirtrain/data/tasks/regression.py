@@ -99,7 +99,7 @@ class Regression(Target):
         rows = labelled_rows(self.name, values, fitting)
         is_log = fitting.config.target_scale == "log"
         never_negative = bool(np.nanmin(values) >= 0)
-        if isinstance(earlier, type(self)) and (earlier.log_shift is not None) == is_log:
+        if isinstance(earlier, type(self)) and earlier._suits(values, is_log=is_log):
             never_negative &= earlier.never_negative
             return earlier.model_copy(update={"never_negative": never_negative})
         log_shift = _log_shift(values) if is_log else None
@@ -108,13 +108,25 @@ class Regression(Target):
         centre, spread = moments(scaled.units.scaled(values[rows]))
         return scaled.model_copy(update={"mean": centre, "std": spread})
 
+    def _suits(self, values: Labels, *, is_log: bool) -> bool:
+        return (self.log_shift is not None) == is_log and not self._lacks_logarithm(values).any()
+
+    def stand_ins(self, labels: Sequence[Labels]) -> list[Labels]:
+        typical = self.units.true(np.zeros(1))
+        return [np.where(self._lacks_logarithm(labels[0]), typical, labels[0])]
+
     def encode(self, labels: Sequence[Labels]) -> list[NDArray[Any]]:
         self._require_logarithms(labels[0])
         return [self.units.standardized(labels[0])]
 
+    def _lacks_logarithm(self, values: Labels) -> NDArray[np.bool_]:
+        if self.log_shift is None:
+            return np.zeros(len(values), bool)
+        return np.asarray((values < 0) | (values + self.log_shift == 0))
+
     def _require_logarithms(self, values: Labels) -> None:
-        lowest = np.fmin.reduce(values)
-        if self.log_shift is not None and (lowest < 0 or lowest + self.log_shift == 0):
+        if self._lacks_logarithm(values).any():
+            lowest = np.nanmin(values)
             raise InputError(
                 f'"{self.name}" has the value {value_name(lowest)}, which has no logarithm; '
                 "remove such rows, or train without data.target_scale"
