@@ -37,6 +37,8 @@ class Earlier:
     schema: Schema
     membership: Membership
     is_same_run: bool = True
+    parse: Callable[..., Examples] = parse_examples
+    """How the run reads a labelled table."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,8 @@ def training_examples(config: DataConfig, earlier: Earlier | None, progress: Pro
     schema, is_same_run = (earlier.schema, earlier.is_same_run) if earlier else (None, False)
     table = open_source(config.train, "train", config, schema)
     roles = training_roles(table, config, schema)
-    return parse_examples(table, roles, config, progress, schema, new_targets=not is_same_run)
+    parse = earlier.parse if earlier else parse_examples
+    return parse(table, roles, config, progress, schema, new_targets=not is_same_run)
 
 
 def new_dataset(
@@ -231,7 +234,7 @@ def load_labelled(
     """Other data to score, read by the run's schema."""
     table = open_source(source, split, config, run.schema)
     roles = later_roles(table, config, run.schema)
-    examples = parse_examples(table, roles, config, progress, run.schema, False, split == "test")
+    examples = run.parse(table, roles, config, progress, run.schema, False, split == "test")
     for text in examples.notes:
         (note or progress.say)(text)
     if split == "test":

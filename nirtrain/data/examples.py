@@ -144,7 +144,7 @@ def parse_examples(
         kept = parser.frame if is_kept.all() else parser.frame.take(np.flatnonzero(is_kept))
         return replace(parser, frame=kept)
 
-    if "weight" in roles.others and not (schema and schema.keeps_weightless and not new_targets):
+    if "weight" in roles.others:
         is_weighed = weights_in(column("weight"), parser) != 0
         parser = keeping(is_weighed)
         table_rows = table_rows[is_weighed]

@@ -33,9 +33,7 @@ def fit_schema(
     ]
     if lent:
         names = list(dict.fromkeys([*lent.names, *(target.name for target in targets)]))
-        schema = lent.model_copy(
-            update={"targets": targets, "names": names, "keeps_weightless": False}
-        )
+        schema = lent.model_copy(update={"targets": targets, "names": names})
         return _checked(schema, config), examples, []
     if fitting.backbone and not examples.tensor:
         raise no_pictures("no images")

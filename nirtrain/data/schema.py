@@ -35,8 +35,6 @@ class Schema(Stored):
     named: bool = True
     encoding: str | None = None
     """The training file's, if it was not Unicode. Such later files share it."""
-    keeps_weightless: bool = False
-    """Whether rows of weight 0 have places in the split."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -62,13 +62,13 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
         )
 
 
-def _seen_by(earlier: RunFolder, config: Config) -> Membership:
+def _seen_by(folder: RunFolder, config: Config) -> Membership:
     """Return what the run in `model.weights` trained on, with its groups of this `data.group`."""
-    membership, data = earlier.membership(), config.data
+    membership, data = folder.membership(), config.data
     is_split = config.folds or (data.validation and "validation" not in other_sources(data))
     if data.group is None or not is_split:
         return membership
-    record, loaded = earlier.record(), earlier.config()
+    record, loaded = folder.record(), folder.config()
     names, grouped_by = record.schema.names, loaded.config.data.group
     column = find_column(names, data.group)
     is_recorded = membership.groups.size and grouped_by and find_column(names, grouped_by) == column
@@ -78,8 +78,8 @@ def _seen_by(earlier: RunFolder, config: Config) -> Membership:
     # Its table had the column, but the run did not record its groups, so read them again.
     regrouped = loaded.config.data.model_copy(update={"group": data.group})
     try:
-        same_data(earlier, loaded, record, SILENT)
-        examples = training_examples(regrouped, Earlier(record.schema, membership), SILENT)
+        same_data(folder, loaded, record, SILENT)
+        examples = training_examples(regrouped, folder.earlier(), SILENT)
     except InputError:
         raise SettingError(
             ("data", "group"),
@@ -100,7 +100,7 @@ def same_data(
     keep_frames: bool = False,
 ) -> Dataset:
     """Load a run's data again, and refuse it if the training or validation samples have changed."""
-    earlier = Earlier(folder.training_schema(), folder.membership())
+    earlier = folder.earlier()
     with loaded.locating():
         data, folds, refit = loaded.config.data, loaded.config.folds, loaded.config.refit
         dataset = load_dataset(

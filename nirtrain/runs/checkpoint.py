@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nirtrain.config.root import Config
 from nirtrain.errors import InputError
-from nirtrain.model.weights import Weights, read_tensors, write_tensors
+from nirtrain.model.weights import Weights, read_with_metadata, write_tensors
+from nirtrain.runs.record import FORMAT_VERSION
 from nirtrain.runs.settings import Settings, deciding_settings
 from nirtrain.schedules.growth import Epoch
 from nirtrain.training.state import FitState, MemberState, Snapshot
 
+FORMAT_KEY = "format_version"
 GROUPS = ("weights", "optimizer", "best_weights", "average", "epoch_choice")
 
 
@@ -29,29 +32,31 @@ class Checkpoint:
 
 def write_checkpoint(path: Path, snapshot: Snapshot, config: Config, keep_old_as: Path) -> None:
     # As tensors, these are covered by the checksum and free of the header's size limit.
-    notes = {
-        name: np.frombuffer(json.dumps(value, default=vars).encode(), np.uint8)
-        for name, value in (("state", snapshot.state), ("settings", deciding_settings(config)))
-    }
+    notes = {"state": _as_bytes(snapshot.state), "settings": _as_bytes(deciding_settings(config))}
     groups = {f"{group}/": getattr(snapshot, group) for group in GROUPS}
-    write_tensors(path, {"": notes, **groups}, keep_old_as)
+    write_tensors(path, {"": notes, **groups}, keep_old_as, {FORMAT_KEY: str(FORMAT_VERSION)})
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    tensors = read_tensors(path, needs_checksum=True)
+    tensors, metadata = read_with_metadata(path, needs_checksum=True)
     try:
-        fields, settings = (json.loads(tensors[name].tobytes()) for name in ("state", "settings"))
-        if "counted" not in fields:
-            from nirtrain.runs.migration.whole_epochs import from_whole_epochs
+        fields = json.loads(tensors["state"].tobytes())
+        settings = json.loads(tensors["settings"].tobytes())
+        if metadata.get(FORMAT_KEY) != str(FORMAT_VERSION):
+            from nirtrain.runs.migration.checkpoint import migrated_state
 
-            fields = from_whole_epochs(fields, settings)
-        members = [MemberState(**each) for each in fields["members"]]
-        epochs = [Epoch(**each) for each in fields["epochs"]]
+            fields = migrated_state(fields, settings)
+        members = [MemberState(**member) for member in fields["members"]]
+        epochs = [Epoch(**epoch) for epoch in fields["epochs"]]
         state = FitState(**fields | {"members": members, "epochs": epochs})
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path}: not a checkpoint") from None
     snapshot = Snapshot(state, *(_group(tensors, group) for group in GROUPS))
     return Checkpoint(path, snapshot, settings)
+
+
+def _as_bytes(value: object) -> NDArray[np.uint8]:
+    return np.frombuffer(json.dumps(value, default=vars).encode(), np.uint8)
 
 
 def _group(tensors: Weights, group: str) -> Weights:

@@ -15,6 +15,7 @@ from nirtrain.config.backbone import PREFIX
 from nirtrain.config.load import LoadedConfig, load_config
 from nirtrain.config.section import LARGEST_COUNT
 from nirtrain.data.copies import Membership
+from nirtrain.data.dataset import Earlier
 from nirtrain.data.schema import Schema
 from nirtrain.errors import InputError
 from nirtrain.files import read_limited
@@ -34,7 +35,7 @@ from nirtrain.runs.names import (
     SAMPLES,
     STEPS,
 )
-from nirtrain.runs.record import RunRecord, read_record
+from nirtrain.runs.record import FORMAT_VERSION, RunRecord, read_record
 from nirtrain.runs.settings import Change, changes
 from nirtrain.schedules.steps import Line
 from nirtrain.shell import quoted
@@ -48,18 +49,19 @@ STEP = np.dtype([("batch_size", "<u4"), ("momentum", "<f4"), ("lr", "<f8")])
 class RunFolder:
     path: Path
     objects: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    """By split, the data that its config says was in memory."""
+    """The data that the run was given in memory, by the name of its split."""
 
     @classmethod
     def find(cls, path: "Path | RunFolder | None", progress: Progress = SILENT) -> "RunFolder":
-        """The run at `path`, or else the one last trained from the working directory."""
+        """Return the run at `path`, or else the one last trained from the working directory."""
         if isinstance(path, RunFolder):
             return path
         if path is None:
             path = latest_run()
             progress.say(f"Using {path}, the run last trained from this directory.")
         if not (path / RECORD).exists():
-            if inside := sorted(path.glob(f"*/{RECORD}")):
+            inside = sorted(path.glob(f"*/{RECORD}"))
+            if inside:
                 raise InputError(f"{path}: holds runs; name one, such as {inside[-1].parent}")
             if path.is_file() and (path.parent / RECORD).exists():
                 raise InputError(f"{path}: is a file; name the run's folder, {path.parent}")
@@ -68,14 +70,16 @@ class RunFolder:
         return cls(path)
 
     def command(self, name: str) -> str:
-        """What to type to use this run."""
+        """Return what to type to use a command on this run."""
         return f"nirtrain {name} {quoted(self.path)}"
 
     def record(self) -> RunRecord:
         return read_record(self.path / RECORD)
 
     def membership(self) -> Membership:
-        if not (path := self.path / SAMPLES).exists():
+        """Return which samples the run trained on, and which it held out."""
+        path = self.path / SAMPLES
+        if not path.exists():
             from nirtrain.runs.migration.membership import unlisted_membership
 
             data, record = self.config().config.data, self.record()
@@ -90,6 +94,16 @@ class RunFolder:
         except TypeError:
             raise InputError(f"{path}: not a list of samples; restore it from a copy") from None
 
+    def earlier(self) -> Earlier:
+        """Return what it takes to read the run's own data again, just as training did."""
+        run = Earlier(self.training_schema(), self.membership())
+        first_format = self.record().first_format
+        if first_format == FORMAT_VERSION:
+            return run
+        from nirtrain.runs.migration.weightless import reading_as_then
+
+        return reading_as_then(run, first_format)
+
     def training_schema(self) -> Schema:
         """Return the run's schema, with all that it takes to encode the training rows again."""
         record = self.record()
@@ -101,10 +115,11 @@ class RunFolder:
         return with_corrections(record.schema, self.path, data, fingerprint)
 
     def config(self) -> LoadedConfig:
-        """Refused if it was edited so as to alter predictions. Its notes tell of other edits."""
+        """Load the config. Refuse an edit that would alter predictions, and note any other."""
         loaded = load_config(self.path / CONFIG).holding(self.objects)
         settings = self.record().settings
-        if not (edits := settings and changes(settings, loaded.config)):
+        edits = changes(settings, loaded.config) if settings else []
+        if not edits:
             return loaded
         if any(edit.alters_predictions for edit in edits):
             raise self.edited(edits)
@@ -112,8 +127,8 @@ class RunFolder:
 
     def edited(self, edits: list[Change]) -> InputError:
         return InputError(
-            f"{self._describe(edits)}; undo that, and edit a copy for a new run. "
-            "`resume --epochs` extends this one"
+            f"{self._describe(edits)}; undo that. To train with other settings, edit a copy of "
+            "the config. To train this run for longer, use `resume --epochs`"
         )
 
     def _describe(self, edits: list[Change]) -> str:
@@ -137,8 +152,9 @@ class RunFolder:
         return history
 
     def steps(self) -> NDArray[np.void]:
-        """The `STEP` of each update. Those that were not recorded are zeros, or missing."""
-        if not (path := self.path / STEPS).exists():
+        """Return the `STEP` of each update. Those that were not recorded are zeros, or missing."""
+        path = self.path / STEPS
+        if not path.exists():
             return np.zeros(0, STEP)
         content = read_limited(path, LARGEST_COUNT * STEP.itemsize)
         return np.frombuffer(content, STEP, len(content) // STEP.itemsize)
@@ -166,7 +182,7 @@ class RunFolder:
                 progress.say(f"Not using {damage}")
 
     def frozen_backbone(self) -> Weights:
-        """It never changes, so checkpoints leave it out. It has a file until the model has one."""
+        """Return the frozen backbone, which has a file of its own until the model is saved."""
         is_moved = (self.path / MODEL).exists() and not (self.path / BACKBONE).exists()
         try:
             weights = read_tensors(self.path / (MODEL if is_moved else BACKBONE), True)

@@ -31,23 +31,25 @@ MOST_RECORD_BYTES = 256 * 2**20
 @dataclass(frozen=True, kw_only=True, config=ConfigDict(defer_build=True, populate_by_name=True))
 class RunRecord:
     format_version: int = FORMAT_VERSION
+    first_format: int = FORMAT_VERSION
+    """The format in which the run began. Only the migration may ask which it was."""
     state: Literal["unfinished", "finished", "diverged"] = "unfinished"
     epochs: int = Field(ge=1, le=MOST_EPOCHS)
     """How far to train: the config's `epochs`, until the run is extended."""
     steps: PositiveInt | None = None
-    """The budget, once it is extended."""
+    """The budget of steps, once the run is extended."""
     finished_steps: PositiveInt | None = None
     finished_epochs: PositiveInt | None = None
-    """How many there were when the run finished: fewer than `epochs` if it stopped early."""
+    """How far the run had come when it last finished: less than `epochs` if it stopped early."""
     kept_epoch: PositiveInt | None = None
     """The epoch whose weights are in model.safetensors."""
     failure: str | None = None
-    """How it diverged."""
+    """The message of a run that diverged."""
     backend: str
     versions: dict[str, str]
     fingerprints: dict[str, str]
     settings: dict[str, Any] | None = None
-    """What config.yaml is held to, if that is known."""
+    """The settings that config.yaml must still have, if they are known."""
     schema: Schema = Field(validation_alias="preprocessing", serialization_alias="preprocessing")
     decision: Calibration | list[Calibration] | None = None
     """A copy of the calibrations in model.safetensors: a list only if there are several."""
@@ -65,7 +67,7 @@ class RunRecord:
         )
 
     def lacks_backbone(self, names: Iterable[str]) -> bool:
-        """Whether these tensors are a head alone."""
+        """Return whether the run has a backbone that is not among these tensors."""
         return bool(self.schema.backbone) and not any(x.startswith(PREFIX) for x in names)
 
     def encode(self, learnt: dict[str, Any] | None = None) -> bytes:
@@ -135,7 +137,7 @@ def _learnt_tensors(path: Path) -> Weights:
 
 
 def _checksum(fields: dict[str, Any]) -> str:
-    """One wrong digit in the preprocessing would change every prediction, and break nothing."""
+    """Return a checksum of the fields in which one wrong digit would go unnoticed."""
     text = "".join(
         json.dumps(fields[key]) for key in ("preprocessing", "decision") if key in fields
     )

@@ -11,19 +11,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from nirtrain.runs.migration import columns, format_1, format_2, tasks, text
+from nirtrain.runs.migration import columns, format_1, format_2, tasks, text, weightless
 
 Step = Callable[[dict[str, Any], Path], dict[str, Any]]
 
 STEPS: dict[int, list[Step]] = {
     1: [format_1.upgrade],
     2: [format_2.upgrade],
-    3: [columns.upgrade, text.upgrade, tasks.upgrade],
+    3: [columns.upgrade, text.upgrade, tasks.upgrade, weightless.upgrade],
 }
 
 
 def migrated(record: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Return the fields of an older run.json in the present format."""
+    record = {"first_format": record["format_version"]} | record
     while record["format_version"] in STEPS:
         version = record["format_version"]
         for step in STEPS[version]:

@@ -40,7 +40,7 @@ def upgrade(record: Fields, folder: Path) -> Fields:
             "names": [name for name in names if isinstance(name, str)],
             "tensor": {key: old[key] for key in TENSOR_KEYS if key in old},
         }
-    schema |= {"targets": [_target(old, record["class_counts"])], "keeps_weightless": True}
+    schema["targets"] = [_target(old, record["class_counts"])]
     return record | {"preprocessing": schema}
 
 

@@ -11,12 +11,13 @@ from nirtrain.data.schema import Schema
 from nirtrain.data.split import VALIDATION, hold_out
 from nirtrain.errors import InputError
 from nirtrain.progress import SILENT
+from nirtrain.runs.migration.weightless import reading_as_then
 
 
 def unlisted_membership(config: DataConfig, schema: Schema, fingerprint: str) -> Membership:
     """Repeat the run's split from its seed. The list is empty if the data is gone or changed."""
     nothing = Membership(np.empty(0, np.int8), np.empty(0, np.int64), np.empty(0, np.uint64))
-    run = Earlier(schema, nothing)
+    run = reading_as_then(Earlier(schema, nothing), first_format=1)
     share = config.validation
     validation_rows = nothing.validation
     try:

@@ -1,4 +1,4 @@
-"""The state in a checkpoint of format 1 or 2, when each line of scores was a whole epoch."""
+"""The state in an older checkpoint."""
 
 from typing import Any
 
@@ -9,8 +9,13 @@ Fields = dict[str, Any]
 SUMS = "samples", "loss", "correct", "squared_error", "gradient_moments"
 
 
-def from_whole_epochs(state: Fields, settings: Fields) -> Fields:
-    """Return the fields of today's `FitState`."""
+def migrated_state(state: Fields, settings: Fields) -> Fields:
+    """Return the fields of today's `FitState`. Before format 4, a checkpoint named no format."""
+    return state if "counted" in state else _from_whole_epochs(state, settings)
+
+
+def _from_whole_epochs(state: Fields, settings: Fields) -> Fields:
+    """Convert the state of formats 1 and 2, in which each line of scores was a whole epoch."""
     history = list(numbered(state["history"]))
     last = history[-1] if history else {"step": 0, "samples": 0}
     epochs = [
