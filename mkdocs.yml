@@ -76,6 +76,7 @@ nav:
   - Machines:
       - reference/backends.md
       - reference/mpi.md
+      - reference/platforms.md
   - Measurements and design:
       - accuracy.md
       - performance.md
