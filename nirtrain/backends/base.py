@@ -236,6 +236,10 @@ class Recorder(ABC):
     def max_pool(self, x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
         """Each window's maximum, and its first place there. A NaN wins, and padding is -inf."""
 
+    def window_maxima(self, x: Tensor, window: Window) -> Tensor:
+        """Return the first result of `max_pool`, for a pass that takes no gradient through it."""
+        return self.max_pool(x, window)[0]
+
     @abstractmethod
     def avg_pool(self, x: Tensor, window: Window) -> Tensor:
         """Padding counts, as zeros."""

@@ -50,6 +50,8 @@ def is_source(value: Value) -> bool:
     """Whether it lies in memory before the pass begins."""
     if value.function:
         return value.varies == Varies.NEVER and value.function not in COMPARISONS
+    if isinstance(value.op, ops.FixedProduct):
+        return True
     return not value.inputs and not isinstance(value.op, ops.Input | ops.Uniform)
 
 

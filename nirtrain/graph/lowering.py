@@ -134,6 +134,8 @@ class Lowering:
                 weight = replace(self.matrix(matrix), is_rounded=self.rounds and gains)
                 weights = weight, window, gradient
                 return recorder.conv_gradients(x, self.tensor(dy), *weights, 0 in wanted), None
+            case ops.Pool(window, True) if not any(value.result for value in call.results):
+                return recorder.window_maxima(x, window)
             case ops.Pool(window, takes_max):
                 return recorder.max_pool(x, window) if takes_max else recorder.avg_pool(x, window)
             case ops.Unpool(window):

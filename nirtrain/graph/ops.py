@@ -32,6 +32,13 @@ class Constant:
     values: NDArray[Any]
 
 
+@dataclass(frozen=True, eq=False)
+class FixedProduct:
+    """These rows times its input, which is a matrix that never varies. The host works it out."""
+
+    rows: NDArray[Any]
+
+
 @dataclass(frozen=True)
 class ByPlace:
     """A number for each place in a pass, from the pass's number of samples."""
@@ -180,7 +187,7 @@ class Total:
 
 Sink = Store | CountEqual | Total
 Op = (
-    (Input | Parameter | Number | Constant | ByPlace | Uniform)
+    (Input | Parameter | Number | Constant | FixedProduct | ByPlace | Uniform)
     | (Map | Reshape | MeanPixels | SumChannels | Largest | Moments | Conv | Pool)
     | (Pick | Lookup)
     | (Swap | MatMul)

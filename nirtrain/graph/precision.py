@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from nirtrain.backends.integers import UsualInput
 from nirtrain.backends.window import POINT, Window
-from nirtrain.graph.ops import Conv, Input
+from nirtrain.graph.ops import Conv
 from nirtrain.graph.value import Value, Varies, ordered
 
 FEWEST_INTEGER_WEIGHTS = 1500
@@ -42,14 +42,11 @@ def rounds_gradients(x: Value, weight: Value, window: Window, samples: int) -> b
 
 def integer_products(output: Value) -> list[Value]:
     """Return the convolutions behind `output` that gain by integers."""
-    from_input: set[Value] = set()
-    products = []
-    for value in ordered([output]):
-        if isinstance(value.op, Input) or not from_input.isdisjoint(value.inputs):
-            from_input.add(value)
-            if isinstance(value.op, Conv) and _gains_by_integers(value.inputs[1], value.op.window):
-                products.append(value)
-    return products
+    return [
+        value
+        for value in ordered([output])
+        if isinstance(value.op, Conv) and _gains_by_integers(value.inputs[1], value.op.window)
+    ]
 
 
 def _gains_by_integers(weight: Value, window: Window) -> bool:

@@ -8,11 +8,26 @@ from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from nirtrain.backends.window import Window
 from nirtrain.graph.functions import NEVER_FALL
 from nirtrain.graph.gradients import gradients
-from nirtrain.graph.ops import Conv, Map, MeanPixels, Moments, Normalized, Number, Pool, Unpool
+from nirtrain.graph.ops import (
+    Constant,
+    Conv,
+    FixedProduct,
+    Map,
+    MeanPixels,
+    Moments,
+    Normalized,
+    Number,
+    Pool,
+    Reshape,
+    Unpool,
+)
 from nirtrain.graph.parameter import Parameter
-from nirtrain.graph.value import Value, Varies, apply, ordered
+from nirtrain.graph.value import Value, Varies, apply, constant, ordered
 
 Rewrite = Callable[[Value, Container[Value]], Value | None]
 
@@ -40,6 +55,26 @@ def fold_into_weights(y: Value, read_once: Container[Value]) -> Value | None:
             if function == "multiply":
                 return x.conv(weight * vector, window, *(each * vector for each in bias))
             return x.conv(weight, window, apply(function, bias[0] if bias else 0, vector))
+    return None
+
+
+def multiply_constants_once(y: Value, read_once: Container[Value]) -> Value | None:
+    """The host multiplies a constant image by a fixed weight, and each sample looks the rows up."""
+    match y:
+        case Value(
+            Conv(Window(size=1, stride=1, groups=1)), [Value(Reshape(), [x]) as image, weight]
+        ):
+            pass
+        case _:
+            return None
+    match x:
+        case Value(Map("identity"), [Value(Constant(numbers))]):
+            if weight.varies == Varies.NEVER and y.shape[:2] == image.shape[:2]:
+                rows = numbers.reshape(image.pixels, image.channels)
+                table = Value(
+                    FixedProduct(rows), (weight,), (1, y.pixels, y.channels), Varies.NEVER
+                )
+                return constant(np.arange(y.pixels)).lookup(table).reshape(y.shape)
     return None
 
 
@@ -109,7 +144,13 @@ def sum_before_unpool(y: Value, read_once: Container[Value]) -> Value | None:
 
 
 FOLDS: tuple[Rewrite, ...] = (bias_in_product, fold_into_weights)
-FORWARD = (*FOLDS, pool_before_activation, skip_unread_rows, fuse_batch_norm_gradient)
+FORWARD = (
+    *FOLDS,
+    multiply_constants_once,
+    pool_before_activation,
+    skip_unread_rows,
+    fuse_batch_norm_gradient,
+)
 BACKWARD: tuple[Rewrite, ...] = (sum_before_unpool,)
 ALL = (*FORWARD, *BACKWARD)
 

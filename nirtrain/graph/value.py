@@ -402,7 +402,7 @@ def ordered(outputs: Iterable[Value], stop: Callable[[Value], bool] | None = Non
 def evaluate(
     value: Value, matrix: Callable[[Parameter], NDArray[Any]], dtype: DTypeLike
 ) -> NDArray[Any]:
-    """A value that never varies, as a matrix. It is worked out in float64, and rounded once."""
+    """Return a value that never varies, as a matrix. It is worked out in float64."""
     known: dict[Value, Any] = {}
     with np.errstate(all="ignore"):  # what is not finite here shows in the model's outputs
         for each in ordered([value]):
@@ -413,4 +413,15 @@ def evaluate(
                     known[each] = matrix(each.op).astype(np.float64)
                 case ops.Map(function):
                     known[each] = FORMULAS[function](*(known[x] for x in each.inputs))
+                case ops.FixedProduct(rows):
+                    known[each] = _product_in_order(rows, known[each.inputs[0]])
         return np.broadcast_to(known[value], value.shape[1:]).astype(dtype)
+
+
+def _product_in_order(rows: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
+    """Return `rows @ matrix` without BLAS, whose last bits vary with the CPU."""
+    sums = []
+    for row in rows:
+        terms = np.flatnonzero(row)
+        sums.append((row[terms, None] * matrix[terms]).sum(axis=0))
+    return np.array(sums)

@@ -165,7 +165,11 @@ def test_pools(backend, shape, geometry):
     gradients = [ops.pool_gradient(slopes, chosen, window, shape) for chosen in (choice, None)]
     totals = step.matrix(np.zeros((1, shape[2])))
     ops.column_sums(gradients[1], totals)
-    results = step.run(top, choice, ops.avg_pool(tensor, window), *gradients, totals)
+    maxima = ops.window_maxima(tensor, window)
+    *results, maxima = step.run(
+        top, choice, ops.avg_pool(tensor, window), *gradients, totals, maxima
+    )
+    np.testing.assert_array_equal(maxima, results[0])
 
     met = np.full((window.area, *dy.shape), -np.inf)
     for tap, place, pixel in meetings(window, shape):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nirtrain.graph import fusion, memory, ops, rewrites
-from nirtrain.graph.value import Value, field_of, ordered
+from nirtrain.graph.value import Value, constant, field_of, ordered
 from tests.graph.harness import assert_close, conv, plain, probe, run, vector, window, with_loss
 
 SHAPE = (8, 6, 3)
@@ -38,7 +38,13 @@ def read_twice(first, then):
     return then(first) + first.mean("pixels")
 
 
+def constant_image():
+    numbers = np.arange(np.prod(SHAPE)) % 5 - 1.5
+    return constant(numbers * (numbers > -1)).reshape(SHAPE)
+
+
 APPLIES = {
+    rewrites.multiply_constants_once: [lambda: image() * conv(constant_image(), 3, 1, False)],
     rewrites.bias_in_product: [lambda: biased(image())],
     rewrites.fold_into_weights: [
         lambda: fixed_norm(biased(image(), False)),
@@ -64,6 +70,10 @@ APPLIES = {
     ],
 }
 NEAR_MISSES = {
+    rewrites.multiply_constants_once: [
+        lambda: conv(constant_image(), 3, 1),
+        lambda: image() * conv(constant_image(), 3, 3, False, padding=1),
+    ],
     rewrites.bias_in_product: [
         lambda: read_twice(conv(image(), 5, 2), lambda y: y + vector("bias", 5)),
         lambda: conv(image(), 5, 2) + vector("bias", 1),

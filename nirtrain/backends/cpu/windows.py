@@ -21,7 +21,7 @@ from nirtrain.backends.cpu.formulas import FormulaRecorder
 from nirtrain.backends.cpu.kernels.depthwise import LARGEST_SIZE, depthwise
 from nirtrain.backends.cpu.kernels.finish import Finish
 from nirtrain.backends.cpu.kernels.moving import clear
-from nirtrain.backends.cpu.kernels.pooling import pool, unpool
+from nirtrain.backends.cpu.kernels.pooling import maxima, pool, suits_maxima, unpool
 from nirtrain.backends.cpu.kernels.transform import restore_blanks
 from nirtrain.backends.cpu.memory import aligned_zeros
 from nirtrain.backends.cpu.methods import Convolution
@@ -243,6 +243,13 @@ class WindowRecorder(FormulaRecorder):
         y, choice = new_view(self.samples, shape), new_view(self.samples, shape)
         pool(job, padded(job, self._view(x), window, -math.inf), y, choice, window)
         return y, choice
+
+    def window_maxima(self, x: View, window: Window) -> View:
+        if not suits_maxima(x, window):
+            return self.max_pool(x, window)[0]
+        y = new_view(self.samples, (window.height, window.width, x.channels))
+        maxima(self._tape.by_sample(), self._view(x), y, window)
+        return y
 
     def avg_pool(self, x: View, window: Window) -> View:
         job, shape = self._tape.by_sample(), (window.height, window.width, x.channels)

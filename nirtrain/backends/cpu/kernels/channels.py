@@ -24,24 +24,33 @@ def fold_kernel(
 ) -> None:
     """Each lane folds every 16th channel, and the lanes then meet in a tree."""
     outs = [Floats(rest.take()) for _ in fold.start]
+    whole_end = channels & -LANES
     for pixel in code.range(0, pixels):
         row = x + pixel * x_step
 
-        def term(channel: Int, row: Floats = row) -> list[Float]:
-            value = (channels - channel).first_lanes().choose(row[channel], fold.start[-1])
+        def term(channel: Int, row: Floats = row, *, is_whole: bool = False) -> list[Float]:
+            value = row[channel]
+            if not is_whole:
+                value = (channels - channel).first_lanes().choose(value, fold.start[-1])
             return fold.term(channel.counting().converted(), value)
 
         totals = [Variable(first) for first in term(code.int(0))]
-        for channel in code.range(LANES, channels, LANES):
-            combined = fold.combine([total.value for total in totals], term(channel))
-            for total, value in zip(totals, combined, strict=True):
-                total.value = value
+        for channel in code.range(LANES, whole_end, LANES):
+            _fold_in(fold, totals, term(channel, is_whole=True))
+        with code.when((whole_end > 0) & (whole_end < channels)):
+            _fold_in(fold, totals, term(whole_end))
         values = [total.value for total in totals]
         for half in 8, 4, 2, 1:
             partners = [lane ^ half for lane in range(LANES)]
             values = fold.combine(values, [value.shuffled(value, partners) for value in values])
         for out, value in zip(outs, values, strict=True):
             out[pixel * out_step] = code.int(1).first_lanes().choose(value, 0)
+
+
+def _fold_in(fold: Fold, totals: list[Variable[Float]], term: list[Float]) -> None:
+    combined = fold.combine([total.value for total in totals], term)
+    for total, value in zip(totals, combined, strict=True):
+        total.value = value
 
 
 def fold_channels(job: Job, fold: Fold, x: View, outs: Sequence[View]) -> None:

@@ -1,17 +1,22 @@
 """Max and average pooling, and their gradients."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from nirtrain.backends.cpu.code import Code, Floats, Int, Table
 from nirtrain.backends.cpu.kernels.moving import clear
-from nirtrain.backends.cpu.tape import Job
+from nirtrain.backends.cpu.tape import ITEMS, Job, Ref, grid, table
 from nirtrain.backends.cpu.target import LANES
 from nirtrain.backends.cpu.view import View
 from nirtrain.backends.llvm.code import Variable
 from nirtrain.backends.llvm.functions import beats
 from nirtrain.backends.llvm.values import Float
 from nirtrain.backends.window import Window
+
+LARGEST_UNROLLED = 4
 
 
 def _taps(
@@ -56,6 +61,36 @@ def pool_kernel(
                 y[out], choices[out] = result.value, choice.value
             else:
                 y[out] = result.value / area.in_lanes().converted()
+
+
+def maxima_kernel(
+    code: Code,
+    samples: Int,
+    all_x: Floats,
+    x_step: Int,
+    height: Int,
+    lines: Table,
+    width: Int,
+    columns: Table,
+    pitch: Int,
+    all_y: Floats,
+    y_step: Int,
+    *,
+    size: int,
+) -> None:
+    """Write each window's maximum. The tables have `size` offsets for each row or column of y."""
+    for sample in code.range(0, samples):
+        for row in code.range(0, height):
+            starts = [all_x + sample * x_step + lines[row * size + tap] for tap in range(size)]
+            for column in code.range(0, width):
+                offsets = [columns[column * size + tap] for tap in range(size)]
+                y = all_y + sample * y_step + (row * width + column) * pitch
+                for channel in code.range(0, pitch, LANES):
+                    by_row = [
+                        reduce(np.maximum, [start[offset + channel] for offset in offsets])
+                        for start in starts
+                    ]
+                    y[channel] = reduce(np.maximum, by_row)
 
 
 def unpool_kernel(
@@ -107,6 +142,35 @@ def _call(
 
 def pool(job: Job, x: View, y: View, choice: View | None, window: Window) -> None:
     _call(job, pool_kernel, x, y, choice, window)
+
+
+def suits_maxima(x: View, window: Window) -> bool:
+    """Return whether the window is small, and covers part of the image wherever it stands."""
+    starts_inside = max(window.top, window.left) < window.size
+    last_row = (window.height - 1) * window.stride - window.top
+    last_column = (window.width - 1) * window.stride - window.left
+    ends_inside = last_row < x.shape[1] and last_column < x.shape[2]
+    return (
+        window.size <= LARGEST_UNROLLED and window.dilation == 1 and starts_inside and ends_inside
+    )
+
+
+def maxima(job: Job, x: View, y: View, window: Window) -> None:
+    """Record a max-pool with no padded copy. A tap outside the image reads the nearest pixel."""
+
+    def taps(places: int, padding: int, length: int, step: int) -> Ref:
+        wanted = grid((places, window.stride), (window.size, 1)).each - padding
+        return table(wanted.clip(0, length - 1) * step)
+
+    job.call(
+        maxima_kernel,
+        *(ITEMS, x.ref.spanning(x.pixels * x.pitch), x.stride),
+        *(window.height, taps(window.height, window.top, x.shape[1], x.line)),
+        *(window.width, taps(window.width, window.left, x.shape[2], x.pitch)),
+        *(x.pitch, y.ref, y.stride),
+        size=window.size,
+    )
+    job.cost += 3 * window.places * window.area * x.pitch / LANES
 
 
 def unpool(job: Job, dx: View, dy: View, choice: View | None, window: Window) -> None:
