@@ -22,6 +22,7 @@ import pytest
 import nirtrain
 from nirtrain.errors import InputError
 from nirtrain.runs.record import FORMAT_VERSION
+from tests.runs.test_stops import ctrl_c_in_call
 
 pandas = pytest.importorskip("pandas")
 
@@ -72,6 +73,16 @@ def test_a_run_resumes_as_it_did(expected, name):
     assert losses == pytest.approx(expected[name]["val_loss"], abs=1e-5)
     assert json.loads((run.folder / "run.json").read_text())["format_version"] == FORMAT_VERSION
     assert load(name).resume(5).finished
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_stopped_extension_leaves_the_old_model(expected, name):
+    scores = load(name).evaluate()
+    with ctrl_c_in_call(1):
+        load(name).resume(50)
+    assert not load(name).finished
+    assert_predicts_as_it_did(load(name), expected[name])
+    assert load(name).evaluate() == scores
 
 
 def exported(name, saved):
