@@ -18,7 +18,7 @@ from nirtrain.runs.names import MODEL, RECORD
 
 
 def lending_run(path: Path, progress: Progress) -> Path | None:
-    """The run that `model.weights` names, or whose model it names."""
+    """Return the run that `model.weights` names, by its folder or by its model's file."""
     if path.is_dir():
         return path
     if path.name == MODEL and (path.parent / RECORD).exists():
@@ -31,7 +31,7 @@ def lending_run(path: Path, progress: Progress) -> Path | None:
 
 
 def lent_schema(path: Path, data: DataConfig, progress: Progress) -> Schema:
-    """That of the run in `model.weights`, unless `data` asks for inputs of another kind."""
+    """Return the schema of the run in `model.weights`, or refuse if `data` conflicts with it."""
     with _blaming_the_key():
         folder = RunFolder.find(path)
         schema = folder.training_schema()
@@ -46,49 +46,60 @@ def lent_schema(path: Path, data: DataConfig, progress: Progress) -> Schema:
 
 
 def _conflicts(data: DataConfig, schema: Schema) -> Iterator[tuple[str, str]]:
+    """Yield each key of `data` that the schema cannot follow, with what the schema does."""
     if schema.columns:
         from nirtrain.data.read.names import find_column
 
-        names, types = schema.names, {c.name: c.type for c in schema.columns}
-        kinds = {"ignore": None, "categorical": "category", "numeric": "number", "text": "text"}
-        for key, allowed in kinds.items():
-            for index in (find_column(names, column) for column in getattr(data, key)):
-                if index is not None and (kind := types.get(names[index])) not in (None, allowed):
-                    yield key, f'reads "{names[index]}" as a {kind}'
+        types = {column.name: column.type for column in schema.columns}
+        asked = {"ignore": None, "categorical": "category", "numeric": "number", "text": "text"}
+        for key, wanted in asked.items():
+            for column in getattr(data, key):
+                index = find_column(schema.names, column)
+                if index is None:
+                    continue
+                name = schema.names[index]
+                if types.get(name) not in (None, wanted):
+                    yield key, f'reads "{name}" as a {types[name]}'
     elif schema.is_image:
         height, width, channels = schema.shape
         if data.size not in (None, [height, width]):
             yield "size", f"takes pictures of {height}x{width}"
-        if data.color not in (None, color := "gray" if channels == 1 else "rgb"):
+        color = "gray" if channels == 1 else "rgb"
+        if data.color not in (None, color):
             yield "color", f"takes {color} pictures"
 
 
 def starter(path: Path, schema: Schema, progress: Progress) -> Callable[[Model, int], None]:
-    """Reads `model.weights`, and gives a function that loads them into a numbered member."""
+    """Read `model.weights`, and return a function that loads them into a numbered member."""
     with _blaming_the_key():
-        found, other_classes = read_start(path, schema, progress)
+        found, has_other_classes = read_start(path, schema, progress)
     if schema.backbone:  # its tensors are loaded already
         found = apart(found)[1]
-    if members := len({name.split(".")[1] for name in found if name.startswith("members.")}):
+    members = len({name.split(".")[1] for name in found if name.startswith("members.")})
+    if members:
         progress.say(f"{path} has {members} members; each model here starts from one.")
 
     def start(model: Model, member: int) -> None:
-        """A last layer that was made for other outputs stays as it is."""
-        fresh, prefix = model.weights, member_prefix(member % members) if members else ""
-        own = {n.removeprefix(prefix): found[n] for n in found if n.startswith(prefix)}
+        fresh = model.weights
+        prefix = member_prefix(member % members) if members else ""
+        weights = {n.removeprefix(prefix): found[n] for n in found if n.startswith(prefix)}
         # Training takes its target means and its dates from the new samples, so inference must too.
-        own |= {n: fresh[n] for n in fresh if n.endswith((".target_means", "time.last"))}
+        weights |= {n: fresh[n] for n in fresh if n.endswith((".target_means", "time.last"))}
+
+        # A last layer that was made for other outputs keeps its fresh weights.
         last = _last_layer(model.network)
-        if other_classes or any(n in own and own[n].shape != fresh[n].shape for n in last):
-            own |= {name: fresh[name] for name in last}
-            reason = "was trained for other classes" if other_classes else "has another size"
+        is_resized = any(n in weights and weights[n].shape != fresh[n].shape for n in last)
+        if has_other_classes or is_resized:
+            weights |= {name: fresh[name] for name in last}
+            reason = "was trained for other classes" if has_other_classes else "has another size"
             layer = last[0].rpartition(".")[0]
-            if not member:
+            if member == 0:
                 progress.say(f"The last layer ({layer}) starts afresh: in {path} it {reason}.")
+
         shapes = model.network.shapes
         with _blaming_the_key():
-            check_fit(own, {n: shapes[n] for n in shapes if not n.startswith(PREFIX)}, path)
-        model.load(own)
+            check_fit(weights, {n: shapes[n] for n in shapes if not n.startswith(PREFIX)}, path)
+        model.load(weights)
 
     return start
 
@@ -102,6 +113,7 @@ def _blaming_the_key() -> Iterator[None]:
 
 
 def read_start(path: Path, schema: Schema | None, progress: Progress) -> tuple[Weights, bool]:
+    """Return the weights at `path`, and whether they were trained for other targets."""
     if path.is_dir():
         folder = RunFolder.find(path)
         record = folder.record()
@@ -117,7 +129,7 @@ def _outputs(schema: Schema) -> list[object]:
 
 
 def _last_layer(network: Network) -> list[str]:
-    """The names in the last dense or conv layer, and in any batch norm after it."""
+    """Return the names in the last dense or conv layer, and in any batch norm after it."""
 
     def position(name: str) -> int:
         return int(name.split(".")[1]) if name.startswith("layers.") else -1
