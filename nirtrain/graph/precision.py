@@ -11,7 +11,7 @@ from nirtrain.backends.window import POINT, Window
 from nirtrain.graph.ops import Conv
 from nirtrain.graph.value import Value, Varies, ordered
 
-FEWEST_INTEGER_WEIGHTS = 1500
+FEWEST_INTEGER_WEIGHTS = 1000
 """With fewer, rounding a pixel takes longer than multiplying it."""
 
 FEWEST_COLUMNS, FEWEST_TERMS = 24, 16

@@ -30,7 +30,7 @@ Array = NDArray[Any]
 Rows = NDArray[np.int64]
 
 PICTURES_AT_ONCE = 128
-PICTURES_EACH = 8
+PICTURES_EACH = 16
 """For each thread: enough to be worth reading the largest weights from memory."""
 
 
