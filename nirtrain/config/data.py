@@ -194,6 +194,11 @@ class DataConfig(Section):
     skip_unreadable: bool = Field(
         default=False, description="Leave out the pictures that cannot be read, and count them."
     )
+    skip_masks: bool | None = Field(
+        default=None,
+        description="Image folders: whether to leave out segmentation masks, such as 007.png "
+        "beside 007.jpg. If it is not set, a mask is an error.",
+    )
     size: Annotated[list[Side], Field(min_length=2, max_length=2)] | None = Field(
         default=None,
         description="Image folders: [height, width] to resize to. By default the "

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.data import near_copies
+from nirtrain.data import grain, near_copies
 from nirtrain.data.cache import releasing
+from nirtrain.data.grain import Grains
 from nirtrain.data.groups import NO_GROUP
 from nirtrain.data.near_copies import Thumbnails
 from nirtrain.data.samples import Samples
@@ -121,6 +122,8 @@ class Membership:
     seen: Keys
     thumbnails: Thumbnails = field(default_factory=lambda: np.empty((0, 0), np.int8))
     """By these two, a training sample is known again."""
+    grains: Grains = field(default_factory=lambda: np.empty((0, grain.WIDTH), np.int8))
+    """For the last of the `thumbnails`, or for all: what tells a copy from a look-alike."""
     seen_folds: Folds = field(default_factory=lambda: np.array([EVERY_MEMBER], np.int8))
     """For each of `seen`, or for all of them: the member that has never trained on it."""
     groups: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
@@ -162,7 +165,10 @@ class Membership:
             return np.ones(len(keys), bool)
         seen = among(keys, self.seen) | among(labelled, self.seen)
         if len(self.thumbnails):
-            seen |= near_copies.seen(near_copies.thumbnails(samples.inputs), self.thumbnails)
+            unknown = len(self.thumbnails) - len(self.grains)
+            grains = grain.grains(samples.inputs), np.pad(self.grains, [(unknown, 0), (0, 0)])
+            thumbnails = near_copies.thumbnails(samples.inputs)
+            seen |= near_copies.seen(thumbnails, self.thumbnails, grains)
         return np.asarray(seen)
 
 
@@ -225,8 +231,12 @@ class Copies:
             found = found.with_groups(group_keys, trained)
         if self.thumbnails is None:
             return found
-        before = [earlier.thumbnails] if earlier and len(earlier.thumbnails) else []
-        return replace(found, thumbnails=np.concatenate([*before, self.thumbnails[trained >= 0]]))
+        thumbnails = self.thumbnails[trained >= 0]
+        grains = grain.grains(samples.inputs)[trained >= 0]
+        if earlier and len(earlier.thumbnails):
+            thumbnails = np.concatenate([earlier.thumbnails, thumbnails])
+            grains = np.concatenate([earlier.grains, grains])
+        return replace(found, thumbnails=thumbnails, grains=grains)
 
 
 def trained_folds(places: Folds, folds: int | None, refit: bool) -> Folds:

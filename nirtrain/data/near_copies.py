@@ -2,7 +2,8 @@
 
 The distance of two pictures is 1 minus the correlation of their thumbnails. A copy is near, and
 far nearer than the picture's other neighbours: X-rays, or parts under one camera, are all near
-each other, and are no copies.
+each other, and are no copies. In such a crowd two thumbnails may match by chance, so a later
+picture counts as a copy only if its grain matches too.
 
 Every matrix product here sums whole numbers below 2**24, which float32 does exactly in any order.
 """
@@ -13,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.data import grain
+from nirtrain.data.grain import Grains
 from nirtrain.data.statistics import blocks
 from nirtrain.random import Stream
 
@@ -39,6 +42,9 @@ class Nearness(NamedTuple):
 # A false match costs the split little, but makes a gate refuse honest data.
 ALIKE = Nearness(0.1, 0.4, LEAF // CROWD)
 SAME = Nearness(0.02, 0.1, 8)
+
+CROWDED = 0.05
+"""A picture is in a crowd if even its ordinary neighbours are within this distance."""
 
 
 def applies(shape: Sequence[int]) -> bool:
@@ -75,7 +81,7 @@ def alike(thumbs: Thumbnails) -> Rows:
 
     # The nearest pairs join first, so a chain that grows too long breaks at its weakest links.
     largest = max(len(thumbs) // CROWD, CROWD)
-    for pair in _pairs(thumbs, thumbs, ALIKE).tolist():
+    for pair in _pairs(thumbs, thumbs, ALIKE)[0].tolist():
         first, second = sorted(map(first_of, pair))
         if first != second and sizes[first] + sizes[second] <= largest:
             firsts[second] = first
@@ -83,35 +89,62 @@ def alike(thumbs: Thumbnails) -> Rows:
     return np.array([first_of(row) for row in range(len(thumbs))], np.int64)
 
 
-def seen(thumbs: Thumbnails, training_thumbs: Thumbnails) -> NDArray[np.bool_]:
-    """Which pictures are copies of a training picture. Each is judged on its own."""
-    return np.isin(np.arange(len(thumbs)), _pairs(thumbs, training_thumbs, SAME)[:, 0])
+def seen(
+    thumbs: Thumbnails, training_thumbs: Thumbnails, grains: tuple[Grains, Grains] | None = None
+) -> NDArray[np.bool_]:
+    """Return which pictures are copies of a training picture. Each is judged on its own.
+
+    `grains` are those of the same two sets of pictures.
+    """
+    pairs, ordinary = _pairs(thumbs, training_thumbs, SAME)
+    if grains and len(pairs):
+        later, training = grains
+        usual = training.sum(axis=0, dtype=np.int64) // len(training)
+        differ = grain.differ(later[pairs[:, 0]], training[pairs[:, 1]], usual)
+        pairs = pairs[~(differ & (ordinary[pairs[:, 0]] < CROWDED))]
+    return np.isin(np.arange(len(thumbs)), pairs[:, 0])
 
 
-def _pairs(thumbs: Thumbnails, others: Thumbnails, nearness: Nearness) -> Rows:
-    """Each row beside each of its copies among `others`, the nearest pairs first."""
+def _pairs(
+    thumbs: Thumbnails, others: Thumbnails, nearness: Nearness
+) -> tuple[Rows, NDArray[np.float32]]:
+    """Return each row beside each of its copies among `others`, the nearest pairs first.
+
+    Also return each row's distance to an ordinary neighbour: the one of `nearness.rank`.
+    """
+    ordinary = np.full(len(thumbs), np.inf, np.float32)
     if not len(thumbs) or not len(others):
-        return np.empty((0, 2), np.int64)
+        return np.empty((0, 2), np.int64), ordinary
     rank = min(nearness.rank, max(len(others) // CROWD, 3), len(others) - 1)
-    limits, found = np.full(len(thumbs), nearness.distance, np.float32), []
+    limits = np.full(len(thumbs), nearness.distance, np.float32)
+    found = []
     for rows, leaf in _leaves(thumbs, others):
-        mine, theirs = thumbs[rows].astype(np.float32), others[leaf].astype(np.float32)
-        distances = mine @ theirs.T
-        distances *= _inverse_lengths(theirs)
-        distances *= -_inverse_lengths(mine)[:, None]
-        distances += 1
+        distances = _distances(thumbs[rows], others[leaf])
         if thumbs is others:
             np.fill_diagonal(distances, 1)
-        near = distances.min(1) < nearness.distance
-        rows, distances = rows[near], distances[near]
-        ordinary = np.partition(distances, rank)[:, rank]
-        limits[rows] = np.minimum(limits[rows], nearness.share * ordinary)
-        own, other = np.nonzero(distances < limits[rows, None])
-        found.append((rows[own], leaf[other], distances[own, other]))
-    own, other, gaps = map(np.concatenate, zip(*found, strict=True))
+        is_near = distances.min(1) < nearness.distance
+        rows = rows[is_near]
+        distances = distances[is_near]
+        ordinary[rows] = np.minimum(ordinary[rows], np.partition(distances, rank)[:, rank])
+        limits[rows] = np.minimum(limits[rows], nearness.share * ordinary[rows])
+        first, second = np.nonzero(distances < limits[rows, None])
+        found.append((rows[first], leaf[second], distances[first, second]))
+    first, second, gaps = map(np.concatenate, zip(*found, strict=True))
     # A leaf may hold only a few of a kind, which then stand out in that tree alone.
-    is_copy = (gaps < limits[own]) & (thumbs is not others or gaps < limits[other])
-    return np.stack([own, other], 1)[is_copy][np.argsort(gaps[is_copy], kind="stable")]
+    is_copy = (gaps < limits[first]) & (thumbs is not others or gaps < limits[second])
+    pairs = np.stack([first, second], 1)[is_copy]
+    return pairs[np.argsort(gaps[is_copy], kind="stable")], ordinary
+
+
+def _distances(thumbs: Thumbnails, others: Thumbnails) -> NDArray[np.float32]:
+    """Return 1 minus the correlation of each thumbnail with each of the others."""
+    rows = thumbs.astype(np.float32)
+    columns = others.astype(np.float32)
+    distances = rows @ columns.T
+    distances *= _inverse_lengths(columns)
+    distances *= -_inverse_lengths(rows)[:, None]
+    distances += 1
+    return distances
 
 
 def _leaves(thumbs: Thumbnails, others: Thumbnails) -> Iterator[tuple[Rows, Rows]]:

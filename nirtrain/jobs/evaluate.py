@@ -24,6 +24,8 @@ from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.trained import TrainedModel
 from nirtrain.scoring.scorer import Scorer, Scorers, joined
 
+MOST_NAMED_COPIES = 3
+
 
 def source_of(data: Path | None, labels: Path | None) -> Source | None:
     for path in data, labels:
@@ -192,9 +194,14 @@ def _target_scores(
         details=target.details(scorers, heads, new_classes),
         overlap=int(copies.sum()),
         without_overlap=without_overlap,
+        first_copies=_places(samples, samples.rows[has_label][copies][:MOST_NAMED_COPIES]),
         out_of_reach=0 if heads[0].out_of_reach is None else int(heads[0].out_of_reach.sum()),
         unfamiliar=samples.unfamiliar.by_column() if samples.unfamiliar else {},
     )
+
+
+def _places(samples: Samples, rows: NDArray[np.int64]) -> list[str]:
+    return [samples.frame.locate(row) for row in rows.tolist()] if samples.frame else []
 
 
 def copies_in(samples: Samples) -> NDArray[np.bool_]:

@@ -73,9 +73,10 @@ class Gate:
         copies = target.overlap
         totals = target.without_overlap if copies else target.totals
         if totals is None or copies > MOST_OVERLAP * target.samples:
+            such_as = f", such as {', '.join(target.first_copies)}" if target.first_copies else ""
             raise InputError(
                 f"{run}: a gate needs held-out data, and {copies:,} of these {target.samples:,} "
-                "samples are copies of training samples; remove the overlap"
+                f"samples are copies of training samples{such_as}; remove the overlap"
             )
         without = f", without {copies:,} copies of training samples," if copies else ""
         for name, bar in self._bars.items():

@@ -138,6 +138,9 @@ class TargetScores:
     without_overlap: Totals | None
     """The totals of the other samples, if there are both copies and others."""
 
+    first_copies: list[str]
+    """Where the first few copies are: each is a picture's file, or a table's line."""
+
     out_of_reach: int
     """How many of the samples have a label that the model cannot predict."""
 

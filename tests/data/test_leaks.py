@@ -1,5 +1,7 @@
 """Scores come from samples that the model has not seen, and that can tell something."""
 
+import re
+
 import numpy as np
 import pytest
 import yaml
@@ -83,3 +85,11 @@ def test_a_class_that_only_the_test_data_has_is_an_error(cli, train):
     assert scores["classes"] == ["a", "b", "c"] and scores["recall"][2] == 0
     assert scores["log_loss"] == pytest.approx(scores["loss"], rel=1e-4)
     assert "Training had no c" in cli("eval", "run", "--backend=numpy", status=0).out
+
+
+def test_a_gate_names_the_copies(cli, train):
+    train(
+        "run", test="x,y\n99,a\n" + "".join(f"{i * 37 % 101 / 7},{'ab'[i % 2]}\n" for i in range(9))
+    )
+    said = cli("eval", "run", "--min-accuracy=0.1", "--backend=numpy", status=2).err
+    assert re.search(r"copies of training\s+samples,\s+such\s+as\s+\S*test\.csv:[3-9]", said)

@@ -3,8 +3,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
+from nirtrain.data.grain import grains
 from nirtrain.data.near_copies import alike, applies, seen, thumbnails
 
 CHANGES = {
@@ -74,3 +75,29 @@ def test_a_slow_film_does_not_become_one_group():
 def test_tiny_pictures_and_digits_are_not_compared():
     assert all(map(applies, [(12, 12, 3), (32, 32, 1), (224, 224, 3)]))
     assert not any(map(applies, [(8, 8, 3), (28, 28, 1), (1, 1, 500), (64, 64, 13)]))
+
+
+def washers(count, seed):
+    """Parts under a fixed camera, each with its own turn and noise."""
+    chance = np.random.default_rng(seed)
+    for turn in chance.uniform(0, 2 * np.pi, count):
+        picture = Image.new("L", (96, 96), 30)
+        draw = ImageDraw.Draw(picture)
+        draw.ellipse([12, 12, 84, 84], 180)
+        x, y = 48 + 24 * np.cos(turn), 48 + 24 * np.sin(turn)
+        draw.ellipse([x - 4, y - 4, x + 4, y + 4], 30)
+        yield Image.fromarray((picture + chance.normal(0, 4, (96, 96))).astype(np.uint8))
+
+
+def test_in_a_crowd_only_the_grain_tells_a_copy():
+    def read(pictures):
+        return np.stack([picture.resize((48, 48)) for picture in pictures])[..., None]
+
+    def share_seen(later):
+        both = grains(later), grains(training)
+        return seen(thumbnails(later), thumbnails(training), both).mean()
+
+    training, new = read(washers(150, seed=0)), read(washers(100, seed=1))
+    copies = read(picture.resize((60, 60)) for picture in washers(150, seed=0))
+    assert seen(thumbnails(new), thumbnails(training)).mean() > 0.1
+    assert share_seen(new) == 0 and share_seen(copies) > 0.95

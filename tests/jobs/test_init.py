@@ -42,7 +42,7 @@ def test_a_rare_class_gets_no_weight_and_the_best_epoch_is_kept(cli, write):
         (lambda i: 0 if i % 3 else i + 0.5, lambda i: i % 3 == 0, True),
         (lambda i: round(np.log(i * 7 % 120 + 1.5), 4), lambda i: i * 7 % 120 + 0.5, True),
         (lambda i: f"product {i % 30}", lambda i: i % 3 == 0, False),
-        (lambda i: i * 7 % 120 / 2, lambda i: i * 7 % 120 > 50, False),
+        (lambda i: i * 7 % 120 / 2, lambda i: i * 7 % 120 > 50, True),
     ],
     ids=["renamed", "filled in later", "zero unless", "logarithm", "a code", "a threshold"],
 )

@@ -76,7 +76,10 @@ def open_parts(
         tables = [_arrays(binary.read_array(source.inputs), source.inputs, labels, config, schema)]
     elif (kind := source_kind(source)) == "images":
         _check_suits(kind, paths_of(source)[0], config, schema)
-        tables = [_picture_files(paths_of(source), split)]
+        skip_masks = config.skip_masks
+        if schema and split == "train":
+            skip_masks = bool(skip_masks)  # a run that has begun keeps the samples that it had
+        tables = [_picture_files(paths_of(source), split, skip_masks)]
     else:
         tables = (_file(path, kind, split, config, schema, binds) for path in paths_of(source))
     for table in tables:
@@ -244,9 +247,9 @@ def _arrays(
     return _of_tensors(Frame(where, [samples, *columns], lambda row: f"{where}, index {row}"), [])
 
 
-def _picture_files(roots: Sequence[Path], split: Split | None) -> Table:
+def _picture_files(roots: Sequence[Path], split: Split | None, skip_masks: bool | None) -> Table:
     if split:
-        labels, files, notes = list_class_folders(roots, split)
+        labels, files, notes = list_class_folders(roots, split, skip_masks)
         columns = [PictureColumn.of_paths(files), *labels.columns]
         return _of_tensors(replace(labels, columns=columns), notes)
     files = []
