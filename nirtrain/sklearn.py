@@ -174,23 +174,39 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on the rows of `X` and their classes `y`, and return this estimator."""
-        check_classification_targets(labels := self._labels(y, None))
-        found = [np.unique_inverse(column) for column in labels.reshape(len(labels), -1).T]
-        if any(len(classes) < 2 for classes, _ in found):
+        labels = self._labels(y, None)
+        check_classification_targets(labels)
+        columns = [np.unique_inverse(column) for column in labels.reshape(len(labels), -1).T]
+        # A rare label may be absent from a fold. Its column then has nothing to learn.
+        varying = [indices for classes, indices in columns if len(classes) > 1]
+        if not varying:
             raise ValueError("training needs two classes or more, and y has one class")
-        self.classes_: Any = [classes for classes, _ in found] if found[1:] else found[0].values
-        return self._fit(X, _stacked([at for _, at in found]), "classification", sample_weight)
+        classes = [column.values for column in columns]
+        self.classes_: Any = classes if len(classes) > 1 else classes[0]
+        return self._fit(X, _stacked(varying), "classification", sample_weight)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the predicted class of each row."""
-        found = self._predict(X)
-        return _stacked(list(map(np.take, self.classes_ if found[1:] else [self.classes_], found)))
+        learnt = self._predict(X)
+        indices = self._with_constant_columns(learnt, np.zeros(len(learnt[0]), int))
+        return _stacked(list(map(np.take, self._classes_by_column(), indices)))
 
     def predict_proba(self, X: Any) -> Any:
         """Return each row's probabilities, in the order of `classes_`."""
-        found = [each.astype(np.float64) for each in self._predict(X, probabilities=True)]
-        found = [shares / shares.sum(axis=1, keepdims=True) for shares in found]
-        return found if found[1:] else found[0]
+        learnt = [each.astype(np.float64) for each in self._predict(X, probabilities=True)]
+        columns = self._with_constant_columns(learnt, np.ones((len(learnt[0]), 1)))
+        columns = [shares / shares.sum(axis=1, keepdims=True) for shares in columns]
+        return columns if len(columns) > 1 else columns[0]
+
+    def _classes_by_column(self) -> list[NDArray[Any]]:
+        return self.classes_ if isinstance(self.classes_, list) else [self.classes_]
+
+    def _with_constant_columns(
+        self, learnt: list[NDArray[Any]], constant: NDArray[Any]
+    ) -> list[NDArray[Any]]:
+        """Return a result for each column of `y`, with `constant` for those that had one class."""
+        results = iter(learnt)
+        return [next(results) if len(x) > 1 else constant for x in self._classes_by_column()]
 
 
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]

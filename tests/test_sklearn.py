@@ -75,3 +75,14 @@ def test_a_wide_sparse_matrix_is_refused_before_it_is_made_dense(monkeypatch):
     monkeypatch.setattr(scipy.sparse.csr_matrix, "toarray", lambda _: pytest.fail("made dense"))
     with pytest.raises(ValueError, match="50,000 columns"):
         Regressor().fit(scipy.sparse.eye(len(X), 50_000, format="csr"), X[:, 0])
+
+
+@pytest.mark.parametrize("varying", [1, 2])
+def test_a_label_that_training_lacks_is_never_predicted(varying):
+    inputs = np.random.default_rng(0).normal(size=(200, 2))
+    labels = np.column_stack([np.zeros(200, int), inputs[:, :varying] > 0])
+    model = Classifier(folds=1, epochs=10).fit(inputs, labels)
+    predicted = model.predict(inputs)
+    assert not predicted[:, 0].any() and (predicted == labels).mean() > 0.9
+    shapes = [each.shape for each in model.predict_proba(inputs)]
+    assert shapes == [(200, len(classes)) for classes in model.classes_]
