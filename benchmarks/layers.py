@@ -38,7 +38,7 @@ class Layer:
         """Multiply-adds behind one output value; 0 for a layer without a product."""
         channels = self.input[2] // self.groups
         fans = {"conv": self.window**2 * channels, "dense": math.prod(self.input)}
-        # Four linear maps of each pixel, its scores for all the pixels, and the mix of their values.
+        # Four linear maps of each pixel, its score for every pixel, and the mix of their values.
         fans["attention"] = 4 * channels + 2 * self.input[0] * self.input[1]
         return fans.get(self.kind, 0)
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.backbone import Backbone
-from nirtrain.config.loss import MEDIAN, CrossEntropyConfig, LossConfig, QuantileConfig
+from nirtrain.config.loss import MEDIAN, LossConfig, QuantileConfig, takes_logits
 from nirtrain.data.cells import Frame
 from nirtrain.data.statistics import fingerprint
 from nirtrain.data.unfamiliar import Unfamiliar
@@ -145,7 +145,7 @@ class Head:
 
     @cached_property
     def has_probabilities(self) -> bool:
-        return isinstance(self.loss, CrossEntropyConfig)
+        return takes_logits(self.loss)
 
     @property
     def outputs(self) -> int:

@@ -27,6 +27,7 @@ from nirtrain.model.weights import Weights
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
 from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.plugins import used_plugins
 from nirtrain.runs.record import RunRecord
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.training.fit import Fit
@@ -177,10 +178,12 @@ def _require_copies(config: Config, dataset: Dataset, tensors: Weights, ranks: R
     if ranks.size == 1:
         return
     weights = {name: zlib.crc32(array.tobytes()) for name, array in tensors.items()}
+    plugins = [each.checksum for each in used_plugins(config, dataset.schema.problem())]
     ranks.require_same(
         {
             "have different versions of nirtrain; install the same one": __version__,
             f"have different configs; {INDEPENDENT}": deciding_settings(config),
+            "have different plug-ins; give every host the same files": plugins,
             "read different data; give every host the same files": dataset.fingerprints,
             "start from different weights; give every host the same files": weights,
         }

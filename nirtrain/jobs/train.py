@@ -18,6 +18,7 @@ from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs import latest
 from nirtrain.runs.folder import RunFolder
+from nirtrain.runs.plugins import used_plugins
 from nirtrain.runs.record import RunRecord, current_versions
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.runs.trained import TrainedModel
@@ -232,6 +233,7 @@ def _new_record(config: Config, epochs: int, dataset: Dataset, backend: Backend)
     return RunRecord(
         epochs=epochs,
         settings=deciding_settings(config),
+        plugins=used_plugins(config, dataset.schema.problem()),
         backend=backend.name,
         versions=current_versions(),
         fingerprints=dataset.fingerprints,

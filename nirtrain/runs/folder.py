@@ -35,6 +35,7 @@ from nirtrain.runs.names import (
     SAMPLES,
     STEPS,
 )
+from nirtrain.runs.plugins import require_defined, require_unchanged
 from nirtrain.runs.record import FORMAT_VERSION, RunRecord, read_record
 from nirtrain.runs.settings import Change, changes
 from nirtrain.schedules.steps import Line
@@ -115,15 +116,22 @@ class RunFolder:
         return with_corrections(record.schema, self.path, data, fingerprint)
 
     def config(self) -> LoadedConfig:
-        """Load the config. Refuse an edit that would alter predictions, and note any other."""
+        """Return the run's config, whose notes tell of any harmless edits to it.
+
+        It is refused if an edit would alter predictions, or if a plug-in is missing or changed.
+        """
+        record = self.record()
+        require_defined(record.plugins, self.path)
         loaded = load_config(self.path / CONFIG).holding(self.objects)
-        settings = self.record().settings
-        edits = changes(settings, loaded.config) if settings else []
-        if not edits:
-            return loaded
+        edits = changes(record.settings, loaded.config) if record.settings else []
         if any(edit.alters_predictions for edit in edits):
             raise self.edited(edits)
-        return replace(loaded, notes=[*loaded.notes, self._describe(edits) + "."])
+        if edits:
+            loaded = replace(loaded, notes=[*loaded.notes, self._describe(edits) + "."])
+        if record.plugins:
+            with loaded.locating():
+                require_unchanged(record.plugins, loaded.config, record.schema.problem(), self.path)
+        return loaded
 
     def edited(self, edits: list[Change]) -> InputError:
         return InputError(

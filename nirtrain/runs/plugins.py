@@ -31,13 +31,13 @@ class Plugin:
     """Of what the function computes in this run, so a comment or a move does not change it."""
 
 
-def used_plugins(config: Config, problem: Problem) -> list[Plugin]:
+def used_plugins(config: Config, problem: Problem) -> tuple[Plugin, ...]:
     """Return the plug-ins that a config names, as they are defined now."""
     plugins = []
     for formula, checksum in _checksums(config, problem):
         file = Path(file_of(type(formula).function)).name
         plugins.append(Plugin(formula.noun, formula.type, file, checksum))
-    return plugins
+    return tuple(plugins)
 
 
 def require_defined(plugins: Sequence[Plugin], run: Path) -> None:
@@ -76,10 +76,10 @@ def _section(plugin: Plugin) -> type[Formula] | None:
 
 
 def _checksums(config: Config, problem: Problem) -> Iterator[tuple[Formula, str]]:
-    problem = choose_loss(config.loss, problem)
     yield from _layer_checksums(config, problem)
     if isinstance(config.loss, LossFormula):
-        sizes = sorted({head.outputs for head in problem.heads if head.loss == config.loss})
+        heads = choose_loss(config.loss, problem).heads
+        sizes = sorted({head.outputs for head in heads if head.loss == config.loss})
         losses = []
         for size in sizes:
             outputs = field_of("outputs", (1, 1, size))
@@ -99,7 +99,8 @@ def _layer_checksums(config: Config, problem: Problem) -> Iterator[tuple[Formula
             by_name.setdefault(layer.type, {})[key] = layer
     if not by_name:
         return
-    traced = {layer.key: layer for layer in Network(config.model, problem).layers}
+    network = Network(config.model, choose_loss(config.loss, problem))
+    traced = {layer.key: layer for layer in network.layers}
     for formulas in by_name.values():
         outputs = []
         for key, formula in formulas.items():

@@ -20,6 +20,7 @@ from nirtrain.files import read_limited
 from nirtrain.model.weights import Weights, read_tensors
 from nirtrain.runs.finished import Finish
 from nirtrain.runs.names import PREPROCESSING
+from nirtrain.runs.plugins import Plugin
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.version import __version__
 
@@ -50,6 +51,7 @@ class RunRecord:
     fingerprints: dict[str, str]
     settings: dict[str, Any] | None = None
     """The settings that config.yaml must still have, if they are known."""
+    plugins: tuple[Plugin, ...] = ()
     schema: Schema = Field(validation_alias="preprocessing", serialization_alias="preprocessing")
     decision: Calibration | list[Calibration] | None = None
     """A copy of the calibrations in model.safetensors: a list only if there are several."""

@@ -192,11 +192,12 @@ class Scorer:
 
     def _can_fit_temperature(self, labels: NDArray[Any]) -> bool:
         """Class weights ask for skewed probabilities, and a missing class would bias the fit."""
-        assert isinstance(self.head.loss, CrossEntropyConfig)
+        loss = self.head.loss
+        has_class_weights = isinstance(loss, CrossEntropyConfig) and loss.class_weight
         counts = np.array(self.head.class_counts)
         absent = counts[np.bincount(labels, minlength=len(counts)) == 0]
         lacks_common_class = (absent * len(labels) >= MISSED_SAMPLES * counts.sum()).any()
-        return not (self.head.loss.class_weight or lacks_common_class)
+        return not (has_class_weights or lacks_common_class)
 
     def _shifted(
         self, labels: NDArray[Any], outputs: NDArray[Any], shares: Shares, in_periods: bool

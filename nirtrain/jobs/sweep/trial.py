@@ -20,6 +20,7 @@ from nirtrain.model.weights import checksum
 from nirtrain.progress import SILENT
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.names import RECORD
+from nirtrain.runs.plugins import used_plugins
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.training.fit import DivergedError, Fit
 from nirtrain.version import __version__
@@ -70,6 +71,7 @@ def starting_point(fit: Fit, loaded: LoadedConfig, dataset: Dataset) -> list[str
     """Checksums of what a run depends on besides its settings, which leave out paths."""
     sums = [dataset.fingerprints["train"], dataset.fingerprints["validation"], __version__]
     sums.append(dataset.schema.model_dump_json())
+    sums += [each.checksum for each in used_plugins(loaded.config, dataset.schema.problem())]
     if loaded.config.model.weights:
         weights = fit.snapshot().weights
         sums += [hashlib.sha256(weights[name].tobytes()).hexdigest() for name in sorted(weights)]

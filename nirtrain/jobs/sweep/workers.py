@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 from nirtrain.backends import open_backend
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import NirtrainError, RunError
 from nirtrain.jobs.sweep.trial import Trial
+from nirtrain.plugins import files as plugin_files
 from nirtrain.progress import Advance
 
 
@@ -41,7 +43,8 @@ def run_in_workers(
     try:
         for _ in range(workers):
             ours, theirs = context.Pipe()
-            process = context.Process(target=_work, args=(theirs, their_lifeline, backend, threads))
+            arguments = theirs, their_lifeline, backend, threads, plugin_files.loaded
+            process = context.Process(target=_work, args=arguments)
             _start_deaf_to_ctrl_c(process)
             processes.append(process)
             pipes.append(ours)
@@ -87,10 +90,13 @@ def _start_deaf_to_ctrl_c(process: BaseProcess) -> None:
         signal.signal(signal.SIGINT, handler)
 
 
-def _work(pipe: Connection, lifeline: Connection, backend_name: str, threads: int) -> None:
+def _work(
+    pipe: Connection, lifeline: Connection, backend_name: str, threads: int, plugins: list[Path]
+) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         threading.Thread(target=_stop_when_cut, args=[lifeline], daemon=True).start()
+        plugin_files.load_files(plugins)
         backend = open_backend(backend_name, threads)
         with suppress(EOFError, OSError):  # the parent has closed the pipe, or gone
             dataset = pipe.recv()
