@@ -15,12 +15,11 @@ from nirtrain.backends import open_backend
 from nirtrain.config.data import DataConfig, InMemory, Source
 from nirtrain.config.load import ConfigSource, load_config
 from nirtrain.config.root import Config, Precision
-from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
 from nirtrain.jobs import compare as comparing
 from nirtrain.jobs import resume as resuming
 from nirtrain.jobs import train as training
-from nirtrain.jobs.evaluate import choose_samples, score, source_of
+from nirtrain.jobs.evaluate import choose_samples, evaluate, source_of
 from nirtrain.jobs.launch import MOST_THREADS, launched_ranks
 from nirtrain.jobs.predict.predictions import predict_values
 from nirtrain.jobs.tensorboard import EventLog
@@ -114,6 +113,7 @@ class Run:
         labels: AnyPath | ArrayLike | None = None,
         *,
         threshold: float | None = None,
+        by: str | None = None,
     ) -> Json:
         """Score the model, and return the dict that `nirtrain eval --json` prints.
 
@@ -131,7 +131,7 @@ class Run:
         """
         with self._lock:
             model = self._model.at_threshold(threshold)
-            return scores_json(score(model, *_samples_to_score(model, data, labels), LOGGED))
+            return scores_json(evaluate(model, _given(model, data, labels), by, LOGGED))
 
     def explain(self, data: Data | None = None, labels: AnyPath | ArrayLike | None = None) -> Json:
         """Measure how much the model relies on each column of a table.
@@ -151,7 +151,9 @@ class Run:
         with self._lock:
             model = self._model
             require_columns(model)
-            return explain(model, *_samples_to_score(model, data, labels), LOGGED)
+            return explain(
+                model, *choose_samples(model, _given(model, data, labels), LOGGED), LOGGED
+            )
 
     def predict(
         self,
@@ -372,6 +374,7 @@ def compare(
     labels: AnyPath | ArrayLike | None = None,
     *,
     threshold: float | None = None,
+    by: str | None = None,
 ) -> Json:
     """Score several runs on the same data, and find how each differs from the first.
 
@@ -398,7 +401,7 @@ def compare(
     # Copies, since waiting for the locks of several runs could deadlock.
     own = [copy(run) if isinstance(run, Run) else load(run) for run in runs]
     models = [run._model.at_threshold(threshold) for run in own]
-    return comparison_json(comparing.compare(models, _source(models[0], data, labels), LOGGED))
+    return comparison_json(comparing.compare(models, _source(models[0], data, labels), LOGGED, by))
 
 
 def _without_objects(config: ConfigSource) -> tuple[ConfigSource, dict[str, Any]]:
@@ -417,11 +420,11 @@ def _is_object(source: Any) -> bool:
     return not all(isinstance(part, str | os.PathLike | Real | None) for part in parts)
 
 
-def _samples_to_score(
+def _given(
     model: TrainedModel, data: Data | None, labels: AnyPath | ArrayLike | None
-) -> tuple[str, Samples]:
-    is_given = data is not None or labels is not None
-    return choose_samples(model, _source(model, data, labels) if is_given else None, LOGGED)
+) -> Source | None:
+    """Return the source to score, or None for the run's own data."""
+    return None if data is None and labels is None else _source(model, data, labels)
 
 
 def _source(model: TrainedModel, data: Data | None, labels: AnyPath | ArrayLike | None) -> Source:

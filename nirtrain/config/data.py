@@ -121,6 +121,11 @@ class DataConfig(Section):
         default=None,
         description="Tables: the column to predict, by name or by position from 1; or a list.",
     )
+    positive: str | int | bool | None = Field(
+        default=None,
+        description="Of two classes, the one that thresholds, costs, F1 and average precision are "
+        "about. By default it is the second, unless that is over twice as common as the first.",
+    )
     tags: dict[str, Annotated[str, Field(min_length=1)]] = Field(
         default={},
         description="Tables: targets whose cells list any number of tags, each with its separator: "

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticKnownError
 
+from nirtrain.config.costs import Costs
 from nirtrain.config.data import Augment, DataConfig
 from nirtrain.config.loss import LossConfig
 from nirtrain.config.lr import LrConfig, PlateauConfig, falls
@@ -25,7 +26,17 @@ from nirtrain.config.section import (
 MOST_EPOCHS = 1_000_000
 
 Precision = Literal["float32", "bfloat16", "int8"]
-MetricName = Literal["log_loss", "accuracy", "balanced_accuracy", "f1", "auc", "rmse", "mae"]
+MetricName = Literal[
+    "log_loss",
+    "accuracy",
+    "balanced_accuracy",
+    "f1",
+    "auc",
+    "average_precision",
+    "cost",
+    "rmse",
+    "mae",
+]
 
 
 def _require_validation(info: ValidationInfo, *key: str) -> None:
@@ -100,6 +111,16 @@ class Config(Section):
     average: Annotated[AverageConfig, Shorthand("decay")] | None = Field(
         default=None, description="Validates and keeps a moving average of the weights."
     )
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        default=None,
+        description="For two classes or tags: predict the positive class when its probability is "
+        "at least this. It takes the place of the threshold that `metric` would choose.",
+    )
+    costs: Costs | None = Field(
+        default=None,
+        description="For two classes or tags: what each kind of mistake costs. `eval` then shows "
+        "the mean cost of a sample, and `metric: cost` chooses the threshold by it.",
+    )
     metric: MetricName | None = Field(
         default=None,
         description="Measured on the validation data, it picks the kept epoch, the early stop, the "
@@ -170,6 +191,14 @@ class Config(Section):
         if isinstance(lr.schedule, PlateauConfig):
             _require_validation(info, "schedule")
         return lr
+
+    @field_validator("metric")
+    @classmethod
+    def _cost_is_known(cls, metric: str | None, info: ValidationInfo) -> str | None:
+        # Costs that are wrong are absent from `info.data`, and have their own error.
+        if metric == "cost" and "costs" in info.data and info.data["costs"] is None:
+            raise ValueError("needs `costs`, as in costs: {false_positive: 1, false_negative: 20}")
+        return metric
 
     @field_validator("metric", "early_stopping", "keep")
     @classmethod

@@ -31,6 +31,7 @@ def fit_schema(
         target.fit(labels, examples.weights, fitting, earlier.get(target.name))
         for target, labels in by_target(examples.targets, examples.labels)
     ]
+    _check_positive(targets, config)
     if lent:
         names = list(dict.fromkeys([*lent.names, *(target.name for target in targets)]))
         schema = lent.model_copy(update={"targets": targets, "names": names})
@@ -69,6 +70,18 @@ def fit_schema(
         replace(examples, frame=frame, inputs=[fitted[at] for at in used]),
         columns,
     )
+
+
+def _check_positive(targets: Sequence[Target], config: DataConfig) -> None:
+    """Refuse a `data.positive` that names no class of a target with two classes."""
+    heads = [(target, head) for target in targets for head in target.heads if not head.is_tag]
+    if config.positive is None or any(head.stated_positive is not None for _, head in heads):
+        return
+    pairs = [target.classes or [] for target, head in heads if head.classes == 2]
+    if not pairs:
+        raise SettingError(("data", "positive"), "needs a target of two classes; remove it")
+    choices = " or ".join(f'"{name}"' for name in pairs[0])
+    raise SettingError(("data", "positive"), f"is not a class of the target; write {choices}")
 
 
 def _time_column(examples: Examples) -> str | None:

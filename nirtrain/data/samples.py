@@ -132,6 +132,8 @@ class Head:
     class_counts: tuple[float, ...] = ()
     """In the training data, by weight."""
     is_tag: bool = False
+    stated_positive: int | None = None
+    """The index of the class that `data.positive` names."""
     loss: LossConfig | None = None
     """None until the model has chosen it."""
     trend: float = 0.0
@@ -158,9 +160,14 @@ class Head:
 
     @property
     def positive(self) -> int | None:
-        """Of two classes, the second, unless it is over twice as common as the first."""
+        """The index of the positive class, if there are two classes.
+
+        Unless it was stated, it is the second, or the first if that is under half as common.
+        """
         if self.classes != 2:
             return None
+        if self.stated_positive is not None:
+            return self.stated_positive
         first, second = self.class_counts or (1, 1)
         return int(self.is_tag or second <= 2 * first)
 

@@ -5,8 +5,9 @@ from math import isclose
 
 from nirtrain.display.figures import counted, number, percent, short_name
 from nirtrain.metrics.details import has_rare_class
+from nirtrain.metrics.differences import verdict
 from nirtrain.metrics.estimates import Score
-from nirtrain.metrics.scores import Baseline, Scores, TargetScores
+from nirtrain.metrics.scores import Baseline, Details, Scores, TargetScores
 from nirtrain.metrics.table import METRICS
 
 Writer = Callable[[float | None], str]
@@ -34,6 +35,23 @@ def with_error(score: Score, write: Writer) -> str:
         return write(score.value)
     error = max(score.error, LEAST_PERCENT) if write is percent else score.error
     return f"{write(score.value)} +/- {write(error)}"
+
+
+def difference_cells(metric: str, difference: Score) -> list[str]:
+    """Return a difference between two runs, and the word "better" or "worse" if it is clear."""
+    if difference.value is None:
+        return []
+    if difference.value == 0 and not difference.error:
+        return ["none"]
+    sign = "+" if difference.value > 0 else ""
+    return [sign + with_error(difference, figure_text(metric)), verdict(metric, difference) or ""]
+
+
+def threshold_rule(details: Details) -> str:
+    """Return when the positive one of two classes is predicted, in words."""
+    threshold = 0.5 if details.threshold is None else details.threshold
+    positive = short_name(details.positive_class or "")
+    return f'"{positive}" when its probability is at least {threshold:.4g}'
 
 
 def split_name(split: str) -> str:
@@ -122,6 +140,8 @@ def _metric_note(target: TargetScores, name: str) -> str:
     details = target.details
     if name == "accuracy" and details.confusion:
         return f" ({details.confusion.correct:,} correct)"
+    if name == "cost":
+        return " (per sample)"
     if name != "f1":
         return ""
     if details.positive_class is None:

@@ -5,8 +5,9 @@ import sys
 from rich.table import Table
 from rich.text import Text
 
-from nirtrain.display.figures import counted, percent, short_name
+from nirtrain.display.figures import counted, number, percent, short_name
 from nirtrain.display.score_text import remarks, split_name, target_prefix, totals, with_error
+from nirtrain.display.slices import show_slices
 from nirtrain.display.streams import print_result
 from nirtrain.display.terminal import fits, plain_table, show_result
 from nirtrain.metrics.scores import Details, Intervals, Rates, Scores, TargetScores, ThresholdScores
@@ -43,6 +44,8 @@ def _show_target(scores: Scores, target: TargetScores) -> None:
         print_result(f'\nPredicting "{positive}" when its probability is at least')
         show_result(_thresholds(details))
     _show_confusion(details)
+    if target.by:
+        show_slices(target)
 
 
 def _show_confusion(details: Details) -> None:
@@ -88,12 +91,16 @@ def _by_class(details: Details) -> Table:
 
 def _thresholds(details: Details) -> Table:
     in_use = 0.5 if details.threshold is None else details.threshold
-    table = plain_table(left=("threshold",), right=("precision", "recall", "F1", ""))
     rows = details.thresholds
+    headings = ["precision", "recall", "F1"]
+    if rows[0].cost is not None:
+        headings.append("cost")
+    table = plain_table(left=("threshold",), right=(*headings, ""))
     for row, following in zip(rows, [*rows[1:], None], strict=True):
         if row.threshold == in_use or _says_more(row, following):
             mark = "in use" if row.threshold == in_use else ""
-            table.add_row(f"{row.threshold:.4g}", *_rates(row.rates), mark)
+            costs = [] if row.cost is None else [number(row.cost)]
+            table.add_row(f"{row.threshold:.4g}", *_rates(row.rates), *costs, mark)
     return table
 
 

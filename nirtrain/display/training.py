@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nirtrain.display.epochs import training_table
 from nirtrain.display.figures import counted, duration, short_name
-from nirtrain.display.score_text import headline
+from nirtrain.display.score_text import headline, target_prefix, threshold_rule
 from nirtrain.display.streams import print_json, print_message, print_result
 from nirtrain.display.summary import model_size, summary
 from nirtrain.display.terminal import TerminalProgress, show_message
@@ -63,7 +63,12 @@ class TrainingDisplay(Listener):
             print_message(f"Kept {place(kept, config)}, which had the best {judged_by}.")
         for line in _forecast(training):
             print_message(line)
-        if scores := final_score(training, self._progress):
+        scores = final_score(training, self._progress)
+        if scores:
+            for target in scores.targets:
+                if target.details.threshold is not None:
+                    rule = threshold_rule(target.details)
+                    print_message(f"{target_prefix(scores, target)}The model predicts {rule}.")
             (print_message if self._as_json else print_result)(headline(scores))
         print_message(f"Next: {training.folder.command('eval')}")
 

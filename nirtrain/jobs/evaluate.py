@@ -15,6 +15,7 @@ from nirtrain.data.statistics import fingerprint
 from nirtrain.data.tasks.base import Target
 from nirtrain.errors import InputError
 from nirtrain.jobs.setup import same_data
+from nirtrain.jobs.slices import partition, with_slices
 from nirtrain.jobs.train import Training
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.scores import Scores, TargetScores, Totals
@@ -128,12 +129,22 @@ def _untuned_scorers(model: TrainedModel) -> Scorers:
     """Return the model's scorers without the thresholds and shifts that validation chose."""
     unchosen = {"threshold": None, "quantile_shifts": ()}
     calibrations = [scorer.calibration.model_copy(update=unchosen) for scorer in model.scorers]
-    scorers = Scorers(model.predictor.model.problem, model.scorers.metric, calibrations)
+    scorers = Scorers(model.predictor.model.problem, model.config, calibrations)
     return scorers.at_threshold(model.threshold)
 
 
 def score(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Scores:
     return score_answers(model, split, samples, answer(model, split, samples, progress))
+
+
+def evaluate(
+    model: TrainedModel, source: Source | None, by: str | None, progress: Progress = SILENT
+) -> Scores:
+    """Score the samples that `choose_samples` gives, and each value of the column `by`."""
+    split, samples = choose_samples(model, source, progress)
+    parts = None if by is None else partition(model, source, split, samples, by)
+    answers = answer(model, split, samples, progress)
+    return with_slices(score_answers(model, split, samples, answers), model, answers, parts)
 
 
 def score_answers(
@@ -238,10 +249,11 @@ def _tuned_on(
     """Return what these samples were used to choose for one target."""
     calibrations = [scorer.calibration for scorer in scorers]
     has_threshold = any(each.threshold is not None for each in calibrations)
+    is_stated = model.threshold is not None or model.config.threshold is not None
     chosen = {
         "epoch": model.config.keep == "best",
         "temperature": any(each.temperature != 1 for each in calibrations),
-        "threshold": has_threshold and model.threshold is None,
+        "threshold": has_threshold and not is_stated,
         "trend": any(each.trend for each in calibrations),
         "quantiles": any(any(each.quantile_shifts) for each in calibrations),
     }

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from nirtrain.errors import InputError, RunError
-from nirtrain.metrics.scores import Scores, TargetScores
+from nirtrain.metrics.scores import Comparison, Scores, TargetScores
 from nirtrain.metrics.table import METRICS
 from nirtrain.runs.trained import TrainedModel
 
@@ -92,6 +92,41 @@ class Gate:
             if metric.gain(value - bar) < 0:
                 side = "below" if metric.rises else "above"
                 yield f"{metric.label} {value:.6g}{without} is {side} {option(name)} {bar:g}"
+
+
+def check_no_worse(comparison: Comparison) -> None:
+    """Raise an error if the second run is clearly worse than the first, for any of its targets."""
+    old, new = comparison.runs
+    require_labels(new)
+    failures = []
+    for target in new.targets:
+        if target.difference is None:
+            continue
+        metric = METRICS[target.main_metric]
+        subject = f'{metric.label} of "{target.name}"' if new.has_several_targets else metric.label
+        if target.is_no_worse is None:
+            raise InputError(
+                f"--no-worse cannot compare the {subject} of {old.run} and {new.run}: "
+                + _why_incomparable(old, target)
+            )
+        if not target.is_no_worse:
+            difference = target.difference[target.main_metric]
+            failures.append(
+                f"its {subject} differs by {difference.value:+.4g} +/- {difference.error:.2g}"
+            )
+    if all(target.difference is None for target in new.targets):
+        raise InputError(f"--no-worse: {old.run} does not have this target; name another")
+    if failures:
+        raise RunError(f"{new.run} is worse than {old.run}: {'; '.join(failures)}")
+
+
+def _why_incomparable(old: Scores, target: TargetScores) -> str:
+    if target.main_metric not in (target.difference or {}):
+        return f"it needs {METRICS[target.main_metric].needs} in both runs"
+    positive = target.details.positive_class
+    if positive not in (each.details.positive_class for each in old.targets):
+        return "they have different positive classes; train both with the same data.positive"
+    return "the data lacks a class, or has too few samples or groups; name other data"
 
 
 def require_finished(model: TrainedModel) -> None:

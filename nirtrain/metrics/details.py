@@ -1,6 +1,7 @@
 """Computing the parts of `Details`, for the tasks that have them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +16,7 @@ from nirtrain.metrics.scores import (
     Rates,
     ThresholdScores,
 )
-from nirtrain.metrics.table import ClassTotals, class_totals
+from nirtrain.metrics.table import ClassTotals, class_totals, cost
 from nirtrain.metrics.thresholds import called
 
 MOST_CONFUSION_CLASSES = 1000
@@ -60,13 +61,20 @@ def confusion(answers: Predictions, classes: int) -> Confusion:
     return Confusion(correct, counts.reshape(classes, classes).tolist())
 
 
+def constant_costs(answers: Predictions) -> list[float]:
+    """Return the mean cost of always predicting the first class, and of always the second."""
+    return [cost(replace(answers, predicted=np.full(len(answers), at))).value for at in (0, 1)]
+
+
 def along_threshold(answers: Predictions, in_use: float | None) -> list[ThresholdScores]:
     """Return the positive class's figures at some round thresholds, and at the one in use."""
     assert answers.positive is not None
     rows = []
     for threshold in sorted({*THRESHOLDS, 0.5 if in_use is None else in_use}):
-        totals = class_totals(called(answers, threshold))
-        rows.append(ThresholdScores(threshold, rates(totals, answers.positive)))
+        at_threshold = called(answers, threshold)
+        found = rates(class_totals(at_threshold), answers.positive)
+        mean_cost = cost(at_threshold).value if answers.costs else None
+        rows.append(ThresholdScores(threshold, found, mean_cost))
     return rows
 
 

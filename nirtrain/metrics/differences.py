@@ -42,7 +42,7 @@ def _difference(
     name: str, first: Predictions, second: Predictions
 ) -> tuple[Estimate, Predictions] | None:
     metric = METRICS[name]
-    if name == "f1" and not _have_same_positives(first, second):
+    if metric.of_positive_class and not have_same_positives(first, second):
         return None
     rows = first.weights > 0
     if metric.reads_outputs:
@@ -55,7 +55,7 @@ def _difference(
     return Estimate(value, of_first[0].influence - of_second[0].influence), of_first[1]
 
 
-def _have_same_positives(first: Predictions, second: Predictions) -> bool:
+def have_same_positives(first: Predictions, second: Predictions) -> bool:
     return np.array_equal(first.true == first.positive, second.true == second.positive)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.config.costs import Costs
 from nirtrain.exact import rounded
 
 LEAST_PROBABILITY = 1e-26
@@ -42,6 +43,10 @@ class Predictions:
     of_positive: NDArray[Any] | None = None
     margins: NDArray[np.float64] | None = None
     """How far the positive class's output is ahead of the other's."""
+
+    costs: Costs | None = None
+    skew: float = 1.0
+    """The factor by which the loss's class weights multiply the odds of the positive class."""
 
     quantiles: NDArray[np.float64] | None = None
     """A column for each level."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from nirtrain.metrics.differences import verdict
 from nirtrain.metrics.estimates import Score
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.table import LOSS, METRICS
@@ -80,6 +81,7 @@ class Reliability:
 class ThresholdScores:
     threshold: float
     rates: Rates
+    cost: float | None
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,25 @@ class Details:
     thresholds: list[ThresholdScores] = field(default_factory=list)
     r2: Score | None = None
     intervals: Intervals | None = None
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The scores of the samples that share a value in some column."""
+
+    value: str
+    samples: int
+    totals: Totals
+    baselines: list[Baseline]
+    difference: dict[str, Score] | None = None
+    """In a comparison: each metric minus the first run's."""
+
+
+@dataclass(frozen=True)
+class Slices:
+    column: str
+    slices: list[Slice]
+    """The worst first."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,8 +166,20 @@ class TargetScores:
     """How many of the samples have a label that the model cannot predict."""
 
     unfamiliar: Mapping[str, Mapping[Any, int]]
+    by: Slices | None = None
     difference: dict[str, Score] | None = None
     """In a comparison: each metric minus the first run's."""
+
+    difference_at_same_threshold: dict[str, Score] | None = None
+    """If the two runs' thresholds differ: the same, with the first run given this run's."""
+
+    @property
+    def is_no_worse(self) -> bool | None:
+        """Whether the main metric is not clearly worse than the first run's; None if unknown."""
+        difference = (self.difference or {}).get(self.main_metric)
+        if difference is None or difference.error is None:
+            return None
+        return verdict(self.main_metric, difference) != "worse"
 
 
 @dataclass(frozen=True, kw_only=True)

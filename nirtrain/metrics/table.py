@@ -11,11 +11,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.config.costs import Costs
 from nirtrain.exact import ordered_sum, squares
 from nirtrain.metrics.estimates import Estimate, Score, inverse, mean, pooled, share
 from nirtrain.metrics.predictions import Predictions, log_of
 
-Needs = Literal["classes", "two classes", "probabilities", "a regression", "labels"]
+Needs = Literal[
+    "classes", "two classes", "two classes and `costs`", "probabilities", "a regression", "labels"
+]
 
 
 class Outcomes(NamedTuple):
@@ -25,6 +28,7 @@ class Outcomes(NamedTuple):
     alarms: NDArray[Any]
     positives: float
     negatives: float
+    costs: Costs | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +48,15 @@ class Metric:
     reads_outputs: bool = False
     """Whether it reads the model's outputs, and not only its predictions."""
 
+    of_positive_class: bool = False
+    """Whether its value depends on which of two classes is the positive one."""
+
     at_thresholds: Callable[[Outcomes], NDArray[Any]] | None = None
     """If it depends on a threshold: its value at each one, so that the best can be chosen."""
+
+    ideal_threshold: Callable[[Predictions], float | None] | None = None
+    """For a mean over samples: the threshold that is best if the probabilities are true, or None
+    for the likelier class. Another is chosen only if it is clearly better."""
 
     short_label: str | None = None
     """The heading of a narrow column, if its name is too long."""
@@ -167,6 +178,48 @@ def auc(answers: Predictions) -> Estimate | None:
     return Estimate(value, influence * total, trials=2 * min(positives, negatives) / total)
 
 
+def average_precision(answers: Predictions) -> Estimate | None:
+    """Return the area under the precision-recall curve, summed in steps as scikit-learn does."""
+    ranks, positives_at, negatives_at = _by_rank(answers)
+    positives = ordered_sum(positives_at)
+    if not positives:
+        return None
+    # At the threshold of each rank, the samples of that rank and above are predicted positive.
+    hits = np.cumsum(positives_at[::-1])[::-1]
+    per_called = inverse(np.cumsum((positives_at + negatives_at)[::-1])[::-1])
+    precisions = hits * per_called
+    value = ordered_sum(positives_at * precisions) / positives
+    # A sample changes the precision at its own rank and at all those below it.
+    by_positive = precisions - value + np.cumsum(positives_at * (1 - precisions) * per_called)
+    by_negative = -np.cumsum(positives_at * precisions * per_called)
+    influence = np.where(answers.true == answers.positive, by_positive[ranks], by_negative[ranks])
+    total = positives + ordered_sum(negatives_at)
+    return Estimate(value, influence * (total / positives), trials=positives / total)
+
+
+def cost(answers: Predictions) -> Estimate:
+    """Return the mean cost of a sample."""
+    assert answers.costs is not None
+    is_positive = answers.true == answers.positive
+    is_called = answers.predicted == answers.positive
+    prices = np.where(is_positive, answers.costs.false_negative, answers.costs.false_positive)
+    return mean(prices * (is_positive != is_called), answers)
+
+
+def _cost_at_thresholds(outcomes: Outcomes) -> NDArray[Any]:
+    assert outcomes.costs is not None
+    misses = outcomes.positives - outcomes.hits
+    total = outcomes.alarms * outcomes.costs.false_positive + misses * outcomes.costs.false_negative
+    return np.asarray(total / (outcomes.positives + outcomes.negatives))
+
+
+def _cheapest_threshold(answers: Predictions) -> float:
+    """Return the probability at which both predictions cost the same (Elkan 2001)."""
+    assert answers.costs is not None
+    false_positive = answers.costs.false_positive * answers.skew
+    return false_positive / (false_positive + answers.costs.false_negative)
+
+
 def log_loss(answers: Predictions) -> Estimate:
     assert answers.of_true is not None
     # Subtracting from 0 gives a certain prediction a loss of 0.0, where negating gives -0.0.
@@ -193,6 +246,7 @@ METRICS = {
         is_share=True,
         as_percent=True,
         at_thresholds=lambda o: (o.hits - o.alarms + o.negatives) / (o.positives + o.negatives),
+        ideal_threshold=lambda answers: None,
     ),
     "balanced_accuracy": Metric(
         label="balanced accuracy",
@@ -212,6 +266,7 @@ METRICS = {
         rises=True,
         is_share=True,
         as_percent=True,
+        of_positive_class=True,
         at_thresholds=lambda o: 2 * o.hits / (o.hits + o.alarms + o.positives),
     ),
     "auc": Metric(
@@ -221,6 +276,25 @@ METRICS = {
         rises=True,
         is_share=True,
         reads_outputs=True,
+    ),
+    "average_precision": Metric(
+        label="average precision",
+        short_label="AP",
+        formula=average_precision,
+        needs="two classes",
+        rises=True,
+        is_share=True,
+        reads_outputs=True,
+        of_positive_class=True,
+    ),
+    "cost": Metric(
+        label="cost",
+        formula=cost,
+        needs="two classes and `costs`",
+        rises=False,
+        of_positive_class=True,
+        at_thresholds=_cost_at_thresholds,
+        ideal_threshold=_cheapest_threshold,
     ),
     "log_loss": Metric(
         label="log loss",

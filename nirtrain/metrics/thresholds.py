@@ -1,22 +1,34 @@
 """Choosing the threshold: the probability from which a sample is predicted to be positive."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nirtrain.exact import ordered_sum
+from nirtrain.exact import ordered_sum, squares
 from nirtrain.metrics.predictions import Predictions
-from nirtrain.metrics.table import METRICS, Outcomes
+from nirtrain.metrics.table import METRICS, Metric, Outcomes
 
 FOLDS = 5
 
 
 def best_threshold(answers: Predictions, name: str) -> float | None:
     """Return the threshold that is best for a metric, or None to predict the likelier class."""
-    assert answers.of_positive is not None
     metric = METRICS[name]
-    assert metric.at_thresholds is not None
+    measured = _best_on_these_samples(answers, metric)
+    if metric.ideal_threshold is None:
+        return measured
+    ideal = metric.ideal_threshold(answers)
+    if measured is None:
+        return ideal
+    is_better = _is_clearly_better(metric, called(answers, measured), called(answers, ideal))
+    return measured if is_better else ideal
+
+
+def _best_on_these_samples(answers: Predictions, metric: Metric) -> float | None:
+    assert answers.of_positive is not None and metric.at_thresholds is not None
     counted = answers.weights > 0
     negated, ranks = np.unique_inverse(-answers.of_positive[counted])
     is_positive = (answers.true == answers.positive)[counted]
@@ -25,13 +37,10 @@ def best_threshold(answers: Predictions, name: str) -> float | None:
     alarms = np.cumsum(np.bincount(ranks, weights * ~is_positive))
     if len(negated) < 2 or not (hits[-1] and alarms[-1]):
         return None
-    values = metric.at_thresholds(Outcomes(hits, alarms, hits[-1], alarms[-1]))
+    values = metric.at_thresholds(Outcomes(hits, alarms, hits[-1], alarms[-1], answers.costs))
     best = int(np.argmax(metric.gain(values)))
     next_lower = -negated[best + 1] if best + 1 < len(negated) else 0
-    threshold = _between(float(next_lower), float(-negated[best]))
-    if name == "accuracy" and not _is_clearly_more_accurate(answers, threshold):
-        return None
-    return threshold
+    return _between(float(next_lower), float(-negated[best]))
 
 
 def _between(below: float, above: float) -> float:
@@ -40,12 +49,17 @@ def _between(below: float, above: float) -> float:
     return middle if middle > below else float(np.float32(above))
 
 
-def _is_clearly_more_accurate(answers: Predictions, threshold: float) -> bool:
-    """One half is right for true probabilities, so another threshold must pass McNemar's test."""
-    was_right = answers.predicted == answers.true
-    is_right = called(answers, threshold).predicted == answers.true
-    changes = (is_right.astype(np.int8) - was_right) * answers.weights
-    return bool(ordered_sum(changes) > 2 * ordered_sum(changes * changes) ** 0.5)
+def _is_clearly_better(metric: Metric, new: Predictions, old: Predictions) -> bool:
+    """Return whether the gain exceeds two standard errors. For accuracy this is McNemar's test."""
+    changes = metric.gain(_by_sample(metric, new) - _by_sample(metric, old)) * new.weights
+    return bool(ordered_sum(changes) > 2 * math.sqrt(ordered_sum(squares(changes))))
+
+
+def _by_sample(metric: Metric, answers: Predictions) -> NDArray[np.float64]:
+    """Return each sample's value of a metric that is their mean."""
+    estimate = metric.formula(answers)
+    assert estimate is not None
+    return np.asarray(estimate.influence + estimate.value)
 
 
 def classes_at(of_positive: Any, positive: int, threshold: float) -> Any:

@@ -5,7 +5,16 @@ from dataclasses import asdict
 from typing import Any
 
 from nirtrain.metrics.estimates import Score
-from nirtrain.metrics.scores import Baseline, Comparison, Details, Scores, TargetScores, Totals
+from nirtrain.metrics.scores import (
+    Baseline,
+    Comparison,
+    Details,
+    Scores,
+    Slice,
+    TargetScores,
+    ThresholdScores,
+    Totals,
+)
 from nirtrain.metrics.table import METRICS
 
 Json = dict[str, Any]
@@ -51,6 +60,11 @@ def target_json(scores: Scores, target: TargetScores) -> Json:
     found["unfamiliar"] = target.unfamiliar
     if target.difference is not None:
         found["difference"] = _metrics_json(target.difference)
+        found["no_worse"] = target.is_no_worse
+    if target.difference_at_same_threshold is not None:
+        found["difference_at_same_threshold"] = _metrics_json(target.difference_at_same_threshold)
+    if target.by is not None:
+        found["by"] = {each.value: _slice_json(each) for each in target.by.slices}
     return found
 
 
@@ -93,6 +107,18 @@ def _baselines_json(baselines: Sequence[Baseline]) -> Json:
     return found
 
 
+def _slice_json(each: Slice) -> Json:
+    found = {"samples": each.samples} | _totals_json(each.totals) | _baselines_json(each.baselines)
+    if each.difference is not None:
+        found["difference"] = _metrics_json(each.difference)
+    return found
+
+
+def _threshold_json(row: ThresholdScores) -> Json:
+    found = {"threshold": row.threshold} | asdict(row.rates)
+    return found if row.cost is None else found | {"cost": row.cost}
+
+
 def _details_json(details: Details) -> Json:
     found: Json = {}
     if details.classes:
@@ -116,9 +142,7 @@ def _details_json(details: Details) -> Json:
         ]
     if details.thresholds:
         found["threshold"] = details.threshold
-        found["thresholds"] = [
-            {"threshold": row.threshold} | asdict(row.rates) for row in details.thresholds
-        ]
+        found["thresholds"] = [_threshold_json(row) for row in details.thresholds]
     if details.r2:
         found["r2"] = details.r2.value
     if details.intervals:

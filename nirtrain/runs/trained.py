@@ -111,7 +111,7 @@ class TrainedModel:
 
     @cached_property
     def scorers(self) -> Scorers:
-        scorers = Scorers(self.predictor.model.problem, self.config.metric, self.calibrations)
+        scorers = Scorers(self.predictor.model.problem, self.config, self.calibrations)
         return scorers.at_threshold(self.threshold)
 
     @cached_property

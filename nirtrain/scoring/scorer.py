@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.config.costs import Costs
 from nirtrain.config.loss import MEDIAN, CrossEntropyConfig
+from nirtrain.config.root import Config
 from nirtrain.data.samples import Head, Problem, Samples
 from nirtrain.errors import SettingError
 from nirtrain.metrics import thresholds
@@ -18,6 +20,7 @@ from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.table import METRICS, Needs
 from nirtrain.metrics.to_json import score_json
 from nirtrain.model.predictor import Outputs, Predictor
+from nirtrain.nn.loss import class_weights
 from nirtrain.random import Stream
 from nirtrain.scoring.calibration import (
     Calibration,
@@ -51,6 +54,7 @@ class Scorer:
     """The config's metric, if it applies to this head."""
 
     calibration: Calibration
+    costs: Costs | None = None
 
     @property
     def temperature(self) -> float:
@@ -66,6 +70,7 @@ class Scorer:
         has: dict[Needs, bool] = {
             "classes": self.head.classes is not None,
             "two classes": self.head.classes == 2,
+            "two classes and `costs`": self.head.classes == 2 and self.costs is not None,
             "probabilities": self.head.has_probabilities,
             "a regression": self.head.classes is None,
         }
@@ -77,10 +82,19 @@ class Scorer:
 
     @property
     def threshold_metric(self) -> str | None:
-        """The metric for which a threshold is chosen, if one is."""
+        """The metric for which a threshold is to be chosen; None if the head has or needs none."""
+        if self.threshold is not None:
+            return None
         if self.metric and METRICS[self.metric].at_thresholds and self.takes_threshold:
             return self.metric
         return None
+
+    def at_threshold(self, threshold: float | None) -> "Scorer":
+        """Return a scorer that uses this threshold, if one is given and the head can take it."""
+        if threshold is None or not self.takes_threshold:
+            return self
+        keys = {"threshold": threshold, "positive": self.head.positive}
+        return replace(self, calibration=self.calibration.model_copy(update=keys))
 
     def outputs(self, piece: Outputs) -> NDArray[Any]:
         """Return each sample's calibrated probabilities, scores, quantiles or value."""
@@ -134,6 +148,9 @@ class Scorer:
         }
         positive = self.head.positive
         if positive is not None:
+            weights = class_weights(self.head)
+            found["skew"] = float(weights[positive] / weights[1 - positive])
+            found["costs"] = self.costs
             found["positive"] = positive
             found["of_positive"] = outputs[:, positive]
             found["margins"] = self._margins(piece.outputs[:, self.span], positive)
@@ -148,9 +165,10 @@ class Scorer:
         return np.asarray(of_positive / np.maximum(of_negative, LEAST_OUTPUT))
 
     def unbiased(self, answers: Predictions) -> Predictions:
-        """Cross-validate the threshold, if these held-out samples are to choose it."""
-        if self.threshold_metric is None or self.threshold is not None:
-            return answers
+        """Predict held-out samples at the stated threshold, or cross-validate its choice."""
+        answers = replace(answers, costs=self.costs)
+        if self.threshold_metric is None:
+            return thresholds.called(answers, self.threshold)
         return thresholds.cross_called(answers, self.threshold_metric)
 
     def cross_shifted(self, answers: Predictions, in_periods: bool) -> Predictions:
@@ -178,11 +196,11 @@ class Scorer:
             return self._shifted(labels[rows], outputs[rows], shares[rows], in_periods)
         if not (len(rows) and self.head.has_probabilities):
             return Calibration()
-        calibration = Calibration()
+        calibration = self.calibration
         if self._can_fit_temperature(labels[rows].astype(int)):
             some = rows[spread_rows(len(rows), _most_calibrated(self.head.outputs))]
             temperature = best_temperature(outputs[some], labels[some].astype(int), shares[some])
-            calibration = Calibration(temperature=temperature)
+            calibration = calibration.model_copy(update={"temperature": temperature})
         if self.threshold_metric is None:
             return calibration
         tempered = replace(self, calibration=calibration)
@@ -219,16 +237,35 @@ class Scorers(list[Scorer]):
     """A scorer for each head. The config's metric applies to the heads that it suits."""
 
     def __init__(
-        self, problem: Problem, metric: str | None = None, calibrations: Sequence[Calibration] = ()
+        self,
+        problem: Problem,
+        config: Config | None = None,
+        calibrations: Sequence[Calibration] = (),
     ) -> None:
-        self.metric = metric
+        """Without a config they have no metric, costs or stated threshold."""
+        self.metric = config.metric if config else None
+        costs = config.costs if config else None
         for at, (head, span) in enumerate(zip(problem.heads, problem.spans, strict=True)):
             calibration = calibrations[at] if calibrations else Calibration()
-            plain = Scorer(head, at, span, None, calibration)
-            self.append(replace(plain, metric=metric) if metric in plain.metrics else plain)
-        if metric and metric not in self.metrics:
-            needs = f"needs {METRICS[metric].needs}; this model has {', '.join(self.metrics)}"
-            raise SettingError(("metric",), f"{metric} {needs}")
+            scorer = Scorer(head, at, span, None, calibration, costs)
+            if self.metric in scorer.metrics:
+                scorer = replace(scorer, metric=self.metric)
+            self.append(scorer.at_threshold(config.threshold if config else None))
+        if config:
+            self._check_applies(config)
+
+    def _check_applies(self, config: Config) -> None:
+        if config.costs and "cost" not in self.metrics:
+            raise SettingError(("costs",), "needs a target of two classes, or tags; remove it")
+        if config.metric and config.metric not in self.metrics:
+            needs = f"needs {METRICS[config.metric].needs}"
+            raise SettingError(
+                ("metric",), f"{config.metric} {needs}; this model has {', '.join(self.metrics)}"
+            )
+        if config.threshold is not None and not any(each.takes_threshold for each in self):
+            raise SettingError(
+                ("threshold",), "needs two classes or tags, and the cross_entropy loss; remove it"
+            )
 
     @property
     def metrics(self) -> list[str]:
@@ -239,11 +276,7 @@ class Scorers(list[Scorer]):
     def at_threshold(self, threshold: float | None) -> "Scorers":
         """Return scorers that predict the positive class from this probability up."""
         changed = copy(self)
-        for at, scorer in enumerate(self):
-            if scorer.takes_threshold and threshold is not None:
-                keys = {"threshold": threshold, "positive": scorer.head.positive}
-                calibration = scorer.calibration.model_copy(update=keys)
-                changed[at] = replace(scorer, calibration=calibration)
+        changed[:] = [scorer.at_threshold(threshold) for scorer in self]
         return changed
 
     def answers(self, samples: Samples, pieces: Iterable[Outputs]) -> Iterator[list[Predictions]]:

@@ -52,7 +52,7 @@ class Fit:
         self.trainer = members.trainers[0]
         self.model = self.trainer.model
         """The first member's model. All members share its architecture."""
-        self.scorers = Scorers(self.model.problem, config.metric)
+        self.scorers = Scorers(self.model.problem, config)
         self.plan = Plan(config, len(members[0].samples), steps)
         self.state = FitState([MemberState() for _ in members])
         self.setback: str | None = None

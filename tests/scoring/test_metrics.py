@@ -5,6 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
+from nirtrain.config.costs import Costs
 from nirtrain.config.root import MetricName
 from nirtrain.data.kinds.category import Category
 from nirtrain.data.kinds.number import Number
@@ -21,6 +22,8 @@ from nirtrain.scoring.calibration import Calibration, best_shift, best_temperatu
 from nirtrain.scoring.scorer import Scorer
 from nirtrain.training.pace import Pace
 
+COSTS = Costs(false_positive=1, false_negative=9)
+
 
 def plain(true, predicted):
     return Predictions(np.array(true), np.array(predicted), np.ones(len(true)), np.ones(len(true)))
@@ -35,7 +38,7 @@ def drawn(name, seed, count=300, weighted=False):
     p = chance.beta(0.7, 2, count).round(2).clip(0.01, 0.99)
     true = (chance.random(count) < p).astype(int)
     extras = {"of_true": np.where(true, p, 1 - p), "of_predicted": np.maximum(p, 1 - p)}
-    extras |= {"positive": 1, "of_positive": p, "margins": p}
+    extras |= {"positive": 1, "of_positive": p, "margins": p, "costs": COSTS}
     return Predictions(true, (p > 0.5).astype(int), weights, np.ones(count), **extras)
 
 
@@ -130,6 +133,15 @@ def test_accuracy_leaves_one_half_only_for_a_clear_gain():
     answers = drawn("accuracy", 0, 3000)
     shifted = Predictions(**vars(answers) | {"of_positive": answers.of_positive / 2})
     assert 0.2 < thresholds.best_threshold(thresholds.called(shifted, 0.5), "accuracy") < 0.3
+
+
+def test_costs_leave_their_ideal_threshold_only_for_a_clear_gain():
+    chosen = [thresholds.best_threshold(drawn("cost", seed), "cost") for seed in range(100)]
+    assert chosen.count(0.1) >= 80
+    answers = drawn("cost", 0, 5000)
+    too_timid = replace(answers, of_positive=answers.of_positive / 4)
+    assert thresholds.best_threshold(too_timid, "cost") == pytest.approx(0.025, abs=0.012)
+    assert thresholds.best_threshold(answers.take(answers.true == 0), "cost") == 0.1
 
 
 def test_samples_that_choose_a_threshold_do_not_flatter_it():

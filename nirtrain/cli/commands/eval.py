@@ -42,15 +42,28 @@ def command(
     target: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of several targets, score and gate one.")
     ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Also score each value of this column, worst first."),
+    ] = None,
     threshold: ThresholdOption = None,
     mistakes: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the samples here, worst loss first.")
     ] = None,
     force: ForceOption = False,
+    no_worse: Annotated[
+        bool,
+        typer.Option(
+            "--no-worse",
+            help="Of two runs, exit with status 1 if the second is clearly worse on its metric.",
+        ),
+    ] = False,
     min_accuracy: Annotated[float | None, _least("accuracy")] = None,
     min_balanced_accuracy: Annotated[float | None, _least("balanced accuracy")] = None,
     min_f1: Annotated[float | None, _least("F1")] = None,
     min_auc: Annotated[float | None, _least("AUC")] = None,
+    min_average_precision: Annotated[float | None, _least("average precision")] = None,
+    max_cost: Annotated[float | None, _most("mean cost")] = None,
     max_log_loss: Annotated[float | None, _most("log loss")] = None,
     max_rmse: Annotated[float | None, _most("RMSE")] = None,
     max_mae: Annotated[float | None, _most("MAE")] = None,
@@ -67,41 +80,57 @@ def command(
     from nirtrain.display.terminal import TerminalProgress
     from nirtrain.jobs.compare import compare
     from nirtrain.jobs.evaluate import answer, choose_samples, of_target, score_answers, source_of
-    from nirtrain.jobs.gate import Gate, parameter
+    from nirtrain.jobs.gate import Gate, check_no_worse, parameter, require_finished
     from nirtrain.jobs.launch import launched_ranks
-    from nirtrain.jobs.predict.mistakes import worst_first
+    from nirtrain.jobs.predict.mistakes import training_labels_hint, worst_first
     from nirtrain.jobs.predict.output import check_destination, save
+    from nirtrain.jobs.slices import partition, with_slices
     from nirtrain.metrics.table import METRICS
     from nirtrain.metrics.to_json import comparison_json, scores_json
     from nirtrain.runs.trained import load_model
 
     progress = TerminalProgress()
     gate = Gate({name: context.params[parameter(name)] for name in METRICS})
-    source, ranks = source_of(data, labels), launched_ranks()
+    source = source_of(data, labels)
     folders: list[Path | None] = [*runs] if runs else [None]
-    model, *others = (
+    if no_worse and len(folders) != 2:
+        raise typer.BadParameter("--no-worse takes two runs, as in: eval OLD NEW --data PATH")
+    if len(folders) > 1 and (not source or mistakes or gate):
+        raise typer.BadParameter(
+            "several runs need --data, and take no --mistakes and no gate but --no-worse"
+        )
+    ranks = launched_ranks()
+    models = [
         load_model(run, backend, threads, progress, ranks).at_threshold(threshold)
         for run in folders
-    )
-    if others:
-        if not source or mistakes or gate:
-            raise typer.BadParameter("several runs need --data, and take no gate or --mistakes")
-        found = compare([model, *others], source, progress)
+    ]
+    if source and len(models) > 1:
+        if no_worse:
+            for model in models:
+                require_finished(model)
+        found = compare(models, source, progress, by)
         found = replace(found, runs=[of_target(run, target) for run in found.runs])
         if as_json:
             print_json(comparison_json(found))
         else:
             show_comparison(found)
+        if no_worse:
+            check_no_worse(found)
         return
+    [model] = models
     if mistakes:
         check_destination(model, [path for path in (data, labels) if path], mistakes, "--mistakes")
     split, samples = choose_samples(model, source, progress)
     gate.check_applies(model, split)
+    parts = None if by is None else partition(model, source, split, samples, by)
     answers = answer(model, split, samples, progress)
     scores = of_target(score_answers(model, split, samples, answers), target)
+    scores = with_slices(scores, model, answers, parts)
     if mistakes and ranks.is_first:
         save([worst_first(model.schema, samples, answers, target)], mistakes, force, "--mistakes")
         print_message(f"Wrote {mistakes}")
+        if split == "test":
+            print_message(training_labels_hint(model, mistakes))
     if as_json:
         print_json(scores_json(scores))
     else:

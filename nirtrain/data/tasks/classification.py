@@ -32,7 +32,13 @@ from nirtrain.data.tasks.base import (
 from nirtrain.data.tasks.guess import check_values_recur
 from nirtrain.data.words import GAPS, fold, truth
 from nirtrain.errors import InputError, SettingError
-from nirtrain.metrics.details import along_threshold, by_class, calibration_bins, confusion
+from nirtrain.metrics.details import (
+    along_threshold,
+    by_class,
+    calibration_bins,
+    confusion,
+    constant_costs,
+)
 from nirtrain.metrics.estimates import mean
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.scores import Baseline, Details, Reliability
@@ -61,6 +67,9 @@ class Classification(Target):
     counts: list[NonNegativeFloat]
     """The total weight of each class's training samples."""
 
+    positive: Literal[0, 1] | None = None
+    """The index of the class that `data.positive` names."""
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if not 2 <= len(set(self.classes)) == len(self.classes):
@@ -79,7 +88,9 @@ class Classification(Target):
 
     @property
     def heads(self) -> list[Head]:
-        return [Head(len(self.classes), class_counts=tuple(self.counts))]
+        return [
+            Head(len(self.classes), class_counts=tuple(self.counts), stated_positive=self.positive)
+        ]
 
     @cached_property
     def typed_classes(self) -> NDArray[Any]:
@@ -152,7 +163,14 @@ class Classification(Target):
     ) -> Self:
         rows = labelled_rows(self.name, labels[0], fitting)
         counts = class_counts(labels[0], weights, rows, len(self.classes))
-        return self.model_copy(update={"counts": counts})
+        positive = self._index_of_positive(fitting.config.positive)
+        return self.model_copy(update={"counts": counts, "positive": positive})
+
+    def _index_of_positive(self, stated: str | int | None) -> int | None:
+        if stated is None or len(self.classes) != 2:
+            return None
+        at = self.column.vocabulary.find(str(stated))
+        return None if at == UNSEEN else at
 
     def predictions(self, decoders: Sequence[Decoder], raw: Raw) -> NDArray[Any]:
         return np.asarray(self.typed_classes.take(decoders[0].classes(raw)))
@@ -196,7 +214,12 @@ class Classification(Target):
         commonest = int(class_totals(head).actual.argmax())
         accuracy = mean(head.true == commonest, head).value
         label = (self.classes + new_classes)[commonest]
-        return [Baseline("always", {"accuracy": accuracy}, label)]
+        baselines = [Baseline("always", {"accuracy": accuracy}, label)]
+        if head.costs:
+            costs = constant_costs(head)
+            cheaper = self.classes[costs.index(min(costs))]
+            baselines.append(Baseline("always", {"cost": min(costs)}, cheaper))
+        return baselines
 
     def details(
         self, decoders: Sequence[Decoder], answers: Sequence[Predictions], new_classes: list[str]

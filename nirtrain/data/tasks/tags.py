@@ -30,7 +30,7 @@ from nirtrain.data.tasks.base import (
 )
 from nirtrain.data.words import ALWAYS_GAPS, commonest_spellings, fold, name_key, spelling
 from nirtrain.errors import InputError
-from nirtrain.metrics.details import rates
+from nirtrain.metrics.details import constant_costs, rates
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.scores import Baseline, ClassScores, Details
 from nirtrain.metrics.table import class_totals
@@ -139,14 +139,23 @@ class Tags(Target):
     ) -> tuple[list[OnnxOutput], dict[str, Any]]:
         name = "probabilities" if decoders[0].head.has_probabilities else "scores"
         meaning = "of the metadata's classes; a tag applies from its threshold up"
-        output = OnnxOutput(name, self.outputs(decoders, raw), (len(self.tags),), meaning)
+        shape = (len(self.tags),)
+        chances = self.outputs(decoders, raw)
+        outputs = [OnnxOutput(name, chances, shape, meaning)]
         thresholds = [0.5 if each.threshold is None else each.threshold for each in decoders]
-        return [output], {"classes": self.tags, "thresholds": thresholds}
+        if any(decoder.threshold is not None for decoder in decoders):
+            applies = (chances >= np.array(thresholds, np.float32)).astype(np.int64)
+            outputs.append(OnnxOutput("predictions", applies, shape, "1 where a tag applies"))
+        return outputs, {"classes": self.tags, "thresholds": thresholds}
 
     def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> list[Baseline]:
         totals = (class_totals(head, 2).actual for head in answers)
         accuracy = fmean(actual.max() / actual.sum() for actual in totals)
-        return [Baseline("the usual answer for each tag", {"accuracy": accuracy})]
+        baselines = [Baseline("the usual answer for each tag", {"accuracy": accuracy})]
+        if answers[0].costs:
+            cost = fmean(min(constant_costs(head)) for head in answers)
+            baselines.append(Baseline("the cheaper answer for each tag", {"cost": cost}))
+        return baselines
 
     def details(
         self, decoders: Sequence[Decoder], answers: Sequence[Predictions], new_classes: list[str]

@@ -49,7 +49,7 @@ def export(
     graph = Graph()
     x = add_inputs(graph, schema, loaded.config.data)
     y = add_nodes(graph, linked(problem, network.forward(training=False)[0]), x, kept.weights)
-    described = add_outputs(graph, y, schema, Scorers(problem, None, kept.calibrations))
+    described = add_outputs(graph, y, schema, Scorers(problem, loaded.config, kept.calibrations))
     destination.write(encode_model(graph, _metadata(schema) | described))
     return Exported(destination.path, graph.inputs, graph.outputs)
 

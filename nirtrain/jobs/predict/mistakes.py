@@ -1,16 +1,21 @@
 """The scored samples, worst loss first: where to look for wrong labels."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.data.read.listing import split_folders
+from nirtrain.data.read.sources import own_splits
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
 from nirtrain.data.tasks.base import Field
 from nirtrain.jobs.predict.fields import Rows
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.printable import file_text
+from nirtrain.runs.trained import TrainedModel
+from nirtrain.shell import quoted
 
 
 def worst_first(
@@ -38,6 +43,18 @@ def worst_first(
     order = np.argsort(-losses, kind="stable")
     order = order[is_scored[order]]
     return Rows([], [replace(field, values=field.values[order]) for field in fields])
+
+
+def training_labels_hint(model: TrainedModel, out: Path) -> str:
+    """Return a message for a list of test samples, on how to list the training samples too."""
+    text = "It lists the test samples alone. To look for wrong labels in the training data"
+    train = model.config.data.train
+    if isinstance(train, Path) and train.is_dir():
+        train = split_folders(train).get("train", train)
+    if not isinstance(train, Path) or own_splits(train):
+        return f"{text}, give that as --data."
+    command = model.folder.command("eval")
+    return f"{text}: {command} --data {quoted(train)} --mistakes {quoted(out)}"
 
 
 def _losses(answers: Predictions) -> NDArray[np.float32]:
