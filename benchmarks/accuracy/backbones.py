@@ -62,13 +62,15 @@ def compare(name: str, pixels: np.ndarray, folder: Path) -> list[str]:
 def main() -> None:
     parser = command_line(__doc__, reads_data=False)
     parser.add_argument("folder", type=Path, help="with a folder of photographs for each class")
-    paths = sorted(parser.parse_args().folder.glob("*/*"))
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=MODELS)
+    options = parser.parse_args()
+    paths = sorted(options.folder.glob("*/*"))
     chosen = paths[:: len(paths) // SAMPLES][:SAMPLES]
     pixels = np.array([Image.open(path).convert("RGB").resize(SIZE[::-1]) for path in chosen])
     print_header(
         "Backbone", "Frozen", "Fine-tuned", "PyTorch in float32", "The steps moved them by"
     )
-    for name, *_ in MODELS.values():
+    for name, _ in map(MODELS.get, options.only):
         with tempfile.TemporaryDirectory() as scratch:
             print_row(name, *compare(name, pixels, Path(scratch)))
 

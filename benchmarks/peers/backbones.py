@@ -1,14 +1,14 @@
 """Published backbones in their publishers' own code, which needs timm and transformers."""
 
 import json
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
+
+CLASSIFIERS = "fc.", "classifier.", "head."
 
 
 class Features(torch.nn.Module):
@@ -20,15 +20,16 @@ class Features(torch.nn.Module):
         if "architecture" in config:
             self.model = from_timm(config)
             saved = load_file(folder / "model.safetensors")
-            kept = {k: v for k, v in saved.items() if not k.startswith(("fc.", "classifier."))}
+            kept = {k: v for k, v in saved.items() if not k.startswith(CLASSIFIERS)}
             self.model.load_state_dict(kept)
             mean, std = (config["pretrained_cfg"][key] for key in ("mean", "std"))
         else:
-            from transformers import Dinov2Model
+            from transformers import AutoModel
 
-            self.model = Dinov2Model.from_pretrained(folder)
+            self.model = AutoModel.from_pretrained(folder)
             processor = json.loads((folder / "preprocessor_config.json").read_text())
             mean, std = processor["image_mean"], processor["image_std"]
+        self._model_type = config.get("model_type")
         self._mean, self._std = (torch.tensor(x, dtype=torch.float64) for x in (mean, std))
         self.eval()
 
@@ -36,19 +37,11 @@ class Features(torch.nn.Module):
         """The pixels are 8-bit and channels-last, and stay in that layout."""
         dtype = next(self.parameters()).dtype
         x = (torch.as_tensor(pixels).to(dtype) / 255 - self._mean.to(dtype)) / self._std.to(dtype)
-        y = self.model(x.permute(0, 3, 1, 2))
-        return getattr(y, "pooler_output", y)
-
-
-def in_pytorch(model: Features, precision: str) -> list[Callable[[np.ndarray], np.ndarray]]:
-    """At two batch sizes. Weights in bfloat16 are faster than autocast."""
-    model = model.to(getattr(torch, precision), memory_format=torch.channels_last)
-
-    @torch.inference_mode()
-    def features(batch: int, x: np.ndarray) -> np.ndarray:
-        return np.concatenate([model(part).float() for part in np.split(x, len(x) // batch)])
-
-    return [partial(features, batch) for batch in (4, 16)]
+        x = x.permute(0, 3, 1, 2)
+        if self._model_type == "vit":  # its classifier reads the class token, and not the pooler
+            return self.model(x, interpolate_pos_encoding=True).last_hidden_state[:, 0]
+        y = self.model(x)
+        return y.pooler_output.flatten(1) if self._model_type else y
 
 
 def from_timm(config: dict[str, Any]) -> torch.nn.Module:
@@ -60,8 +53,9 @@ def from_timm(config: dict[str, Any]) -> torch.nn.Module:
 def downloaded(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    for file in ["preprocessor_config.json"] * ("dinov2" in name) + ["model.safetensors"]:
-        hf_hub_download(name, file)
+    hf_hub_download(name, "model.safetensors")
+    if not name.startswith("timm/"):
+        hf_hub_download(name, "preprocessor_config.json")
     return Path(hf_hub_download(name, "config.json")).parent
 
 

@@ -23,9 +23,12 @@ from nirtrain.progress import SILENT
 SIDE = 224
 MODELS = {
     "resnet18": ("timm/resnet18.a1_in1k", 32),
-    "resnet50": ("timm/resnet50.a1_in1k", 16),
+    "resnet50": ("timm/resnet50.a1_in1k", 32),
     "mobilenetv3": ("timm/mobilenetv3_large_100.ra_in1k", 64),
     "dinov2": ("facebook/dinov2-small", 16),
+    "efficientnet": ("timm/efficientnet_b0.ra_in1k", 64),
+    "vit": ("google/vit-base-patch16-224", 8),
+    "transformers-resnet50": ("microsoft/resnet-50", 32),
 }
 """Each one's name, and the pictures in one timing."""
 

@@ -7,7 +7,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from nirtrain.config.section import Count, Positive
 
 PREFIX = "backbone."
-Family = Literal["resnet", "mobilenetv3_large", "mobilenetv3_small", "dinov2"]
+Family = Literal[
+    "resnet",
+    "transformers_resnet",
+    "mobilenetv3_large",
+    "mobilenetv3_small",
+    "efficientnet",
+    "dinov2",
+    "vit",
+]
 
 
 class Backbone(BaseModel):

@@ -1,45 +1,55 @@
-"""Reading a published model, and refusing any that the formulas would not reproduce."""
+"""Reads a published model, and refuses any that the formulas would not reproduce."""
 
-import json
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from nirtrain.config.backbone import PREFIX, Backbone
 from nirtrain.errors import InputError, SettingError
-from nirtrain.files import read_limited
 from nirtrain.graph.value import field_of
-from nirtrain.model.backbone.hub import CONFIG, PROCESSOR, WEIGHTS, Files
+from nirtrain.model.backbone.hub import CONFIG, WEIGHTS, Files
+from nirtrain.model.backbone.settings import USUAL_SIDE, read_settings
 from nirtrain.model.weights import Weights, check_fit, checksum, read_tensors
 from nirtrain.nn.layer import Trace
 from nirtrain.nn.pretrained import features
 from nirtrain.progress import Progress
 
 WHAT_WORKS = (
-    "What works: facebook/dinov2-small and -base; timm's ResNets, such as timm/resnet18.a1_in1k "
-    "and timm/resnet50.a1_in1k; timm's MobileNetV3, such as timm/mobilenetv3_large_100.ra_in1k; "
+    "What works: DINOv2, such as facebook/dinov2-small; ViT, such as google/vit-base-patch16-224; "
+    "ResNets, such as microsoft/resnet-50 and timm/resnet18.a1_in1k; timm's EfficientNet and "
+    "MobileNetV3, such as timm/efficientnet_b0.ra_in1k and timm/mobilenetv3_large_100.ra_in1k; "
     f"or a folder with the {CONFIG} and {WEIGHTS} of one of them. "
     "`nirtrain init --from-scratch` writes a config that needs none"
 )
-IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-USUAL_SIDE = 224
-TIMM_NAMES = re.compile(r"(resnet)\d+|(mobilenetv3_(?:large|small))_\d+")
-HARMLESS = re.compile(r"layers|channels|depth_multiplier|num_classes|drop_\w*rate|zero_init_last")
-"""Those of timm's `model_args` that show in the tensors' shapes, or only ever act in training."""
 
-USUAL_ARGUMENTS = {"in_chans": 3, "global_pool": "avg", "output_stride": 32}
-STEPS = {"do_convert_rgb", "do_resize", "do_center_crop", "do_rescale", "do_normalize"}
+UNUSED = re.compile(
+    r"(fc|head|classifier|classifier\.1|pooler\.dense)\.(weight|bias)|.*\.num_batches_tracked"
+)
+"""The tensors that play no part in the features."""
 
-UNUSED = re.compile(r"(fc|classifier)\.(weight|bias)|.*\.num_batches_tracked")
+UNDER_A_CLASSIFIER = re.compile(r"^(vit|resnet)\.")
+"""transformers puts this before a backbone's names, in a model that also has a classifier."""
+
+TIMM_VIT_NAMES = {
+    r"^cls_token": "embeddings.cls_token",
+    r"^pos_embed": "embeddings.position_embeddings",
+    r"^patch_embed\.proj": "embeddings.patch_embeddings.projection",
+    r"^norm\.": "layernorm.",
+    r"^blocks": "encoder.layer",
+    r"\.norm1": ".layernorm_before",
+    r"\.norm2": ".layernorm_after",
+    r"\.attn\.proj": ".attention.output.dense",
+    r"\.mlp\.fc1": ".intermediate.dense",
+    r"\.mlp\.fc2": ".output.dense",
+}
 
 
 def describe(name: str, progress: Progress) -> Backbone:
+    """Read the model in that folder or on the hub, and check that its tensors fit its family."""
     files = Files(name, progress)
     try:
-        config = files.read(CONFIG, _json)
-        settings = _of_timm(config) if "architecture" in config else _of_transformers(config, files)
+        settings = read_settings(files)
         weights = files.read(WEIGHTS, _weights)
         backbone = Backbone(
             name=name,
@@ -48,8 +58,8 @@ def describe(name: str, progress: Progress) -> Backbone:
             shapes={key.removeprefix(PREFIX): array.shape for key, array in weights.items()},
             **settings,
         )
-        x, trace = field_of("inputs", (USUAL_SIDE, USUAL_SIDE, 3)), Trace(False, True)
-        features(trace, backbone, x)
+        trace = Trace(training=False, has_images=True)
+        features(trace, backbone, field_of("inputs", (USUAL_SIDE, USUAL_SIDE, 3)))
         check_fit(weights, {p.name: p.saved_shape for p in trace.layers[0].parameters}, Path(name))
         return backbone
     except InputError as error:
@@ -61,7 +71,7 @@ def describe(name: str, progress: Progress) -> Backbone:
 
 
 def published_weights(backbone: Backbone, progress: Progress) -> Weights:
-    """The very ones that `describe` saw."""
+    """Return the very weights that `describe` saw."""
     weights = Files(backbone.name, progress, backbone.revision).read(WEIGHTS, _weights)
     if checksum(weights) != backbone.sha256:
         problem = f"the weights of {backbone.name} have changed since this run began"
@@ -70,55 +80,27 @@ def published_weights(backbone: Backbone, progress: Progress) -> Weights:
 
 
 def _weights(path: Path) -> Weights:
-    return {
-        PREFIX + name: array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
-        for name, array in read_tensors(path).items()
-        if not UNUSED.fullmatch(name)
-    }
+    tensors = {}
+    for saved_name, array in read_tensors(path).items():
+        name = UNDER_A_CLASSIFIER.sub("", saved_name)
+        if not UNUSED.fullmatch(name):
+            tensors[name] = (
+                array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+            )
+    if "pos_embed" in tensors:
+        tensors = _in_transformers_layout(tensors)
+    return {PREFIX + name: array for name, array in tensors.items()}
 
 
-def _json(path: Path) -> dict[str, Any]:
-    return dict(json.loads(read_limited(path, 2**24)))
-
-
-def _of_timm(config: dict[str, Any]) -> dict[str, Any]:
-    architecture, given = config["architecture"], config.get("pretrained_cfg", config)
-    if not (match := TIMM_NAMES.fullmatch(architecture)):
-        raise InputError(f'timm\'s architecture "{architecture}" is not one that nirtrain has')
-    for key, value in (config.get("model_args") or {}).items():
-        if not HARMLESS.fullmatch(key) and value not in (None, USUAL_ARGUMENTS.get(key)):
-            raise InputError(f'its {CONFIG} changes "{key}" of {architecture}')
-    return {
-        "family": match[1] or match[2],
-        "side": given.get("input_size", [USUAL_SIDE])[-1],
-        **{key: given.get(key, usual) for key, usual in IMAGENET.items()},
-    }
-
-
-def _of_transformers(config: dict[str, Any], files: Files) -> dict[str, Any]:
-    if (kind := config.get("model_type")) != "dinov2":
-        raise InputError(f'the architecture "{kind}" of {files.name} is not one that nirtrain has')
-    if config.get("hidden_act", "gelu") != "gelu" or config.get("use_swiglu_ffn"):
-        raise InputError(f"{files.name} is a DINOv2 with another activation than GELU")
-    heads = config.get("num_attention_heads", 12)
-    if heads < 1 or config.get("hidden_size", 768) % heads:
-        raise ValueError("the heads do not divide the width")
-    stated = files.read(PROCESSOR, _json) if files.find(PROCESSOR) else {}
-    processor = {key: value for key, value in stated.items() if value is not None}
-    if others := [
-        key for key in processor if key[:3] == "do_" and key not in STEPS and stated[key]
-    ]:
-        raise InputError(f'its {PROCESSOR} sets "{others[0]}", which nirtrain does not do')
-    size = processor.get("crop_size" if processor.get("do_center_crop", True) else "size", {})
-    side = size if isinstance(size, int) else size.get("height") or size.get("shortest_edge")
-    mean, std = (processor.get(f"image_{key}", usual) for key, usual in IMAGENET.items())
-    mean, std = (mean, std) if processor.get("do_normalize", True) else (0, 1)
-    rescale = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
-    return {
-        "family": "dinov2",
-        "side": side or min(config.get("image_size", USUAL_SIDE), USUAL_SIDE),
-        "heads": heads,
-        "eps": config.get("layer_norm_eps", 1e-6),
-        "mean": np.divide(mean, [255 * rescale] * 3).tolist(),
-        "std": np.divide(std, [255 * rescale] * 3).tolist(),
-    }
+def _in_transformers_layout(timm_vit: Weights) -> Weights:
+    """Rename a ViT's tensors, and split the one that timm has for query, key and value."""
+    tensors = {}
+    for name, array in timm_vit.items():
+        for pattern, replacement in TIMM_VIT_NAMES.items():
+            name = re.sub(pattern, replacement, name)
+        if ".attn.qkv." in name:
+            for role, part in zip(("query", "key", "value"), np.split(array, 3), strict=True):
+                tensors[name.replace("attn.qkv", f"attention.attention.{role}")] = part
+        else:
+            tensors[name] = array
+    return tensors

@@ -9,21 +9,27 @@ from nirtrain.config.backbone import Backbone, Family
 from nirtrain.config.model import ModelConfig
 from nirtrain.graph.value import Value, constant
 from nirtrain.nn.layer import Layer, Trace
-from nirtrain.nn.pretrained.dinov2 import dinov2
-from nirtrain.nn.pretrained.mobilenetv3 import LARGE, SMALL, mobilenetv3
+from nirtrain.nn.pretrained.mobile import LARGE, SMALL, efficientnet, mobilenetv3
 from nirtrain.nn.pretrained.part import Part
-from nirtrain.nn.pretrained.resnet import resnet
+from nirtrain.nn.pretrained.resnet import timm_resnet, transformers_resnet
+from nirtrain.nn.pretrained.transformer import DINOV2, VIT, vision_transformer
 
 FAMILIES: dict[Family, Callable[[Part, Value], Value]] = {
-    "resnet": resnet,
+    "resnet": timm_resnet,
+    "transformers_resnet": transformers_resnet,
     "mobilenetv3_large": partial(mobilenetv3, LARGE),
     "mobilenetv3_small": partial(mobilenetv3, SMALL),
-    "dinov2": dinov2,
+    "efficientnet": efficientnet,
+    "dinov2": partial(vision_transformer, DINOV2),
+    "vit": partial(vision_transformer, VIT),
 }
 
 
 def features(trace: Trace, backbone: Backbone, x: Value) -> Value:
-    """As one layer of the trace. Gray pixels come from 0 to 1, and colour ones normalized."""
+    """Return the backbone's features of `x`, and add it to the trace as one layer.
+
+    Colour pixels arrive normalized, and gray ones on a scale from 0 to 1.
+    """
     layer = Layer(trace, ("backbone",), backbone.name)
     if x.channels == 1:
         x = (x - constant(np.array(backbone.mean))) * constant(1 / np.array(backbone.std))
@@ -34,7 +40,9 @@ def features(trace: Trace, backbone: Backbone, x: Value) -> Value:
 
 
 def lr_factor(model: ModelConfig, backbone: Backbone | None) -> float:
-    """0 if it is frozen. A transformer loses what it knows at a far lower rate than the others."""
+    """Return the factor on the backbone's learning rate, which is 0 if it is frozen."""
     if not backbone or model.freeze:
         return 0
-    return model.backbone_lr_factor or (0.01 if backbone.family == "dinov2" else 0.1)
+    # A transformer forgets what it knows at a far lower rate than a convolutional network does.
+    is_transformer = backbone.family in ("dinov2", "vit")
+    return model.backbone_lr_factor or (0.01 if is_transformer else 0.1)

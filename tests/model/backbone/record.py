@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file
-from transformers import Dinov2Config, Dinov2Model
+from transformers import AutoConfig, AutoModel, PreTrainedModel
 
 from benchmarks.peers.backbones import Features, downloaded, fine_tune, from_timm
 from tests.model.backbone import tiny
@@ -17,10 +17,12 @@ from tests.model.backbone import tiny
 
 def saved_tensors(model, folder):
     """By the names that they have in a published file."""
-    if isinstance(model, Dinov2Model):
+    if isinstance(model, PreTrainedModel):
         model.save_pretrained(folder)
-        return load_file(folder / "model.safetensors")
-    return {name: x.numpy() for name, x in model.state_dict().items() if x.ndim}
+        tensors = load_file(folder / "model.safetensors")
+    else:
+        tensors = {name: x.numpy() for name, x in model.state_dict().items()}
+    return {name: x for name, x in tensors.items() if x.ndim and not name.startswith("pooler.")}
 
 
 def rounded(values):
@@ -29,7 +31,10 @@ def rounded(values):
 
 def record(family, folder):
     config = tiny.CONFIGS[family]
-    blank = Dinov2Model(Dinov2Config(**config)) if family == "dinov2" else from_timm(config)
+    if "model_type" in config:
+        blank = AutoModel.from_config(AutoConfig.for_model(**config))
+    else:
+        blank = from_timm(config)
     shapes = {name: x.shape for name, x in saved_tensors(blank, folder / "blank").items()}
     start = tiny.save(family, folder / "model", shapes)
     model, (pixels, labels) = Features(folder / "model").double(), tiny.pictures()
@@ -46,12 +51,19 @@ def record(family, folder):
     }
 
 
+def record_timm_vit(folder):
+    blank = saved_tensors(from_timm(tiny.TIMM_VIT), folder / "blank")
+    shapes = {name: x.shape for name, x in blank.items()}
+    tiny.save("timm_vit", folder / "model", shapes)
+    features = Features(folder / "model").double()(tiny.pictures(size=(32, 32))[0])
+    return {"shapes": shapes, "features": rounded(tiny.summary(features.detach().numpy()))}
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        lines = [
-            f'"{family}":{json.dumps(record(family, Path(scratch, family)), separators=(",", ":"))}'
-            for family in tiny.CONFIGS
-        ]
+        records = {family: record(family, Path(scratch, family)) for family in tiny.CONFIGS}
+        records["timm_vit"] = record_timm_vit(Path(scratch, "timm_vit"))
     features = Features(downloaded(tiny.PUBLISHED)).double()(tiny.pictures()[0]).detach().numpy()
-    lines.append(f'"{tiny.PUBLISHED}":{json.dumps(rounded(tiny.summary(features)))}')
+    records[tiny.PUBLISHED] = rounded(tiny.summary(features))
+    lines = [f'"{name}":{json.dumps(x, separators=(",", ":"))}' for name, x in records.items()]
     tiny.RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -8,7 +8,9 @@ import nirtrain
 from nirtrain.backends import open_backend
 from nirtrain.data.samples import Samples
 from nirtrain.model.backbone.frozen import FrozenBackbone
+from nirtrain.model.backbone.published import describe
 from nirtrain.model.weights import apart
+from nirtrain.progress import SILENT
 from nirtrain.runs.folder import RunFolder
 from tests.model.backbone import tiny
 
@@ -31,10 +33,11 @@ def trained(family, folder, backend, freeze):
     return run, start, load_file(run.folder / "model.safetensors")
 
 
-def features(run, weights, backend):
+def features(run, weights, backend, pixels=None):
+    pixels = tiny.pictures()[0] if pixels is None else pixels
     problem = RunFolder(run.folder).record().schema.problem()
     frozen = FrozenBackbone(problem, apart(weights)[0], open_backend(backend))
-    samples = Samples(tiny.pictures()[0], None, np.arange(tiny.SAMPLES))
+    samples = Samples(pixels, None, np.arange(tiny.SAMPLES))
     return frozen.samples(samples).inputs[:, 0, 0]
 
 
@@ -54,6 +57,29 @@ def test_frozen_features(family, name, tmp_path):
     assert_close(
         run.predict(tiny.pictures()[0], probabilities=True), powers / powers.sum(1, keepdims=True)
     )
+
+
+def test_timms_vit(tmp_path):
+    tiny.save("timm_vit", tmp_path / "model")
+    pixels, labels = tiny.pictures(size=(32, 32))
+    model = {"pretrained": tmp_path / "model", "layers": ["dense"]}
+    config = {"epochs": 1, "data": {"train": (pixels, labels), "validation": 0}, "model": model}
+    run = nirtrain.train(config, out=tmp_path / "run", backend="numpy")
+    found = features(run, load_file(run.folder / "model.safetensors"), "numpy", pixels)
+    assert_close(tiny.summary(found), tiny.recorded()["timm_vit"]["features"])
+
+
+@pytest.mark.parametrize(
+    ("family", "prefix", "classifier"),
+    [("vit", "vit.", "classifier"), ("transformers_resnet", "resnet.", "classifier.1")],
+)
+def test_a_model_may_come_with_its_classifier(family, prefix, classifier, tmp_path):
+    weights = tiny.save(family, folder := tmp_path / "model")
+    plain = describe(str(folder), SILENT)
+    nested = {prefix + name: tensor for name, tensor in weights.items()}
+    nested[f"{classifier}.bias"] = np.zeros(5, np.float32)
+    save_file(nested, folder / "model.safetensors")
+    assert describe(str(folder), SILENT) == plain
 
 
 @pytest.mark.parametrize("name", ["numpy", "compiled"])

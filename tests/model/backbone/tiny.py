@@ -31,7 +31,18 @@ CONFIGS = {
         **{"model_type": "dinov2", "hidden_size": 24, "num_attention_heads": 2},
         **{"num_hidden_layers": 2, "patch_size": 8, "image_size": 48},
     },
+    "efficientnet": _timm("efficientnet_b0"),
+    "vit": {
+        **{"model_type": "vit", "hidden_size": 24, "num_attention_heads": 2},
+        **{"num_hidden_layers": 2, "intermediate_size": 40, "patch_size": 8, "image_size": 32},
+    },
+    "transformers_resnet": {
+        **{"model_type": "resnet", "layer_type": "bottleneck", "embedding_size": 8},
+        **{"depths": [1, 2, 1], "hidden_sizes": [16, 24, 40]},
+    },
 }
+TIMM_VIT = _timm("vit_tiny_patch16_224", embed_dim=24, depth=2, patch_size=8, img_size=32)
+"""It stands apart, as timm runs it at one size only, and nirtrain renames its tensors."""
 
 
 def draws(name, shape):
@@ -82,8 +93,9 @@ def save(family, folder, shapes=None):
     shapes = shapes or recorded()[family]["shapes"]
     weights = {name: tensor(name, shape) for name, shape in shapes.items()}
     save_file(weights, folder / "model.safetensors")
-    (folder / "config.json").write_text(json.dumps(CONFIGS[family]))
-    if family == "dinov2":
+    config = TIMM_VIT if family == "timm_vit" else CONFIGS[family]
+    (folder / "config.json").write_text(json.dumps(config))
+    if "model_type" in config:
         processor = {f"image_{key}": value for key, value in PIXELS.items()}
         (folder / "preprocessor_config.json").write_text(json.dumps(processor))
     return weights

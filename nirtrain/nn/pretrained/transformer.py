@@ -1,6 +1,10 @@
-"""DINOv2 (Oquab et al. 2023), as transformers has it. The tokens are one row of pixels."""
+"""ViT (Dosovitskiy et al. 2021) and DINOv2 (Oquab et al. 2023), as transformers has them.
+
+The tokens are one row of pixels. The features are the class token, after the last layer norm.
+"""
 
 import math
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -14,17 +18,40 @@ from nirtrain.nn.formulas import attend
 from nirtrain.nn.pretrained.part import Part
 
 
-def dinov2(model: Part, x: Value) -> Value:
-    x, blocks = _tokens(model["embeddings"], x), list(model["encoder.layer"])
-    for index, block in enumerate(blocks, 1):
-        asking = seen = block["norm1"].layer_norm(x)
-        if index == len(blocks):  # only the class token is read from here on
-            x, asking = (each.pool(POINT, takes_max=False) for each in (x, seen))
+@dataclass(frozen=True)
+class BlockNames:
+    """What a family calls the parts of a block."""
+
+    first_norm: str
+    second_norm: str
+    widen: str
+    narrow: str
+
+
+VIT = BlockNames("layernorm_before", "layernorm_after", "intermediate.dense", "output.dense")
+DINOV2 = BlockNames("norm1", "norm2", "mlp.fc1", "mlp.fc2")
+
+
+def vision_transformer(names: BlockNames, model: Part, x: Value) -> Value:
+    x = _tokens(model["embeddings"], x)
+    blocks = list(model["encoder.layer"])
+    for block in blocks:
+        seen = block[names.first_norm].layer_norm(x)
+        asking = seen
+        if block is blocks[-1]:  # only the class token is read from here on
+            x = x.pool(POINT, takes_max=False)
+            asking = seen.pool(POINT, takes_max=False)
         y = block["attention.output.dense"].conv(_attention(block, asking, seen))
-        x = x + y * block["layer_scale1.lambda1"].vectors(x.channels)
-        y = ACTIVATIONS["gelu"](block["mlp.fc1"].conv(block["norm2"].layer_norm(x)))
-        x = x + block["mlp.fc2"].conv(y) * block["layer_scale2.lambda1"].vectors(x.channels)
+        x = x + _scaled(block, "layer_scale1", y)
+        y = block[names.widen].conv(block[names.second_norm].layer_norm(x))
+        y = block[names.narrow].conv(ACTIVATIONS["gelu"](y))
+        x = x + _scaled(block, "layer_scale2", y)
     return model["layernorm"].layer_norm(x)
+
+
+def _scaled(block: Part, name: str, x: Value) -> Value:
+    """DINOv2 has a learnt factor for each channel of a branch, and ViT has none."""
+    return x * block[name]["lambda1"].vectors(x.channels) if name in block else x
 
 
 def _attention(block: Part, asking: Value, seen: Value) -> Value:
@@ -36,9 +63,11 @@ def _attention(block: Part, asking: Value, seen: Value) -> Value:
 
 
 def _tokens(embeddings: Part, x: Value) -> Value:
+    """Return the class token and a token for each patch, with their positions added."""
     projection = embeddings["patch_embeddings.projection"]
     patches = projection.conv(x, stride=projection["weight"].shape[-1], padded=False)
-    (height, width, channels), count = patches.shape, 1 + patches.pixels
+    height, width, channels = patches.shape
+    count = 1 + patches.pixels
     row = Window(1, 1, 1, count)
     x = patches.reshape((1, count - 1, channels))
     x = x.pool(Window(1, 1, 1, count, left=1), takes_max=False)  # room for the class token
@@ -54,14 +83,14 @@ def _tokens(embeddings: Part, x: Value) -> Value:
 
 @cache
 def _position_shares(side: int, height: int, width: int) -> NDArray[Any]:
-    """For each token, how much it takes of each position that was learnt on a square of `side`."""
+    """Return how much each token takes of each position that was learnt on a square of `side`."""
     shares = np.pad(np.kron(_bicubic(side, height), _bicubic(side, width)), ((1, 0), (1, 0)))
     shares[0, 0] = 1
     return shares.ravel()
 
 
 def _bicubic(old: int, new: int) -> NDArray[np.float64]:
-    """Keys's (1981) cubic with a = -0.75, as in PyTorch. The edges repeat."""
+    """Return the matrix that resamples by Keys's (1981) cubic, as PyTorch does."""
     centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
     taps = np.floor(centres).astype(int) + np.arange(-1, 3)
     d = np.abs(taps - centres)
