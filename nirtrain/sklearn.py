@@ -83,7 +83,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _columns(self, table: Any, reset: bool) -> dict[str, Any]:
-        """A frame's columns keep their types. Anything else gets scikit-learn's checks."""
+        """Return the columns of `X` by name. A frame keeps its types, and an array is checked."""
         if hasattr(table, "columns"):
             validate_data(self, table, reset=reset, skip_check_array=True)
             is_pandas = hasattr(table, "iloc")
@@ -104,7 +104,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return dict(zip(names, parts, strict=True))
 
     def _predict(self, table: Any, probabilities: bool = False) -> list[NDArray[Any]]:
-        """For each target."""
+        """Return the predictions for each target."""
         check_is_fitted(self, "run_")
         found = self.run_.predict(self._columns(table, reset=False), probabilities)
         return list(found.values()) if isinstance(found, dict) else [found]

@@ -21,12 +21,16 @@ dates with a time zone."""
 TIMES = ("dates", "instants", "durations")
 SAMPLE = 100
 EXACT_INTEGERS = 2**53
-"""Larger ones are held as words, since a float would lose their last digits."""
+"""Larger integers are held as words, since a float would lose their last digits."""
 Rows = NDArray[np.int64] | slice
 
 
 class Column:
-    """Each cell is a value that the source typed, or a word. A blank is the empty word."""
+    """A column of cells. Each is a value, which the source typed, or a word, which is text.
+
+    A blank cell is the empty word. Each different word is stored once, and cells refer to it by its
+    index, which is called a code.
+    """
 
     original: Any = None
     """A typed source's own Arrow array, for writing the column out untouched."""
@@ -60,7 +64,7 @@ class Column:
 
     @staticmethod
     def of_categories(values: "Column", codes: NDArray[Any]) -> "Column":
-        """A code of -1 is a gap."""
+        """Return a column whose `codes` are indices into `values`. A code of -1 is a gap."""
         words = [*values.texts(), ""]
         return Column.of_words(
             values.name, codes.astype(np.int32) % len(words), words, "categories"
@@ -68,7 +72,7 @@ class Column:
 
     @property
     def codes(self) -> NDArray[np.int32]:
-        """Indices into `words`; -1 where the cell is a value."""
+        """Each cell's index into `words`, or -1 if the cell is a value."""
         return self._spelling[0]
 
     @property
@@ -96,20 +100,23 @@ class Column:
         )
 
     def with_plain_cells(self, kind: Literal[".", ",", "iso"]) -> "Column":
-        """A shortcut for large files: numbers with this mark, or ISO dates, may become values."""
+        """Return the column with plain numbers or ISO dates as values, where that is quicker.
+
+        `kind` is the numbers' decimal mark, or "iso". Only a large text column gains by it.
+        """
         return self
 
     def per_cell(self, per_word: Sequence[int], otherwise: int) -> NDArray[np.int32]:
         return np.array([*per_word, otherwise], np.int32).take(self.codes)
 
     def filled(self, per_word: Sequence[float] | NDArray[np.float64]) -> NDArray[np.float64]:
-        """The values, with these numbers in place of the words."""
+        """Return the values, with the given number in place of each word."""
         if not self.words:
             return self.values.astype(np.float64, copy=False)
         return np.where(self.codes < 0, self.values, np.append(per_word, np.nan).take(self.codes))
 
     def spelt(self) -> "Column":
-        """The same column with a word for every cell."""
+        """Return the column with every cell as a word."""
         bare = self.codes < 0
         if not bare.any():
             return self
@@ -122,12 +129,12 @@ class Column:
         return spelt
 
     def texts(self) -> list[str]:
-        """Each cell, spelt out."""
+        """Return each cell as text."""
         spelt = self.spelt()
         return [spelt.words[code] for code in spelt.codes.tolist()]
 
     def counts(self) -> list[int]:
-        """How many cells have each word."""
+        """Return how many cells have each word."""
         if not self.words:
             return []
         return list(np.bincount(self.codes + 1, minlength=len(self.words) + 1)[1:].tolist())
@@ -142,11 +149,11 @@ class Column:
         return self.where([not word.strip() for word in self.words])
 
     def where(self, per_word: Any, typed: bool = False) -> NDArray[np.bool_]:
-        """For each cell, what holds for its word; or `typed` for a value."""
+        """Return for each cell the flag of its word, or `typed` if the cell is a value."""
         return self.per_cell(per_word, typed).astype(bool)
 
     def may_hold(self, characters: str) -> bool:
-        """Whether any of them may be in some word."""
+        """Return whether any of the characters may be in some word."""
         text = "".join(self.words)
         return any(character in text for character in characters)
 
@@ -195,7 +202,7 @@ class PictureColumn(Column):
 
 
 def value_name(value: Any, holds: Holds = "floats") -> str:
-    """By the shortest digits of its own type, so that a float32 0.1 is called 0.1."""
+    """Return a value as text, with the fewest digits for its type: a float32 0.1 is "0.1"."""
     if holds in ("dates", "instants"):
         moment = str(np.datetime64(round(value), "s")).replace("T", " ")
         return f"{moment}Z" if holds == "instants" else moment.removesuffix(" 00:00:00")
@@ -207,7 +214,7 @@ def value_name(value: Any, holds: Holds = "floats") -> str:
 
 @lru_cache(16, typed=True)
 def repeated(value: Any, count: int) -> NDArray[Any]:
-    """A read-only column that takes no memory, and that the columns of a wide table can share."""
+    """Return a read-only array of one value. It takes no memory, and columns can share it."""
     return np.broadcast_to(value, count)
 
 
@@ -225,11 +232,11 @@ class Frame:
     origin: str
     columns: list[Column]
     locate: Callable[[int], str]
-    """A row's place, for an error: the file and the line."""
+    """Returns a row's place for an error message, such as its file and line."""
 
     @staticmethod
     def joined(parts: Sequence["Frame"]) -> "Frame":
-        """One frame below another; all have the same columns."""
+        """Return the frames one below another. They must have the same columns."""
         if len(parts) == 1:
             return parts[0]
         starts = np.cumsum([0, *map(len, parts)])

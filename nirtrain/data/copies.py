@@ -25,19 +25,19 @@ Keys = NDArray[np.uint64]
 Folds = NDArray[np.int8]
 
 FEW_TWINS = 0.01
-"""If under this share of the rows have a twin, chance is too rare a cause to matter."""
+"""If under this share of the rows have a double, chance is too rare a cause to matter."""
 
 COMMON = 0.25
 """A sample with this share of the rows, such as a blank picture, is a kind of sample."""
 
 UNLIKELY = 0.01
-"""A later row counts as a copy only if chance would give fewer twins than this."""
+"""A later row counts as a copy only if chance would give fewer rows like it than this."""
 MOST_ALIKE = 64
 """Arrays of more features are never alike by chance."""
 
 
 def sample_keys(inputs: NDArray[Any], dtype: str | None = None) -> Keys:
-    """A 64-bit hash of each sample's values, as `dtype` holds them."""
+    """Return a 64-bit hash of each sample's values, as `dtype` holds them."""
     flat = inputs.reshape(len(inputs), -1)
     size = flat.shape[1] * np.dtype(dtype or flat.dtype).itemsize
     step = max(1, BLOCK_VALUES // size)
@@ -54,7 +54,7 @@ def sample_keys(inputs: NDArray[Any], dtype: str | None = None) -> Keys:
 
 
 def joined_keys(columns: Iterable[NDArray[Any]]) -> Keys:
-    """A hash of each row of columns of numbers, or of keys."""
+    """Return a hash of each row of the columns, which hold numbers or other hashes."""
     keys: Any = np.uint64(0)
     for column in columns:
         bits = (
@@ -67,7 +67,7 @@ def joined_keys(columns: Iterable[NDArray[Any]]) -> Keys:
 
 
 def _stirred(words: Keys) -> Keys:
-    """In place. Brings the high bits down, where the next product spreads them over the rest."""
+    """Mix the bits in place, so that the high bits affect all others after the next product."""
     words ^= words >> np.uint64(32)
     words *= np.uint64(0xD6E8FEB86659FD93)
     words ^= words >> np.uint64(29)
@@ -76,14 +76,14 @@ def _stirred(words: Keys) -> Keys:
 
 @dataclass(frozen=True)
 class Chance:
-    """For each row, how many alike would be expected if the columns were independent."""
+    """For each row, how many rows like it to expect if the columns were independent."""
 
     of_inputs: NDArray[np.float64]
     with_target: NDArray[np.float64]
 
     @staticmethod
     def of(keys: Keys, columns: Sequence[NDArray[Any]], targets: NDArray[Any]) -> "Chance":
-        """With no `columns`, as for pictures, only what is very common is alike by chance."""
+        """Estimate the counts. Pictures have no `columns`, and only common ones match by chance."""
         ordered = np.sort(keys)
         expected = np.zeros(len(keys))
         twins = np.count_nonzero(ordered[1:] == ordered[:-1])
@@ -97,14 +97,17 @@ class Chance:
         return Chance(expected, expected * _shares(targets) if expected.any() else expected)
 
     def groups(self, keys: Keys, targets: NDArray[Any]) -> Keys:
-        """Equal for copies, and only for them."""
+        """Return a key for each row that only its copies share."""
         if not self.of_inputs.any():
             return keys
         alone = np.where(self.with_target < 1, targets, 0.5 + np.arange(len(keys)))
         return np.where(self.of_inputs < 1, keys, joined_keys([keys, alone]))
 
     def seen(self, keys: Keys, targets: NDArray[Any], folds: Folds) -> tuple[Keys, Folds]:
-        """What a run keeps, to know its training samples again, and their source as a whole."""
+        """Return the hashes by which a run recognizes its training samples, and their folds.
+
+        The last hash is that of the training source as a whole.
+        """
         labelled = joined_keys([keys, targets])
         telling = np.where(self.of_inputs < UNLIKELY, keys, labelled)
         rows = (folds >= 0) & (self.with_target < UNLIKELY)
@@ -121,9 +124,9 @@ class Membership:
     """The rows validated on, in whichever source they come from."""
     seen: Keys
     thumbnails: Thumbnails = field(default_factory=lambda: np.empty((0, 0), np.int8))
-    """By these two, a training sample is known again."""
+    """A training sample is recognized by its hash in `seen`, or a picture by its thumbnail."""
     grains: Grains = field(default_factory=lambda: np.empty((0, grain.WIDTH), np.int8))
-    """For the last of the `thumbnails`, or for all: what tells a copy from a look-alike."""
+    """The fine detail of the last `len(grains)` pictures. It tells copies from look-alikes."""
     seen_folds: Folds = field(default_factory=lambda: np.array([EVERY_MEMBER], np.int8))
     """For each of `seen`, or for all of them: the member that has never trained on it."""
     groups: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
@@ -148,7 +151,7 @@ class Membership:
         return folds
 
     def folds_of(self, samples: Samples, dtype: str) -> Folds:
-        """For each sample, its fold in this run; negative if it is new."""
+        """Return each sample's fold in this run, or a negative number if it is new."""
         folds = np.where(self.has_seen(samples, dtype, or_all=False), EVERY_MEMBER, -1)
         seen, seen_folds = _distinct(self.seen, np.resize(self.seen_folds, len(self.seen)))
         keys = sample_keys(samples.inputs, dtype)
@@ -158,7 +161,10 @@ class Membership:
         return folds.astype(np.int8)
 
     def has_seen(self, samples: Samples, dtype: str, or_all: bool = True) -> NDArray[np.bool_]:
-        """With `or_all`, every row counts if together they are the training source itself."""
+        """Return which samples the run trained on.
+
+        With `or_all`, every sample counts if together they are the whole training source.
+        """
         keys = sample_keys(samples.inputs, dtype)
         labelled = joined_keys([keys, samples.labels()])
         if or_all and labelled.sum() in self.seen:
@@ -174,14 +180,14 @@ class Membership:
 
 @dataclass(frozen=True)
 class Copies:
-    """Among the rows of a training source."""
+    """The copies among the rows of a training source."""
 
     groups: NDArray[Any]
-    """Equal for rows that no split may part."""
+    """A key for each row. Rows with the same key must stay on one side of any split."""
     chance: Chance
     thumbnails: Thumbnails | None
     keys: Any
-    """Of tensors, which are stored as they are read, and take a while to hash."""
+    """The hashes of pictures or arrays, which are slow to compute again. None for a table."""
 
     @staticmethod
     def find(
@@ -252,7 +258,10 @@ def _inherited(earlier_folds: Folds, folds: int | None) -> Folds:
 
 
 def _distinct(keys: Keys, folds: Folds) -> tuple[Keys, Folds]:
-    """In order. Rows that differ only beyond a column's range have one key, in several folds."""
+    """Return the different keys in order, each with one fold.
+
+    Rows that differ only beyond a column's range have the same key, but may be in several folds.
+    """
     distinct, first = np.unique(keys, return_index=True)
     return distinct, group_folds(folds, keys)[first]
 

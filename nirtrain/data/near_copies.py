@@ -28,7 +28,7 @@ SMALLEST_GRAY = 32
 
 TREES, LEAF = 3, 512
 CROWD = 12
-"""One picture in so many may be a copy of the same one. More than that are a kind of picture."""
+"""At most one picture in this many is a copy of the same one. More are a kind of picture."""
 
 
 class Nearness(NamedTuple):
@@ -48,12 +48,12 @@ CROWDED = 0.05
 
 
 def applies(shape: Sequence[int]) -> bool:
-    """Whether pictures of this height, width and number of channels can be compared."""
+    """Return whether pictures of this height, width and number of channels can be compared."""
     return shape[2] in (1, 3) and min(shape[:2]) >= (SIDE if shape[2] == 3 else SMALLEST_GRAY)
 
 
 def thumbnails(pixels: NDArray[Any]) -> Thumbnails:
-    """A row for each picture, less each channel's mean, and stretched to fill a byte."""
+    """Return a row for each picture, centred on each channel's mean and scaled to fill a byte."""
     count, height, width, channels = pixels.shape
     down = _bins(height)
     across = np.einsum("sw,cd->wcds", _bins(width), np.eye(channels, dtype=np.float32))
@@ -71,7 +71,7 @@ def thumbnails(pixels: NDArray[Any]) -> Thumbnails:
 
 
 def alike(thumbs: Thumbnails) -> Rows:
-    """For each picture, the first of its group of look-alikes."""
+    """Return for each picture the index of the first one in its group of look-alikes."""
     firsts, sizes = list(range(len(thumbs))), [1] * len(thumbs)
 
     def first_of(row: int) -> int:
@@ -148,9 +148,10 @@ def _distances(thumbs: Thumbnails, others: Thumbnails) -> NDArray[np.float32]:
 
 
 def _leaves(thumbs: Thumbnails, others: Thumbnails) -> Iterator[tuple[Rows, Rows]]:
-    """Rows of each that lie together, in random projection trees (Dasgupta and Freund, 2008).
+    """Yield the rows of both sets that share a leaf of a random projection tree.
 
-    Only the rows of one leaf are compared, so the cost is near linear in the count.
+    Only the rows of one leaf are compared, so the cost is nearly linear in the count. The trees are
+    from Dasgupta and Freund, 2008.
     """
     depth = ((len(others) - 1) // LEAF).bit_length()
     ends = others[Stream(0).bits(2 * TREES * depth) % np.uint64(len(others))].astype(np.float32)
@@ -184,18 +185,18 @@ def _inverse_lengths(rows: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _bins(size: int) -> NDArray[np.float32]:
-    """Has a 1 where a pixel (column) falls in a cell of the thumbnail (row)."""
+    """Return a matrix with a 1 where a pixel (column) falls in a cell of the thumbnail (row)."""
     return np.eye(SIDE, dtype=np.float32)[:, np.arange(size) * SIDE // size].copy()
 
 
 def _levels(block: NDArray[Any]) -> NDArray[np.float32]:
-    """Pictures of any type as whole numbers from 0 to 255."""
+    """Return pictures of any type as whole numbers from 0 to 255."""
     if block.dtype != np.uint8:
         block = _stretched(block - block.min(1, keepdims=True).astype(np.float64), 255)
     return block.astype(np.float32)
 
 
 def _stretched(rows: NDArray[Any], peak: int) -> NDArray[Any]:
-    """Whole numbers, of which each row's largest is `peak`. A flat picture stays 0."""
+    """Return each row scaled to whole numbers whose largest is `peak`. A flat row stays 0."""
     largest = np.abs(rows).max(1, keepdims=True)
     return np.asarray(np.rint(rows * (peak / np.where(largest > 0, largest, 1))))

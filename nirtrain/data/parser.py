@@ -22,7 +22,7 @@ class Notation:
     """How a source writes its numbers and dates, settled once for all of its rows."""
 
     def __init__(self, head: Frame, rest: Callable[[], Iterable[Frame]] = tuple) -> None:
-        """`rest` reads the pieces after the first, in case that shows nothing."""
+        """`rest` reads the later pieces of the table, in case the first does not show enough."""
         self._head, self._rest = {column.name: column for column in head.columns}, rest
         self.glimpsed_mark = cache(self._glimpsed_mark)
         self.order = cache(self._order)
@@ -36,7 +36,7 @@ class Notation:
 
     @cached_property
     def mark(self) -> Mark | None:
-        """The one that the columns of numbers agree on."""
+        """The decimal mark that the columns of numbers agree on, if there is one."""
         for piece in self._pieces():
             columns = (c for c in piece.values() if c.may_hold(".,") and _holds_numbers(c))
             words = ([*c.sample, *c.with_plain_cells(".").words] for c in columns)
@@ -50,7 +50,7 @@ class Notation:
 
     @cached_property
     def gaps(self) -> frozenset[str]:
-        """Such as `NA`, which is missing among words too if the columns of numbers use it so."""
+        """The words, such as `NA`, that mark gaps among numbers, and so among categories too."""
         columns = filter(_holds_numbers, self._head.values())
         cells = (column.with_plain_cells(".") for column in columns)
         used = (
@@ -61,13 +61,13 @@ class Notation:
 
 @dataclass(frozen=True)
 class Parser:
-    """For the columns of one piece of a table."""
+    """The settings and the error messages for parsing the columns of one piece of a table."""
 
     table: Table
     frame: Frame
     config: DataConfig
     notation: Notation | None = None
-    """None where the schema's notation holds, as for later rows in memory."""
+    """The source's notation, or None if it is the schema's, as for later rows in memory."""
 
     def missing(self, name: str) -> frozenset[str]:
         return stated_gaps(self.config, name)
@@ -76,7 +76,7 @@ class Parser:
         return {name_key(key): unit for key, unit in self.config.units.items()}.get(name_key(name))
 
     def is_gap(self, name: str, word: str) -> bool:
-        """Among numbers or dates."""
+        """Return whether a word marks a gap in this column of numbers or dates."""
         return is_no_reading(word) or (
             bool(self.config.missing) and fold(word) in self.missing(name)
         )
@@ -98,11 +98,11 @@ class Parser:
         return are_bare_dates([word for word in words if not self.is_gap(column.name, word)])
 
     def is_row_names(self, column: Column) -> bool:
-        """R and pandas write theirs first, and give them no name."""
+        """Return whether a column is the row names, which R and pandas write first, unnamed."""
         return self.table.named and column.name == self.table.names[0] == "column 1"
 
     def mark(self, column: Column) -> Mark | None:
-        """None unless the config or the source shows it."""
+        """Return a column's decimal mark, or None if neither config nor source shows it."""
         if self.table.binds and self.config.decimal:
             return self.config.decimal
         if not self.notation:
@@ -112,7 +112,10 @@ class Parser:
         return numbers.shown_mark(column.words) or self.notation.mark
 
     def amounts(self, column: Column) -> Amounts:
-        """Of a new column. If nothing shows its mark, custom does, where that is safe."""
+        """Read the numbers of a training column.
+
+        If nothing shows the decimal mark, it is a point, unless that could give wrong numbers.
+        """
         mark = self.mark(column)
         if not mark and (doubtful := numbers.doubtful(column.sample)):
             # Decimals would not be three long in every cell that has some and absent from the rest.
@@ -122,7 +125,7 @@ class Parser:
         return Amounts.of(column, mark or ".")
 
     def strays(self, amounts: Amounts) -> list[int]:
-        """The codes of the words that are neither numbers in the usual unit nor gaps."""
+        """Return the codes of the words that are neither numbers in the usual unit nor gaps."""
         name, words = amounts.cells.name, amounts.cells.words
         others = amounts.others(amounts.usual_unit())
         return [code for code in others if not self.is_gap(name, words[code])]
@@ -152,7 +155,7 @@ class Parser:
 
 
 def stated_gaps(config: DataConfig, name: str) -> frozenset[str]:
-    """What `data.missing` lists for a column, folded."""
+    """Return the words that `data.missing` lists for a column, in their folded spelling."""
     stated = config.missing
     if isinstance(stated, dict):
         keys = (key for key in stated if key == "*" or name_key(key) == name_key(name))
@@ -161,7 +164,7 @@ def stated_gaps(config: DataConfig, name: str) -> frozenset[str]:
 
 
 def _holds_numbers(column: Column, gaps: frozenset[str] = frozenset()) -> bool:
-    """For the most part, gaps aside."""
+    """Return whether most cells that are not missing hold numbers."""
     if column.holds not in ("text", "strings", "integers", "floats"):
         return False
     if column.sample and all(map(numbers.is_number, column.sample[::12])):

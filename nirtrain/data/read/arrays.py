@@ -19,7 +19,7 @@ from nirtrain.errors import InputError
 def laid_out(
     array: NDArray[Any], where: str, config: DataConfig, tensor: Tensor | None
 ) -> tuple[NDArray[Any], bool]:
-    """The array as (samples, height, width, channels), and whether its channels came first."""
+    """Return the array as (samples, height, width, channels), and whether channels were first."""
     if array.dtype.kind not in "buif":
         raise InputError(f"{where}: holds {array.dtype} values, but inputs must be real numbers")
     if not array.size or not 1 <= array.ndim <= 4:
@@ -66,7 +66,7 @@ def _channels_come_first(shape: tuple[int, ...], where: str, config: DataConfig)
 
 @lru_cache
 def _layouts(shape: tuple[int, int, int], channels_first: bool) -> dict[tuple[int, ...], bool]:
-    """The shapes that can mean a sample of `shape`, and whether their channels come first."""
+    """Return the shapes that can mean a sample of `shape`, and whether channels come first."""
     height, width, channels = shape
     layouts: dict[tuple[int, ...], bool] = {(channels, height, width): True}
     layouts[shape] = channels_first and shape in layouts  # a cube could be either
@@ -78,7 +78,7 @@ def _layouts(shape: tuple[int, int, int], channels_first: bool) -> dict[tuple[in
 
 
 def _fitted(array: NDArray[Any], where: str, tensor: Tensor) -> tuple[NDArray[Any], bool]:
-    """Match the layouts that can mean the model's shape: a batch first, then one sample."""
+    """Reshape an array to the model's samples. It is tried as a batch, then as one sample."""
     layouts = _layouts(tensor.shape, tensor.channels_first)
     for found in array.shape[1:], array.shape:
         if (first := layouts.get(found)) is not None:
@@ -105,7 +105,7 @@ def check_finite(array: NDArray[Any], where: str) -> None:
 
 
 def as_array(data: Any, where: str) -> NDArray[Any]:
-    """From whatever Python code passed: lists, or a data frame's column of text."""
+    """Return an array of whatever Python code passed, such as lists or a data frame's column."""
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         raise InputError(f"{where}: some values are masked, and a model of arrays takes no gaps")
     try:
@@ -116,7 +116,7 @@ def as_array(data: Any, where: str) -> NDArray[Any]:
 
 
 def as_labels(array: NDArray[Any], where: str) -> Column:
-    """One label a sample."""
+    """Return a column with one label for each sample. A one-hot row becomes its index."""
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.dtype.kind not in "buifUS":

@@ -29,7 +29,7 @@ def is_array_file(path: Path) -> bool:
 
 
 def read_array(path: Path) -> NDArray[Any]:
-    """An IDX or `.npy` file. Unless it is compressed, it is mapped and not read."""
+    """Read an IDX or `.npy` file. Unless it is compressed, it is mapped into memory in place."""
     if not is_array_file(path):
         raise InputError(
             f"{path}: not an IDX or .npy file; give a table, an .npz file or an image folder as "
@@ -45,7 +45,7 @@ def archive_names(path: Path) -> list[str]:
 
 
 def archive_splits(path: Path) -> dict[Split, tuple[str, str]]:
-    """The names of the inputs and of the labels of each split in an `.npz` file."""
+    """Return the names of the inputs and of the labels of each split in an `.npz` file."""
     names = {name.lower(): name for name in archive_names(path)}
     return {
         split: (names[f"x{suffix}"], names[f"y{suffix}"])
@@ -56,7 +56,7 @@ def archive_splits(path: Path) -> dict[Split, tuple[str, str]]:
 
 
 def archived_pair(path: Path, split: Split | None) -> tuple[str, str | None]:
-    """The names of the inputs and, for a split, of its labels."""
+    """Return the name of an `.npz` file's inputs and, if `split` is given, of its labels."""
     names, splits = archive_names(path), archive_splits(path)
     usual = [name for x in ("x", "x_test", "x_train") for name in names if name.lower() == x]
     if split and splits:
@@ -70,13 +70,13 @@ def archived_pair(path: Path, split: Split | None) -> tuple[str, str | None]:
 
 
 def read_archived(path: Path, name: str) -> NDArray[Any]:
-    """One array of an `.npz` file."""
+    """Read one array of an `.npz` file."""
     with open_zip(path) as archive, archive.open(f"{name}.npy") as file:
         return _read(file, path, f"{path} ({name})", in_place=False)
 
 
 def read_cifar(path: Path) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """Images and labels. CIFAR-100 has two label bytes a record; the second is the fine one."""
+    """Read a CIFAR file's images and labels. Of CIFAR-100's two labels, take the fine one."""
     size = path.stat().st_size
     label_bytes = next((count for count in (1, 2) if size % (count + CIFAR_PIXELS) == 0), 0)
     if not size or not label_bytes:
@@ -97,7 +97,7 @@ def _is_idx(start: bytes) -> bool:
 
 
 def _header(file: Any, where: object) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """The shape, whether the order is Fortran's, and the type."""
+    """Read an array's header: its shape, whether its order is Fortran's, and its type."""
     npy = np.lib.format
     try:
         if _is_idx(file.peek(4)):

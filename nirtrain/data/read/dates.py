@@ -116,7 +116,7 @@ class Written:
     """The fields of each word, before the order of day and month and the century are settled."""
 
     fields: dict[str, NDArray[np.float64]]
-    """NaN where a word has no such field."""
+    """For each field, such as "year", its value in each word, or NaN if the word has none."""
 
     @staticmethod
     def of(words: Iterable[str]) -> "Written":
@@ -144,11 +144,11 @@ class Written:
         return "day_first" if day_first > month_first else "month_first"
 
     def doubtful(self) -> NDArray[np.bool_]:
-        """Where the order of day and month matters."""
+        """Return which words mean another date if the day and the month are swapped."""
         return np.asarray(self.has("first") & (self.fields["first"] != self.fields["next"]))
 
     def own_century(self) -> int:
-        """The first of a hundred years that hold the two-digit years closest together."""
+        """Return the start of the hundred years that keep the two-digit years closest together."""
         years = np.unique(self.fields["year"][self.has("short")])
         if not len(years):
             return 0
@@ -156,9 +156,10 @@ class Written:
         return last + (2000 if last < 50 else 1900) - 99
 
     def seconds(self, order: DateOrder | None, century: int, zoned: bool) -> NDArray[np.float64]:
-        """NaN for a word that is no date. Without `zoned`, an offset is passed over.
+        """Return each word in seconds, or NaN if it is no date.
 
-        With no `order`, a word has the only one that fits it, or else the month first.
+        Offsets from UTC count only if `zoned`. If `order` is None, each word is read in the only
+        order that fits it, or else with the month first.
         """
         given = self.fields
         zero = {name: np.nan_to_num(values) for name, values in given.items()}

@@ -21,11 +21,11 @@ _ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    """A space stands for any run of them."""
+    """The character between cells. A space stands for any run of spaces."""
 
     quote: str = '"'
     escape: str | None = None
-    """Only ARFF has one, and its comments begin with %."""
+    """The escape character. Only ARFF has one, so it also means that % begins a comment."""
 
     cuts: tuple[int, ...] = ()
     """For aligned columns whose cells hold spaces: the positions that are blank in every line."""
@@ -64,7 +64,7 @@ class Dialect:
 
 
 def _is_valid(strict_reader: Iterable[list[str]]) -> bool:
-    """By the letter of RFC 4180, which stray quotes round several rows seldom keep to."""
+    """Return whether lines follow RFC 4180 strictly, as rows joined by stray quotes seldom do."""
     try:
         return bool(list(strict_reader))
     except csv.Error:
@@ -72,7 +72,7 @@ def _is_valid(strict_reader: Iterable[list[str]]) -> bool:
 
 
 def find_dialect(head: Sequence[str], stated: str | None, expected: Expectation) -> Dialect:
-    """The one that finds the expected names and cuts the most lines alike."""
+    """Return the dialect that finds the expected names, and cuts the most lines alike."""
     if stated and expected.forced:
         return Dialect(stated)
     if named := re.fullmatch(r'"?sep=(.)"?\s*', head[0]):
@@ -107,7 +107,10 @@ def find_dialect(head: Sequence[str], stated: str | None, expected: Expectation)
 
 
 def _blank_positions(lines: Sequence[str]) -> tuple[int, ...]:
-    """The last blank before each column but the first. The top fifth may be a title."""
+    """Return the position of the blank before each aligned column but the first.
+
+    The top fifth of the lines may be a title, and so counts only where it is aligned too.
+    """
     rows = [line.rstrip() for line in lines[len(lines) // 5 :] if line.strip()]
     if len(rows) < 3 or not any("  " in row for row in rows):
         return ()
@@ -121,7 +124,7 @@ def _blank_positions(lines: Sequence[str]) -> tuple[int, ...]:
 
 
 def read_arff_header(lines: Iterator[str], where: str) -> tuple[Dialect, Layout]:
-    """Weka's format, which declares some columns to be categories."""
+    """Read the header of Weka's ARFF format, which declares some columns to be categories."""
     names: list[str] = []
     holds: list[Holds] = []
     quote = "'"

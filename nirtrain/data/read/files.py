@@ -49,7 +49,7 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
 
 @contextmanager
 def suggesting_set() -> Iterator[None]:
-    """For commands that have no config in which to set the key that an error names."""
+    """Point to `--set` in an error that names a key, for a command that has no config."""
     try:
         yield
     except InputError as error:

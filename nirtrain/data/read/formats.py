@@ -53,7 +53,7 @@ def open_table(path: Path, config: DataConfig, expected: Expectation) -> Table:
 
 
 def _folder(root: Path, config: DataConfig, expected: Expectation) -> Table:
-    """Parts of one table. A folder called `year=2024` holds a column that its parts lack."""
+    """Open the parts of one table. A folder called `year=2024` adds a column to its parts."""
     parts: list[tuple[Table, dict[str, str]]] = []
     for path in table_parts(root):
         folders = (name.partition("=") for name in path.relative_to(root).parts[:-1])
@@ -93,7 +93,7 @@ def _parquet(path: Path) -> Table:
         return Frame(str(path), columns, lambda row: f"{path}, row {start + row + 1}")
 
     def read() -> Iterator[Any]:
-        """The names, then the pieces."""
+        """Yield the column names, and then each piece of the table."""
         try:
             with reading(path), pa.OSFile(str(path)) as source:
                 file, start = ParquetFile(source, coerce_int96_timestamp_unit="us"), 0
@@ -130,7 +130,10 @@ def _workbook(path: Path, stated: str | None, expected: Expectation) -> Table:
 
 
 def _sheet(path: Path, stated: str | None, forced: bool) -> tuple[list[list[Any]], int, list[str]]:
-    """The cells of the stated sheet or the largest visible one, the rows above them, and notes."""
+    """Return a sheet's cells, the number of empty rows above them, and notes.
+
+    The sheet is the stated one, or else the largest that is visible.
+    """
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     _check_workbook(path)

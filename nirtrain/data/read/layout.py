@@ -28,7 +28,7 @@ _UNIT = re.compile(
     r"|[kmcµμnhd]?([gmlsvajn]|pa|wh?|hz|mol|bar|cal|mhg)[23]?|(lb|ft|in|min|sec|hour|day|year)s?"
     r"|usd|eur|(deg|u?int|float|real|double|num|continuous|date|time)\w*"
 )
-"""Or a type. In a later file, another word above numbers may be a mistake in the first row."""
+"""A unit or a type, under a header. In a later file, any other word may be a faulty row."""
 _QUESTION = re.compile(r"\w \w.*[?\uff1f]", re.DOTALL)
 _SURVEY_MARK = re.compile(r'\{"ImportId":.*|(Open-Ended )?Response')
 """What Qualtrics and SurveyMonkey write under a question."""
@@ -58,19 +58,19 @@ class Expectation:
     names: Sequence[str]
     header: bool | int | None
     forced: bool
-    """Whether the config's reading keys were given for this very file."""
+    """Whether keys such as `data.header` were given for this file, and not for another."""
 
     usually_named: bool = True
     encoding: str | None = None
     words: Collection[str] = ()
-    """Folded cells that training had, so a line with one of them is data."""
+    """The categories that training had, in folded spelling. A line with one is a row."""
 
     @cached_property
     def _keys(self) -> set[str]:
         return {name_key(name) for name in self.names if not is_value(name)}
 
     def found_in(self, cells: Sequence[str]) -> int:
-        """How many of the names a line has, or 0 if too few for a header."""
+        """Return how many of the names a line has, or 0 if that is too few for a header."""
         wanted = self._keys
         if not wanted or set(self.names) <= set(cells):
             return len(wanted)
@@ -82,28 +82,28 @@ class Expectation:
 class Layout:
     names: list[str]
     header: list[str]
-    """Its cells as they stand; none if the columns have no names."""
+    """The header's cells as they are written. It is empty if the columns have no names."""
 
     skip: int
-    """All lines above the first row."""
+    """How many lines are above the first row."""
 
     holds: Sequence[Holds]
     notes: list[str] = field(default_factory=list)
 
 
 def is_value(cell: str) -> bool:
-    """Whether it looks like a number or a date, which a column's name seldom does."""
+    """Return whether a cell looks like a number or a date, as a column's name seldom does."""
     return bool(_VALUE.fullmatch(cell))
 
 
 def usual_length(rows: Sequence[Record]) -> int:
-    """Notes may outnumber the rows, but they come first."""
+    """Return the commonest number of cells in the later rows. The first ones may be notes."""
     lengths = Counter(len(row.cells) for row in rows[len(rows) // 2 if len(rows) > 20 else 0 :])
     return max(lengths, key=lambda length: (lengths[length], length), default=1)
 
 
 def find_layout(rows: list[Record], where: str, expected: Expectation) -> Layout:
-    """From the first rows that are not blank."""
+    """Find the header and the first row of data, given the first rows that are not blank."""
     if not rows:
         raise InputError(f"{where}: the file has no data in its first {HEAD_ROWS} lines")
     usual = usual_length(rows)
@@ -126,7 +126,7 @@ def find_layout(rows: list[Record], where: str, expected: Expectation) -> Layout
 
 
 def _names_in(row: Record, width: int) -> list[str]:
-    """NumPy's savetxt writes a # before them, and R none above its row names."""
+    """Return a header's names. NumPy puts a # before them, and R names no row names."""
     cells = row.cells[row.cells[0] == "#" and len(row.cells) > width :]
     return ["", *cells] if len(cells) == width - 1 else cells
 
@@ -156,7 +156,11 @@ class _Body:
         self._of_few_words = [len(set(cells)) * 3 <= len(cells) > 0 for cells in columns]
 
     def compare(self, cells: Sequence[str]) -> Counter[str]:
-        """How many cells are a `name`, `unit` or `gap` above values, a `new` word, or `alike`."""
+        """Count how a row's cells compare with their columns.
+
+        A cell is `alike` if it looks like the column's data. Above numbers or dates, any other is a
+        `gap` or a `name`, and a name may be a `unit` too. Above categories, any other is `new`.
+        """
         found: Counter[str] = Counter()
         for cell, words, of_values, of_few in zip(
             cells, self._words, self._of_values, self._of_few_words, strict=False
@@ -175,7 +179,7 @@ class _Body:
         return found
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        """Words above values; or words that all differ, and that no row has anywhere."""
+        """Return whether cells are words above numbers, or words that no other row has."""
         found = self.compare(cells)
         is_new = found["new"] >= min(3, 2 * len(self._words) - 1) and self.are_new(cells)
         return found["name"] > found["alike"] or is_new or self._is_axis(cells)
@@ -220,7 +224,7 @@ class _Body:
         return phrases >= 2
 
     def _is_axis(self, cells: Sequence[str]) -> bool:
-        """Names that are numbers: years or wavelengths, or the 0, 1, 2 that pandas writes."""
+        """Return whether cells are names that are numbers, such as years or pandas' 0, 1, 2."""
         numbers = {at: float(cell) for at, cell in enumerate(cells) if _PLAIN.fullmatch(cell)}
         steps = np.diff(list(numbers.values()))
         if len(numbers) < 2 or not ((steps > 0).all() or (steps < 0).all()):
@@ -296,7 +300,7 @@ def _header_index(
 
 
 def _start_with_row_names(rows: Sequence[Record]) -> bool:
-    """R writes no name above its row names, which are words or row numbers."""
+    """Return whether the rows begin with R's row names, which are words or row numbers."""
     first = [row.cells[0] for row in rows]
     # Not 1,234 split at its comma: what follows would have three digits in every row.
     grouped = all(re.fullmatch(r"\d{1,3},\d{3}(\.\d*)?", ",".join(r.cells[:2])) for r in rows)
@@ -305,7 +309,7 @@ def _start_with_row_names(rows: Sequence[Record]) -> bool:
 
 
 def _is_aside(row: Record, usual: int, body: _Body) -> bool:
-    """Above a table with no header: a line that is not of its shape."""
+    """Return whether a line above a table with no header is a title or a comment."""
     is_remark = row.cells[0].startswith(("#", "sep="))
     is_title = row.filled == 1 < usual and not is_value(row.cells[0])
     if len(row.cells) == usual:
@@ -322,7 +326,7 @@ def _skipped(rows: Sequence[Record], place: str) -> list[str]:
 
 
 def column_names(header: Sequence[str], where: object = "inputs") -> list[str]:
-    """Tidy and distinct: a blank name is `column 3`, and a second `age` is `age (2)`."""
+    """Return tidy, distinct names: a blank is `column 3`, and a second `age` is `age (2)`."""
     if len(header) > MOST_COLUMNS:
         raise InputError(
             f"{where}: {len(header):,} columns is past the limit of {MOST_COLUMNS:,}; save such "

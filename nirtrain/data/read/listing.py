@@ -43,7 +43,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def pictures(folder: Path, *, deep: bool = True, above: tuple[Path, ...] = ()) -> list[str]:
-    """The pictures in a folder and below it, in the order of their names."""
+    """Return the pictures in a folder and below it, in the order of their names."""
     real = folder.resolve()
     if real in above:
         return []
@@ -57,7 +57,7 @@ def pictures(folder: Path, *, deep: bool = True, above: tuple[Path, ...] = ()) -
 
 
 def split_folders(folder: Path) -> dict[Split, Path]:
-    """`train/`, `val/` and `test/`, where they are splits of labelled pictures."""
+    """Return the folders such as `train/` and `test/`, if they are splits and not classes."""
     folders = subfolders(folder)
     # Names that differ only in the word for the split, as `seg_train` and `seg_test` do.
     families: dict[tuple[str, str], dict[Split, Path]] = {("", ""): {}}
@@ -76,13 +76,13 @@ def split_folders(folder: Path) -> dict[Split, Path]:
 
 
 def _unwrapped(folder: Path) -> Path:
-    """Unpacking an archive often gives `train/train/`."""
+    """Return the inner folder of `train/train/`, which unpacking an archive often gives."""
     inner = folder / folder.name
     return inner if subfolders(folder) == [inner] and subfolders(inner) else folder
 
 
 def table_parts(folder: Path) -> list[Path]:
-    """A table saved as a folder, as Spark, Dask and Arrow save one; or nothing."""
+    """Return the parts of a table that Spark, Dask or Arrow saved as a folder, or else none."""
     found: list[Path] = []
     for entry in _visible(folder):
         if entry.name.startswith("_"):  # such as _SUCCESS and _metadata

@@ -20,7 +20,11 @@ SPLIT_WORD = re.compile("train|test|val")
 
 
 def picture_folder(table: Table, column: Column, stated: Path | None, binds: bool) -> Path:
-    """Training and test pictures often share their names, so `stated` binds only its own table."""
+    """Return the folder of the pictures that a column names.
+
+    Training and test pictures often share their names. So `stated` is taken on trust only if
+    `binds` says that it was given for this table.
+    """
     if stated and binds:
         return stated
     names, near = file_names(column.take(slice(20))), folders_near(table)
@@ -52,7 +56,10 @@ def file_names(column: Column) -> list[str]:
 
 
 def _find(folder: Path, name: str) -> tuple[str, str]:
-    """The file that the longest tail of `name` names, or ""; and what comes before that tail."""
+    """Return the file that the longest ending of `name` names, and the rest of the name.
+
+    Both are empty if there is no such file.
+    """
     endings = [""] if name.lower().endswith(PICTURES) else SUFFIXES
     for start in re.finditer("(?:^|(?<=/))(?=.)", name):
         tail = name[start.end() :]
@@ -66,7 +73,7 @@ def _find(folder: Path, name: str) -> tuple[str, str]:
 
 
 def folders_near(table: Table) -> list[Path]:
-    """The table's folder, and two levels below it."""
+    """Return the table's folder, and the folders up to two levels below it."""
     folders = [Path(table.origin).absolute().parent]
     for folder in islice(folders, MOST_FOLDERS):
         with suppress(InputError):
@@ -76,7 +83,7 @@ def folders_near(table: Table) -> list[Path]:
 
 
 def folders_with(names: Sequence[str], folders: Sequence[Path]) -> list[Path]:
-    """Those that have most of the pictures, under the longest tails of their names."""
+    """Return the folders that have most of the pictures, by the longest endings of the names."""
     found: dict[int, dict[Path, Path]] = {}
     for folder in folders:
         path, origin = next((hit for x in names[:3] if (hit := _find(folder, x))[0]), ("", ""))

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def find_column(names: Sequence[str], key: str | int) -> int | None:
-    """By position from 1, by name, or by the one name that differs only in case and spacing."""
+    """Return a column's index, by its position from 1 or its name, or None if it is absent.
+
+    A name may differ in case and spacing, if that fits only one column.
+    """
     if isinstance(key, int) and key <= len(names):
         return key - 1
     if str(key) in names:
@@ -49,7 +52,7 @@ def configured_column(names: Sequence[str], key: str | int, setting: Key, where:
 
 
 def option_column(table: Table, text: str, option: str) -> int:
-    """A column named on the command line, where digits are a position unless they are a name."""
+    """Find a column that an option names. Digits are a position, unless they are a name."""
     key = int(text) if re.fullmatch("[1-9][0-9]{0,8}", text) and text not in table.names else text
     if (index := find_column(table.names, key)) is None:
         raise InputError(f"{option}: {table.origin} {no_such_column(table.names, key)}")
@@ -57,7 +60,10 @@ def option_column(table: Table, text: str, option: str) -> int:
 
 
 def expectation(config: DataConfig, schema: "Schema | None", binds: bool) -> Expectation:
-    """The config's reading keys bind its training file; for other files they only break ties."""
+    """Return what the config and the schema say of a table before it is read.
+
+    `binds` says that keys such as `data.header` were given for it. Otherwise they only break ties.
+    """
     if not (schema and schema.columns):
         keys = config.pictures, *config.targets
         return Expectation([key for key in keys if isinstance(key, str)], config.header, binds)
@@ -70,7 +76,11 @@ def expectation(config: DataConfig, schema: "Schema | None", binds: bool) -> Exp
 def line_up(
     table: Table, names: Sequence[str], named: bool, *parts: Sequence[str]
 ) -> dict[str, int]:
-    """Where the table has each of `names`: by name, else by position, as all of them or a part."""
+    """Return where the table has each of `names`.
+
+    If either side has no names, columns match by position. The table must then be as wide as
+    `names`, or as one of `parts`.
+    """
     if named and table.named:
         exact = {name: index for index, name in enumerate(table.names)}
         found = {name: exact.get(name) for name in names}

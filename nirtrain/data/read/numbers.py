@@ -41,7 +41,7 @@ _TO_FLOAT = {mark: str.maketrans(mark, ".", f"{OTHER_MARK[mark]}' ") for mark in
 
 
 def read_number(word: str, mark: Mark) -> tuple[float, str | None]:
-    """The number as written, and its unit; NaN and None for any other word."""
+    """Return a word's number and unit, or NaN and None if it is no number."""
     found = _PATTERNS[mark].fullmatch((word if word.isascii() else word.translate(_ASCII)).strip())
     if found and (affixes := _affixes(found[1], found[3])):
         value = float(found[2].translate(_TO_FLOAT[mark]))
@@ -56,7 +56,7 @@ def is_number(word: str) -> bool:
 
 @lru_cache(1000)
 def _affixes(before: str, after: str) -> tuple[int, str] | None:
-    """The sign and the unit that these give the digits between them."""
+    """Return the sign and the unit that the text before and after some digits gives them."""
     before, after = before.replace(" ", ""), after.strip()
     bracketed = "(" in before and ")" in after
     minuses = before.count("-") + (after == "-" or after.endswith(" -")) + bracketed
@@ -76,7 +76,7 @@ def is_currency(unit: str) -> bool:
 
 
 def shown_mark(words: Iterable[str]) -> Mark | None:
-    """The decimal mark under which more of the words are numbers. A lead of three settles it."""
+    """Return the decimal mark under which more words are numbers. A lead of three settles it."""
     lead = 0
     for word in words:
         if ("." in word or "," in word) and not _DOUBTFUL.fullmatch(word):
@@ -89,19 +89,22 @@ def shown_mark(words: Iterable[str]) -> Mark | None:
 
 
 def doubtful(words: Iterable[str]) -> list[str]:
-    """Those such as 1,234, which are another number under each mark."""
+    """Return the words, such as 1,234, that are a different number under each decimal mark."""
     return [w for w in words if _DOUBTFUL.fullmatch(w) and read_number(w, ".")[1] is not None]
 
 
 @dataclass(frozen=True)
 class Amounts:
-    """A column under one decimal mark. `cells` keeps as words whatever was not a plain number."""
+    """A column's numbers, read with one decimal mark.
+
+    Whatever was not a plain number stays a word in `cells`.
+    """
 
     cells: Column
     mark: Mark
     numbers: Sequence[float]
     units: Sequence[str | None]
-    """For each word; None where it is no number."""
+    """The unit of each word, or None if the word is no number."""
 
     @staticmethod
     def of(column: Column, mark: Mark) -> "Amounts":
@@ -123,7 +126,11 @@ class Amounts:
         return +found
 
     def usual_unit(self) -> str:
-        """A sign counts however rare it is. A word must follow most numbers, or `12b` is one."""
+        """Return the column's unit, or "" if it has none.
+
+        A currency or % counts however rare it is. Other units must follow most numbers, or the `b`
+        of a lone `12b` would be one.
+        """
         found = self.unit_counts
         units = (unit for unit, _ in found.most_common() if unit)
         return next(
@@ -131,14 +138,17 @@ class Amounts:
         )
 
     def others(self, *units: str) -> list[int]:
-        """The codes of the words that are neither bare numbers nor in these units."""
+        """Return the codes of the words that are neither bare numbers nor in these units."""
         pairs = enumerate(zip(self.units, self.counts, strict=True))
         return [
             code for code, (found, count) in pairs if count and found != "" and found not in units
         ]
 
     def values(self, units: Collection[str], per_hundred: bool = True) -> NDArray[np.float64]:
-        """NaN for a word in none of these units. `12%` is 0.12, the very float that 0.12 is."""
+        """Return each cell's number, or NaN if it is in none of these units.
+
+        `12%` gives exactly the same float as `0.12`.
+        """
         numbers = [
             math.nan
             if found not in units

@@ -21,7 +21,7 @@ NOT_FOR_ARROW = re.compile(r"Null|interval|(?!Enum).*(Object|Int128)")
 
 
 def memory_table(data: Any, where: str) -> Table:
-    """A data frame, a dict of columns, dicts for rows, a structured array, or plain rows."""
+    """Open a data frame, a dict of columns, a structured array, or rows as dicts or lists."""
     given, parts = _names_and_parts(data, where)
     names = column_names([""] * len(parts) if given is None else list(map(str, given)))
     columns = list(map(column_of, names, parts))
@@ -47,7 +47,7 @@ def has_named_columns(data: Any) -> bool:
 
 
 def labelled_table(data: Any, labels: Any) -> Table:
-    """With the labels, if they are not in it already, as its last columns."""
+    """Open rows in memory. If `labels` are given, they become the last columns."""
     table = memory_table(data, "inputs")
     if labels is None:
         return table
@@ -97,7 +97,7 @@ def _names_and_parts(data: Any, where: str) -> tuple[list[Any] | None, list[Any]
 
 
 def column_of(name: str, part: Any) -> Column:
-    """From an array of any library, a list, or one value."""
+    """Return the column of an array of any library, of a list, or of one value."""
     dtype = getattr(part, "dtype", None)
     if isinstance(dtype, np.dtype):
         return _of_array(name, np.atleast_1d(part))

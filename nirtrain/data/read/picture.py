@@ -26,7 +26,7 @@ FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000
 FULL_SCALE = {"uint8": 255.0, "uint16": 65535.0, "float32": 0.0}
 LUMA = np.array([0.299, 0.587, 0.114])[:, None, None]
 DEEP = re.compile(r";16[BLN]|'RGB', 65535")
-"""In what Pillow tells the decoder of a 16-bit PNG, TIFF or PPM."""
+"""Matches the arguments that Pillow gives the decoder of a 16-bit PNG, TIFF or PPM."""
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,17 @@ class Form:
 
 
 class MixedError(Exception):
-    """A picture does not suit the form of those before it. The argument is a form that does."""
+    """A picture does not fit the form of those before it. The argument is a form for all."""
 
 
 class Picture(NamedTuple):
     image: Image.Image
     low_bytes: Image.Image | None
-    """Of 16-bit colour, whose high bytes are `image`."""
+    """The low bytes of a picture in 16-bit colour. `image` then holds the high bytes."""
 
     @property
     def depth(self) -> str:
-        """Pillow opens a 16-bit PGM in its 32-bit mode."""
+        """The NumPy type of the pixels. Pillow opens a 16-bit PGM in its 32-bit mode."""
         mode = self.image.mode
         if self.low_bytes or "I;16" in mode or (mode, self.image.format) == ("I", "PPM"):
             return "uint16"
@@ -65,7 +65,7 @@ class Picture(NamedTuple):
 
 
 def form_for(picture: Picture, config: DataConfig, shared: Form | None = None) -> Form:
-    """The form that suits this picture and those before it in a new set, which suited `shared`."""
+    """Return a form that suits this picture, and the earlier ones that `shared` suited."""
     size = picture.image.height, picture.image.width
     channels = 1 if picture.image.mode in GRAY_MODES and not (shared and shared.shape[2] > 1) else 3
     if config.size:
@@ -81,14 +81,17 @@ def form_for(picture: Picture, config: DataConfig, shared: Form | None = None) -
 
 
 def size_of(path: str) -> tuple[int, int]:
-    """Exact up to LARGEST_OWN_SIDE. An unreadable file is named later, with the others."""
+    """Return a picture's width and height, which are exact up to LARGEST_OWN_SIDE.
+
+    An unreadable file gives zeros. It is reported later, together with any others.
+    """
     with suppress(InputError), warnings.catch_warnings(action="ignore"):
         return open_picture(path).image.size
     return 0, 0
 
 
 def open_picture(path: str, side: int = 0) -> Picture:
-    """Decoded and upright; a large JPEG at no more than the detail that `side` needs."""
+    """Decode a picture and turn it upright. A large JPEG gets only the detail for `side`."""
     if path[path.rfind(".") :].lower() not in READABLE:
         raise InputError(f"{path}: cannot read this picture format; convert it to JPEG or PNG")
     try:
@@ -109,7 +112,10 @@ def open_picture(path: str, side: int = 0) -> Picture:
 
 
 def _low_bytes(image: ImageFile.ImageFile, content: bytes) -> Image.Image | None:
-    """Pillow keeps the high bytes of 16-bit colour, so the other byte order gives the low ones."""
+    """Return the low bytes of a picture in 16-bit colour, or None for any other picture.
+
+    Pillow keeps only the high bytes, so decoding in the other byte order gives the low ones.
+    """
     layout, tags = str(image.tile[0].args if image.tile else ""), getattr(image, "tag_v2", {})
     if image.mode in GRAY_MODES or not (DEEP.search(layout) or 16 in tags.get(BITSPERSAMPLE, ())):
         return None
@@ -156,7 +162,7 @@ def pixels_of(picture: Picture, form: Form, path: str) -> NDArray[Any]:
 
 
 def _bands(picture: Picture, channels: int) -> NDArray[Any]:
-    """A picture of more than 8 bits, channels first. Its colour is treated as 8-bit colour is."""
+    """Return a picture of over 8 bits, channels first. Colour is converted as at 8 bits."""
     values = np.array(picture.image, np.float64)
     if picture.image.mode == "F":
         values[~np.isfinite(values)] = 0
@@ -168,7 +174,7 @@ def _bands(picture: Picture, channels: int) -> NDArray[Any]:
 
 
 def _factor(depth: str, peak: float, form: Form, path: str) -> float:
-    """Takes a 16-bit, 32-bit or float picture's values to the form's scale."""
+    """Return the factor that takes a 16-bit, 32-bit or float picture to the form's scale."""
     if depth == "uint16":
         return form.white / 65535 if form.white in WHITES and form.dtype != "uint16" else 1.0
     if form.dtype == "float32":

@@ -26,7 +26,11 @@ PARTIAL_PREFIX = f"pictures-{'0' * 32}-partial-"
 
 
 class PictureCache:
-    """`choices` are the settings under which every picture was found to suit the form, if any."""
+    """The cache entries of one list of pictures.
+
+    `choices` are the config's size and colour, if the form was chosen from the pictures under
+    those.
+    """
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
@@ -73,7 +77,7 @@ class PictureCache:
         return np.asarray(np.memmap(file, form.dtype, "r", shape=(len(self._paths), *form.shape)))
 
     def _name(self, form: Form, choices: object) -> str:
-        """With choices of "", what the names under any choices begin with."""
+        """Return an entry's name. If `choices` is "", return the start that all choices share."""
         key = _digest(__version__, PIL.__version__, form, self._contents)
         return f"pictures-{key}-{'' if choices == '' else _digest(choices)[:8]}"
 

@@ -40,7 +40,10 @@ class UnreadableError(InputError):
 def read_pictures(
     paths: Sequence[str], config: DataConfig, tensor: Tensor | None, advance: Advance, cached: bool
 ) -> NDArray[Any]:
-    """In a model's form, or else in their own. If `cached`, a large set is a mapped file."""
+    """Decode pictures into the form of a model's `tensor`, or else into one that suits them.
+
+    If `cached`, a large set is kept in a file, and mapped into memory.
+    """
     cache = PictureCache(paths) if cached else None
     if not tensor:
         return _read_all(paths, config, advance, cache)
@@ -60,7 +63,10 @@ def read_pictures(
 def _read_all(
     paths: Sequence[str], given: Form | DataConfig, advance: Advance, cache: PictureCache | None
 ) -> NDArray[Any]:
-    """A new set takes the form of its first picture, and starts again if another does not fit."""
+    """Decode all pictures into the given form, or into one that is chosen under a config.
+
+    The first picture chooses that form. If a later one does not fit it, decoding starts again.
+    """
     config = None if isinstance(given, Form) else given
     choices = (config.size, config.color) if config else None
     while True:
@@ -92,7 +98,10 @@ def _read_all(
 def _decoded(
     paths: Sequence[str], form: Form, advance: Advance, config: DataConfig | None
 ) -> Iterator[NDArray[Any]]:
-    """A few at a time. With a `config`, the form is a guess that any picture may overturn."""
+    """Yield the pixels of a few pictures at a time.
+
+    With a `config`, the form is a guess, and a picture that does not fit it raises `MixedError`.
+    """
     step = min(256, len(paths) // 64, BLOCK_BYTES // math.prod(form.shape)) + 1
 
     def decode(start: int) -> NDArray[Any]:

@@ -61,7 +61,7 @@ PUBLISHED = {
 
 
 def fetch_command(path: Path) -> str | None:
-    """The command that would write this file, if there is one."""
+    """Return the `nirtrain fetch` command that would write this file, if there is one."""
     names = [name for name, published in PUBLISHED.items() if path.name in published.files]
     if not names:
         return None

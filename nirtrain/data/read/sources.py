@@ -35,7 +35,10 @@ Kind = Literal["array", "npz", "cifar", "images", "table"]
 def open_source(
     source: Source, split: Split, config: DataConfig, schema: "Schema | None" = None
 ) -> Table:
-    """With labels. The config's reading keys bind the training source alone."""
+    """Open a source with its labels, as one table.
+
+    Keys such as `data.header` describe only the training source. For others they break ties.
+    """
     first, *others = open_parts(source, split, config, schema, binds=split == "train")
     if not others:
         return first
@@ -66,7 +69,7 @@ def open_source(
 def open_parts(
     source: Source, split: Split | None, config: DataConfig, schema: "Schema | None", binds: bool
 ) -> Iterator[Table]:
-    """A table for each file. With no `split`, labels are not looked for."""
+    """Yield a table for each file of a source. If `split` is None, labels are not sought."""
     tables: Any
     if isinstance(source, InMemory):
         tables = [_in_memory(source.data, split, config, schema)]
@@ -88,7 +91,7 @@ def open_parts(
 
 
 def with_pictures(table: Table, config: DataConfig) -> Table:
-    """With the column that `data.pictures` names, if any, as a column of pictures."""
+    """Return the table with the column that `data.pictures` names as a column of pictures."""
     if config.pictures is None:
         return table
     from nirtrain.data.read.named_pictures import picture_folder
@@ -127,7 +130,7 @@ def kind_of(path: Path) -> Kind:
 
 
 def source_kind(source: Source) -> Kind:
-    """The one kind of all its files."""
+    """Return the kind of a source's files, which must all be of one kind."""
     first, *others = paths_of(source)
     kind = kind_of(first)
     for path in others:
@@ -145,7 +148,7 @@ def paths_of(source: Source) -> list[Path]:
 
 
 def own_splits(source: Source) -> set[Split]:
-    """The splits that a source holds by name: `test/` in a folder, `x_test` in an archive."""
+    """Return the splits that a source holds by name, such as `test/` or `x_test`."""
     if not isinstance(source, Path):
         return set()
     if source.is_dir():
@@ -235,7 +238,7 @@ def _arrays(
     config: DataConfig,
     schema: "Schema | None",
 ) -> Table:
-    """`labels` come with their own origin."""
+    """Return a table of an array of inputs. `labels` is an array and the name of its origin."""
     tensor, where = schema.tensor if schema else None, labels[1] if labels else str(origin)
     columns = [as_labels(*labels)] if labels else []
     samples = TensorColumn("inputs", *laid_out(inputs, str(origin), config, tensor))

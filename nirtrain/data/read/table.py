@@ -22,35 +22,35 @@ class Table:
     origin: str
     names: list[str]
     named: bool
-    """False when there is no header."""
+    """Whether the table has a header."""
 
     pieces: Callable[[], Iterator[Frame]]
-    """Every row, as the format holds it. It can be read more than once."""
+    """Yields every row as the format holds it, in pieces. It can be called more than once."""
 
     notes: list[str] = field(default_factory=list)
-    """What was skipped; reading adds to them."""
+    """Notes on what was skipped. Reading the table adds to them."""
 
     typed_by_hand: bool = False
-    """Text or a sheet, which may have rows that are blank, or totals and footnotes at the end."""
+    """Whether it is text or a sheet, which may have blank rows, totals and footnotes."""
 
     delimiter: str = ""
     encoding: str = "utf-8"
     words: Collection[str] = ()
-    """Folded cells that are known to be data."""
+    """Words that are known to be data, in folded spelling."""
     has_cells: bool = True
-    """False for arrays and for folders of pictures."""
+    """Whether it is a real table, and not an array or a folder of pictures."""
     is_file: bool = True
     binds: bool = False
-    """Whether the config's reading keys were given for this very table."""
+    """Whether keys such as `data.decimal` were given for this table, and not for another."""
     tensor: int | None = None
-    """The column of pictures or of arrays."""
+    """The index of the column of pictures or of arrays."""
     targets: Sequence[int] = ()
-    """The columns of labels that came apart from the inputs."""
+    """The indices of the labels, if they came apart from the inputs."""
     absent: Mapping[str, int] = field(default_factory=dict)
-    """For rows that came as dicts: the first that lacks each key."""
+    """For rows that came as dicts: the index of the first row that lacks each key."""
 
     def frames(self, indices: Sequence[int], keep_blank: bool = False) -> Iterator[Frame]:
-        """The chosen columns, a piece at a time.
+        """Yield the chosen columns, a piece at a time.
 
         With `keep_blank`, blank rows above the last filled one stay, so that results line up with
         the file.
@@ -72,7 +72,7 @@ class Table:
         return Frame.joined(parts)
 
     def loaded(self) -> "Table":
-        """The same, read once and for all."""
+        """Return the table with all of its rows in memory, so that the file is read only once."""
         frame = self.frame(range(len(self.names)))
         return replace(self, pieces=[frame].__iter__, typed_by_hand=False)
 
@@ -85,7 +85,10 @@ class Table:
         return [prefix + note for note in self.notes]
 
     def _tidied(self, keep_blank: bool) -> Iterator[Frame]:
-        """A piece is held back until a later one shows that the table does not end with it."""
+        """Yield the pieces without blank rows, and without totals or footnotes at the end.
+
+        A piece is held back until a later one shows that the table does not end with it.
+        """
         last: Frame | None = None
         for frame in self.pieces():
             filled = _filled_rows(frame)

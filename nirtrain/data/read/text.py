@@ -31,19 +31,23 @@ from nirtrain.data.threads import ahead
 from nirtrain.errors import InputError
 
 BLOCK = 2**22
-"""Characters read at once; more for a wide table, as each column of a block costs some Python."""
+"""How many characters are read at once. A wide table reads more, as each column takes time."""
 
 LONGEST_LINE = 2_000_000
 WINDOWS = ("cp1252", "cp1250")
-"""Either decodes nearly anything, so only text that reads the same in both is trusted."""
+"""Both decode nearly any bytes, so only text that reads the same in both is trusted."""
 
 _ARFF = re.compile(r"(?i)(?:\s|%.*\n)*@relation")
 _PROSE = re.compile(r"^\W+$| ")
-"""One word or number alone is more likely a row that was cut short."""
+"""Matches a footnote. One word or number alone is more likely a row that was cut short."""
 
 
 def find_encoding(path: Path, stated: str | None, expected: Expectation) -> str:
-    """Valid UTF-8 is never anything else. In doubt it is UTF-8 too, and fails at its bad line."""
+    """Return a file's encoding.
+
+    Valid UTF-8 is never taken for anything else. A file in doubt is read as UTF-8 too, so that the
+    error names its first bad line.
+    """
     if stated and expected.forced:
         return stated
     with suppress(UnicodeError), unpacked(path) as file:
@@ -125,7 +129,7 @@ class TextFile:
 
     @cached_property
     def _quotes_are_text(self) -> bool:
-        """The whole file decides, so that a row reads the same in any block."""
+        """Whether stray quotes are text. The whole file decides, so that all blocks agree."""
         delimiter = self._dialect.delimiter
         widths = Counter(line.count(delimiter) + 1 for line in self._head() if delimiter in line)
         if not widths:
@@ -143,7 +147,7 @@ class TextFile:
             )
 
     def _blocks(self) -> Iterator[tuple[range, bytes]]:
-        """Whole rows in UTF-8, with the numbers of their lines."""
+        """Yield blocks of whole rows in UTF-8, each with the numbers of its lines."""
         line, size, quote = self._layout.skip + 1, 0, self._dialect.quote
         times = max(1, min(self._width // 32, 4), min(self._width // 250, 32))
         with self._open() as file:
@@ -176,7 +180,7 @@ class TextFile:
         return Frame(str(self._path), list(columns), lambda row: f"{self._path}:{lines[row]}")
 
     def _as_it_is(self, lines: Sequence[int], block: bytes) -> Frame | None:
-        """None unless every line is a plain row, or empty."""
+        """Parse a block with Arrow alone. Return None unless each line is a plain row or empty."""
         delimiter, header = self._dialect.delimiter, self._header_line
         spaced_quote = b'"' in block and f'{delimiter} "'.encode() in block
         is_odd = delimiter == " " or self._dialect.escape or not delimiter.isascii()
@@ -195,7 +199,7 @@ class TextFile:
         return None if has_breaks or has_more else self._frame(table, lines)
 
     def _tidied(self, lines: range, block: bytes, footnotes: list[Record]) -> Frame:
-        """Its rows, written again as plain CSV."""
+        """Parse an irregular block: pick out its rows, and write them again as plain CSV."""
         records = self._dialect.records(io.StringIO(block.decode(), newline=""), lines.start)
         rows = [record for record in records if self._is_row(record, footnotes)]
         cells = ([""] * self._width, *(row.cells[: self._width] for row in rows))
@@ -204,7 +208,10 @@ class TextFile:
         return self._frame(table, [row.line for row in rows])
 
     def _is_row(self, record: Record, footnotes: list[Record]) -> bool:
-        """A line that does not fit is an error, unless it is blank, a comment or a footnote."""
+        """Return whether a record is a row.
+
+        One that does not fit is an error, unless it is blank, a comment, a footnote or the header.
+        """
         cells, first = record.cells, record.cells[0].strip()
         if not record.is_closed and len(cells[-1]) >= LONGEST_LINE // 2:
             raise InputError(
@@ -238,7 +245,7 @@ class TextFile:
 
 
 def _parsed(block: bytes, delimiter: str, width: int) -> pa.Table:
-    """In a table of one column, an empty line is a gap."""
+    """Parse CSV into columns of strings. In a table of one column, an empty line is a gap."""
     names, size = list(map(str, range(width))), max(len(block) // 2 + 1, 4 * LONGEST_LINE)
     return csv.read_csv(
         pa.BufferReader(block),
@@ -256,6 +263,6 @@ def _parsed(block: bytes, delimiter: str, width: int) -> pa.Table:
 
 
 def _clean(text: str) -> str:
-    """Without byte-order marks, and the NUL padding and end-of-file mark of old exporters."""
+    """Remove byte-order marks, and the NUL padding and end-of-file mark of old programs."""
     text = text.replace("\0", "") if "\0" in text else text  # looking is far quicker
     return text.replace("\ufeff", "").removesuffix("\x1a")

@@ -18,7 +18,7 @@ from nirtrain.data.cells import EXACT_INTEGERS, Column, Holds, repeated, value_n
 
 
 class ListColumn(Column):
-    """Each cell's word is the JSON list of its items as text, spelt only when it is asked for."""
+    """A column of lists. A cell's word is the JSON list of its items, made only on demand."""
 
     def __init__(self, name: str, count: int, cells: Callable[[], Sequence[Any]]) -> None:
         self.name, self._cells, self.holds = name, cells, "lists"
@@ -32,7 +32,7 @@ class ListColumn(Column):
 
 
 def of_objects(name: str, cells: Sequence[Any]) -> Column:
-    """Plain numbers and words need no look at each cell."""
+    """Return the column of some Python values. Plain numbers and strings take a fast path."""
     types = set(map(type, cells))
     if types <= {float, int, NoneType}:
         with suppress(OverflowError):
@@ -54,7 +54,7 @@ def is_list(cell: Any) -> bool:
 
 
 def _cell_by_cell(name: str, cells: Sequence[Any]) -> Column:
-    """The commonest type is the column's. A value of another type is spelt out."""
+    """Return a column of the cells' commonest type. A value of another type becomes text."""
     typed = list(map(_typed, cells))
     kinds = Counter(kind for kind, _ in typed if kind)
     if "floats" in kinds:

@@ -21,7 +21,7 @@ _VALIDATION = re.compile(r"(?i)(?<![a-z])val(id|idation)?(?![a-z])")
 
 
 def discover(path: Path, labels: Path | None) -> dict[str, Source]:
-    """The `train` source, and `validation` and `test` where there are such."""
+    """Return the `train` source at a path, and `validation` and `test` if they are there."""
     kind = kind_of(path)
     if labels:
         kind_of(labels)
@@ -52,7 +52,7 @@ def discover(path: Path, labels: Path | None) -> dict[str, Source]:
 
 
 def picture_column(table: Table, stated: Path | None) -> int | None:
-    """The column that names a picture near the table for each row, if there is one."""
+    """Return the column whose cells name pictures near the table, if there is one."""
     frame = next(table.frames(range(len(table.names))))
     folders = [stated] if stated else folders_near(table)
     for index, column in enumerate(frame.columns):
@@ -78,7 +78,7 @@ def _split(name: str) -> str:
 
 
 def _pairs(files: list[Path]) -> dict[str, ArrayPair]:
-    """Files whose names differ only as `images` does from `labels`, by the inputs' name."""
+    """Pair the arrays whose names differ as `images` and `labels` do, by the inputs' name."""
     arrays = [file for file in files if _ARRAY.search(file.name)]
     # Of a file that is there both packed and unpacked, the unpacked one is read in place.
     arrays = [file for file in arrays if file.suffix != ".gz" or file.with_suffix("") not in arrays]

@@ -14,7 +14,10 @@ LEAST_LIKENESS = 0.1
 
 
 def likely_group(examples: Examples) -> str | None:
-    """The column whose rows are most alike in the first target; else one that is named as an id."""
+    """Return the column that most likely names groups of rows, if there is one.
+
+    It is the one whose rows are most alike in the first target, or else one named like an id.
+    """
     kinds = {parsed.kind.name: parsed.kind.type for parsed in examples.inputs if parsed.kind}
     labels = examples.labels[0]
     rows = np.flatnonzero(~np.isnan(labels))[:MOST_ROWS]
@@ -41,10 +44,10 @@ def likely_group(examples: Examples) -> str | None:
 
 
 def _likeness(groups: NDArray[Any], sizes: NDArray[Any], target: NDArray[np.float64]) -> float:
-    """The share of the target's variance that lies between groups: the intraclass correlation.
+    """Return the intraclass correlation: the share of the variance that lies between groups.
 
-    It is 0 if chance explains it, or a trend does, as with age or year. Neighbours then differ
-    far less than any two groups do (von Neumann 1941).
+    It is 0 if chance explains the differences, or if a trend does, as with age or year. Under a
+    trend, neighbouring groups differ far less than any two groups do (von Neumann 1941).
     """
     means = np.bincount(groups, target) / sizes
     within = np.square(target - means[groups]).sum() / (len(target) - len(sizes))

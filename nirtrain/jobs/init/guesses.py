@@ -32,7 +32,7 @@ FEWEST_COUNTED_FROM_ANYWHERE = 150
 class Guesses:
     config: DataConfig
     reasons: dict[str, list[str]] = field(default_factory=dict)
-    """By the key of `data`."""
+    """The reasons for the guesses, by their key under `data`."""
 
     def add(self, reason: str, **keys: Any) -> None:
         for key, value in keys.items():
@@ -46,7 +46,7 @@ class Guesses:
             self.reasons[key] = list(dict.fromkeys([*self.reasons.get(key, ()), reason]))
 
     def settling(self, read: Callable[[DataConfig], T]) -> T:
-        """Takes the likelier reading of whatever is in doubt."""
+        """Call `read`, and answer each doubt that it raises with the likelier reading."""
         while True:
             try:
                 return read(before := self.config)
@@ -139,7 +139,7 @@ def _usable(examples: Examples) -> int:
 
 
 def _is_prose(column: Column) -> bool:
-    """A third of its cells have several words, or are in a script that has no spaces."""
+    """Return whether a third of the cells have several words, or a script without spaces."""
     cells = [cell[:200] for cell in column.sample if not is_no_reading(cell)]
     return 3 * sum(bool(_PROSE.search(cell)) for cell in cells) > len(cells)
 

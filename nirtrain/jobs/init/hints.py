@@ -41,7 +41,7 @@ def metric_hints(target: Target) -> list[str]:
 
 
 def task_hints(labels: NDArray[np.float64]) -> list[str]:
-    """For a regression that nobody asked for."""
+    """Suggest classification, if a target that was taken for a regression may be classes."""
     distinct = len(np.unique(values := labels[~np.isnan(labels)]))
     if (values != np.rint(values)).any() or distinct > min(len(values) / 3, 1000):
         return []

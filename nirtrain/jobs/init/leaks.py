@@ -37,7 +37,10 @@ def find_leaks(
 
 
 def _tells_class(values: NDArray[Any], classes: NDArray[Any]) -> bool:
-    """By its few values, or by whether it has any value but its commonest, such as a gap or 0."""
+    """Return whether a column's few values tell the class.
+
+    A column of many values is judged by whether it has its commonest one, such as a gap or 0.
+    """
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     sizes = np.bincount(classes)
     if len(counts) > 2 * len(sizes):
@@ -50,7 +53,7 @@ def _tells_class(values: NDArray[Any], classes: NDArray[Any]) -> bool:
 
 
 def _tells_value(values: NDArray[Any], target: NDArray[Any]) -> bool:
-    """By rising or falling with it exactly: a copy, another unit, or its logarithm."""
+    """Return whether a column has the target's order, as another unit or a logarithm does."""
     present = ~np.isnan(values)
     if values.dtype.kind != "f" or 2 * present.sum() < len(values) or np.ptp(values[present]) == 0:
         return False

@@ -11,7 +11,7 @@ from nirtrain.data.read.table import Table
 from nirtrain.jobs.init.recipe import Recipe, bfloat16_line
 
 SMALLEST_SIDE = 96
-"""Below this a network learns quickly from scratch, and a backbone would see mostly blur."""
+"""Smaller pictures are learnt quickly from scratch, and a backbone would see mostly blur."""
 
 BATCH, STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 1000, 10, 100
 MOST_FOLDS = 5
@@ -22,7 +22,7 @@ class Choice:
     name: str
     side: int
     most_pictures: float
-    """Each choice takes a few minutes at most on two cores."""
+    """The most pictures for which training takes only a few minutes on two cores."""
 
     megabytes: int
     pace: float
@@ -38,7 +38,10 @@ CHOICES = (
 
 
 def choose_backbone(table: Table, data: DataConfig) -> Choice | None:
-    """None for small pictures, and for whatever a backbone's own scale would rule out."""
+    """Return the backbone for a set of photographs, or None.
+
+    Small pictures get none. Neither does a config whose `normalize` a backbone cannot use.
+    """
     if table.tensor is None or data.normalize not in (None, "scale"):
         return None
     if (frame := table.frame([table.tensor])).columns[0].holds != "pictures":

@@ -20,22 +20,22 @@ class Recipe:
     epochs: int
     data: list[Line]
     layers: list[str]
-    """All but the last."""
+    """All layers but the last."""
 
     training: list[Line]
     model: Sequence[Line] = ()
-    """Its keys besides `layers`."""
+    """The keys of `model` besides `layers`."""
 
 
 def bfloat16_line() -> Line:
-    """A comment, unless this CPU gains by it."""
+    """Return the line that sets bfloat16. It is commented out unless this CPU gains by it."""
     return "# " * (
         not gains_by_bfloat16()
     ) + "precision: bfloat16", "faster on AMD's Zen 4 or later"
 
 
 def survives_mirroring(train: Samples, schema: Schema) -> bool:
-    """Whether these are colour pictures whose classes each look alike in a mirror, on average."""
+    """Return whether these are colour pictures whose class averages look alike in a mirror."""
     if (
         not schema.is_image
         or schema.shape[2] != 3
@@ -63,7 +63,7 @@ def survives_mirroring(train: Samples, schema: Schema) -> bool:
 def for_images(
     shape: tuple[int, int, int], samples: int, classifies: bool, mirrored: bool
 ) -> Recipe:
-    """`mirrored` says that a flip keeps an image's class."""
+    """Return the recipe for images. `mirrored` says that a flip keeps an image's class."""
     changes = ["flip: true"] * mirrored
     # A regression may well be about where something is.
     if classifies and (shift := min(shape[:2]) // 16):
@@ -94,7 +94,10 @@ def for_images(
 
 
 def _convolutions(height: int, width: int, channels: int, whitens: bool) -> list[str]:
-    """Depth pays where the image is small. So does a batch norm, which is a pass of its own."""
+    """Return the layers for images of this size.
+
+    Most convolutions and all batch norms come after pooling, where they cost little.
+    """
     sides, layers = np.array([height, width]), []
 
     def conv(filters: int, trims: bool = False) -> None:

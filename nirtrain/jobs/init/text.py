@@ -22,7 +22,7 @@ def config_text(
     folds: int | None,
     out: Path,
 ) -> str:
-    """Its paths suit a file at `out`. `reasons` are those of the keys that were guessed."""
+    """Return the YAML for a file at `out`. `reasons` says why each guessed key is there."""
     schema = dataset.schema
     lines = [f"epochs: {recipe.epochs}", "data:"]
     if folds:
@@ -78,7 +78,7 @@ def _entry(key: str, value: Any, folder: Path) -> list[str]:
 
 
 def _path(path: Path, folder: Path) -> str:
-    """Relative where the data is near the config, so that the two can move together."""
+    """Return a path as YAML. It is relative if the data is near, so that both can move."""
     path = path.parent.resolve() / path.name
     near = path.is_relative_to(folder) or (
         path.is_relative_to(folder.parent) and len(folder.parents) > 2
