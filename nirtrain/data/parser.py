@@ -148,9 +148,7 @@ class Parser:
 
     def either_mark(self, column: Column, word: str) -> InputError:
         rows = column.where([found.strip() == word.strip() for found in column.words])
-        problem = (
-            'has either a decimal mark or a thousands separator; set data.decimal to "." or ","'
-        )
+        problem = 'may have a decimal mark or a thousands separator; set data.decimal to "." or ","'
         return self.error(column, int(rows.argmax()), problem)
 
 

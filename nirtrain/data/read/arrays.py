@@ -107,12 +107,16 @@ def check_finite(array: NDArray[Any], where: str) -> None:
 def as_array(data: Any, where: str) -> NDArray[Any]:
     """Return an array of whatever Python code passed, such as lists or a data frame's column."""
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
-        raise InputError(f"{where}: some values are masked, and a model of arrays takes no gaps")
+        raise InputError(
+            f"{where}: some values are masked; fill them in, as an array cannot have gaps"
+        )
     try:
         array = np.asarray(data)
         return np.array(array.tolist()) if array.dtype == object else array
     except ValueError:
-        raise InputError(f"{where}: the samples differ in shape; give them all alike") from None
+        raise InputError(
+            f"{where}: the samples differ in shape; give them all the same shape"
+        ) from None
 
 
 def as_labels(array: NDArray[Any], where: str) -> Column:

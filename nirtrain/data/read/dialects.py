@@ -135,7 +135,9 @@ def read_arff_header(lines: Iterator[str], where: str) -> tuple[Dialect, Layout]
             holds.append("categories" if attribute[4].startswith("{") else "text")
         elif line.strip().lower() == "@data" and names:
             if any(row.lstrip().startswith("{") for row in lines):
-                raise InputError(f"{where}: sparse ARFF is not read; save it dense")
+                raise InputError(
+                    f"{where}: sparse ARFF cannot be read; save it as dense ARFF or as CSV"
+                )
             layout = Layout(column_names(names, where), names, number, holds)
             return Dialect(",", quote, "\\"), layout
     raise InputError(f"{where}: this ARFF file has no @attribute or no @data; save it again")

@@ -43,7 +43,9 @@ def picture_paths(frame: Frame, column: Column, folders: Sequence[Path]) -> list
     for row, (name, folder) in enumerate(zip(file_names(column), folders, strict=True)):
         path, origin = _find(folder, name)
         if not path:
-            raise frame.reject(column, row, f"is no picture in {folder}; correct it, or remove it")
+            raise frame.reject(
+                column, row, f"is not a picture in {folder}; correct or remove the row"
+            )
         if origins.setdefault(path, origin) != origin:
             raise frame.reject(column, row, f"and another path both lead to {path}; correct them")
         paths.append(path)

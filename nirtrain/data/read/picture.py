@@ -141,8 +141,8 @@ def pixels_of(picture: Picture, form: Form, path: str) -> NDArray[Any]:
     image, channels, depth = picture.image, form.shape[2], picture.depth
     if depth != "float32" and not form.takes_light:
         raise InputError(
-            f"{path}: the model was trained on values below 0, which this picture cannot be "
-            "turned into; give an array"
+            f"{path}: the model was trained on arrays with values below 0, and a picture has "
+            "none; give an array that is scaled as those were"
         )
     if depth != "uint8" and not (picture.low_bytes and form.dtype == "uint8"):
         bands = _bands(picture, channels)
@@ -182,7 +182,7 @@ def _factor(depth: str, peak: float, form: Form, path: str) -> float:
     if peak > form.float_white * OVERSHOOT:
         if not (whites := [white for white in WHITES if peak <= white * OVERSHOOT]):
             raise InputError(
-                f"{path}: its values reach {peak:g}, which is past white in the other pictures; "
+                f"{path}: its values reach {peak:g}, which is brighter than the others' white; "
                 "save them all in one way"
             )
         raise MixedError(replace(form, float_white=whites[0]))

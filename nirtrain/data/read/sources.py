@@ -135,7 +135,9 @@ def source_kind(source: Source) -> Kind:
     kind = kind_of(first)
     for path in others:
         if kind_of(path) != kind and not isinstance(source, ArrayPair):
-            raise InputError(f"{path}: not the same kind of data as {first}; list one kind")
+            raise InputError(
+                f"{path}: not the same kind of data as {first}; list files of one kind"
+            )
     return kind
 
 
@@ -206,7 +208,7 @@ def _in_memory(
     if data is None and split:
         raise SettingError(
             ("data", split),
-            "this data was in a program's memory; give the same again, as in "
+            "this data came from Python, and was not saved; give the same data again, as in "
             "nirtrain.load(folder, data=frame)",
         )
     inputs, labels = data if split and isinstance(data, tuple) and len(data) == 2 else (data, None)
@@ -275,7 +277,7 @@ def _check_alike(frames: Sequence[Frame]) -> None:
             raise InputError(
                 f"{frame.origin}: its samples are {array.dtype} of shape {array.shape[1:]}, but "
                 f"the first file's are {arrays[0].dtype} of shape {arrays[0].shape[1:]}; "
-                "save all alike"
+                "give all files the same type and shape"
             )
     advice = "save the samples as one .npy file, which is read in place"
     check_memory(frames[0].origin, 2 * sum(array.nbytes for array in arrays), advice)

@@ -100,7 +100,7 @@ class TextFile:
     def _undecodable(self, line: int) -> InputError:
         return InputError(
             f"{self._path}:{line}: not text in {self._encoding.replace('_', '-')}; if the line is "
-            "sound, set data.encoding to the file's encoding, such as cp1252, or save it as UTF-8"
+            "correct, set data.encoding to the file's encoding, such as cp1252, or save it as UTF-8"
         )
 
     def _head(self) -> list[str]:
@@ -238,7 +238,7 @@ class TextFile:
             line, found = (misfit := (footnotes or [record])[0]).line, len(misfit.cells)
             raise InputError(
                 f"{self._path}:{line}: this row has {found} cell{'s' * (found > 1)}, but the table "
-                f"has {self._width} columns; correct the row, putting quotes round any cell that "
+                f"has {self._width} columns; correct the row, with quotes around any cell that "
                 f"holds {self._dialect.delimiter!r}, or set data.delimiter"
             )
         return False

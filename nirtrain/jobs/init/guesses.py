@@ -52,7 +52,7 @@ class Guesses:
                 return read(before := self.config)
             except DoubtError as doubt:
                 for answer in doubt.answers:
-                    self.add("a guess", **answer)
+                    self.add("a guess, as the data can be read in two ways", **answer)
                 if self.config == before:
                     raise
 
@@ -92,7 +92,7 @@ class Guesses:
             if (mostly_differ or often_differ) and _is_prose(column):
                 self.add("free text", text=[column.name])
             elif mostly_differ and may_ignore and is_left_in and _usable(examples) > 1:
-                self.add("its values mostly differ", ignore=[column.name])
+                self.add("most of its values occur only once", ignore=[column.name])
         return self.config != before
 
     def examine(self, examples: Examples) -> bool:
@@ -123,7 +123,7 @@ class Guesses:
                 self.add("it numbers the rows", ignore=[kind.name])
                 inputs_left -= 1
             elif codes := list(_gap_codes(kind, parsed.values)):
-                self.add("far-off codes, taken for gaps", missing={kind.name: codes})
+                self.add("values far from the rest, taken for gaps", missing={kind.name: codes})
         return self.config != before
 
     def notes(self) -> Iterable[str]:

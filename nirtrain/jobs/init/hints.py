@@ -15,11 +15,14 @@ def splitting_hints(data: DataConfig, schema: Schema, examples: Examples) -> lis
     hints = []
     if data.group is None and (name := likely_group(examples)):
         hints.append(
-            f'"{name}" recurs; if the model is for new ones, score it so with data.group: {name}'
+            f'"{name}" recurs; to score the model on values of it that training has not seen, '
+            f"set data.group: {name}"
         )
     dates = [c.name for c in schema.columns if c.type == "date" and not c.clock]
     if dates and data.time is None:
-        hints.append(f"if the model is for later dates, score it so with data.time: {dates[0]}")
+        hints.append(
+            f"to score the model on later dates than it trains on, set data.time: {dates[0]}"
+        )
     return hints
 
 
@@ -30,7 +33,7 @@ def metric_hints(target: Target) -> list[str]:
         if not (target.classes and has_rare_class(head.class_counts)):
             continue
         counts = np.array(head.class_counts)
-        purpose = "set the threshold" if head.classes == 2 else "keep the epoch"
+        purpose = "choose the threshold" if head.classes == 2 else "choose the epoch"
         rare = target.classes[at if head.is_tag else int(counts.argmin())]
         whose = "samples" if head.is_tag else f'labels in "{target.name}"'
         hints.append(

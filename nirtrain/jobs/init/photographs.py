@@ -66,7 +66,7 @@ def photograph_recipe(choice: Choice, samples: int, classifies: bool) -> Recipe:
         (f"pretrained: {choice.name}", ""),
         (f"# pretrained: {other.name}", f"about {times:.0f} times {trade}"),
         ("freeze: true", "false fine-tunes it too, far more slowly: try 5 epochs"),
-        ("init: {type: normal, std: 0.001}", "the head's"),
+        ("init: {type: normal, std: 0.001}", "for the layers below, not the backbone"),
     ]
     training = [
         ("optimizer: adamw", ""),

@@ -70,7 +70,12 @@ def for_images(
         changes.append(f"shift: {shift}")
     data: list[Line] = [("normalize: standardize", "")]
     if changes:
-        data.append((f"augment: {{{', '.join(changes)}}}", "drop flip if sides matter" * mirrored))
+        data.append(
+            (
+                f"augment: {{{', '.join(changes)}}}",
+                "remove flip if left and right matter" * mirrored,
+            )
+        )
 
     # Muon's step costs the same at any batch size, so the batch is as large as the data allows.
     batch = 32 if samples < 2500 else 64 if samples < 10_000 else 128 if samples < 40_000 else 256
@@ -84,8 +89,8 @@ def for_images(
         *[("loss: {type: cross_entropy, label_smoothing: 0.1}", "")] * smooths,
         (f"optimizer: {{type: muon, momentum: 0.85, weight_decay: {decay:.2g}}}", ""),
         ("lr:", ""),
-        ("  base: 0.007", "the peak"),
-        ("  schedule: {type: wsd, decay: 0.7}", "`resume --epochs` can stretch it"),
+        ("  base: 0.007", "the highest rate"),
+        ("  schedule: {type: wsd, decay: 0.7}", "`resume --epochs` can extend this schedule"),
         (f"minibatch: {batch}", ""),
     ]
     if whitens:

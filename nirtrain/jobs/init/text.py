@@ -27,7 +27,7 @@ def config_text(
     lines = [f"epochs: {recipe.epochs}", "data:"]
     if folds:
         each = "refitted on all the" if dataset.is_refitted else "without one fold of the"
-        lines.insert(1, _remark(f"folds: {folds}", f"members, each {each} rows"))
+        lines.insert(1, _remark(f"folds: {folds}", f"networks to average, each {each} rows"))
     stated = {
         key: value
         for key, value in data
