@@ -91,6 +91,11 @@ class EmbeddingConfig(Section):
         description="A linear model is fitted first, and this share of it is added to the last "
         "layer's outputs, so that the layers learn the rest.",
     )
+    text_scores: bool = Field(
+        default=False,
+        description="Whether a text column's score for each class, tag or quantity is added to "
+        "that output, times a learnt gain. The scores then get no bins or waves.",
+    )
 
 
 class WhitenConfig(Section):

@@ -120,6 +120,8 @@ class Fields:
     """The classes of each, or None for a number."""
     time: int | None = None
     """The date in `data.time`."""
+    scores: Sequence[range] = ()
+    """Blocks of `numbers` that have a score for each class, tag or quantity of the targets."""
 
 
 @dataclass(frozen=True)

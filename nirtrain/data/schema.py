@@ -144,12 +144,14 @@ class Schema(Stored):
             return Fields(dict.fromkeys(range(count), MANY), {}, classes)
         numbers: dict[int, int] = {}
         categories: dict[int, int] = {}
+        scores: list[range] = []
         time = None
         for column in self.columns:
             roles = column.feature_roles
             first = self.spans[column.name].start
             numbers |= {first + at: count for at, count in roles.numbers.items()}
             categories |= {first + at: count for at, count in roles.categories.items()}
+            scores += [range(first + block.start, first + block.stop) for block in roles.scores]
             if roles.time is not None:
                 time = first + roles.time
-        return Fields(numbers, categories, classes, time)
+        return Fields(numbers, categories, classes, time, scores)

@@ -50,7 +50,8 @@ def train_packed(
         folder, objects = Path(scratch, "run"), {"train": data}
         of_data = [override for override in overrides if override.startswith("data.")]
         config = DataConfig(train=InMemory.of(data), **keys)
-        draft = draft_config(config, Request(overrides=of_data, guesses=False), folder, LOGGED)
+        request = Request(overrides=of_data, guesses=False, trains=True)
+        draft = draft_config(config, request, folder, LOGGED)
         for remark in draft.dataset.remarks():
             LOGGED.say(remark)
         loaded = load_config(yaml.safe_load(draft.text), overrides).holding(objects)

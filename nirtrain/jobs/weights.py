@@ -90,6 +90,7 @@ def starter(path: Path, schema: Schema, progress: Progress) -> Callable[[Model, 
         last = _last_layer(model.network)
         is_resized = any(n in weights and weights[n].shape != fresh[n].shape for n in last)
         if has_other_classes or is_resized:
+            weights = {n: weights[n] for n in weights if ".scores.gain." not in n}
             weights |= {name: fresh[name] for name in last}
             reason = "was trained for other classes" if has_other_classes else "has another size"
             layer = last[0].rpartition(".")[0]

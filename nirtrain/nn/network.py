@@ -18,6 +18,7 @@ from nirtrain.nn.init import initial_value
 from nirtrain.nn.layer import Layer, Trace
 from nirtrain.nn.pretrained import features
 from nirtrain.nn.pretrained.part import NORM_GROUP
+from nirtrain.nn.scores import with_scores, without_scores
 from nirtrain.nn.time import forecast
 
 MOST_PARAMETERS = 250_000_000
@@ -39,6 +40,10 @@ class Network:
         self._init, self._problem = model.init, problem
         self._shape, self._beside = problem.shape, problem.beside
         self._configs = _sized(model.layers, outputs)
+        first = self._configs[0]
+        self._embedding = first if isinstance(first, configs.EmbeddingConfig) else None
+        if self._embedding and self._embedding.text_scores:
+            self._fields = without_scores(self._fields)
         output, trace = self.forward(training=False)
         self.layers = trace.layers
         self.fitted = trace.fitted
@@ -89,18 +94,24 @@ class Network:
         return forecast(layer, self._problem, x, self._member(trace, x))
 
     def _member(self, trace: Trace, x: Value) -> Value:
-        first = self._configs[0]
-        embedding = first if isinstance(first, configs.EmbeddingConfig) else None
+        embedding = self._embedding
         if self._fields.categories and not embedding:
             trace.layers.append(layer := Layer(trace, ("inputs",), "categories"))
             x = without_indices(layer, x)
             layer.output = x.shape
         y = chain(Layer(trace, ()), self._configs, x)
-        if embedding and embedding.linear and y.channels == sum(self._widths):
-            # It is named as a part of the last layer, with which it starts afresh for new classes.
-            layer = Layer(trace, (*trace.layers[-1].key, "linear"), "+ linear", output=y.shape)
+        if not embedding or y.channels != sum(self._widths):
+            return y
+        # These are named as parts of the last layer, with which they start afresh for new classes.
+        last = trace.layers[-1].key
+        if embedding.linear:
+            layer = Layer(trace, (*last, "linear"), "+ linear", output=y.shape)
             trace.layers.append(layer)
-            return with_linear(layer, embedding.linear, self._widths, x, y)
+            y = with_linear(layer, embedding.linear, self._widths, x, y)
+        if embedding.text_scores and self._fields.scores:
+            layer = Layer(trace, (*last, "scores"), "+ text scores", output=y.shape)
+            trace.layers.append(layer)
+            y = with_scores(layer, self._widths, x, y)
         return y
 
     def initial_weights(self, seed: int) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -19,6 +19,7 @@ from nirtrain.data.kinds.text_scores import places_of
 from nirtrain.data.kinds.tokens import Bags, Tokenizer
 from nirtrain.errors import InputError
 from nirtrain.jobs.setup import same_data
+from nirtrain.model.weights import read_tensors, write_tensors
 from nirtrain.progress import SILENT
 from nirtrain.runs.folder import RunFolder
 
@@ -170,6 +171,59 @@ def test_many_classes_share_a_bounded_number_of_scores(tmp_path, monkeypatch):
     record = json.loads((run.folder / "run.json").read_text())
     assert record["preprocessing"]["columns"][0]["goals"] == MIXED_GOALS
     assert run.evaluate()["accuracy"] > 0.9
+
+
+def many_classes(classes=12, rows=360, seed=1):
+    y = np.arange(rows) % classes
+    note = filler(classes, 1)[y] + " " + filler(rows, 2, seed)
+    return pd.DataFrame({"note": note, "y": [f"c{at}" for at in y]})
+
+
+SHORTCUT = {"layers": [{"type": "embedding", "text_scores": True}, "dense"], "init": "lecun"}
+
+
+@pytest.mark.parametrize("task", ["classes", "tags", "quantity"])
+def test_a_score_reaches_its_own_output_before_any_training(tmp_path, task):
+    table, keys = many_classes(), {"target": "y", "text": ["note"]}
+    if task == "tags":
+        table["y"], keys["tags"] = table["y"] + "|" + table["y"].str.upper() + "x", {"y": "|"}
+    elif task == "quantity":
+        table["y"] = np.arange(360) % 12 * 1.5
+    data = {"train": str(saved(tmp_path, table)), **keys}
+    config = {"epochs": 1, "lr": 1e-9, "data": data, "model": SHORTCUT}
+    run = nirtrain.train(config, out=tmp_path / "run")
+    weights = read_tensors(run.folder / "model.safetensors")
+    weights["layers.1.weight"] = np.zeros_like(weights["layers.1.weight"])
+    start = tmp_path / "start.safetensors"
+    write_tensors(start, {"": weights})
+    run = nirtrain.train(config | {"model": SHORTCUT | {"weights": str(start)}}, out=tmp_path / "b")
+    found = run.predict(many_classes(seed=2)[["note"]])
+    if task == "quantity":
+        assert np.corrcoef(found, table["y"])[0, 1] > 0.9
+    else:
+        said = [{*each} if task == "tags" else {each} for each in found]
+        assert np.mean([a == {*b.split("|")} for a, b in zip(said, table["y"], strict=True)]) > 0.9
+
+
+def test_init_adds_the_shortcut_for_many_classes_and_fits_nothing(
+    tmp_path, cli, monkeypatch, manuals_tokens
+):
+    with monkeypatch.context() as patch:
+        patch.delattr("nirtrain.data.kinds.text_fitting.fit_models")
+        cli("init", saved(tmp_path, many_classes()), "--target", "y", status=0)
+    assert "text_scores: true" in Path("train.yaml").read_text("utf-8")
+    run = nirtrain.train("train.yaml", overrides=["folds=2", "epochs=3"], out="run")
+    assert run.evaluate(many_classes(seed=2))["accuracy"] > 0.9
+
+    session = pytest.importorskip("onnxruntime").InferenceSession(run.export())
+    [found] = session.run(["probabilities"], {"note": np.array([manuals_tokens("abc def")])})
+    np.testing.assert_allclose(
+        found, run.predict({"note": "abc def"}, probabilities=True), atol=1e-6
+    )
+
+    saved(tmp_path, many_classes(9, seed=3))
+    overrides = ["folds=2", "epochs=1", "model.weights=run"]
+    assert nirtrain.train("train.yaml", overrides=overrides, out="other").finished
 
 
 def test_each_target_and_tag_has_scores_though_labels_are_missing(tmp_path, load):

@@ -12,6 +12,9 @@ from nirtrain.data.statistics import moments
 from nirtrain.random import Stream
 
 FOLDS = 5
+MANY_GOALS = 8
+"""From this many, classes and tags are fitted by a squared hinge. Ridge regression does better
+for fewer, but a class among many is rare, and its errors on the other classes' rows swamp it."""
 MOST_GOALS = 200
 MIXED_GOALS = 24
 """The number of random sums that stand for more than `MOST_GOALS`."""
@@ -28,9 +31,13 @@ class Goals:
     weights: Floats
     """(goals, rows), and zero where a label is missing."""
     hinges: NDArray[np.bool_]
-    """Whether each goal is a class, with values of 1 and -1."""
+    """Whether each goal has values of 1 and -1, for a squared hinge. Others are standardized."""
     folds: NDArray[np.int8]
     """For each row."""
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
 
     @staticmethod
     def of(supervision: Supervision) -> "Goals":
@@ -51,6 +58,7 @@ def goal_counts(classes: Sequence[int | None]) -> list[int]:
 
 
 def _plain(supervision: Supervision) -> Iterator[tuple[Floats, Floats, bool]]:
+    are_many = sum(goal_counts(supervision.classes)) >= MANY_GOALS
     for labels, classes in zip(supervision.labels, supervision.classes, strict=True):
         has_label = ~np.isnan(labels)
         weights = _shares(supervision, has_label)
@@ -58,7 +66,8 @@ def _plain(supervision: Supervision) -> Iterator[tuple[Floats, Floats, bool]]:
             yield _standardized(labels, has_label), weights, False
             continue
         for index in range(classes) if classes > 2 else [1]:
-            yield np.where(labels == index, np.float32(1), np.float32(-1)), weights, True
+            signs = np.where(labels == index, np.float32(1), np.float32(-1))
+            yield signs if are_many else _standardized(signs, has_label), weights, are_many
 
 
 def _mixed(supervision: Supervision, folds: NDArray[np.int8]) -> Goals:

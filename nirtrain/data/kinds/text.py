@@ -87,7 +87,8 @@ class Text(ColumnKind):
 
     @property
     def feature_roles(self) -> Fields:
-        return Fields(numbers=dict.fromkeys(range(self.width), MANY))
+        by_words, by_runs = range(self.goals), range(self.goals, 2 * self.goals)
+        return Fields(numbers=dict.fromkeys(range(self.width), MANY), scores=[by_words, by_runs])
 
     @property
     def may_show_labels(self) -> bool:

@@ -13,15 +13,14 @@ from nirtrain.random import Stream
 
 
 def fit_scores(texts: Texts, goals: Goals) -> tuple[TextScores, OutOfFold]:
-    """Later rows are scored by the mean of the folds' models, and a training row by the model
-    that never saw its label."""
+    """Return the scores of the model of all rows, and those of each row's own fold."""
     slots, rarities = _rarities(texts)
     models = fit_models(texts, places_of(slots), rarities[:-1].astype(np.float32), goals)
-    weights = np.pad(models.weights.mean(axis=1), ((0, 0), (0, 1)))
+    weights = np.pad(models.weights[:, -1], ((0, 0), (0, 1)))
     scores = TextScores(
         slots=Learnt(slots),
         table=Learnt(np.vstack([rarities, weights], dtype="<f2")),
-        intercepts=Learnt(models.intercepts.mean(axis=1).T.ravel()),
+        intercepts=Learnt(models.intercepts[:, -1].T.ravel()),
     )
     return scores, OutOfFold.of(texts, _corrections(texts, goals.folds, models, scores))
 
@@ -52,7 +51,7 @@ def _corrections(
     """Return, for each text, its own fold's scores less the usual ones."""
     table = scores.table.array[:, :-1]
     corrections = np.empty((len(texts), 2 * scores.goals), np.float32)
-    for fold in range(models.weights.shape[1]):
+    for fold in range(models.weights.shape[1] - 1):
         rows = np.flatnonzero(folds == fold)
         changes = np.vstack([table[:1], models.weights[:, fold] - table[1:]])
         shifts = models.intercepts[:, fold].T.ravel() - scores.intercepts.array

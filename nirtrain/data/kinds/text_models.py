@@ -1,4 +1,4 @@
-"""Linear models from bags of tokens to the goals, once without each fold of the rows."""
+"""Linear models from bags of tokens to the goals: one without each fold, and one of all rows."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from nirtrain.data.kinds.tokens import Bags, Texts, pieces
 from nirtrain.data.limits import check_memory
 from nirtrain.random import Stream
 
-EPOCHS = 5
+EPOCHS = 8
 EVIDENCE = 2 / 3
 """How much a sample of an earlier piece adds to the precision of its tokens' weights."""
 AT_ONCE = 2**21
@@ -28,9 +28,9 @@ class FoldModels:
     """A bag's score is the sum of its tokens' weights over its norm, plus an intercept."""
 
     weights: Floats
-    """(goals, folds, tokens)"""
+    """(goals, folds + 1, tokens). Each model leaves out its fold, and the last leaves out none."""
     intercepts: Floats
-    """(goals, folds, 2): that of words, and that of runs of characters."""
+    """(goals, folds + 1, 2): that of words, and that of runs of characters."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Loss:
 
 RIDGE = Loss(2 / 3, is_hinge=False, intercept_precision=np.inf)
 """For standardized quantities, which need no intercept."""
-SQUARED_HINGE = Loss(2, is_hinge=True, intercept_precision=1)
+SQUARED_HINGE = Loss(1.5, is_hinge=True, intercept_precision=1)
 
 
 def fit_models(
@@ -51,7 +51,7 @@ def fit_models(
 ) -> FoldModels:
     """Fit the models. `places` numbers the slots in use, and `rarities` has one for each number."""
     # The two intercepts are features after the tokens.
-    shape = len(goals.values), int(goals.folds.max()) + 1, len(rarities) + 2
+    shape = len(goals.values), goals.fold_count + 1, len(rarities) + 2
     check_memory("data.text", 12 * math.prod(shape), "train on fewer classes, or on less text")
     found = np.empty(shape, np.float32)
     for loss in RIDGE, SQUARED_HINGE:
@@ -71,13 +71,13 @@ def _fit_blocks(
     chosen: NDArray[np.intp],
     loss: Loss,
 ) -> Floats:
-    """Return (blocks, features, MODELS): a lane for each chosen goal and each fold.
+    """Return (blocks, features, MODELS): a lane for each model of each chosen goal.
 
     Much text is fitted a piece at a time. The weights so far are then the prior, each as firm as
     its own token's data has made it.
     """
-    folds = int(goals.folds.max()) + 1
-    count = len(chosen) * folds
+    per_goal = goals.fold_count + 1
+    count = len(chosen) * per_goal
     # Lanes past the last model repeat the first ones.
     lanes = np.arange(-(-count // MODELS) * MODELS).reshape(-1, MODELS) % count
     precisions = np.append(1 / rarities, [loss.intercept_precision] * 2)
@@ -89,7 +89,7 @@ def _fit_blocks(
         samples = _samples(Bags.of(texts[rows]).renumbered(places), rarities, precisions)
         order = _visiting_order(2 * len(rows))
         for block, of_block in zip(weights, lanes, strict=True):
-            goal, fold = np.divmod(of_block, folds)
+            goal, fold = np.divmod(of_block, per_goal)
             descend(samples, _models(block, goals, chosen[goal], fold, rows, loss), order)
         evidence = np.bincount(samples.features, samples.values * samples.values, len(precisions))
         precisions += EVIDENCE * evidence

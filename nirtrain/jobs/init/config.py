@@ -12,6 +12,7 @@ from nirtrain.config.data import DataConfig, Task
 from nirtrain.config.load import load_config
 from nirtrain.data.dataset import Dataset, check_paths, new_dataset, refits_by_default
 from nirtrain.data.examples import Examples, parse_examples
+from nirtrain.data.kinds.goals import MANY_GOALS, MOST_GOALS, goal_counts
 from nirtrain.data.read import names
 from nirtrain.data.read.files import COMPRESSED_SUFFIXES, suggesting_set
 from nirtrain.data.read.sources import open_source, own_splits, with_pictures
@@ -48,6 +49,8 @@ class Request:
     from_scratch: bool = False
     guesses: bool = True
     """Without, only text is found, and what cannot be read otherwise is settled."""
+    trains: bool = False
+    """Whether a model will train on the draft's dataset. If not, text is left unfitted."""
 
     def states(self, key: str) -> bool:
         return any(override.startswith(f"data.{key}=") for override in self.overrides)
@@ -109,7 +112,9 @@ def draft_config(data: DataConfig, request: Request, out: Path, progress: Progre
     if request.guesses and guesses.examine(examples):
         examples = guesses.settling(parse)
     data, folds = _split(guesses.config, examples, backbone)
-    dataset = new_dataset(examples, data, progress, folds, refit=None)
+    dataset = new_dataset(
+        examples, data, progress, folds, refit=None, is_preview=not request.trains
+    )
     if unused := set(data.beside) - {column.name for column in dataset.schema.columns}:
         used = {"beside": [name for name in data.beside if name not in unused]}
         guesses.config = data = data.model_copy(update=used)
@@ -184,11 +189,19 @@ def _split(
     groups = examples.copies.groups
     if examples.times is not None and isinstance(data.validation, float):
         groups = groups[cut_by_time(examples.times, data.validation, groups) == 0]
-    width = tensor.kind.shape[2] if tensor else len(examples.features)
+    width = tensor.kind.shape[2] if tensor else _column_count(examples, data)
     folds = choose_folds(count, width, 1 + int(np.count_nonzero(np.diff(np.sort(groups)))))
     if folds and refits_by_default(examples, data):
         folds = max(folds // 2, 2)  # as each member is trained twice
     return data, min(folds, MOST_FOLDS) if folds and backbone else folds
+
+
+def _column_count(examples: Examples, data: DataConfig) -> int:
+    """Return the number of inputs, in which a text with many scores counts as that many."""
+    classes = [head.classes for target in examples.targets for head in target.heads]
+    goals = sum(goal_counts(classes))
+    extra = len(data.text) * (goals - 1) if MANY_GOALS <= goals <= MOST_GOALS else 0
+    return len(examples.features) + extra
 
 
 def _recipe(dataset: Dataset, backbone: Choice | None) -> Recipe:

@@ -1,9 +1,12 @@
 """The recipe for a table, an array of features or tiny images, from its shape alone."""
 
 import math
+from dataclasses import replace
 
+from nirtrain.data.kinds.goals import MANY_GOALS, goal_counts
 from nirtrain.data.samples import Problem
 from nirtrain.jobs.init.recipe import Line, Recipe
+from nirtrain.nn.scores import without_scores
 
 FEWEST_IN_FOLDS = 20
 FEW_SAMPLES = 2000
@@ -14,6 +17,7 @@ LONG_ENSEMBLES = range(20_000, 300_001)
 MANY_SAMPLES = 200_000
 RATE = 0.005
 STEPS = 1500
+TEXT_STEPS = 800
 MOST_BINS = 768
 """Of all the numbers together: the first dense layer's cost grows with it."""
 
@@ -28,17 +32,33 @@ def choose_folds(samples: int, columns: int, groups: int) -> int | None:
 
 def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
     are_many = samples >= MANY_SAMPLES
-    is_screened = samples < SCREENED_SAMPLES and problem.shape[:2] == (1, 1) and not problem.beside
+    is_flat = problem.shape[:2] == (1, 1)
+    has_many_scores = _has_many_scores(problem)
+    is_text_alone = has_many_scores and _is_text_alone(problem)
+    is_screened = samples < SCREENED_SAMPLES and is_flat and not (problem.beside or has_many_scores)
+
     batch = min(max(2 ** round(math.log2(samples / 24)), 32), 512 if are_many else 256)
-    epochs = min(max(round(STEPS * batch / samples), 10), 60 if is_screened else 150)
+    steps = TEXT_STEPS if is_text_alone else STEPS
+    epochs = min(max(round(steps * batch / samples), 10), 60 if is_screened else 150)
     # Weights shrink by this share in an epoch. Labels are noisier than quantities, and need more.
     shrinkage = 0.37 if problem.classifies else 0.03
+    if is_text_alone:
+        shrinkage /= 2
     decay = shrinkage / RATE / max(samples / batch, 20)
+
     units = 64 if samples in LONG_ENSEMBLES and problem.only_head else 128
     layers = [f"{{type: dense, units: {units}}}", "silu", "{type: dense, units: 96}", "relu"]
+    if is_text_alone:  # the layers only correct the scores, for which one wide layer is best
+        layers = ["{type: dense, units: 256}", "silu"]
     gain: list[Line] = []
-    if problem.shape[:2] == (1, 1):
-        options, group = _bins(problem, samples), "match: layers.0.gain, lr_factor: 50"
+    if is_flat:
+        options = _bins(problem, samples)
+        if is_text_alone:
+            options = "text_scores: true, bins: 0, waves: 0"
+        elif has_many_scores:
+            unscored = replace(problem, fields=without_scores(problem.fields))
+            options = f"text_scores: true, {_bins(unscored, samples)}"
+        group = "match: layers.0.gain, lr_factor: 50"
         if is_screened:
             linear, gain_decay = (0.5, 0.1) if problem.classifies else (0.8, 0)
             options += f", relevance: true, linear: {linear}"
@@ -60,8 +80,21 @@ def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
         patience = max(epochs // (2 if are_few else 4), 3)
         training.append((f"early_stopping: {{patience: {patience}}}", ""))
     # Members gain from starting far apart, but many noisy labels are learnt best from near zero.
-    start = [("init: lecun", "")] if problem.beside or (problem.classifies and not are_few) else []
+    starts_small = problem.beside or has_many_scores or (problem.classifies and not are_few)
+    start = [("init: lecun", "")] if starts_small else []
     return Recipe(epochs, [], layers, training, start)
+
+
+def _has_many_scores(problem: Problem) -> bool:
+    """Return whether a text column has a score for each of many classes, tags or quantities."""
+    goals = sum(goal_counts(problem.fields.targets))
+    return goals >= MANY_GOALS and any(len(block) == goals for block in problem.fields.scores)
+
+
+def _is_text_alone(problem: Problem) -> bool:
+    """Return whether all the features are text's: two blocks of scores, and a length, for each."""
+    blocks = problem.fields.scores
+    return not problem.beside and problem.shape[2] == sum(map(len, blocks)) + len(blocks) // 2
 
 
 def _bins(problem: Problem, samples: int) -> str:
