@@ -83,10 +83,10 @@ def test_the_cost_is_scored_and_gated(cli, fit):
 
 def test_class_weights_do_not_mislead_the_threshold(fit):
     loss = {"type": "cross_entropy", "class_weight": "balanced"}
-    keys = {"epochs": 5, "costs": COSTS, "metric": "cost", "keep": "last"}
-    plain, weighted = fit(rare, **keys).evaluate(), fit(rare, loss=loss, **keys).evaluate()
-    assert weighted["threshold"] > 0.3
-    assert weighted["cost"] == pytest.approx(plain["cost"], rel=0.1)
+    run = fit(rare, epochs=5, costs=COSTS, metric="cost", loss=loss)
+    scores = run.evaluate(rare(np.random.default_rng(2), 20_000))
+    assert scores["threshold"] > 0.3
+    assert scores["cost"] < 1.05 * min(row["cost"] for row in scores["thresholds"])
 
 
 def test_the_positive_class_can_be_named(cli, fit, exported):
