@@ -1,5 +1,6 @@
 """pandas' periods in Parquet and Arrow, which store each as a count of periods since 1970."""
 
+import importlib
 import json
 from typing import Any
 
@@ -27,9 +28,8 @@ def frequency_of(field: Any) -> str | None:
 def period_starts(name: str, counts: NDArray[np.int64], frequency: str) -> NDArray[np.float64]:
     """Return when each period begins, in seconds. Only pandas knows all of its calendars."""
     try:
-        import pandas as pd
-
-        periods = pd.arrays.PeriodArray(counts, dtype=pd.PeriodDtype(frequency))
+        pandas = importlib.import_module("pandas")
+        periods = pandas.arrays.PeriodArray(counts, dtype=pandas.PeriodDtype(frequency))
         starts = np.asarray(periods.to_timestamp())
     except (ImportError, ValueError, TypeError) as error:
         raise InputError(

@@ -1,11 +1,10 @@
 """A table in a text file. Arrow parses it a block at a time; irregular lines are tidied first."""
 
-import codecs
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from csv import writer
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,6 +18,7 @@ from nirtrain.data.cells import Frame
 from nirtrain.data.limits import check_expansion
 from nirtrain.data.read.arrow import TextColumn
 from nirtrain.data.read.dialects import find_dialect, read_arff_header
+from nirtrain.data.read.encodings import find_encoding
 from nirtrain.data.read.files import CHUNK, unpacked
 from nirtrain.data.read.layout import HEAD_ROWS, Expectation, Record, find_layout
 from nirtrain.data.read.quotes import (
@@ -34,34 +34,10 @@ BLOCK = 2**22
 """How many characters are read at once. A wide table reads more, as each column takes time."""
 
 LONGEST_LINE = 2_000_000
-WINDOWS = ("cp1252", "cp1250")
-"""Both decode nearly any bytes, so only text that reads the same in both is trusted."""
 
 _ARFF = re.compile(r"(?i)(?:\s|%.*\n)*@relation")
 _PROSE = re.compile(r"^\W+$| ")
 """Matches a footnote. One word or number alone is more likely a row that was cut short."""
-
-
-def find_encoding(path: Path, stated: str | None, expected: Expectation) -> str:
-    """Return a file's encoding.
-
-    Valid UTF-8 is never taken for anything else. A file in doubt is read as UTF-8 too, so that the
-    error names its first bad line.
-    """
-    if stated and expected.forced:
-        return stated
-    with suppress(UnicodeError), unpacked(path) as file:
-        for _ in codecs.iterdecode(iter(partial(file.read, CHUNK), b""), "utf-8"):
-            check_expansion(path, file.tell())
-        return "utf-8"
-    from charset_normalizer import from_bytes
-
-    with unpacked(path) as file:
-        found = from_bytes(file.read(), cp_isolation=["utf_16", "utf_32", *WINDOWS]).best()
-    if found and found.encoding.startswith("utf"):
-        return found.encoding
-    is_sure = found and set(found.could_be_from_charset) == set(WINDOWS)
-    return stated or expected.encoding or (WINDOWS[0] if is_sure else "utf-8")
 
 
 class TextFile:

@@ -48,7 +48,7 @@ class Request:
     overrides: Sequence[str] = ()
     from_scratch: bool = False
     guesses: bool = True
-    """Without, only text is found, and what cannot be read otherwise is settled."""
+    """Whether to guess. If not, `init` only finds text and settles what could not be read."""
     trains: bool = False
     """Whether a model will train on the draft's dataset. If not, text is left unfitted."""
 
@@ -86,7 +86,7 @@ def write_config(
 
 
 def draft_config(data: DataConfig, request: Request, out: Path, progress: Progress) -> Draft:
-    """It reads the data as training will, so that a fault in it shows now."""
+    """Return a first config. The data is read as in training, so that a fault shows now."""
     check_paths(data := _with_overrides(data, request.overrides))
     hint = {"target": request.targets[0]} if request.targets else {}
     guesses = Guesses(data.model_copy(update=hint))
@@ -137,7 +137,7 @@ def _with_overrides(data: DataConfig, overrides: Sequence[str]) -> DataConfig:
 def _with_columns_chosen(
     table: Table, guesses: Guesses, request: Request, progress: Progress
 ) -> Table:
-    """Those of pictures and of the target."""
+    """Choose a table's column of pictures and its targets, and put them in `guesses`."""
 
     def key(index: int) -> str | int:
         return table.names[index] if table.named else index + 1
@@ -178,7 +178,7 @@ def _usual_target(table: Table, progress: Progress) -> int:
 def _split(
     data: DataConfig, examples: Examples, backbone: Choice | None
 ) -> tuple[DataConfig, int | None]:
-    """The share to hold out, and the folds."""
+    """Return the config with the share to hold out, and the number of folds."""
     count, stated, tensor = len(examples), data, examples.tensor
     has_test = data.test or "test" in own_splits(data.train)
     if data.validation == 0.1 and count < FEW_SAMPLES and not has_test:

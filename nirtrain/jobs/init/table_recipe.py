@@ -11,19 +11,19 @@ from nirtrain.nn.scores import without_scores
 FEWEST_IN_FOLDS = 20
 FEW_SAMPLES = 2000
 SCREENED_SAMPLES = 1000
-"""With fewer, a network hardly finds the relevant columns, or a straight line, for itself."""
+"""With fewer samples, a network hardly finds the relevant columns or a straight line unaided."""
 LONG_ENSEMBLES = range(20_000, 300_001)
-"""Their members score the same at half the size."""
+"""With this many samples, an ensemble's members score the same at half the size."""
 MANY_SAMPLES = 200_000
 RATE = 0.005
 STEPS = 1500
 TEXT_STEPS = 800
 MOST_BINS = 768
-"""Of all the numbers together: the first dense layer's cost grows with it."""
+"""The most bins for all columns together. The first dense layer's cost grows with them."""
 
 
 def choose_folds(samples: int, columns: int, groups: int) -> int | None:
-    """`groups` counts the sets of samples that no split may part."""
+    """Return how many folds to use. `groups` counts the sets of rows that must stay together."""
     if not FEWEST_IN_FOLDS <= samples < LONG_ENSEMBLES.stop or groups < 2:
         return None
     cells = samples * columns
@@ -64,7 +64,7 @@ def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
             options += f", relevance: true, linear: {linear}"
             group += f", weight_decay: {gain_decay}"
         layers.insert(0, f"{{type: embedding, {options}}}")
-        gain = [(f"  groups: [{{{group}}}]", "useful features grow fast")]
+        gain = [(f"  groups: [{{{group}}}]", "each feature's gain learns quickly")]
     training: list[Line] = [
         ("optimizer:", ""),
         ("  type: adamw", ""),
@@ -73,7 +73,7 @@ def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
         *gain,
         (f"lr: {{base: {RATE}, schedule: {{type: wsd, decay: 0.7}}}}", ""),
         (f"minibatch: {batch}", ""),
-        (f"average: {0.998 if are_many else 0.97}", "of the weights over the last steps"),
+        (f"average: {0.998 if are_many else 0.97}", "use a moving average of the weights"),
     ]
     are_few = samples < FEW_SAMPLES  # so a validation score is rough
     if is_validated:
@@ -98,7 +98,7 @@ def _is_text_alone(problem: Problem) -> bool:
 
 
 def _bins(problem: Problem, samples: int) -> str:
-    """More rows can fill more bins. A very wide table has only its numbers as they are."""
+    """Return the embedding's options for bins. More rows get more, and a wide table none."""
     room = MOST_BINS // max(len(problem.fields.numbers), 1)
     if room < 4:
         return "bins: 0, waves: 0"
