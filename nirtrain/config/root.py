@@ -142,6 +142,11 @@ class Config(Section):
         "features in integers, and the saved model is float32. `bfloat16` rounds the factors of "
         "large matrix products, which is faster on AMD's Zen 4 and later.",
     )
+    measure_norms: bool = Field(
+        default=False,
+        description="Whether each line of scores reports every parameter's weight, gradient and "
+        "update norm. It changes no weight.",
+    )
     checkpoint_seconds: NonNegative = Field(default=30.0, description="Time between checkpoints.")
 
     @model_validator(mode="before")

@@ -6,7 +6,7 @@ each sample's own until it reaches a parameter, where it is summed.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -126,26 +126,34 @@ def _summed(gradient: Value, y: Value, x: Value) -> Value:
 
 
 def gradients(loss: Value) -> list[Value]:
-    """Sinks that write the gradient of the summed losses, for each learned parameter in them."""
+    """Return sinks that write the gradient of the summed losses, for each learned parameter."""
+    return [
+        dy if _is_weight_gradient(dy) else _written(y, y.op, dy)
+        for y, dy in backward(loss)
+        if isinstance(y.op, Parameter)
+    ]
+
+
+def backward(loss: Value) -> Iterator[tuple[Value, Value]]:
+    """Yield each value that depends on a learned parameter with its gradient, last to first."""
     order = ordered([loss])
     follow_learning: set[Value] = set()
     for value in order:
         if value.varies == Varies.BY_STEP or not follow_learning.isdisjoint(value.inputs):
             follow_learning.add(value)
-    found, sinks = {loss: number(1)}, []
+    found = {loss: number(1)}
     for y in reversed(order):
         if y not in found or y not in follow_learning:
             continue
         dy = found.pop(y)
+        yield y, dy
         if isinstance(y.op, Parameter):
-            sinks.append(dy if _is_weight_gradient(dy) else _written(y, y.op, dy))
             continue
         for x, dx in zip(y.inputs, RULES[type(y.op)](y.op, dy, y, *y.inputs), strict=False):
             if dx is not None and x in follow_learning:
                 if _is_weight_gradient(dx) and (x in found or not isinstance(x.op, Parameter)):
                     raise _shared(x.op)
                 found[x] = found[x] + dx if x in found else dx
-    return sinks
 
 
 def _is_weight_gradient(value: Value) -> bool:

@@ -53,7 +53,12 @@ class EventLog(Listener):
     def _scalars(self, line: Line, wall_time: float) -> Any:
         event = self._event(wall_time=wall_time, step=line[self._clock])
         for key, value in line.items():
-            if key != self._clock and value is not None:
+            if key == "norms":
+                for parameter, measures in value.items():
+                    for measure, norm in measures.items():
+                        tag = f"{measure}_norm/{parameter}"
+                        event.summary.value.add(tag=tag, simple_value=norm)
+            elif key != self._clock and value is not None:
                 event.summary.value.add(tag=key, simple_value=value)
         return event
 

@@ -12,6 +12,7 @@ from nirtrain.config.root import Config, saved_precision
 from nirtrain.data.dataset import Dataset
 from nirtrain.errors import RunError
 from nirtrain.jobs.backbone import frozen_backbone
+from nirtrain.jobs.divergence import find_origin
 from nirtrain.jobs.setup import load_data, new_fit
 from nirtrain.model.backbone.frozen import FrozenBackbone
 from nirtrain.progress import SILENT, Progress
@@ -132,6 +133,20 @@ def train(
 
 def carry_on(training: Training, progress: Progress, listeners: Sequence[Listener]) -> None:
     """Train to the end and save the model or, on a signal, save a checkpoint and stop."""
+    try:
+        _train_and_save(training, progress, listeners)
+    except DivergedError as error:
+        if not training.fit.has_overflowed:
+            raise
+        # The run is already marked as diverged, so a signal may cut this search short.
+        progress.say("Repeating the steps since the last checkpoint, to find what went wrong.")
+        origin = find_origin(training.fit, training.folder, training.record.epochs)
+        failure = error.with_origin(origin)
+        training.writer.update(failure=str(failure))
+        raise failure from None
+
+
+def _train_and_save(training: Training, progress: Progress, listeners: Sequence[Listener]) -> None:
     fit, writer = training.fit, training.writer
     listeners = listeners if fit.model.ranks.is_first else ()
     advice = f"carry on with: {training.folder.command('resume')}"

@@ -53,8 +53,12 @@ class Tensors(Mapping[str, NDArray[Any]]):
     def copy_from(self, twin: "Tensors") -> None:
         self.backend.write(self.memory, self.backend.read(twin.memory))
 
+    def read_packed(self, name: str) -> NDArray[Any]:
+        """Return a copy of a tensor in the back end's layout, which adds only zeros to it."""
+        return self.backend.read(self.memory[self._spans[name]])
+
     def read_matrix(self, parameter: Parameter) -> NDArray[Any]:
-        packed = self.backend.read(self.memory[self._spans[parameter.name]])
+        packed = self.read_packed(parameter.name)
         return self.backend.unpack(packed, parameter.rows, parameter.columns)
 
     def write(self, tensors: Iterable[tuple[str, NDArray[Any]]]) -> None:

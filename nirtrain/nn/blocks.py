@@ -23,11 +23,12 @@ from nirtrain.plugins.blame import blaming
 def chain(block: Layer, layers: Sequence[configs.LayerConfig], x: Value) -> Value:
     """Apply one layer after another."""
     for index, config in enumerate(layers):
-        layer = Layer(block.trace, (*block.key, "layers", index), config.type, input=x.shape)
+        layer = Layer(block.trace, (*block.key, "layers", index), config.type, input=x)
         if isinstance(config, LayerFormula):
             x = _by_formula(layer, config, x)
         else:
             x = LAYERS[type(config)](layer, config, x)
+        layer.result = x
         layer.output = x.shape
         block.trace.layers.append(layer)
     return x
@@ -43,7 +44,8 @@ def _by_formula(layer: Layer, config: LayerFormula, x: Value) -> Value:
 
 def outputs_alone(traced: Layer, config: LayerFormula) -> list[Value]:
     """Return a layer's output in training and in prediction, apart from the layers before it."""
-    x = field_of("x", traced.input)
+    assert traced.input is not None
+    x = field_of("x", traced.input.shape)
     outputs = []
     for training in True, False:
         layer = Layer(replace(traced.trace, training=training), traced.key)

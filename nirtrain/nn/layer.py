@@ -58,8 +58,11 @@ class Layer:
 
     description: str = ""
     parameters: list[Parameter] = field(default_factory=list)
-    input: Shape = ONE
     output: Shape = ONE
+    input: Value | None = None
+    result: Value | None = None
+    """These two are kept for the layers of the config."""
+
     _draws: int = 0
 
     @property

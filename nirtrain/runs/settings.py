@@ -12,7 +12,7 @@ Settings = dict[str, Any]
 
 SPENT_IN_TRAINING = {
     *("seed", "epochs", "steps", "optimizer", "lr", "minibatch"),
-    *("average", "early_stopping", "keep", "validate_every"),
+    *("average", "early_stopping", "keep", "validate_every", "measure_norms"),
 }
 """Sections that play no part in what given weights predict."""
 

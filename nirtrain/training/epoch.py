@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import astuple, dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from nirtrain.metrics.predictions import Predictions
 from nirtrain.model.predictor import Outputs, Predictor
 from nirtrain.schedules.steps import Steps
 from nirtrain.scoring.scorer import Scorers
-from nirtrain.training import noise
+from nirtrain.training import noise, norms
+from nirtrain.training.origin import watched_steps
 from nirtrain.training.state import MemberState
 from nirtrain.training.trainer import Trainer
 
@@ -24,31 +26,51 @@ class NotFiniteError(Exception):
 
 
 def train_epoch(
-    trainer: Trainer, epoch: Steps, state: MemberState, until: int, noise_scale: float | None
+    trainer: Trainer,
+    epoch: Steps,
+    state: MemberState,
+    until: int,
+    noise_scale: float | None,
+    *,
+    is_watched: bool = False,
 ) -> Iterator[None]:
     """Train on to step `until` of the run, pausing after each call of the trainer.
 
-    `noise_scale` is that of the epoch before.
+    `noise_scale` is that of the epoch before. Watched steps look for the origin of a divergence.
     """
     trainer.begin_epoch(epoch.epoch)
+    train = partial(watched_steps, trainer) if is_watched else trainer.train
     # Steps begin where the plan's batches do: a position inside one goes back to its start.
     first = int(epoch.sizes.cumsum().searchsorted(state.position, "right"))
-    state.steps, state.position = epoch.start + first, int(epoch.sizes[:first].sum())
-    points = noise.points(len(epoch.sizes)) if trainer.measures_noise else []
-    for call in trainer.pace.calls(epoch.sizes[: until - epoch.start], first, points):
-        size, rates = int(epoch.sizes[call.start]), epoch.rates[call]
+    state.steps = epoch.start + first
+    state.position = int(epoch.sizes[:first].sum())
+    count = until - epoch.start
+    noise_points = noise.points(len(epoch.sizes)) if trainer.measures_noise else []
+    norm_step = (
+        norms.step_to_measure(epoch, first, count, state.norms) if trainer.measures_norms else None
+    )
+    stops = noise_points if norm_step is None else [*noise_points, norm_step, norm_step + 1]
+    for call in trainer.pace.calls(epoch.sizes[:count], first, stops):
+        size = int(epoch.sizes[call.start])
+        rates = epoch.rates[call]
         momenta = None if epoch.momenta is None else epoch.momenta[call]
+        measured = None
+        if call.start == norm_step:
+            measured = norms.MeasuredStep(trainer, state.position, size)
         started = time.perf_counter()
-        scores = trainer.train(state.position, size, rates, state.steps, momenta)
+        scores = train(state.position, size, rates, state.steps, momenta)
         # Every rank must cut the epoch in the same places.
         seconds = max(trainer.model.ranks.gather(time.perf_counter() - started))
-        trainer.pace.observe(size, len(rates), seconds)
+        if measured:
+            state.norms = measured.norms()
+        else:  # a lone step is slower than its like, and would shorten the next call
+            trainer.pace.observe(size, len(rates), seconds)
         state.add(scores)
         if not math.isfinite(state.loss + state.squared_error):
             good = int(np.argmin(np.isfinite(scores.losses))) // size
             raise NotFiniteError("the loss is not finite at", state.steps + good + 1)
         state.steps += len(rates)
-        if call.stop in points:
+        if call.stop in noise_points:
             moments = noise.measure_ahead(
                 trainer, len(trainer.samples), state.position, noise_scale
             )
@@ -57,6 +79,7 @@ def train_epoch(
         yield
     # A bad gradient need not show in a later loss: relu and max_pool can swallow it.
     check_weights(trainer, state.steps)
+    norms.add_weights(state.norms, trainer.model.weights)
 
 
 def check_weights(trainer: Trainer, steps: int) -> None:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from statistics import fmean
 
+import numpy as np
+
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Samples
 from nirtrain.errors import RunError
@@ -21,7 +23,7 @@ from nirtrain.schedules.steps import Line, Steps
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.scoring.scorer import Scorers, joined
 from nirtrain.scoring.trend import best_trends, with_trends
-from nirtrain.training import collapse, noise
+from nirtrain.training import collapse, noise, norms, origin
 from nirtrain.training.collapse import ConstantGuess
 from nirtrain.training.epoch import NotFiniteError, check_weights, train_epoch, validate
 from nirtrain.training.epoch_choice import EpochChoice
@@ -35,6 +37,10 @@ RECHECKED_SAMPLES = 4096
 
 class DivergedError(RunError):
     """A loss, a gradient or a weight is no longer finite, or the run has collapsed."""
+
+    def with_origin(self, sentence: str | None) -> "DivergedError":
+        """Return the error, followed by any sentence on the layer that is to blame."""
+        return DivergedError(f"{self}. {sentence}") if sentence else self
 
 
 class Fit:
@@ -57,6 +63,9 @@ class Fit:
         self.state = FitState([MemberState() for _ in members])
         self.setback: str | None = None
         """A sentence for the user, if the run ended clearly worse than it once was."""
+        self.has_overflowed = False
+        """Whether training ended on something that is not finite."""
+        self._is_watched = False
         self._patience = config.early_stopping.patience if config.early_stopping else math.inf
         self._keeps_best = config.keep == "best"
         self._best_weights: Weights = {}
@@ -147,6 +156,17 @@ class Fit:
         if state.epochs:  # a larger budget takes up again the epoch that the last one cut short
             state.epochs[-1].end = self._planned(len(state.epochs)).end
 
+    def rewind_and_watch(self, snapshot: Snapshot | None) -> None:
+        """Go back to a snapshot, or to the start. Training will then raise `OriginFound`."""
+        self._is_watched = True
+        if snapshot:
+            self.restore(snapshot)
+            return
+        shapes = self._optimizer.shapes
+        self._optimizer.write((name, np.zeros(shape, np.float32)) for name, shape in shapes.items())
+        self.members.initialize(lambda model, number: None)
+        self.state = FitState([MemberState() for _ in self.members])
+
     def settle(self, snapshot: Snapshot) -> list[Calibration]:
         """Give `predictor` the weights that are kept, calibrated on the validation samples."""
         model = self.predictor.model
@@ -206,6 +226,9 @@ class Fit:
         answers, outputs = validation.collect() if validation else ([], None)
         answers = self.scorers.unbiased(answers)
         line = state.line | self._train_scores() | self.scorers.line(answers)
+        if self.trainer.measures_norms:
+            measured = [member.norms for member in state.members[: len(self.members.validated)]]
+            line["norms"] = norms.mean_over_members(measured, list(self.model.network.shapes))
         if self._choice and outputs:
             self._choice.consider(answers, outputs)
         state.record(line | {"seconds": time.perf_counter() - started}, self.scorers.metric)
@@ -220,7 +243,9 @@ class Fit:
 
         def turn(member: Member, trainer: Trainer) -> Iterator[None]:
             at = member.number
-            yield from train_epoch(trainer, epoch, state.members[at], until, noise_scale)
+            yield from train_epoch(
+                trainer, epoch, state.members[at], until, noise_scale, is_watched=self._is_watched
+            )
             if validation and validation.is_out_of_fold and at < len(self.members.validated):
                 yield from validation.predict(trainer.predictor, until, part=at)
 
@@ -261,7 +286,9 @@ class Fit:
         amount = "all" if lost >= 1 else f"{lost:.0%}"
         symptom = f"the model lost {amount} of its lead over a constant guess"
         if lost >= collapse.COLLAPSE:
-            raise self._failure(symptom, history[epoch - 1])
+            first = self.members[0]
+            growth = origin.most_grown(self.model, first.tensors["weights"], first.seed)
+            raise self._failure(symptom, history[epoch - 1]).with_origin(growth)
         if lost >= collapse.SETBACK:
             self.setback = (
                 f"The saved model is worse than an earlier one: from epoch {epoch}, {symptom}. "
@@ -273,6 +300,7 @@ class Fit:
         try:
             yield
         except NotFiniteError as error:
+            self.has_overflowed = True
             symptom = f"{error.symptom} step {error.step:,}"
             raise self._failure(symptom, self._planned(len(self.state.epochs)).line()) from None
 

@@ -31,6 +31,9 @@ class MemberState:
     squared_error: float = 0.0
     """These four are sums since the last line."""
 
+    norms: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Under `measure_norms`, those of the latest step that was measured since the last line."""
+
     def add(self, scores: StepScores) -> None:
         self.position += len(scores.losses)
         self.samples += len(scores.losses)

@@ -1,5 +1,6 @@
 """Steps: a model, its training samples and its optimizer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.backends.base import Backend, Program
+from nirtrain.backends.cutting import runs
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Samples
 from nirtrain.graph.ops import Store, Total, Uniform
 from nirtrain.graph.rewrites import optimized
-from nirtrain.graph.value import ordered
+from nirtrain.graph.value import Value, joined, ordered
 from nirtrain.model.model import Model
 from nirtrain.model.predictor import Predictor
 from nirtrain.model.recording import Recording
@@ -33,11 +35,16 @@ class Trainer:
     def __init__(self, model: Model, config: Config, samples: Samples) -> None:
         self.model = model
         self.samples = samples
-        self._seed, self._shuffles = config.seed, config.data.shuffle
-        self.measures_noise, self.pace = config.minibatch.measures_noise, Pace()
+        self._seed = config.seed
+        self._shuffles = config.data.shuffle
+        self.measures_noise = config.minibatch.measures_noise
+        self.measures_norms = config.measure_norms
+        self.pace = Pace()
         frozen = {each.name for each in model.groups.frozen}
         outputs, trace = model.network.forward(True, frozen, config.data.augment.crop)
         scored, sinks = model.scored(outputs, weighted=samples.weights is not None)
+        self.trace = trace
+        self.losses = scored.losses
         results = ["losses"]
         if model.problem.only_head and not model.problem.classifies:
             results.append("outputs")
@@ -66,7 +73,8 @@ class Trainer:
         programs = _Programs(model.backend, self._recording, self._feed, self._update)
         self._whole_step = lru_cache(SIZES_IN_EPOCH)(programs.whole_step)
         self._update_alone = lru_cache(SIZES_IN_EPOCH)(self._update.programs)
-        backward = lru_cache(2 + SIZES_IN_EPOCH)(programs.backward)  # and a first and a later pass
+        # Also a first and a later micro-batch, and the batch whose norms are measured.
+        backward = lru_cache(3 + SIZES_IN_EPOCH)(programs.backward)
         self._accumulation = Accumulation(model, self._update.gradient.memory, self.micro, backward)
 
     @cached_property
@@ -142,20 +150,37 @@ class Trainer:
         share = model.ranks.share(batch_size, model.network.group)
         return self._feed.collect(position, steps, batch_size, share)
 
-    def flat_gradient(self, position: int, count: int) -> NDArray[Any]:
-        """The summed gradient of some training samples, in the back end's layout. No update."""
+    def summed_gradient(self, position: int, count: int) -> Tensors:
+        """Return the summed gradient of some training samples. The next step overwrites it."""
         self._prepare(position, count)
         with self._accumulation.of_batches(count, 1) as sum_gradient:
             sum_gradient(position)
         self._feed.forget_count()
-        learned = self._update.gradient.covering(self.model.groups.all_learned)
-        return self.model.backend.read(learned)
+        return self._update.gradient
+
+    def flat_gradient(self, position: int, count: int) -> NDArray[Any]:
+        """Return a copy of the summed gradient as one array, in the back end's layout."""
+        totals = self.summed_gradient(position, count)
+        return self.model.backend.read(totals.covering(self.model.groups.all_learned))
 
     def gradient(self, position: int, count: int) -> Arrays:
-        """Their mean gradient, by name."""
-        self.flat_gradient(position, count)
-        totals = self._update.gradient
+        """Return the mean gradient of some training samples, by name."""
+        totals = self.summed_gradient(position, count)
         return {each.name: totals[each.name] / count for each in self.model.groups.all_learned}
+
+    def are_finite(self, values: Sequence[Value], position: int, count: int) -> list[bool]:
+        """Return for each value of the step's graph whether it is finite for all those samples."""
+        backend = self.model.backend
+        zeros = joined([(value * 0).mean("pixels").sum("channels") for value in values])
+        recording = Recording(
+            self.model.weights, [zeros.then(Store("zeros"))], self.model.precision
+        )
+        found = backend.zeros((position + count, len(values)))
+        for first, repeats, samples in runs(count, self.micro):
+            recorder = backend.recorder(samples)
+            recording.record(recorder, self._feed.fields | {"zeros": found})
+            recorder.finish().run(position + first, repeats)
+        return [bool(column.all()) for column in np.isfinite(backend.read(found[position:])).T]
 
     def _prepare(self, position: int, count: int) -> None:
         if position < 0 or position + count > len(self._feed.samples):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.display.report.charts import COLORS, PALE, Chart, Curve, Scale, Values, line_chart
+from nirtrain.display.report.norms import norm_charts
 from nirtrain.jobs.report.facts import Entry, RunFacts
 from nirtrain.metrics.table import METRICS
 from nirtrain.schedules.notes import place
@@ -51,6 +52,7 @@ def run_charts(run: RunFacts) -> list[Chart]:
             curves = [replace(curves[0], dotted=_are_short(curves[0].y)), noise]
             ticks = set() if len(noise.x) else _sizes([run])
         charts.append(line_chart(_title(name), curves, scale, along, name, ticks))
+    charts += norm_charts(run, along)
     return [chart for chart in charts if chart]
 
 

@@ -19,6 +19,7 @@ from nirtrain.runs.folder import STEP, RunFolder
 from nirtrain.runs.names import METRICS, RECORD
 from nirtrain.runs.record import RunRecord
 from nirtrain.schedules.steps import Line
+from nirtrain.training.norms import MEASURES
 from nirtrain.training.state import kept_line
 
 DEFAULT_NAME = "report.html"
@@ -131,10 +132,24 @@ def differing_settings(configs: Sequence[Config]) -> dict[str, list[Any]]:
 
 
 def _is_whole(line: Line) -> bool:
-    figures = all(v is None or (type(v) in (int, float) and abs(v) < 1e300) for v in line.values())
+    """Return whether a line of scores has all that the charts need, as numbers."""
+    figures = [value for key, value in line.items() if key != "norms" and value is not None]
     needed = "batch_size", "lr", "lr_end", "samples", "seconds"
-    is_whole = figures and None not in map(line.get, needed)
-    return is_whole and type(line["steps"]) is int and 0 < line["steps"] <= line["samples"]
+    if not all(map(_is_number, figures)) or None in map(line.get, needed):
+        return False
+    has_steps = type(line["steps"]) is int and 0 < line["steps"] <= line["samples"]
+    return has_steps and _are_norms(line.get("norms", {}))
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e300
+
+
+def _are_norms(norms: object) -> bool:
+    return isinstance(norms, dict) and all(
+        isinstance(measured, dict) and all(_is_number(measured.get(key)) for key in MEASURES)
+        for measured in norms.values()
+    )
 
 
 def _differences(key: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:
