@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,16 +23,21 @@ class Notation:
 
     def __init__(self, head: Frame, rest: Callable[[], Iterable[Frame]] = tuple) -> None:
         """`rest` reads the later pieces of the table, in case the first does not show enough."""
-        self._head, self._rest = {column.name: column for column in head.columns}, rest
-        self.glimpsed_mark = cache(self._glimpsed_mark)
-        self.order = cache(self._order)
+        self._head = {column.name: column for column in head.columns}
+        self._rest = rest
+        # Caches of bound methods would make a cycle, which keeps a mapped file locked on Windows.
+        self._glimpsed_marks: dict[str, Mark | None] = {}
+        self._orders: dict[str, DateOrder | None] = {}
 
     def _pieces(self) -> Iterator[dict[str, Column]]:
         yield self._head
         yield from ({column.name: column for column in frame.columns} for frame in self._rest())
 
-    def _glimpsed_mark(self, name: str) -> Mark | None:
-        return numbers.shown_mark(self._head[name].sample)
+    def glimpsed_mark(self, name: str) -> Mark | None:
+        """Return the decimal mark that a sample of one column shows, if any."""
+        if name not in self._glimpsed_marks:
+            self._glimpsed_marks[name] = numbers.shown_mark(self._head[name].sample)
+        return self._glimpsed_marks[name]
 
     @cached_property
     def mark(self) -> Mark | None:
@@ -44,9 +49,13 @@ class Notation:
                 return None if len(marks) > 1 else marks.pop()
         return None
 
-    def _order(self, name: str) -> DateOrder | None:
-        orders = (Written.of(piece[name].spelt().words).shown_order() for piece in self._pieces())
-        return next(filter(None, orders), None)
+    def order(self, name: str) -> DateOrder | None:
+        """Return the order of day and month that a column of dates shows, if any."""
+        if name not in self._orders:
+            pieces = (Written.of(piece[name].spelt().words) for piece in self._pieces())
+            orders = (written.shown_order() for written in pieces)
+            self._orders[name] = next(filter(None, orders), None)
+        return self._orders[name]
 
     @cached_property
     def gaps(self) -> frozenset[str]:

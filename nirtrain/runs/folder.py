@@ -63,7 +63,8 @@ class RunFolder:
         if not (path / RECORD).exists():
             inside = sorted(path.glob(f"*/{RECORD}"))
             if inside:
-                raise InputError(f"{path}: holds runs; name one, such as {inside[-1].parent}")
+                example = quoted(inside[-1].parent)
+                raise InputError(f"{path}: holds runs; name one, such as {example}")
             if path.is_file() and (path.parent / RECORD).exists():
                 raise InputError(f"{path}: is a file; name the run's folder, {path.parent}")
             problem = f"not a run folder: it has no {RECORD}" if path.exists() else "no such run"

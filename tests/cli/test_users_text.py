@@ -8,16 +8,19 @@ from rich.text import Text
 
 from nirtrain.display.terminal import render
 from nirtrain.progress import LoggedProgress
+from tests.portable import IS_WINDOWS
 
 ODD = "a\u202eb\u2066c\x1b[1md"
 RAW = re.compile("[\u202e\u2066\x1b]")
+# Windows allows no escape character in the name of a file.
+ODD_NAME = ODD.replace("\x1b", "") if IS_WINDOWS else ODD
 NUMPY = "--backend=numpy"
 
 
 def test_every_command_spells_controls_out(cli):
     rows = "".join(f"{at},{ODD}{at % 3},{ODD}{at // 40}\n" for at in range(80))
-    Path(table := f"{ODD}.csv").write_text(f"x,k{ODD},y{ODD}\n{rows}", "utf-8")
-    config, run = f"{ODD}.yaml", f"--out={ODD}"
+    Path(table := f"{ODD_NAME}.csv").write_text(f"x,k{ODD},y{ODD}\n{rows}", "utf-8")
+    config, run = f"{ODD_NAME}.yaml", f"--out={ODD_NAME}"
     commands = [
         ("init", table, f"--target=y{ODD}"),
         ("plan", config),

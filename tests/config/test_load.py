@@ -126,7 +126,8 @@ def test_paths_follow_the_file_but_set_follows_the_working_directory(load, tmp_p
     elsewhere = tmp_path / "else where"
     elsewhere.mkdir()
     monkeypatch.chdir(elsewhere)
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path / "home"))
     load("  test: [~/my data.csv, ../2024]")
     data = load_config("../net.yaml", ["data.validation=held #1.csv"]).config.data
     assert data.train == tmp_path / "table.csv"

@@ -1,13 +1,16 @@
 """Where systems and CPUs differ, nirtrain does not. These tests run on all of them."""
 
+import gc
 import hashlib
 import os
+import weakref
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+import nirtrain
 from nirtrain import failures, files
 from nirtrain.backends.cpu import code
 from nirtrain.backends.llvm.compiler import Target
@@ -101,3 +104,35 @@ def test_a_waiting_thread_pauses(monkeypatch, cpu, instruction):
     source = code.source_of("wait", lambda kernel: kernel.pause(), {})
     target = Target(f"{cpu}-unknown-linux-gnu", "generic", "", is_host=False)
     assert instruction in target._compile(source)
+
+
+@pytest.fixture
+def no_garbage_collection():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.parametrize("backend", ["numpy", "compiled"])
+def test_a_mapped_file_is_let_go_at_once(tmp_path, monkeypatch, no_garbage_collection, backend):
+    """Windows lets nobody write a file while it is mapped, as in a notebook after training."""
+    maps = []
+    memmap = np.memmap
+
+    def watched(*arguments, **options):
+        array = memmap(*arguments, **options)
+        maps.append(weakref.ref(array.base))
+        return array
+
+    monkeypatch.setattr(np, "memmap", watched)
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", np.random.default_rng(0).integers(0, 256, (30, 5, 5), np.uint8))
+    np.save("y.npy", np.arange(30) % 3)
+    data = {"train": {"inputs": "x.npy", "labels": "y.npy"}}
+    config = {"epochs": 1, "data": data, "model": {"layers": ["dense"]}}
+    run = nirtrain.train(config, backend=backend)
+    assert maps and not any(alive() for alive in maps)
+    run.predict("x.npy")
+    run.evaluate()
+    del run
+    assert not any(alive() for alive in maps)
