@@ -43,6 +43,7 @@ nav:
       - guides/text.md
       - guides/rare-class.md
       - guides/schedules.md
+      - guides/own-formulas.md
       - guides/python.md
       - guides/deploy.md
       - guides/ci-gate.md
@@ -64,6 +65,7 @@ nav:
       - reference/pretrained.md
       - reference/schedules.md
       - reference/optimizers.md
+      - reference/formulas.md
       - reference/tuning.md
       - reference/runs.md
   - Using a model:
