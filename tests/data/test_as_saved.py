@@ -223,3 +223,10 @@ def test_tags_written_as_lists(load, refusal, form):
 def test_ranges_in_brackets_are_classes(load):
     source = InMemory.of({"x": np.arange(30) / 3, "y": ["[0, 9]", "[10, 19]"] * 15})
     assert load(source, target="y").schema.targets[0].classes == ["[0, 9]", "[10, 19]"]
+
+
+def test_a_sparse_matrix_is_named_as_the_cause(refusal):
+    sparse = pytest.importorskip("scipy.sparse")
+    assert "sparse matrix" in refusal(
+        InMemory.of((sparse.eye(30, format="csr"), np.arange(30) % 2))
+    )

@@ -120,10 +120,14 @@ class Written:
 
     @staticmethod
     def of(words: Iterable[str]) -> "Written":
-        words = [_with_separators(word.strip()) for word in words]
+        words = [word.strip() for word in words]
         shapes = defaultdict(list)
         for code, word in enumerate(words):
             shapes[_shape(word)].append(code)
+        for bare in [shape for shape in shapes if shape.startswith("9999999")]:
+            for code in shapes.pop(bare):
+                words[code] = _with_separators(words[code])
+                shapes[_shape(words[code])].append(code)
         names = *_FIELDS, "short", "half", "east", "minus", "valid", "span"
         fields = {name: np.full(len(words), np.nan) for name in names}
         for shape, codes in shapes.items():

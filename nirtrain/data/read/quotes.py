@@ -5,7 +5,7 @@ quote mark would then swallow every line up to the next one.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 RARE_DELIMITERS = ("\t", "|")
@@ -25,6 +25,12 @@ def has_stray_quotes(text: str, delimiter: str) -> bool:
     if delimiter not in RARE_DELIMITERS or '"' not in text:
         return False
     return _stray_cell(delimiter).search(text) is not None
+
+
+def is_always_quoted(head: Sequence[str], delimiter: str) -> bool:
+    """Return whether a file's first lines all have quoted cells, and none has a stray quote."""
+    has_quotes = all('"' in line for line in head if line.strip())
+    return has_quotes and not has_stray_quotes("".join(head), delimiter)
 
 
 def with_stray_quotes_as_text(text: str, delimiter: str) -> str:

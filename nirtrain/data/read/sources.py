@@ -212,6 +212,8 @@ def _in_memory(
             "nirtrain.load(folder, data=frame)",
         )
     inputs, labels = data if split and isinstance(data, tuple) and len(data) == 2 else (data, None)
+    if hasattr(type(inputs), "toarray"):
+        raise InputError("inputs: a sparse matrix cannot be read; give its .toarray()")
     if schema is None:
         is_table = labels is None or has_named_columns(inputs) or _has_words_or_gaps(inputs)
     else:

@@ -24,6 +24,7 @@ from nirtrain.data.read.layout import HEAD_ROWS, Expectation, Record, find_layou
 from nirtrain.data.read.quotes import (
     each_line_is_a_row,
     has_stray_quotes,
+    is_always_quoted,
     with_stray_quotes_as_text,
 )
 from nirtrain.data.read.table import FOOTNOTE, Table
@@ -45,11 +46,14 @@ class TextFile:
         self._path = path
         self._encoding = find_encoding(path, config.encoding, expected)
         head = self._head()
+        self._may_have_stray_quotes = False
         if path.name.lower().endswith((".arff", ".arff.gz")) or _ARFF.match("".join(head)):
             with self._open() as file:
                 self._dialect, layout = read_arff_header(file, str(path))
         else:
             self._dialect = find_dialect(head, config.delimiter, expected)
+            # The search for stray quotes is slow in a file that is full of quotes.
+            self._may_have_stray_quotes = not is_always_quoted(head, self._dialect.delimiter)
             head = [self._with_quotes_settled(line) for line in head]
             layout = find_layout(self._dialect.filled_records(head), str(path), expected)
         self._layout, self._width = layout, len(layout.names)
@@ -99,7 +103,8 @@ class TextFile:
     def _with_quotes_settled(self, text: str) -> str:
         """Return whole lines as valid CSV, if the file's stray quote marks are part of its text."""
         delimiter = self._dialect.delimiter
-        if has_stray_quotes(text, delimiter) and self._quotes_are_text:
+        has_strays = self._may_have_stray_quotes and has_stray_quotes(text, delimiter)
+        if has_strays and self._quotes_are_text:
             return with_stray_quotes_as_text(text, delimiter)
         return text
 
