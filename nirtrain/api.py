@@ -122,6 +122,7 @@ class Run:
                 default, the run's own test data, or else its validation data.
             labels: The labels of an array of inputs: an array, or a path if `data` is one.
             threshold: Predict the positive class from this probability up.
+            by: The name of a table's column. The key `"by"` then has each value's scores.
 
         Examples:
             >>> run = nirtrain.train("configs/tiny-mnist-step.yaml")
@@ -383,9 +384,11 @@ def compare(
         data: Labelled data, in any form that `Run.evaluate` takes.
         labels: The labels of an array of inputs.
         threshold: Predict the positive class from this probability up, in every run.
+        by: The name of a table's column. Each run's `"by"` then has each value's scores.
 
     Returns:
-        The dict that `nirtrain eval RUN RUN... --json` prints.
+        The dict that `nirtrain eval RUN RUN... --json` prints. For each run after the first,
+        `"no_worse"` says whether it would pass `--no-worse`.
 
     Examples:
         >>> short = nirtrain.train("configs/tiny-mnist-step.yaml", overrides=["epochs=1"])

@@ -11,7 +11,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.config.costs import Costs
 from nirtrain.exact import ordered_sum, squares
 from nirtrain.metrics.estimates import Estimate, Score, inverse, mean, pooled, share
 from nirtrain.metrics.predictions import Predictions, log_of
@@ -28,7 +27,6 @@ class Outcomes(NamedTuple):
     alarms: NDArray[Any]
     positives: float
     negatives: float
-    costs: Costs | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,15 +52,18 @@ class Metric:
     at_thresholds: Callable[[Outcomes], NDArray[Any]] | None = None
     """If it depends on a threshold: its value at each one, so that the best can be chosen."""
 
-    ideal_threshold: Callable[[Predictions], float | None] | None = None
-    """For a mean over samples: the threshold that is best if the probabilities are true, or None
-    for the likelier class. Another is chosen only if it is clearly better."""
+    break_even: Callable[[Predictions], float] | None = None
+    """In place of that: the true odds of the positive class at which both predictions tie."""
 
     short_label: str | None = None
     """The heading of a narrow column, if its name is too long."""
 
     json_key: str | None = None
     """Its key in `eval --json`, if that is not its name."""
+
+    @property
+    def has_threshold(self) -> bool:
+        return bool(self.at_thresholds or self.break_even)
 
     def estimate(self, answers: Predictions) -> tuple[Estimate, Predictions] | None:
         """Return the estimate for one head, with the samples that count for it."""
@@ -206,18 +207,10 @@ def cost(answers: Predictions) -> Estimate:
     return mean(prices * (is_positive != is_called), answers)
 
 
-def _cost_at_thresholds(outcomes: Outcomes) -> NDArray[Any]:
-    assert outcomes.costs is not None
-    misses = outcomes.positives - outcomes.hits
-    total = outcomes.alarms * outcomes.costs.false_positive + misses * outcomes.costs.false_negative
-    return np.asarray(total / (outcomes.positives + outcomes.negatives))
-
-
-def _cheapest_threshold(answers: Predictions) -> float:
-    """Return the probability at which both predictions cost the same (Elkan 2001)."""
+def _odds_of_equal_cost(answers: Predictions) -> float:
+    """Return the odds at which both predictions have the same expected cost (Elkan 2001)."""
     assert answers.costs is not None
-    false_positive = answers.costs.false_positive * answers.skew
-    return false_positive / (false_positive + answers.costs.false_negative)
+    return answers.costs.false_positive / answers.costs.false_negative
 
 
 def log_loss(answers: Predictions) -> Estimate:
@@ -246,7 +239,6 @@ METRICS = {
         is_share=True,
         as_percent=True,
         at_thresholds=lambda o: (o.hits - o.alarms + o.negatives) / (o.positives + o.negatives),
-        ideal_threshold=lambda answers: None,
     ),
     "balanced_accuracy": Metric(
         label="balanced accuracy",
@@ -293,8 +285,7 @@ METRICS = {
         needs="two classes and `costs`",
         rises=False,
         of_positive_class=True,
-        at_thresholds=_cost_at_thresholds,
-        ideal_threshold=_cheapest_threshold,
+        break_even=_odds_of_equal_cost,
     ),
     "log_loss": Metric(
         label="log loss",

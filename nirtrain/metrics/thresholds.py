@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nirtrain.exact import ordered_sum, squares
 from nirtrain.metrics.predictions import Predictions
@@ -13,18 +12,51 @@ from nirtrain.metrics.table import METRICS, Metric, Outcomes
 
 FOLDS = 5
 
+NEAR = 4
+"""A sample is near a threshold if its odds are within this factor of the threshold's."""
+
+PRIOR_SAMPLES = 10
+"""The belief that the model's odds are right counts for this many samples of the rarer class."""
+
+CORRECTIONS = 5
+"""Each correction moves the threshold, and so changes which samples are near it."""
+
 
 def best_threshold(answers: Predictions, name: str) -> float | None:
     """Return the threshold that is best for a metric, or None to predict the likelier class."""
     metric = METRICS[name]
-    measured = _best_on_these_samples(answers, metric)
-    if metric.ideal_threshold is None:
-        return measured
-    ideal = metric.ideal_threshold(answers)
-    if measured is None:
-        return ideal
-    is_better = _is_clearly_better(metric, called(answers, measured), called(answers, ideal))
-    return measured if is_better else ideal
+    if metric.break_even:
+        return _threshold_for_odds(answers, metric.break_even(answers))
+    threshold = _best_on_these_samples(answers, metric)
+    if name == "accuracy" and not _is_clearly_more_accurate(answers, threshold):
+        return None
+    return threshold
+
+
+def _threshold_for_odds(answers: Predictions, odds: float) -> float:
+    """Return the predicted probability at which the true odds of the positive class are `odds`.
+
+    Searching for the best threshold is noisy when positives are few. This instead measures how
+    far the model's odds are off among the samples near the threshold, by the odds ratio of Mantel
+    and Haenszel (1959), and corrects for that.
+    """
+    assert answers.of_positive is not None
+    positive = answers.of_positive.astype(np.float64)
+    negative = (1 - positive) * answers.skew
+    weights = answers.weights / (positive + negative)
+    # Scale the weights to count as many samples as they are worth (Kish).
+    weights *= ordered_sum(answers.weights) / (ordered_sum(squares(answers.weights)) or 1)
+    is_positive = answers.true == answers.positive
+    expected = weights * positive * ~is_positive
+    observed = weights * negative * is_positive
+    predicted_odds = odds
+    for _ in range(CORRECTIONS):
+        level = predicted_odds * negative
+        is_near = (positive * NEAR >= level) & (positive <= level * NEAR)
+        overstated = ordered_sum(expected[is_near]) + PRIOR_SAMPLES
+        predicted_odds = odds * overstated / (ordered_sum(observed[is_near]) + PRIOR_SAMPLES)
+    skewed = predicted_odds * answers.skew
+    return skewed / (1 + skewed)
 
 
 def _best_on_these_samples(answers: Predictions, metric: Metric) -> float | None:
@@ -37,7 +69,7 @@ def _best_on_these_samples(answers: Predictions, metric: Metric) -> float | None
     alarms = np.cumsum(np.bincount(ranks, weights * ~is_positive))
     if len(negated) < 2 or not (hits[-1] and alarms[-1]):
         return None
-    values = metric.at_thresholds(Outcomes(hits, alarms, hits[-1], alarms[-1], answers.costs))
+    values = metric.at_thresholds(Outcomes(hits, alarms, hits[-1], alarms[-1]))
     best = int(np.argmax(metric.gain(values)))
     next_lower = -negated[best + 1] if best + 1 < len(negated) else 0
     return _between(float(next_lower), float(-negated[best]))
@@ -49,17 +81,12 @@ def _between(below: float, above: float) -> float:
     return middle if middle > below else float(np.float32(above))
 
 
-def _is_clearly_better(metric: Metric, new: Predictions, old: Predictions) -> bool:
-    """Return whether the gain exceeds two standard errors. For accuracy this is McNemar's test."""
-    changes = metric.gain(_by_sample(metric, new) - _by_sample(metric, old)) * new.weights
-    return bool(ordered_sum(changes) > 2 * math.sqrt(ordered_sum(squares(changes))))
-
-
-def _by_sample(metric: Metric, answers: Predictions) -> NDArray[np.float64]:
-    """Return each sample's value of a metric that is their mean."""
-    estimate = metric.formula(answers)
-    assert estimate is not None
-    return np.asarray(estimate.influence + estimate.value)
+def _is_clearly_more_accurate(answers: Predictions, threshold: float | None) -> bool:
+    """One half is right for true probabilities, so another threshold must pass McNemar's test."""
+    was_right = answers.predicted == answers.true
+    is_right = called(answers, threshold).predicted == answers.true
+    changes = (is_right.astype(np.int8) - was_right) * answers.weights
+    return ordered_sum(changes) > 2 * math.sqrt(ordered_sum(squares(changes)))
 
 
 def classes_at(of_positive: Any, positive: int, threshold: float) -> Any:

@@ -49,7 +49,7 @@ def cost_of(is_called, is_positive):
 def test_predict_eval_and_onnx_call_the_same_rows(cli, fit, exported, changes):
     run = fit(rare, epochs=3, **changes)
     scores = run.evaluate()
-    assert scores["threshold"] == pytest.approx(changes.get("threshold", 1 / 21))
+    assert scores["threshold"] == changes.get("threshold", pytest.approx(1 / 21, rel=0.5))
     is_called = run.predict(TEST_ROWS, probabilities=True)[:, 1] >= scores["threshold"]
     assert np.array_equal(run.predict(TEST_ROWS) == "yes", is_called)
     assert cli("predict", "test.csv", status=0).out.count("yes") == is_called.sum()

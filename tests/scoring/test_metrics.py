@@ -135,13 +135,22 @@ def test_accuracy_leaves_one_half_only_for_a_clear_gain():
     assert 0.2 < thresholds.best_threshold(thresholds.called(shifted, 0.5), "accuracy") < 0.3
 
 
-def test_costs_leave_their_ideal_threshold_only_for_a_clear_gain():
-    chosen = [thresholds.best_threshold(drawn("cost", seed), "cost") for seed in range(100)]
-    assert chosen.count(0.1) >= 80
-    answers = drawn("cost", 0, 5000)
-    too_timid = replace(answers, of_positive=answers.of_positive / 4)
-    assert thresholds.best_threshold(too_timid, "cost") == pytest.approx(0.025, abs=0.012)
-    assert thresholds.best_threshold(answers.take(answers.true == 0), "cost") == 0.1
+@pytest.mark.parametrize("skew", [1, 12])
+@pytest.mark.parametrize("bias", [0.3, 1, 3])
+def test_the_threshold_of_costs_corrects_for_biased_odds(bias, skew):
+    def stated(chances):
+        return chances * bias * skew / (chances * bias * skew + 1 - chances)
+
+    answers = drawn("cost", 0, 20_000, weighted=True)
+    answers = replace(answers, of_positive=stated(answers.of_positive), skew=skew)
+    assert thresholds.best_threshold(answers, "cost") == pytest.approx(stated(0.1), rel=0.1)
+
+
+def test_few_samples_leave_the_threshold_near_the_ratio_of_the_costs():
+    chosen = [thresholds.best_threshold(drawn("cost", seed, 30), "cost") for seed in range(100)]
+    assert min(chosen) > 0.07 and max(chosen) < 0.13
+    none = drawn("cost", 0).take(np.arange(0))
+    assert thresholds.best_threshold(none, "cost") == pytest.approx(0.1)
 
 
 def test_samples_that_choose_a_threshold_do_not_flatter_it():
