@@ -60,6 +60,7 @@ def describe(call: Call) -> tuple[str, str, int]:
         given = dict(zip(list(product_kernel.__annotations__)[1:], call.arguments, strict=False))
         rows, depth = (len(given[table].each) for table in ("rows", "columns"))
         width, batches = given["width"], given["batch_count"]
+        batches = batches.factor if isinstance(batches, Times) else batches
         name, terms = PRODUCTS[dict(call.variant)["factors"]]
         depth *= terms
         return name, f"{batches} x {rows} x {depth} x {width}", batches * rows * depth * width

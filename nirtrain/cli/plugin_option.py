@@ -23,10 +23,9 @@ def with_plugin_option(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def extended(*, plugins: list[Path] | None = None, **arguments: Any) -> None:
-        if plugins:
-            from nirtrain.plugins.files import load_files
+        from nirtrain.plugins.files import load_files
 
-            load_files(plugins)
+        load_files(plugins or [])
         command(**arguments)
 
     signature = inspect.signature(command)

@@ -13,7 +13,7 @@ from nirtrain.plugins.registry import KINDS, refusal
 Defined = dict[tuple[str, str], type[Formula]]
 
 loaded: list[Path] = []
-"""The files of the latest command, for the processes that it starts."""
+"""The files of the latest command, as typed: for its workers, and the commands that it suggests."""
 
 
 def load_files(paths: Iterable[Path]) -> None:
@@ -23,11 +23,11 @@ def load_files(paths: Iterable[Path]) -> None:
     for path in paths:
         if not path.is_file():
             raise InputError(f"{path}: no such file; --plugin takes the path of a Python file")
-        if path.resolve() in loaded:
+        if any(map(path.samefile, loaded)):
             continue
-        loaded.append(path.resolve())
+        loaded.append(path)
         before = _defined()
-        _run(loaded[-1], path)
+        _run(path.resolve(), path)
         new = {key: section for key, section in _defined().items() if before.get(key) != section}
         for kind, name in new.keys() & earlier.keys():
             first, second = earlier[kind, name].function, new[kind, name].function

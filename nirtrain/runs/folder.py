@@ -20,6 +20,7 @@ from nirtrain.data.schema import Schema
 from nirtrain.errors import InputError
 from nirtrain.files import read_limited
 from nirtrain.model.weights import Weights, read_tensors
+from nirtrain.plugins import files as plugin_files
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.checkpoint import Checkpoint, read_checkpoint
 from nirtrain.runs.latest import latest_run
@@ -73,7 +74,8 @@ class RunFolder:
 
     def command(self, name: str) -> str:
         """Return what to type to use a command on this run."""
-        return f"nirtrain {name} {quoted(self.path)}"
+        options = "".join(f" --plugin {quoted(path)}" for path in plugin_files.loaded)
+        return f"nirtrain {name} {quoted(self.path)}{options}"
 
     def record(self) -> RunRecord:
         return read_record(self.path / RECORD)

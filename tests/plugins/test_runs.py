@@ -34,7 +34,8 @@ READERS = {
 
 @pytest.fixture
 def run(cli, config, mine):
-    cli("train", config, *WITH_MINE, "--out", "run", *NUMPY, status=0)
+    result = cli("train", config, *WITH_MINE, "--out", "run", *NUMPY, status=0)
+    assert "nirtrain eval run --plugin mine.py" in result.err
     forget_plugins()
     return Path("run")
 

@@ -5,7 +5,7 @@ import numpy as np
 from nirtrain.backends.base import Matrix
 from nirtrain.backends.cpu.driver import ON_ENTRY
 from nirtrain.backends.cpu.kernels.finish import Finish
-from nirtrain.backends.cpu.kernels.moving import transpose
+from nirtrain.backends.cpu.kernels.moving import clear, transpose
 from nirtrain.backends.cpu.kernels.product import Rows, product
 from nirtrain.backends.cpu.tape import (
     AFTER_FIRST_GRAIN,
@@ -62,13 +62,16 @@ def by_filter(
 
 
 def input_gradient(job: Job, dy: View, weight: Matrix, window: Window, canvas: View) -> None:
-    """Add each tap's share to the canvas in turn."""
+    """Add each tap's share to the canvas in turn. A lone tap that reaches every pixel writes it."""
+    adds = window.size > 1 or window.places < canvas.pixels
+    if adds:
+        clear(job, canvas.ref)
     turned, line = by_filter(job, weight, window)
     taps = [(0, tap * canvas.pitch, shift) for tap, shift in enumerate(canvas.taps(window).each)]
     a, filters = Rows(dy.ref, dy.every_pixel()), grid((weight.columns, 1))
     for column, width in column_spans(canvas.channels):
         out = Rows(canvas.ref + column, canvas.places(window))
-        product(job, a, filters, turned + column, line, out, width, resume=1, batches=taps)
+        product(job, a, filters, turned + column, line, out, width, resume=int(adds), batches=taps)
 
 
 def weight_gradient(job: Job, canvas: View, dy: View, window: Window, partial: Ref) -> None:

@@ -4,8 +4,11 @@ import numpy as np
 
 from nirtrain.backends.cpu.kernels.moving import copy, transpose
 from nirtrain.backends.cpu.kernels.product import Rows, product
-from nirtrain.backends.cpu.tape import Job, grid
+from nirtrain.backends.cpu.tape import Job, Times, grid
 from nirtrain.backends.cpu.view import View, column_spans, new_view
+
+ENOUGH_TOKENS = 64
+"""A transformer reads all its weights for each grain, which this many tokens pay for."""
 
 
 def swap_height(job: Job, x: View) -> View:
@@ -23,18 +26,23 @@ def swap_height(job: Job, x: View) -> View:
 def swap_channels(job: Job, x: View) -> View:
     samples, height, width, channels = x.shape
     y = new_view(samples, (height, channels, width))
-    job.largest_grain = 1  # the kernel's batches are the rows of one sample
-    transpose(job, x.ref, x.pitch, y.ref, y.pitch, (width, channels), (height, x.line, y.line))
+    # Samples of several rows lie with no gap between them, so their rows are one sequence.
+    assert height == 1 or (x.stride, y.stride) == (height * x.line, height * y.line)
+    rows = (Times(height), x.line, y.line) if height > 1 else None
+    transpose(job, x.ref, x.pitch, y.ref, y.pitch, (width, channels), rows)
     return y
 
 
 def matmul(job: Job, a: View, b: View) -> View:
     samples, height, width, depth = a.shape
     y = new_view(samples, (height, width, b.channels))
-    job.largest_grain = 1  # samples cannot share a tile, as each has its own `b`
+    job.least_grain = max(job.least_grain, ENOUGH_TOKENS // max(width, depth))
+    steps = a.stride, b.stride, y.stride
     left, terms = Rows(a.ref, grid((width, a.pitch))), grid((depth, 1))
     shifts = np.outer(np.arange(height), (a.line, b.line, y.line))
     for column, span in column_spans(b.channels):
         out = Rows(y.ref + column, grid((width, y.pitch)))
-        product(job, left, terms, b.ref + column, b.pitch, out, span, batches=shifts)
+        product(
+            job, left, terms, b.ref + column, b.pitch, out, span, batches=shifts, item_steps=steps
+        )
     return y

@@ -203,7 +203,8 @@ class WindowRecorder(FormulaRecorder):
         canvas = self._canvas(x, cover) if gradient else x
         if of_input:
             dx = self._blank_canvas(cover, x.shape[1:])
-            clear(job, dx.ref)
+            if tiling or is_sparse:
+                clear(job, dx.ref)
         if isinstance(tiling, PanelTiling):
             images = canvas, padded(job, dy, tiling.outputs)
             tiling.gradients_by_panel(self._tape, *images, weight, gradient, self.accumulate, dx)

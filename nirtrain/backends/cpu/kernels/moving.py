@@ -158,7 +158,7 @@ def transpose(
     target: Ref,
     target_line: int,
     size: tuple[int, int | Times],
-    batches: tuple[int, int, int] | None = None,
+    batches: tuple[int | Times, int, int] | None = None,
     moment: int = ALWAYS,
 ) -> None:
     """`size` is the source's rows and columns. Zeros fill the target's rows up to whole vectors.
@@ -166,7 +166,8 @@ def transpose(
     `batches` is a count and the steps of source and target; by default there is one for each item.
     """
     rows, columns = size[0], 1 if isinstance(size[1], Times) else size[1]
-    count, source_step, target_step = batches or (1, 0, 0)
+    repeats, source_step, target_step = batches or (1, 0, 0)
+    count = repeats.factor if isinstance(repeats, Times) else repeats
     source_extent = (count - 1) * source_step + (rows - 1) * source_line + whole_vectors(columns)
     target_extent = (count - 1) * target_step + (columns - 1) * target_line + whole_vectors(rows)
     job.call(

@@ -24,6 +24,9 @@ MOST_ROWS = 9
 DEEPEST = 1024
 """Longer sums go in pieces, so that a piece of `b` stays in the second-level cache."""
 
+MOST_SEPARATE_ITEMS = 8
+"""The most items that one call takes, if each has its own `b`."""
+
 STREAM_FIELDS = 5
 """Of what is prefetched: its address; the bytes to the next turn's, and to the next tile's unless
 that carries on; the next batch's address, and the bytes to the one after unless it carries on."""
@@ -179,10 +182,12 @@ def product(
     cold: str = "",
     paired: bool = False,
     scaling: Scaling | None = None,
+    item_steps: tuple[int, int, int] | None = None,
 ) -> None:
     """`width` columns, at most a panel. Sums begin at the row `start`, or at `out` with `resume`.
 
     The product is repeated for each row of `batches`, with its offsets added to a, b and out.
+    With `item_steps`, each item has a `b` of its own, and repeats the batches that much further on.
     With `lanewise`, column n reads `a` n floats further on, as a depthwise convolution does.
     `finish` is for the view that `out` lies in. Of the operands that are `cold`, "a" and "b",
     the part that comes next is prefetched. With `paired`, `a` and `b` hold `pairs`.
@@ -197,6 +202,10 @@ def product(
     vectors = width // LANES if WHOLE_PANELS else 1
     bands = len(shifts) * len(a.offsets.each) / _tile_height(vectors, factors)
     tiles = bands * width / (vectors * LANES)
+    all_shifts = shifts
+    if item_steps:
+        job.largest_grain = min(job.largest_grain, MOST_SEPARATE_ITEMS)
+        all_shifts = np.arange(MOST_SEPARATE_ITEMS)[:, None, None] * item_steps + shifts
     for piece in range(pieces):
         first, end = depth * piece // pieces, depth * (piece + 1) // pieces
         some, own = Offsets(columns.each[first:end], columns.step), b + first * b_step
@@ -220,8 +229,8 @@ def product(
             width,
             (start or existing(ZEROS)).spanning(width),
             1 if piece else resume,
-            table(shifts),
-            len(shifts),
+            table(all_shifts),
+            Times(len(shifts)) if item_steps else len(shifts),
             *(scaling.arguments(width) if scaling else ()),
             *(last.arguments(job, out.ref.offset - last.y.ref.offset, width) if last else ()),
             Turns(tiles * (end - first), end - first, len(shifts), coming),
