@@ -25,6 +25,7 @@ from nirtrain.jobs.init.discovery import discover, picture_column
 from nirtrain.jobs.init.guesses import Guesses
 from nirtrain.jobs.init.hints import metric_hints, splitting_hints, task_hints
 from nirtrain.jobs.init.photographs import (
+    INT8,
     MOST_FOLDS,
     Choice,
     choose_backbone,
@@ -212,7 +213,11 @@ def _recipe(dataset: Dataset, backbone: Choice | None) -> Recipe:
             return recipe
         features = replace(problem, shape=(1, 1, schema.width))
         as_table = for_features(features, len(train), bool(dataset.validation))
-        return replace(as_table, model=[*recipe.model[:2], *as_table.model])
+        return replace(
+            as_table,
+            model=[*recipe.model[:2], *as_table.model],
+            training=[*as_table.training, INT8],
+        )
     if min(schema.shape[:2]) >= SMALLEST_CONVOLVED:
         mirrored = survives_mirroring(train, schema)
         return for_images(schema.shape, len(train), problem.classifies, mirrored)

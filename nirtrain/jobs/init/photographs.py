@@ -8,13 +8,19 @@ from nirtrain.config.data import DataConfig
 from nirtrain.data.kinds.picture import paths_in
 from nirtrain.data.read.picture import size_of
 from nirtrain.data.read.table import Table
-from nirtrain.jobs.init.recipe import Recipe, bfloat16_line
+from nirtrain.jobs.init.recipe import Line, Recipe
 
 SMALLEST_SIDE = 96
 """Smaller pictures are learnt quickly from scratch, and a backbone would see mostly blur."""
 
-BATCH, STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 32, 1000, 10, 100
+BATCH = 32
+STEPS = 1000
+FEWEST_EPOCHS = 10
+MOST_EPOCHS = 100
 MOST_FOLDS = 5
+
+INT8: Line = "precision: int8", "faster features for training; the saved model is float32"
+"""It suits every backbone in `CHOICES`. Check a new one with `benchmarks.speed.precision`."""
 
 
 @dataclass(frozen=True)
@@ -26,14 +32,14 @@ class Choice:
 
     megabytes: int
     pace: float
-    """Pictures a second on each core, at a side of 224."""
+    """Pictures a second on each core, in int8, at a side of 224."""
 
 
 DINOV2 = "facebook/dinov2-small"
 CHOICES = (
-    Choice(DINOV2, 224, 5_000, 88, 18),
-    Choice(DINOV2, 168, 15_000, 88, 18),
-    Choice("timm/mobilenetv3_large_100.ra_in1k", 224, float("inf"), 22, 270),
+    Choice(DINOV2, 224, 5_000, 88, 25),
+    Choice(DINOV2, 168, 15_000, 88, 25),
+    Choice("timm/mobilenetv3_large_100.ra_in1k", 224, float("inf"), 22, 400),
 )
 
 
@@ -72,7 +78,7 @@ def photograph_recipe(choice: Choice, samples: int, classifies: bool) -> Recipe:
         ("optimizer: adamw", ""),
         ("lr: {base: 0.0015, schedule: cosine}", ""),
         (f"minibatch: {BATCH}", ""),
-        bfloat16_line(),
+        INT8,
     ]
     epochs = min(max(5 * round(STEPS * BATCH / samples / 5), FEWEST_EPOCHS), MOST_EPOCHS)
     dropout = f"{{type: dropout, rate: {0.5 if classifies else 0.2}}}"

@@ -1,9 +1,10 @@
-"""Prepares a backbone for `precision: int8`, by running it on two made-up pictures.
+"""Prepares a backbone for `precision: int8`, by running it on three made-up pictures.
 
 Rounding is more accurate if it knows how large each channel usually is. That follows mostly from
 the weights, so no real picture is needed, and a picture's features depend on no other data.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,29 +14,41 @@ from nirtrain.backends.integers import UsualInput
 from nirtrain.backends.window import Shape
 from nirtrain.data.samples import Problem
 from nirtrain.graph import precision
+from nirtrain.graph.parameter import Parameter
 from nirtrain.graph.rewrites import optimized
-from nirtrain.graph.value import Value
+from nirtrain.graph.value import Value, ordered
 from nirtrain.model.forward import Forward
 from nirtrain.model.tensors import Tensors
+from nirtrain.nn.pretrained import NEVER_IN_INTEGERS
 from nirtrain.random import Stream
 
-PICTURES = 2
+BACKDROPS = None, 255, 0
+"""The level of each picture's upper half, as products often stand before white or black."""
+
 DISCS = 300
 
 
 def in_integers(features: Value, weights: Tensors, problem: Problem) -> Value:
     """Return the same features, with every product that gains by it done in integers."""
     [features] = optimized([features])
-    products = precision.integer_products(features)
+    assert problem.backbone
+    exact = NEVER_IN_INTEGERS.get(problem.backbone.family, ())
+    products = [y for y in precision.integer_products(features) if not _reads(y, exact)]
     if not products:
         return features
     inputs = list(dict.fromkeys(product.inputs[0] for product in products))
     wanted = [each.mean("pixels") for x in inputs for each in (x, x * x)]
-    forward = Forward(wanted, weights, _of_bytes(problem), "float32", PICTURES, (1, PICTURES))
-    found = [forward(_discs(problem.shape, seed)[None]) for seed in range(PICTURES)]
+    forward = Forward(wanted, weights, _of_bytes(problem), "float32", piece=1, passes=(1, 1))
+    found = [forward(picture[None]) for picture in _pictures(problem.shape)]
     means = [np.concatenate(each).mean(axis=0) for each in zip(*found, strict=True)]
     usual = {x: UsualInput(means[2 * at], means[2 * at + 1]) for at, x in enumerate(inputs)}
     return precision.with_integers(features, {y: usual[y.inputs[0]] for y in products})
+
+
+def _reads(product: Value, names: tuple[str, ...]) -> bool:
+    """Return whether the product's weight comes from a parameter whose name begins so."""
+    sources = (value.op for value in ordered([product.inputs[1]]))
+    return any(isinstance(op, Parameter) and op.name.startswith(names) for op in sources)
 
 
 def _of_bytes(problem: Problem) -> Problem:
@@ -45,6 +58,14 @@ def _of_bytes(problem: Problem) -> Problem:
     mean = np.array([0.0] if is_gray else problem.backbone.mean)
     std = np.array([1.0] if is_gray else problem.backbone.std, np.float32)
     return replace(problem, offset=255 * mean, scale=(1 / (255 * std)).astype(np.float32))
+
+
+def _pictures(shape: Shape) -> Iterator[NDArray[np.uint8]]:
+    for seed, backdrop in enumerate(BACKDROPS):
+        picture = _discs(shape, seed)
+        if backdrop is not None:
+            picture[: shape[0] // 2] = backdrop
+        yield picture
 
 
 def _discs(shape: Shape, seed: int) -> NDArray[np.uint8]:

@@ -24,6 +24,12 @@ FAMILIES: dict[Family, Callable[[Part, Value], Value]] = {
     "vit": partial(vision_transformer, VIT),
 }
 
+NEVER_IN_INTEGERS: dict[Family, tuple[str, ...]] = {"dinov2": ("backbone.encoder.layer.0.mlp.",)}
+"""How the names of the weights begin that stay in float32 under `precision: int8`.
+
+On a flat patch, DINOv2's first MLP cancels most of its input, and rounding would swamp the rest.
+"""
+
 
 def features(trace: Trace, backbone: Backbone, x: Value) -> Value:
     """Return the backbone's features of `x`, and add it to the trace as one layer.

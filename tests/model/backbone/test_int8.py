@@ -7,6 +7,7 @@ import pytest
 
 import nirtrain
 from nirtrain.errors import InputError
+from nirtrain.graph import precision
 from tests.model.backbone import tiny
 
 FAMILY = "resnet18"
@@ -44,8 +45,8 @@ def test_test_scores_are_float32(cli, configure, tmp_path):
     config = configure(FAMILY, precision="int8", data={"test": "photos"})
     cli("train", config, "--out", "run", status=0)
     losses = {
-        precision: nirtrain.load(tmp_path / "run", precision=precision).evaluate()["loss"]
-        for precision in (None, "float32", "int8")
+        each: nirtrain.load(tmp_path / "run", precision=each).evaluate()["loss"]
+        for each in (None, "float32", "int8")
     }
     assert losses[None] == losses["float32"] != losses["int8"]
 
@@ -72,6 +73,18 @@ def test_any_run_with_a_backbone_predicts_in_int8(changes, cli, configure, tmp_p
     np.testing.assert_array_equal(copy.predict(tiny.pictures()[0], probabilities=True), rounded)
     command = "predict", "run", "photos/a", "--probabilities"
     assert cli(*command, "--precision", "int8", status=0).out != cli(*command, status=0).out
+
+
+@pytest.mark.parametrize(("family", "expected"), [("dinov2", 1), ("vit", 3)])
+def test_dinov2s_first_mlp_stays_in_float32(family, expected, configure, tmp_path, monkeypatch):
+    """Only the patches and the first block's MLP are large enough here to gain by int8."""
+    counts, plain = [], precision.with_integers
+    monkeypatch.setattr(precision, "FEWEST_INTEGER_WEIGHTS", 900)
+    monkeypatch.setattr(
+        precision, "with_integers", lambda y, usual: counts.append(len(usual)) or plain(y, usual)
+    )
+    nirtrain.train(configure(family, precision="int8"), out=tmp_path / "run", backend="numpy")
+    assert counts == [expected]
 
 
 def test_without_a_backbone_it_is_refused(cli, configure, tmp_path):

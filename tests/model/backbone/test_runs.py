@@ -10,7 +10,6 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import nirtrain
-from nirtrain.backends import gains_by_bfloat16
 from nirtrain.jobs.train import Listener
 from nirtrain.model.forward import Forward
 from tests.model.backbone import tiny
@@ -235,7 +234,7 @@ def test_init_gives_photographs_a_backbone(size, options, pretrained, cli, photo
     assert ("download facebook/dinov2-small" in said) == ("\n  pretrained:" in text) == pretrained
     if pretrained:
         assert "should then take about" in said and "# pretrained: timm/mobilenetv3" in text
-        assert ("\nprecision: bfloat16" in text) == gains_by_bfloat16()
+        assert "\nprecision: int8" in text
         tiny.save("dinov2", tmp_path / "own")
         changes = "--set", "model.pretrained=own", "--set", "data.size=[32,32]"
         assert cli("train", "photos.yaml", *changes, "--json").lines[-1]["val_accuracy"] > 0.75
