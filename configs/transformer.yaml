@@ -1,5 +1,5 @@
 # A small vision transformer (Dosovitskiy et al. 2021), on Fashion-MNIST.
-epochs: 6
+epochs: 10
 data:                         # from `nirtrain fetch fashion-mnist`
   train:
     inputs: ../data/fashion-mnist/train-images-idx3-ubyte.gz

@@ -46,24 +46,22 @@ def train_epoch(
     state.position = int(epoch.sizes[:first].sum())
     count = until - epoch.start
     noise_points = noise.points(len(epoch.sizes)) if trainer.measures_noise else []
-    norm_step = (
-        norms.step_to_measure(epoch, first, count, state.norms) if trainer.measures_norms else None
-    )
+    norm_step = None
+    if trainer.measures_norms and not is_watched:
+        norm_step = norms.step_to_measure(epoch, first, count, state.norms)
     stops = noise_points if norm_step is None else [*noise_points, norm_step, norm_step + 1]
     for call in trainer.pace.calls(epoch.sizes[:count], first, stops):
         size = int(epoch.sizes[call.start])
         rates = epoch.rates[call]
         momenta = None if epoch.momenta is None else epoch.momenta[call]
-        measured = None
+        arguments = state.position, size, rates, state.steps, momenta
         if call.start == norm_step:
-            measured = norms.MeasuredStep(trainer, state.position, size)
-        started = time.perf_counter()
-        scores = train(state.position, size, rates, state.steps, momenta)
-        # Every rank must cut the epoch in the same places.
-        seconds = max(trainer.model.ranks.gather(time.perf_counter() - started))
-        if measured:
-            state.norms = measured.norms()
-        else:  # a lone step is slower than its like, and would shorten the next call
+            scores, state.norms = norms.measured_step(trainer, *arguments)
+        else:
+            started = time.perf_counter()
+            scores = train(*arguments)
+            # Every rank must cut the epoch in the same places.
+            seconds = max(trainer.model.ranks.gather(time.perf_counter() - started))
             trainer.pace.observe(size, len(rates), seconds)
         state.add(scores)
         if not math.isfinite(state.loss + state.squared_error):

@@ -1,7 +1,4 @@
-"""Each parameter's weight, gradient and update norm, for `measure_norms`.
-
-The gradient comes from a pass of its own, so the step itself is the same as without measuring.
-"""
+"""Each parameter's weight, gradient and update norm, for `measure_norms`."""
 
 import math
 from collections.abc import Sequence
@@ -12,17 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.model.tensors import Tensors
+from nirtrain.schedules.annealing import Floats
 from nirtrain.schedules.steps import Steps
+from nirtrain.training.feed import StepScores
 from nirtrain.training.trainer import Trainer
 
 Norms = dict[str, dict[str, float]]
 """By a parameter's name, the Euclidean norm of its "weight", "gradient" and "update"."""
 
 MEASURES = "weight", "gradient", "update"
+SMALLEST_SUM = 1e-25
+"""A smaller sum may have lost squares that float32 cannot hold."""
 
 
 def norm(values: NDArray[Any]) -> float:
-    return math.sqrt(np.square(values, dtype=np.float64).sum())
+    """Return the Euclidean norm. NumPy's pairwise sum keeps seven digits even in float32."""
+    with np.errstate(over="ignore"):
+        total = float(np.square(values).sum())
+    if not SMALLEST_SUM < total < math.inf:
+        total = float(np.square(values, dtype=np.float64).sum())
+    return math.sqrt(total)
 
 
 def step_to_measure(epoch: Steps, first: int, end: int, earlier: Norms) -> int | None:
@@ -37,24 +43,31 @@ def step_to_measure(epoch: Steps, first: int, end: int, earlier: Norms) -> int |
     return None if earlier else end - 1
 
 
-class MeasuredStep:
-    """Make one before a step, and ask for its `norms` after it."""
+def measured_step(
+    trainer: Trainer,
+    position: int,
+    batch_size: int,
+    rates: Floats,
+    steps_done: int,
+    momenta: Floats | None,
+) -> tuple[StepScores, Norms]:
+    """Take one step. Also return the norms of its mean gradient, and of the change that it made."""
+    weights = trainer.model.weights
+    before = {
+        each.name: weights.read_packed(each.name) for each in trainer.model.groups.all_learned
+    }
+    norms: Norms = {}
 
-    def __init__(self, trainer: Trainer, position: int, batch_size: int) -> None:
-        self._weights = trainer.model.weights
-        totals = trainer.summed_gradient(position, batch_size)
-        names = [parameter.name for parameter in trainer.model.groups.all_learned]
-        self._gradients = {name: norm(totals.read_packed(name)) / batch_size for name in names}
-        self._before = {name: self._weights.read_packed(name) for name in names}
+    def measure(totals: Tensors) -> None:
+        for name in before:
+            norms[name] = {"gradient": norm(totals.read_packed(name)) / batch_size}
 
-    def norms(self) -> Norms:
-        """Return the norms of the batch's mean gradient, and of the change that the step made."""
-        found = {}
-        for name, before in self._before.items():
-            with np.errstate(all="ignore"):  # a divergence is reported by the caller
-                update = self._weights.read_packed(name) - before
-            found[name] = {"gradient": self._gradients[name], "update": norm(update)}
-        return found
+    scores = trainer.train(position, batch_size, rates, steps_done, momenta, measure)
+    for name, change in before.items():
+        with np.errstate(all="ignore"):  # the caller reports a divergence
+            change -= weights.read_packed(name)
+        norms[name]["update"] = norm(change)
+    return scores, norms
 
 
 def add_weights(norms: Norms, weights: Tensors) -> None:

@@ -1,6 +1,6 @@
 """Steps: a model, its training samples and its optimizer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -128,25 +128,34 @@ class Trainer:
         rates: NDArray[np.float64],
         steps_done: int,
         momenta: NDArray[np.float64] | None = None,
+        on_gradient: Callable[[Tensors], None] | None = None,
     ) -> StepScores:
-        """Take a step for each rate, from `position` in the epoch's order."""
-        model, steps = self.model, len(rates)
+        """Take a step for each rate, from `position` in the epoch's order.
+
+        `on_gradient` is shown each batch's summed gradient, before the update. No bit changes.
+        """
+        model = self.model
+        steps = len(rates)
         self._prepare(position, batch_size * steps)
         for changing in filter(None, (model, self.average)):
             changing.updates += 1
         numbers = self._update.step_numbers(rates, momenta, steps_done)
-        if batch_size > self.micro or model.ranks.size > 1 or not self._update.is_one_pass:
+        is_one_pass = batch_size <= self.micro and model.ranks.size == 1
+        if is_one_pass and self._update.is_one_pass and not on_gradient:
+            for done in range(0, steps, STEPS_AT_ONCE):
+                some = numbers[:, done : done + STEPS_AT_ONCE]
+                self._update.set_steps(some)
+                self._whole_step(batch_size).run(position + done * batch_size, some.shape[1])
+        else:
             programs = self._update_alone(batch_size)
             with self._accumulation.of_batches(batch_size, steps) as sum_gradient:
                 for step in range(steps):
                     self._update.set_steps(numbers[:, step : step + 1])
                     sum_gradient(position + step * batch_size)
+                    if on_gradient:
+                        on_gradient(self._update.gradient)
                     for program in programs:
                         program.run()
-        else:
-            for done in range(0, steps, STEPS_AT_ONCE):
-                self._update.set_steps(some := numbers[:, done : done + STEPS_AT_ONCE])
-                self._whole_step(batch_size).run(position + done * batch_size, some.shape[1])
         share = model.ranks.share(batch_size, model.network.group)
         return self._feed.collect(position, steps, batch_size, share)
 

@@ -9,6 +9,8 @@ from safetensors.numpy import load_file
 
 import nirtrain
 from nirtrain.jobs.train import Listener
+from nirtrain.training.norms import measured_step
+from tests.models import conv, dense, engine, flat
 
 NAMES = ["layers.0.weight", "layers.0.bias", "layers.2.weight", "layers.2.bias"]
 MEASURE = "--set", "measure_norms=true"
@@ -34,6 +36,27 @@ def test_the_norms_are_those_of_the_step(cli, write_config, backend):
         weight = np.linalg.norm(weights("two")[name])
         expected = {"weight": weight, "gradient": update / 0.03, "update": update}
         assert measured == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("layers", "shape", "batch"),
+    [
+        ([dense(300), "relu", "dense"], (1, 1, 200), 16),
+        ([dense(40), "batch_norm", "gelu", "dense"], (1, 1, 30), 300),
+        ([conv(16, 3), "relu", conv(16, 3), "max_pool", "attention", "dense"], (9, 9, 2), 20),
+    ],
+)
+@pytest.mark.parametrize("optimizer", ["adam", {"type": "sgd", "clip_norm": 0.1}], ids=str)
+def test_a_measured_step_has_the_same_bytes(backend, layers, shape, batch, optimizer):
+    """It runs the backward pass and the update apart, and an ordinary step runs them as one."""
+    if backend == "cuda":  # the simulator is slow
+        batch = 4
+    plain, _ = engine(backend, layers, shape, 2 * batch, optimizer=optimizer)
+    measured, _ = engine(backend, layers, shape, 2 * batch, optimizer=optimizer)
+    plain.train(0, batch, np.full(2, 0.01), 0)
+    for step in range(2):
+        measured_step(measured, step * batch, batch, np.full(1, 0.01), step, None)
+    assert flat(plain.weights()).tobytes() == flat(measured.weights()).tobytes()
 
 
 @pytest.mark.parametrize(
