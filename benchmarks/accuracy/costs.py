@@ -22,7 +22,7 @@ Split = tuple[pd.DataFrame, pd.DataFrame]
 
 
 def payments(rows: int, chance: np.random.Generator) -> pd.DataFrame:
-    """Return the made-up payments of the rare-class guide."""
+    """Return made-up payments. Large ones at night are the likeliest frauds."""
     amount = chance.lognormal(3, 1, rows).round(2)
     hour = chance.integers(24, size=rows)
     is_fraud = chance.random(rows) < amount / np.where(hour < 6, 220, 2200)

@@ -140,7 +140,7 @@ def _at_same_threshold(
             return None
         threshold = 0.5 if scorer.threshold is None else scorer.threshold
         aligned.append((called(answers, threshold), called(first_answers, threshold)))
-    return differences(aligned, [name for name in names if METRICS[name].has_threshold])
+    return differences(aligned, [name for name in names if METRICS[name].at_thresholds])
 
 
 def _counterparts(run: _Answered, first: _Answered) -> dict[int, int]:

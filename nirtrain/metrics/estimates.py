@@ -35,6 +35,9 @@ class Estimate:
     """For a figure that is a share: the part of the total weight that it rests on. A mean of
     the classes' recalls, for example, is no surer than its rarest class allows."""
 
+    least_error: float = 0.0
+    """A floor for the error, where the samples may be too few to show it."""
+
     def standard_error(self, answers: Predictions) -> float | None:
         """Return the error by the delta method, over groups if there are any.
 
@@ -53,7 +56,7 @@ class Estimate:
         error = math.sqrt(ordered_sum(squares(moves)) * count / (count - 1))
         if self.trials is not None and error < ROUNDING_ERROR:
             return 1 / (self.trials * int(count) + 1)
-        return error
+        return max(error, self.least_error)
 
     def score(self, answers: Predictions) -> Score:
         return Score(self.value, self.standard_error(answers))
@@ -85,7 +88,12 @@ def pooled(found: Sequence[tuple[Estimate, Predictions]]) -> Score:
         moves += estimate.influence * head_shares
     value = fmean(estimate.value for estimate, _ in found)
     trials = [estimate.trials for estimate, _ in found if estimate.trials is not None]
-    whole = Estimate(value, moves * inverse(shares), len(trials) * min(trials) if trials else None)
+    whole = Estimate(
+        value,
+        moves * inverse(shares),
+        trials=len(trials) * min(trials) if trials else None,
+        least_error=math.sqrt(sum(estimate.least_error**2 for estimate, _ in found)) / len(found),
+    )
     return whole.score(replace(first_answers, weights=shares))
 
 

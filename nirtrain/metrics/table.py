@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.config.costs import Costs
 from nirtrain.exact import ordered_sum, squares
 from nirtrain.metrics.estimates import Estimate, Score, inverse, mean, pooled, share
 from nirtrain.metrics.predictions import Predictions, log_of
@@ -27,6 +28,7 @@ class Outcomes(NamedTuple):
     alarms: NDArray[Any]
     positives: float
     negatives: float
+    costs: Costs | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,20 +52,16 @@ class Metric:
     """Whether its value depends on which of two classes is the positive one."""
 
     at_thresholds: Callable[[Outcomes], NDArray[Any]] | None = None
-    """If it depends on a threshold: its value at each one, so that the best can be chosen."""
+    """If it depends on a threshold: its value at each one."""
 
     break_even: Callable[[Predictions], float] | None = None
-    """In place of that: the true odds of the positive class at which both predictions tie."""
+    """The true odds at which both predictions are as good. If given, it sets the threshold."""
 
     short_label: str | None = None
     """The heading of a narrow column, if its name is too long."""
 
     json_key: str | None = None
     """Its key in `eval --json`, if that is not its name."""
-
-    @property
-    def has_threshold(self) -> bool:
-        return bool(self.at_thresholds or self.break_even)
 
     def estimate(self, answers: Predictions) -> tuple[Estimate, Predictions] | None:
         """Return the estimate for one head, with the samples that count for it."""
@@ -207,6 +205,13 @@ def cost(answers: Predictions) -> Estimate:
     return mean(prices * (is_positive != is_called), answers)
 
 
+def _cost_at_thresholds(outcomes: Outcomes) -> NDArray[Any]:
+    assert outcomes.costs is not None
+    misses = outcomes.positives - outcomes.hits
+    total = outcomes.alarms * outcomes.costs.false_positive + misses * outcomes.costs.false_negative
+    return np.asarray(total / (outcomes.positives + outcomes.negatives))
+
+
 def _odds_of_equal_cost(answers: Predictions) -> float:
     """Return the odds at which both predictions have the same expected cost (Elkan 2001)."""
     assert answers.costs is not None
@@ -285,6 +290,7 @@ METRICS = {
         needs="two classes and `costs`",
         rises=False,
         of_positive_class=True,
+        at_thresholds=_cost_at_thresholds,
         break_even=_odds_of_equal_cost,
     ),
     "log_loss": Metric(

@@ -69,7 +69,7 @@ def _best_on_these_samples(answers: Predictions, metric: Metric) -> float | None
     alarms = np.cumsum(np.bincount(ranks, weights * ~is_positive))
     if len(negated) < 2 or not (hits[-1] and alarms[-1]):
         return None
-    values = metric.at_thresholds(Outcomes(hits, alarms, hits[-1], alarms[-1]))
+    values = metric.at_thresholds(Outcomes(hits, alarms, hits[-1], alarms[-1], answers.costs))
     best = int(np.argmax(metric.gain(values)))
     next_lower = -negated[best + 1] if best + 1 < len(negated) else 0
     return _between(float(next_lower), float(-negated[best]))

@@ -85,7 +85,7 @@ class Scorer:
         """The metric for which a threshold is to be chosen; None if the head has or needs none."""
         if self.threshold is not None:
             return None
-        if self.metric and METRICS[self.metric].has_threshold and self.takes_threshold:
+        if self.metric and METRICS[self.metric].at_thresholds and self.takes_threshold:
             return self.metric
         return None
 

@@ -14,6 +14,7 @@ from nirtrain.data.tasks.regression import Regression
 from nirtrain.exact import ordered_sum
 from nirtrain.metrics import table as metrics
 from nirtrain.metrics import thresholds
+from nirtrain.metrics.differences import differences, verdict
 from nirtrain.metrics.estimates import Score
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.scores import Baseline, Totals
@@ -151,6 +152,21 @@ def test_few_samples_leave_the_threshold_near_the_ratio_of_the_costs():
     assert min(chosen) > 0.07 and max(chosen) < 0.13
     none = drawn("cost", 0).take(np.arange(0))
     assert thresholds.best_threshold(none, "cost") == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("name", ["cost", "balanced_accuracy"])
+def test_chance_is_seldom_called_a_difference_on_a_rare_class(name):
+    """The second model also flags 15 samples whose odds make that neither better nor worse."""
+    verdicts = []
+    costs = Costs(false_positive=1, false_negative=19)
+    for seed in range(200):
+        true = (np.random.default_rng(seed).random(2000) < 0.05).astype(int)
+        first, second = (
+            replace(plain(true, (np.arange(2000) < flagged).astype(int)), positive=1, costs=costs)
+            for flagged in (100, 115)
+        )
+        verdicts.append(verdict(name, differences([(second, first)], [name])[name]))
+    assert verdicts.count("worse") <= 8 and verdicts.count("better") <= 8
 
 
 def test_samples_that_choose_a_threshold_do_not_flatter_it():
