@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt
 from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import EXACT_INTEGERS, Column
 from nirtrain.data.kinds.base import Fitting, Parsed, left_out, missing_summary
-from nirtrain.data.kinds.protocol import ColumnKind, KindEncoder, upright
+from nirtrain.data.kinds.protocol import ColumnKind, KindEncoder, RowValues, upright
 from nirtrain.data.parser import Parser, stated_gaps
 from nirtrain.data.samples import Fields
 from nirtrain.data.unfamiliar import Unfamiliar
@@ -153,13 +153,16 @@ class CategoryEncoder(KindEncoder[Category]):
     def _finders(self) -> list[tuple[str, Any]]:
         return [(column.name, column.vocabulary.find) for column in self.columns]
 
-    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> list[Any]:
-        indices = []
+    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> RowValues:
+        indices: list[int] = []
+        unread = []
         for name, find in self._finders:
             cell = row[name]
             index = find(str(cell)) if type(cell) in _PLAIN_TYPES else UNSEEN
-            indices.append(None if index == UNSEEN else index)
-        return indices
+            if index == UNSEEN:
+                unread.append(len(indices))
+            indices.append(index)
+        return indices, unread
 
     def stack_symbols(self, inputs: Sequence[Symbol], config: DataConfig) -> Any:
         """Look each word up in a list of spellings, since ONNX cannot fold text."""

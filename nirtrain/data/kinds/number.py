@@ -10,6 +10,7 @@ import numpy as np
 from nirtrain.config.data import DataConfig, Mark
 from nirtrain.data.cells import EXACT_INTEGERS, TIMES, Column
 from nirtrain.data.kinds.base import OVERRULE, Fitting, Parsed, left_out
+from nirtrain.data.kinds.protocol import RowValues
 from nirtrain.data.kinds.quantity import (
     Quantity,
     QuantityEncoder,
@@ -28,6 +29,7 @@ NO_NUMBER = "is not a number, as it was in training; correct or empty the cell"
 INFINITE = {"inf", "-inf", "+inf", "infinity", "-infinity", "+infinity", "∞", "-∞"}
 _IN_NAMES = {"$": "usd", "€": "eur", "£": "gbp"}
 _PLAIN_TYPES = {float, int, np.float64}
+_EXACT = float(EXACT_INTEGERS)  # most cells are floats, which compare fastest with a float
 
 
 @final
@@ -203,15 +205,17 @@ class NumberEncoder(QuantityEncoder[Number]):
             (column.name, set() if column.unit == "%" else _PLAIN_TYPES) for column in columns
         ]
 
-    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> list[Any]:
-        values = []
+    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> RowValues:
+        values: list[Any] = []
+        unread = []
         for name, plain_types in self._plain:
             cell = row[name]
             if cell is None:
                 cell = nan
-            is_plain = type(cell) in plain_types and not abs(cell) >= EXACT_INTEGERS
-            values.append(cell if is_plain else None)
-        return values
+            if type(cell) not in plain_types or abs(cell) >= _EXACT:
+                unread.append(len(values))
+            values.append(cell)
+        return values, unread
 
 
 def stray_error(column: Column, amounts: Amounts, strays: list[int], parser: Parser) -> InputError:

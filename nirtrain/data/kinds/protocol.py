@@ -17,6 +17,7 @@ from nirtrain.graph.onnx_builder import Graph
 from nirtrain.graph.onnx_symbol import Symbol
 
 C = TypeVar("C", bound="ColumnKind")
+RowValues = tuple[list[Any], list[int]]
 
 
 class ColumnKind(Kind):
@@ -92,12 +93,12 @@ class KindEncoder(ABC, Generic[C]):
         rows: Any = [symbol.unsqueeze(0) for symbol in inputs]
         return np.concatenate(rows)
 
-    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> list[Any]:
-        """Return each column's value in a dict, or None where only `parse` can tell.
+    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> RowValues:
+        """Return each column's value in a dict, and the columns whose cells need `parse`.
 
         This is a shortcut for plain cells, and it must agree with `parse`.
         """
-        return [None] * len(self.columns)
+        return [None] * len(self.columns), list(range(len(self.columns)))
 
     @abstractmethod
     def features(self, stacked: Any, found: Unfamiliar | None) -> list[Any]:

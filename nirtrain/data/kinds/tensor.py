@@ -1,5 +1,6 @@
 """A column of arrays, such as pictures' pixels: their one scale, and holding later ones to it."""
 
+from functools import cached_property
 from typing import Any, Literal, Self, final
 
 import numpy as np
@@ -11,6 +12,7 @@ from nirtrain.config.data import Resize
 from nirtrain.config.section import LARGEST_NUMBER, Count
 from nirtrain.data.cells import Column, TensorColumn
 from nirtrain.data.kinds.base import Fitting, Kind, Parsed
+from nirtrain.data.kinds.pixel_range import pixel_range
 from nirtrain.data.kinds.quantity import possible_codes
 from nirtrain.data.parser import Parser
 from nirtrain.data.statistics import MARGIN, channel_moments, extremes
@@ -22,9 +24,6 @@ from nirtrain.graph.onnx_symbol import Symbol
 LARGEST_VALUE = 1e38
 OTHER_SCALE = 16
 """Times the training pictures' peak."""
-WHITES = (1.0, 255.0, 65535.0)
-OVERSHOOT = 1.25
-"""Resampling and noise take a float picture somewhat past its white."""
 
 
 @final
@@ -55,7 +54,7 @@ class Tensor(Kind):
 
     @property
     def has_one_scale(self) -> bool:
-        """Whether one sample has values enough to show it."""
+        """Whether a single sample has enough values to show its scale."""
         return self.is_image or self.shape[2] >= 32
 
     @model_validator(mode="after")
@@ -86,18 +85,16 @@ class Tensor(Kind):
         lows, highs = extremes(inputs, rows, axis=int(self.is_image))
         low, high = float(lows.min()), float(highs.max())
         least, greatest = (lows, highs) if self.is_image else extremes(inputs, rows[:1000], axis=1)
-        black, white = (
-            (0.0, float(np.iinfo(inputs.dtype).max))
-            if inputs.itemsize == 1
-            else _pixel_range(inputs, rows, low, high)
-        )
-        offset, spread = np.zeros(channels := self.shape[2]), np.ones(channels)
+        black, white = pixel_range(inputs, rows, low, high)
+        channels = self.shape[2]
+        offset, spread = np.zeros(channels), np.ones(channels)
         normalize = config.normalize or ("scale" if self.is_image else "standardize")
         if normalize == "standardize":
             offset, spread = channel_moments(inputs, rows)
         elif normalize == "scale":
             offset, spread = offset + black, spread * (white - black)
-        scale, room = 1 / spread, MARGIN * (highs - lows)
+        scale = 1 / spread
+        room = MARGIN * (highs - lows)
         if backbone and not (self.is_image and channels in (1, 3)):
             raise no_pictures(f"images of {channels} channels" if self.is_image else "no images")
         if backbone and channels == 3:  # gray pixels become three channels only in the model
@@ -119,11 +116,24 @@ class Tensor(Kind):
         assert isinstance(column, TensorColumn)
         return column.array
 
+    def limits(self, dtype: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the bounds in the type that a pass subtracts such inputs in.
+
+        Clipping then leaves the bits of the other samples' results as they were.
+        """
+        return self._limits_by_type[np.promote_types(dtype, np.float32).type]
+
+    @cached_property
+    def _limits_by_type(self) -> dict[type, tuple[NDArray[Any], NDArray[Any]]]:
+        least, most = self.bounds or ([], [])
+        with np.errstate(over="ignore"):
+            return {x: (np.array(least, x), np.array(most, x)) for x in (np.float32, np.float64)}
+
     def clipped(self, inputs: Any) -> Any:
         """Return an array or an ONNX symbol with each feature held to its bounds."""
         if self.bounds is None:
             return inputs
-        least, most = _limits(self.bounds, inputs.dtype)
+        least, most = self.limits(inputs.dtype)
         return np.minimum(np.maximum(inputs, least), most)
 
     def declare(self, graph: Graph) -> Symbol:
@@ -163,7 +173,7 @@ def no_pictures(found: str) -> SettingError:
 
 
 def _check_codes(features: NDArray[Any], where: str) -> None:
-    """A code such as -9999 would squeeze all else of its feature into a point."""
+    """Refuse a code such as -9999, which would squeeze its feature's other values into a point."""
     low, high = np.quantile(features, [0.25, 0.75], axis=0, method="nearest").astype(float)
     is_wide = np.ptp(features.astype(float), axis=0) > 20 * (high - low)
     for at in np.flatnonzero(is_wide & (high > low)):
@@ -174,25 +184,6 @@ def _check_codes(features: NDArray[Any], where: str) -> None:
                 "data.normalize to standardize",
                 [{"normalize": "standardize"}],
             )
-
-
-def _pixel_range(
-    inputs: NDArray[Any], rows: NDArray[np.int64], low: float, high: float
-) -> tuple[float, float]:
-    """What becomes 0 and 1: a usual range if the pixels fill much of it, and else their own."""
-    flat = inputs.reshape(len(inputs), -1)
-    some = flat[rows[:: len(rows) // 500 + 1], :: flat.shape[1] // 2000 * 2 + 1]
-    dark, bright = np.quantile(some.astype(np.float64), [0.001, 0.999], method="nearest").tolist()
-    # Hot pixels and no-data codes would squeeze all else into a corner.
-    if bright > dark:
-        reach = 8 * (bright - dark)
-        low, high = dark if low < dark - reach else low, bright if high > bright + reach else high
-    for white in WHITES:
-        if -white * (OVERSHOOT - 1) <= low and high <= white * OVERSHOOT and high - low > white / 4:
-            return 0.0, white
-    if low <= 0 <= high or low == high:
-        return 0.0, max(high, -low) or 1.0
-    return low, high
 
 
 def check_scale(inputs: NDArray[Any], where: str, tensor: Tensor) -> None:
@@ -218,7 +209,7 @@ def check_scale(inputs: NDArray[Any], where: str, tensor: Tensor) -> None:
 
 
 def _least_peak(inputs: NDArray[Any], tensor: Tensor) -> float:
-    """Pictures as dark as some in training prove nothing."""
+    """Return the peak below which inputs are on another scale, and not only dark pictures."""
     is_float = inputs.dtype.kind == "f"
     if not tensor.has_one_scale or (not is_float and inputs.dtype == tensor.dtype):
         return 0.0
@@ -228,13 +219,13 @@ def _least_peak(inputs: NDArray[Any], tensor: Tensor) -> float:
 
 
 def may_be_too_small(inputs: NDArray[Any], tensor: Tensor) -> bool:
-    """By a glance at the first samples. Values within `usual_range` can fail in no other way."""
+    """Return whether the first samples are dim enough for `check_scale` to be worth running."""
     least = _least_peak(inputs, tensor)
     return least > 0 and inputs.item(inputs[:32].argmax()) < least
 
 
 def usual_range(tensor: Tensor) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """For each channel: the values that are neither refused nor bounded."""
+    """Return, for each channel, the least and most that are neither refused nor clipped."""
     peak = OTHER_SCALE * max(tensor.high, -tensor.low) if tensor.is_image else 0
     peak = min(peak or np.inf, LARGEST_VALUE / 2)
     floor = 0.0 if tensor.is_image and tensor.low >= 0 else -peak
@@ -247,14 +238,9 @@ def bounded(inputs: NDArray[Any], tensor: Tensor, found: Unfamiliar) -> NDArray[
     found.rows += len(inputs)
     if tensor.bounds is None:
         return inputs
-    least, most = _limits(tensor.bounds, inputs.dtype)
+    least, most = tensor.limits(inputs.dtype)
     counts = ((inputs < least) | (inputs > most)).sum(axis=(0, 1, 2))
-    for at in np.flatnonzero(counts):
+    features = counts.nonzero()[0].tolist()
+    for at in features:
         found.add_outside(f"x[{at}]", int(counts[at]), inputs[..., at], least[at], most[at])
-    return tensor.clipped(inputs) if counts.any() else inputs
-
-
-def _limits(bounds: tuple[list[float], list[float]], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Return the bounds in the type that a pass subtracts in, so other samples keep their bits."""
-    with np.errstate(over="ignore"):
-        return np.array(bounds, np.promote_types(dtype, np.float32))
+    return tensor.clipped(inputs) if features else inputs

@@ -10,7 +10,7 @@ from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import Column
 from nirtrain.data.kinds.base import Fitting, Parsed, left_out, missing_summary
 from nirtrain.data.kinds.out_of_fold import OutOfFold
-from nirtrain.data.kinds.protocol import ColumnKind, KindEncoder
+from nirtrain.data.kinds.protocol import ColumnKind, KindEncoder, RowValues
 from nirtrain.data.kinds.quantity import MANY
 from nirtrain.data.kinds.text_scores import TextScores
 from nirtrain.data.kinds.tokens import BLANK, Texts, Tokenizer
@@ -112,13 +112,16 @@ class Text(ColumnKind):
 class TextEncoder(KindEncoder[Text]):
     dtype = object
 
-    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> list[Any]:
-        texts = []
-        for column in self.columns:
+    def read_row(self, row: Mapping[str, Any], config: DataConfig) -> RowValues:
+        texts = [BLANK] * len(self.columns)
+        unread = []
+        for at, column in enumerate(self.columns):
             cell = row[column.name]
-            gaps = stated_gaps(config, column.name)
-            texts.append(column.value_of(cell, gaps) if isinstance(cell, str) else None)
-        return texts
+            if isinstance(cell, str):
+                texts[at] = column.value_of(cell, stated_gaps(config, column.name))
+            else:
+                unread.append(at)
+        return texts, unread
 
     def stack_symbols(self, inputs: Sequence[Symbol], config: DataConfig) -> Any:
         """Leave the inputs apart, as each has its own number of tokens."""

@@ -13,7 +13,7 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION
 
 from nirtrain.config.data import DataConfig, Resize
-from nirtrain.data.kinds.tensor import OVERSHOOT, WHITES
+from nirtrain.data.kinds.pixel_range import OVERSHOOT, WHITES
 from nirtrain.data.limits import MOST_PIXELS
 from nirtrain.data.read.listing import READABLE
 from nirtrain.data.read.resize import resize_floats

@@ -33,7 +33,7 @@ def predict_array(model: TrainedModel, data: Any, progress: Progress) -> list[Ou
     if not np.count_nonzero(whole.doubts):
         return [whole]
 
-    rows = np.flatnonzero(whole.doubts)
+    rows = whole.doubts.ravel().nonzero()[0]
     doubted = inputs[rows]
     if not (is_checked or _are_only_bounded(doubted, tensor)):
         _check(inputs, tensor)
@@ -44,7 +44,7 @@ def predict_array(model: TrainedModel, data: Any, progress: Progress) -> list[Ou
         whole.outputs[rows] = again.outputs
         whole.predictions[rows] = again.predictions
         whole.doubts[rows] = again.doubts
-    if not np.isfinite(whole.doubts).all():
+    if not np.isfinite(whole.doubts[rows]).all():
         model.check_outputs(whole.outputs, 0)
     unfamiliar.rows = len(inputs)
     for line in unfamiliar.lines():
