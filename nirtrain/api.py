@@ -8,8 +8,9 @@ from pathlib import Path
 from threading import RLock
 from typing import Any, Literal
 
+import numpy as np
 import yaml
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nirtrain.backends import open_backend
 from nirtrain.config.data import DataConfig, InMemory, Source
@@ -21,7 +22,11 @@ from nirtrain.jobs import resume as resuming
 from nirtrain.jobs import train as training
 from nirtrain.jobs.evaluate import choose_samples, evaluate, source_of
 from nirtrain.jobs.launch import MOST_THREADS, launched_ranks
-from nirtrain.jobs.predict.predictions import predict_values
+from nirtrain.jobs.predict.predictions import (
+    predict_contributions,
+    predict_unfamiliar,
+    predict_values,
+)
 from nirtrain.jobs.tensorboard import EventLog
 from nirtrain.metrics.to_json import Json, comparison_json, scores_json
 from nirtrain.progress import LOGGED, SILENT, Progress
@@ -188,6 +193,54 @@ class Run:
         with self._lock:
             model = self._model.at_threshold(threshold)
             return predict_values(model, data, probabilities, LOGGED, quantiles)
+
+    def contributions(self, rows: Data) -> dict[str, Any]:
+        """Find how far each column moved each row's prediction: its Shapley value.
+
+        A row's base and values add up to its prediction. For two classes they add up to the
+        probability of the positive class, for more to that of the predicted class, and for tags to
+        that of the likeliest tag.
+
+        Args:
+            rows: A table or an array of features, in any form that `predict` takes.
+
+        Returns:
+            A dict. `columns` has the columns' names, and `values` a number for each row and
+            column. `base` has, for each row, the mean prediction for rows that are spread like the
+            training data. For classes and tags, `classes` names the one that each row's numbers
+            explain. If the model has several targets, there is such a dict for each, by name.
+
+        Examples:
+            >>> config = nirtrain.init("data/fixtures/penguins.csv", target="body_mass_g")
+            >>> run = nirtrain.train(config, overrides=["folds=2"])
+            >>> found = run.contributions("data/fixtures/penguins.csv")
+            >>> found["columns"][:2], found["values"].shape
+            (['species', 'island'], (344, 7))
+            >>> total = found["base"] + found["values"].sum(axis=1)
+            >>> bool(abs(total - run.predict("data/fixtures/penguins.csv")).max() < 1e-6)
+            True
+        """
+        with self._lock:
+            return predict_contributions(self._model, rows, LOGGED)
+
+    def unfamiliar(self, data: Data) -> NDArray[np.bool_]:
+        """Return, for each row or picture, whether it is unlike the training data.
+
+        It takes the same data as `predict`. Pictures need a run with a frozen backbone.
+
+        Examples:
+            >>> config = nirtrain.init("data/fixtures/penguins.csv", target="species")
+            >>> run = nirtrain.train(config, overrides=["folds=2"])
+            >>> adult = {
+            ...     "island": "Biscoe", "sex": "male", "year": 2008, "body_mass_g": 5500,
+            ...     "bill_length_mm": 49.5, "bill_depth_mm": 15.7, "flipper_length_mm": 221,
+            ... }
+            >>> chick = adult | {"body_mass_g": 400}
+            >>> run.unfamiliar([adult, chick]).tolist()
+            [False, True]
+        """
+        with self._lock:
+            return predict_unfamiliar(self._model, data, LOGGED)
 
     def export(self, out: AnyPath | None = None, *, force: bool = False) -> Path:
         """Write the model and its preprocessing as an ONNX file, and return the file's path.

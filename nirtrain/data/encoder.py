@@ -53,7 +53,7 @@ class Encoder:
 
         def fill(start: int) -> Unfamiliar | None:
             block = slice(start, start + step)
-            counted = Unfamiliar(rows=len(features[block])) if found else None
+            counted = found.for_block(len(features[block])) if found else None
             stacks = [
                 encoder.stack([columns[at][block] for at in positions])
                 for encoder, positions in self.parts

@@ -12,7 +12,12 @@ NOTABLE_SHARE = 0.05
 """Any new rows have a few cells that training did not."""
 WILD = 10
 """Times its column's range: one value so far out is no ordinary one."""
+FAR = 0.5
+"""Times its column's range: a value so far out makes its row unfamiliar."""
 MOST_NAMED = 3
+
+Strays = list[tuple[str, NDArray[np.intp]]]
+"""Pairs of a column's name and rows whose cell in it is like none in training."""
 
 
 @dataclass
@@ -20,8 +25,16 @@ class Unfamiliar:
     rows: int = 0
     cells: Counter[tuple[str, Kind]] = field(default_factory=Counter)
     wild: set[str] = field(default_factory=set)
+    strays: Strays | None = None
+    """They are noted only if this is a list. Their rows count from the first of all `rows`."""
+
+    def for_block(self, rows: int) -> "Unfamiliar":
+        """Return a count for the next rows, which `add` takes."""
+        return Unfamiliar(rows=rows, strays=None if self.strays is None else [])
 
     def add(self, other: "Unfamiliar") -> None:
+        if self.strays is not None and other.strays:
+            self.strays += [(column, self.rows + rows) for column, rows in other.strays]
         self.rows += other.rows
         self.cells.update(other.cells)
         self.wild |= other.wild
@@ -33,6 +46,22 @@ class Unfamiliar:
         reach = WILD * (high - low) or np.inf
         if ((values > high + reach) | (values < low - reach)).any():
             self.wild.add(column)
+        if self.strays is not None:
+            reach = FAR * (high - low)
+            self.add_strays(column, (values > high + reach) | (values < low - reach))
+
+    def add_strays(self, column: str, is_stray: NDArray[np.bool_]) -> None:
+        """Note some cells of the rows that were counted last."""
+        if self.strays is not None:
+            self.strays.append((column, self.rows - len(is_stray) + np.flatnonzero(is_stray)))
+
+    def take_strays(self, count: int) -> Strays:
+        """Return the strays of the last `count` rows, numbered from 0, and forget them."""
+        if not self.strays:
+            return []
+        taken = [(column, rows - (self.rows - count)) for column, rows in self.strays]
+        self.strays.clear()
+        return taken
 
     def by_column(self) -> dict[str, dict[Kind, int]]:
         """Gaps count only where they are all that a column has."""

@@ -19,7 +19,7 @@ from nirtrain.data.read.table import Table
 from nirtrain.data.roles import input_columns
 from nirtrain.data.schema import Schema
 from nirtrain.data.threads import ahead
-from nirtrain.data.unfamiliar import Unfamiliar
+from nirtrain.data.unfamiliar import Strays, Unfamiliar
 from nirtrain.errors import InputError
 from nirtrain.printable import file_text
 from nirtrain.progress import Progress
@@ -34,6 +34,7 @@ class Piece:
     beside: NDArray[np.float32] | None
     columns: list[Column]
     """What to print beside each prediction: file names, or cells to keep."""
+    strays: Strays = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Unlabelled:
         else:
             parsed = map(parse, self._tensors(Frame.joined([head, *frames]), bool(kept)))
         for values, given in parsed:
-            yield Piece(*schema.encode(values, table.origin, self.unfamiliar), given)
+            encoded, beside = schema.encode(values, table.origin, self.unfamiliar)
+            yield Piece(encoded, beside, given, self.unfamiliar.take_strays(len(encoded)))
 
     def _cut(self, frames: Any) -> Iterator[Frame]:
         widest = max(math.prod(self.schema.shape), sum(head.outputs for head in self.schema.heads))

@@ -10,6 +10,7 @@ from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.root import Config, saved_precision
 from nirtrain.data.dataset import Dataset
+from nirtrain.data.summary.summary import summarize
 from nirtrain.errors import RunError
 from nirtrain.jobs.backbone import frozen_backbone
 from nirtrain.jobs.divergence import find_origin
@@ -115,6 +116,7 @@ def train(
                 loaded.config,
                 record,
                 dataset.membership,
+                summarize(dataset.schema, fit.members.samples, fit.validation_samples),
                 frozen.weights if frozen else None,
             )
             writer = held.enter_context(created)

@@ -49,6 +49,8 @@ class RunRecord:
     backend: str
     versions: dict[str, str]
     fingerprints: dict[str, str]
+    summary_sha256: str | None = None
+    """The checksum of summary.safetensors. None if the run began without one."""
     settings: dict[str, Any] | None = None
     """The settings that config.yaml must still have, if they are known."""
     plugins: tuple[Plugin, ...] = ()

@@ -1,7 +1,7 @@
 """A run's model, ready to infer."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -17,6 +17,7 @@ from nirtrain.config.root import Config, Precision, runs_once, saved_precision
 from nirtrain.data.kinds.tensor import usual_range
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
+from nirtrain.data.summary.summary import Summary
 from nirtrain.data.tasks.choice import AnyTarget
 from nirtrain.errors import InputError
 from nirtrain.model.backbone.frozen import FrozenBackbone
@@ -28,7 +29,9 @@ from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs.finished import Finish
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.kept import KeptModel, cross_validated_outputs, kept_model, validated_weights
+from nirtrain.runs.names import SUMMARY
 from nirtrain.runs.record import RunRecord
+from nirtrain.runs.summary import read_summary
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.scoring.scorer import Scorer, Scorers
 
@@ -53,6 +56,9 @@ class TrainedModel:
 
     threshold: float | None = None
     """A threshold to use in place of the run's."""
+
+    _summaries: dict[str, Summary] = field(default_factory=dict)
+    """The summary once it is read, by its checksum. Copies at other thresholds share it."""
 
     def at_threshold(self, threshold: float | None) -> "TrainedModel":
         if threshold is None:
@@ -101,6 +107,16 @@ class TrainedModel:
     @cached_property
     def usual(self) -> Range | None:
         return usual_range(self.schema.tensor) if self.schema.tensor and self.reads_arrays else None
+
+    @property
+    def summary(self) -> Summary | None:
+        """The summary of the training data, or None if the run began without one."""
+        checksum = self.record.summary_sha256
+        if checksum is None:
+            return None
+        if checksum not in self._summaries:
+            self._summaries[checksum] = read_summary(self.folder.path / SUMMARY, checksum)
+        return self._summaries[checksum]
 
     @cached_property
     def row_reader(self) -> "RowReader | None":
@@ -154,15 +170,17 @@ class TrainedModel:
                 done += len(piece.outputs)
                 advance(len(piece.outputs))
 
-    def predict(
-        self, inputs: NDArray[Any], beside: NDArray[Any] | None = None
-    ) -> Iterator[Outputs]:
-        """Yield the outputs for inputs that have no labels, a piece at a time."""
+    def features(self, inputs: NDArray[Any], beside: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Return what `predict` takes: the inputs, or what a backbone that runs apart gives."""
+        if not self.frozen:
+            return inputs
+        pictures = Samples(inputs, None, np.arange(len(inputs)), beside=beside)
+        return self.frozen.samples(pictures).inputs
+
+    def predict(self, features: NDArray[Any]) -> Iterator[Outputs]:
+        """Yield the outputs for samples that have no labels, a piece at a time."""
         done = 0
-        if self.frozen:
-            pictures = Samples(inputs, None, np.arange(len(inputs)), beside=beside)
-            inputs = self.frozen.samples(pictures).inputs
-        for piece in self.predictor.predict(inputs, self.usual):
+        for piece in self.predictor.predict(features, self.usual):
             if np.count_nonzero(piece.doubts):
                 self.check_outputs(piece.outputs, done)
             yield piece

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from nirtrain.config.load import dump_config
 from nirtrain.config.root import Config
 from nirtrain.data.copies import Membership
+from nirtrain.data.summary.summary import Summary
 from nirtrain.errors import InputError
 from nirtrain.files import (
     append_whole,
@@ -31,6 +32,7 @@ from nirtrain.runs.checkpoint import Checkpoint, write_checkpoint
 from nirtrain.runs.finished import Finish, write_model
 from nirtrain.runs.folder import STEP, RunFolder
 from nirtrain.runs.record import RunRecord
+from nirtrain.runs.summary import write_summary
 from nirtrain.schedules.steps import Line, Steps
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.training.state import Snapshot
@@ -43,6 +45,7 @@ WRITTEN = (
     names.CHECKPOINT,
     names.SAMPLES,
     names.PREPROCESSING,
+    names.SUMMARY,
 )
 DEFAULT_PARENT = Path("runs")
 
@@ -158,7 +161,14 @@ def check_vacant(path: Path) -> None:
         if part.exists() and not part.is_dir():
             raise InputError(f"{part}: is a file, not a folder; choose another --out")
     # Beside a lock file, these are from a run that was killed before it began.
-    first = names.CONFIG, names.METRICS, names.SAMPLES, names.PREPROCESSING, names.BACKBONE
+    first = (
+        names.CONFIG,
+        names.METRICS,
+        names.SAMPLES,
+        names.PREPROCESSING,
+        names.SUMMARY,
+        names.BACKBONE,
+    )
     leftovers = () if (path / names.LOCK).exists() else first
     checkpoints = names.CHECKPOINT, names.PREVIOUS_CHECKPOINT, names.FINISHED_CHECKPOINT
     for name in (*leftovers, names.STEPS, names.MODEL, *checkpoints):
@@ -173,6 +183,7 @@ def create_run(
     config: Config,
     record: RunRecord,
     membership: Membership,
+    summary: Summary,
     backbone: Weights | None = None,
 ) -> Iterator[RunWriter]:
     """Make and lock a run in `path`, or by default in a new folder ./runs/<name>-<n>."""
@@ -194,7 +205,8 @@ def create_run(
         if backbone:
             write_tensors(path / names.BACKBONE, {"": backbone})
         writer.write_history([])
-        writer.update()  # run.json comes last: with it, the folder is a run
+        checksum = write_summary(path / names.SUMMARY, summary)
+        writer.update(summary_sha256=checksum)  # run.json comes last: with it, the folder is a run
         yield writer
 
 

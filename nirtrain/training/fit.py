@@ -189,6 +189,10 @@ class Fit:
         ]
 
     @property
+    def validation_samples(self) -> Samples | None:
+        return self._validation.samples if self._validation else None
+
+    @property
     def predictor(self) -> Predictor:
         return self.members.predictor
 

@@ -83,7 +83,7 @@ def test_ctrl_c_in_mid_epoch(cli, unbroken, stopped):
     assert outcome(stopped) == unbroken
     assert {path.name for path in stopped.glob("[!.]*")} == {
         *("config.yaml", "run.json", "metrics.jsonl", "samples.safetensors"),
-        *("model.safetensors", "checkpoint.safetensors", "steps.bin"),
+        *("model.safetensors", "checkpoint.safetensors", "steps.bin", "summary.safetensors"),
     }
 
 

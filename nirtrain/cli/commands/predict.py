@@ -32,6 +32,13 @@ def command(
         bool, typer.Option("--probabilities", help="Add the confidence and a column per class.")
     ] = False,
     threshold: ThresholdOption = None,
+    reasons: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Add the N columns that moved each prediction most."),
+    ] = None,
+    unfamiliar: Annotated[
+        bool, typer.Option("--unfamiliar", help="Mark what is unlike the training data with a 1.")
+    ] = False,
     overrides: Annotated[
         list[str] | None,
         typer.Option(
@@ -66,7 +73,16 @@ def command(
     progress = TerminalProgress()
     model = load_model(run, backend, threads, progress, precision=precision)
     model = model.at_threshold(threshold)
-    pieces = predict_rows(model, paths, keep or (), probabilities, overrides or (), progress)
+    pieces = predict_rows(
+        model,
+        paths,
+        keep or (),
+        probabilities,
+        overrides or (),
+        progress,
+        reasons=reasons,
+        unfamiliar=unfamiliar,
+    )
     if out:
         check_destination(model, paths, out)
         save(pieces, out, force)

@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt
 from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import EXACT_INTEGERS, Column
 from nirtrain.data.kinds.base import Fitting, Parsed, left_out, missing_summary
-from nirtrain.data.kinds.protocol import ColumnKind, KindEncoder, RowValues, upright
+from nirtrain.data.kinds.protocol import USUAL_SHARE, ColumnKind, KindEncoder, RowValues, upright
 from nirtrain.data.parser import Parser, stated_gaps
 from nirtrain.data.samples import Fields
 from nirtrain.data.unfamiliar import Unfamiliar
@@ -54,6 +54,18 @@ class Category(ColumnKind):
     @property
     def known_words(self) -> Collection[str]:
         return self.values
+
+    @property
+    def compared_features(self) -> Sequence[int]:
+        return () if self.indexed else range(self.slots)
+
+    def expects_new_values(self, features: NDArray[Any]) -> bool:
+        """Return whether many values occur just once, as in a column of names (Good 1953)."""
+        if self.indexed:
+            counts = np.unique_counts(features).counts
+        else:
+            counts = np.count_nonzero(features, axis=0)
+        return bool(np.count_nonzero(counts == 1) > max(USUAL_SHARE * len(features), 2))
 
     @property
     def blank(self) -> int:
@@ -197,3 +209,7 @@ class CategoryEncoder(KindEncoder[Category]):
         for at, column in enumerate(self.columns):
             found.cells[column.name, "unseen"] += new[at]
             found.cells[column.name, "missing"] += missing[at]
+            if new[at]:
+                found.add_strays(column.name, unseen[at])
+            if missing[at] and column.blank == len(column.values):
+                found.add_strays(column.name, blank[at])

@@ -6,11 +6,12 @@ from math import nan
 from typing import Any, ClassVar, Literal, final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig, Mark
 from nirtrain.data.cells import EXACT_INTEGERS, TIMES, Column
 from nirtrain.data.kinds.base import OVERRULE, Fitting, Parsed, left_out
-from nirtrain.data.kinds.protocol import RowValues
+from nirtrain.data.kinds.protocol import USUAL_SHARE, RowValues
 from nirtrain.data.kinds.quantity import (
     Quantity,
     QuantityEncoder,
@@ -48,6 +49,21 @@ class Number(Quantity):
     @property
     def scalings(self) -> list[Scaling]:
         return [self.scaling] if self.scaling else []
+
+    @property
+    def compared_features(self) -> Sequence[int]:
+        return range(self.width)
+
+    def expects_new_values(self, features: NDArray[Any]) -> bool:
+        """Return whether the training values are often far off, and so held at a bound."""
+        [scaling] = self.scalings
+        if scaling.least == scaling.most:
+            return False
+        bounds = (np.array([scaling.least, scaling.most]) - scaling.mean) / scaling.std
+        least, most = bounds.astype(np.float32)
+        values = features[:, 0]
+        far_off = np.count_nonzero((values <= least) | (values >= most))
+        return bool(far_off > USUAL_SHARE * len(values))
 
     @classmethod
     def encoder(cls, columns: Sequence["Number"]) -> "NumberEncoder":

@@ -17,6 +17,8 @@ from nirtrain.graph.onnx_builder import Graph
 from nirtrain.graph.onnx_symbol import Symbol
 
 C = TypeVar("C", bound="ColumnKind")
+USUAL_SHARE = 0.01
+"""What happens in more than this share of the rows is no surprise."""
 RowValues = tuple[list[Any], list[int]]
 
 
@@ -27,6 +29,8 @@ class ColumnKind(Kind):
     """The key of `data` that lists columns of this kind."""
     learns_from_labels: ClassVar[bool] = False
     """Whether `fit` needs `Fitting.supervision`."""
+    has_quantiles: ClassVar[bool] = True
+    """Whether a few cells, spread evenly from least to greatest, can stand for the column."""
 
     @classmethod
     @abstractmethod
@@ -52,6 +56,15 @@ class ColumnKind(Kind):
     def may_show_labels(self) -> bool:
         """Whether the rows that it was fitted to would get features that show their labels."""
         return False
+
+    @property
+    def compared_features(self) -> Sequence[int]:
+        """The places of the features by which a later row may be unlike the training rows."""
+        return ()
+
+    def expects_new_values(self, features: NDArray[Any]) -> bool:
+        """Return whether a new value is no surprise, given some training rows' features."""
+        return True
 
     def correct_for_training(
         self, values: NDArray[Any], features: NDArray[np.float32], rows: NDArray[np.int64]

@@ -175,6 +175,8 @@ class QuantityEncoder(KindEncoder[Q]):
         missing = gaps.sum(axis=1).tolist()
         for at, column in enumerate(self.columns):
             found.cells[column.name, "missing"] += missing[at]
+            if missing[at] and not column.indicator:
+                found.add_strays(column.name, gaps[at])
             if far[at]:
                 found.add_outside(column.name, far[at], values[at], column.low, column.high)
 

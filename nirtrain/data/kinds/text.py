@@ -28,6 +28,7 @@ LONGEST_GAP_WORD = 40
 class Text(ColumnKind):
     config_key: ClassVar[str] = "text"
     learns_from_labels: ClassVar[bool] = True
+    has_quantiles: ClassVar[bool] = False
 
     type: Literal["text"] = "text"
     tokenizer: Tokenizer = Tokenizer()

@@ -150,6 +150,10 @@ class Target(Stored):
         return decoders[0].outputs(raw)
 
     @abstractmethod
+    def explained(self, decoders: Sequence[Decoder], raw: Raw) -> NDArray[np.intp]:
+        """Return, for each sample, the index of the one of `outputs` that its reasons explain."""
+
+    @abstractmethod
     def fields(
         self, decoders: Sequence[Decoder], raw: Raw, *, probabilities: bool, is_alone: bool
     ) -> Iterator[Field]:

@@ -175,6 +175,13 @@ class Classification(Target):
     def predictions(self, decoders: Sequence[Decoder], raw: Raw) -> NDArray[Any]:
         return np.asarray(self.typed_classes.take(decoders[0].classes(raw)))
 
+    def explained(self, decoders: Sequence[Decoder], raw: Raw) -> NDArray[np.intp]:
+        """Return the positive class of two, or else the predicted class."""
+        [decoder] = decoders
+        predicted = np.asarray(decoder.classes(raw), np.intp)
+        positive = decoder.head.positive
+        return predicted if positive is None else np.full_like(predicted, positive)
+
     def fields(
         self, decoders: Sequence[Decoder], raw: Raw, *, probabilities: bool, is_alone: bool
     ) -> Iterator[Field]:

@@ -136,6 +136,10 @@ class Regression(Target):
         [decoder] = decoders
         return np.ascontiguousarray(decoder.outputs(raw)[:, decoder.head.median])
 
+    def explained(self, decoders: Sequence[Decoder], raw: Raw) -> NDArray[np.intp]:
+        [decoder] = decoders
+        return np.full(len(decoder.outputs(raw)), decoder.head.median)
+
     def fields(
         self, decoders: Sequence[Decoder], raw: Raw, *, probabilities: bool, is_alone: bool
     ) -> Iterator[Field]:

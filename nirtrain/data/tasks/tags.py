@@ -126,6 +126,10 @@ class Tags(Target):
     def outputs(self, decoders: Sequence[Decoder], raw: Raw) -> Any:
         return np.concatenate([decoder.outputs(raw).take([YES], 1) for decoder in decoders], axis=1)
 
+    def explained(self, decoders: Sequence[Decoder], raw: Raw) -> NDArray[np.intp]:
+        """Return the likeliest tag."""
+        return np.asarray(self.outputs(decoders, raw).argmax(axis=1))
+
     def fields(
         self, decoders: Sequence[Decoder], raw: Raw, *, probabilities: bool, is_alone: bool
     ) -> Iterator[Field]:

@@ -5,15 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import InMemory
 from nirtrain.config.load import load_config
+from nirtrain.data.kinds.protocol import USUAL_SHARE
 from nirtrain.data.read.files import suggesting_set
 from nirtrain.data.tasks.base import Field
+from nirtrain.data.unfamiliar import NOTABLE_SHARE, Unfamiliar
 from nirtrain.data.unlabelled import Piece, Unlabelled
 from nirtrain.errors import InputError
 from nirtrain.jobs.predict.arrays import predict_array
+from nirtrain.jobs.predict.familiarity import Tally
 from nirtrain.jobs.predict.fields import Rows, predicted_fields
 from nirtrain.model.predictor import Outputs
 from nirtrain.progress import SILENT, Progress
@@ -29,6 +33,10 @@ READING_KEYS = (
     "picture_folder",
 )
 OTHER_KEYS = ("missing", "units", "pictures", "skip_unreadable")
+ROWS_CHECKED_IN_PYTHON = 64
+ROWS_CHECKED_BY_COMMAND = 10_000
+"""A plain prediction checks this many rows for being unfamiliar, and a sample of the rest."""
+
 PATHS = str, os.PathLike
 Predicted = NDArray[Any] | dict[str, NDArray[Any]]
 
@@ -66,21 +74,65 @@ def predict_values(
 
 
 def _predict_by_piece(model: TrainedModel, data: Any, progress: Progress) -> Iterator[Outputs]:
-    reader = Unlabelled(model.schema, model.strict_data, progress)
-    for piece in _pieces(model, reader, data):
-        yield from model.predict(piece.inputs, piece.beside)
-    for line in reader.unfamiliar.lines():
+    # For one row as a dict, as a service sends it, the check would be a large part of the time.
+    is_served = model.row_reader is not None and _only_dict(data) is not None
+    tally = None if is_served else Tally.if_possible(model, ROWS_CHECKED_IN_PYTHON)
+    for piece in _pieces(model, data, progress, notes_strays=tally is not None):
+        features = model.features(piece.inputs, piece.beside)
+        yield from model.predict(features)
+        if tally:
+            tally.count(features, piece.strays)
+    if tally and tally.is_notable(NOTABLE_SHARE):
+        progress.say(f"{tally.sentence()}; Run.unfamiliar marks each one.")
+
+
+def predict_unfamiliar(model: TrainedModel, data: Any, progress: Progress) -> NDArray[np.bool_]:
+    """Return whether each sample is unlike the training data."""
+    tally = Tally(model)
+    marks = [
+        tally.mark(model.features(piece.inputs, piece.beside), piece.strays)
+        for piece in _pieces(model, data, progress, notes_strays=True)
+    ]
+    return np.concatenate(marks)
+
+
+def predict_contributions(model: TrainedModel, data: Any, progress: Progress) -> dict[str, Any]:
+    """Return each column's share in each sample's prediction, as `Run.contributions` gives it."""
+    from nirtrain.jobs.predict.reasons import Contributions, Explainer
+
+    explainer = Explainer(model)
+    parts = []
+    for piece in _pieces(model, data, progress, notes_strays=False):
+        features = model.features(piece.inputs, piece.beside)
+        whole = Outputs.joined(model.predict(features))
+        parts.append(explainer.contributions(features, whole, progress))
+    return explainer.as_dict([Contributions.joined(each) for each in zip(*parts, strict=True)])
+
+
+def _pieces(
+    model: TrainedModel, data: Any, progress: Progress, *, notes_strays: bool
+) -> Iterator[Piece]:
+    """Yield the pieces of data from Python, and then say which columns held surprises."""
+    found = Unfamiliar(strays=[] if notes_strays else None)
+    row = _only_dict(data)
+    features = model.row_reader.features(row, found) if row and model.row_reader else None
+    if features is not None:
+        yield Piece(features, None, [], found.take_strays(1))
+    else:
+        source = Path(data).expanduser() if isinstance(data, PATHS) else InMemory.of(data)
+        reader = Unlabelled(model.schema, model.strict_data, progress, unfamiliar=found)
+        yield from reader.pieces(source)
+    for line in found.lines():
         progress.say(line)
 
 
-def _pieces(model: TrainedModel, reader: Unlabelled, data: Any) -> Iterable[Piece]:
+def _only_dict(data: Any) -> dict[Any, Any] | None:
+    """Return the dict that the data consists of, if it may be a single row."""
     row = data[0] if isinstance(data, list) and len(data) == 1 else data
-    if isinstance(row, dict) and model.row_reader:
-        features = model.row_reader.features(row, reader.unfamiliar)
-        if features is not None:
-            return [Piece(features, None, [])]
-    source = Path(data).expanduser() if isinstance(data, PATHS) else InMemory.of(data)
-    return reader.pieces(source)
+    if not isinstance(row, dict):
+        return None
+    first = next(iter(row.values()), None)
+    return None if hasattr(first, "__len__") and not isinstance(first, str) else row
 
 
 def predict_rows(
@@ -90,10 +142,19 @@ def predict_rows(
     probabilities: bool = False,
     overrides: Sequence[str] = (),
     progress: Progress = SILENT,
+    *,
+    reasons: int | None = None,
+    unfamiliar: bool = False,
 ) -> Iterator[Rows]:
     """Yield the predictions for files, a piece at a time."""
     if probabilities:
         _check_probabilities(model)
+    explainer = None
+    if reasons:
+        from nirtrain.jobs.predict.reasons import Explainer
+
+        explainer = Explainer(model)
+    tally = Tally(model) if unfamiliar else Tally.if_possible(model, ROWS_CHECKED_BY_COMMAND)
     schema, config = model.schema, model.config
     if overrides:
         for override in overrides:
@@ -102,16 +163,31 @@ def predict_rows(
                 raise InputError(f"--set {override}: predict takes only {keys}")
         unstated = config.data.model_copy(update=dict.fromkeys(READING_KEYS))
         config = load_config(config.model_copy(update={"data": unstated}), overrides).config
-    reader = Unlabelled(schema, config.data, progress, keep, binds=bool(overrides))
+    found = Unfamiliar(strays=[] if tally else None)
+    reader = Unlabelled(
+        schema, config.data, progress, keep, binds=bool(overrides), unfamiliar=found
+    )
     with suggesting_set():
         for piece in reader.pieces(paths):
-            whole = Outputs.joined(model.predict(piece.inputs, piece.beside))
+            features = model.features(piece.inputs, piece.beside)
+            whole = Outputs.joined(model.predict(features))
             predicted = list(predicted_fields(model, whole, probabilities))
+            if tally and unfamiliar:
+                marks = tally.mark(features, piece.strays)
+                predicted.append(Field("unfamiliar", marks.astype(np.int64)))
+            elif tally:
+                tally.count(features, piece.strays)
+            if explainer and reasons:
+                contributions = explainer.contributions(features, whole, progress)
+                predicted += explainer.fields(contributions, reasons)
             kept = (column.spelt() for column in piece.columns)
             given = [Field(c.name, c.codes, c.words, original=c.original) for c in kept]
             yield Rows(given, predicted)
-    for line in reader.unfamiliar.lines():
+    for line in found.lines():
         progress.say(line)
+    if tally and tally.is_notable(0 if unfamiliar else USUAL_SHARE):
+        advice = "" if unfamiliar else "; --unfamiliar marks each one"
+        progress.say(f"{tally.sentence()}{advice}.")
 
 
 def _check_probabilities(model: TrainedModel) -> None:
