@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import count
 from numbers import Real
-from types import EllipsisType
 from typing import Any, Literal, NoReturn
 
 import numpy as np
@@ -14,11 +13,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.backends.window import Shape, Window
 from nirtrain.errors import FormulaError
-from nirtrain.graph import numpy_names, ops
+from nirtrain.graph import derived, numpy_names, ops
+from nirtrain.graph.derived import Axis
 from nirtrain.graph.functions import COMPARISONS, FORMULAS
 from nirtrain.graph.parameter import Parameter
 
-Axis = Literal["pixels", "channels"]
 ONE: Shape = (1, 1, 1)
 
 
@@ -32,7 +31,9 @@ class Varies(IntEnum):
     BY_SAMPLE = 2
 
 
-def _operator(function: str, reflected: bool = False) -> "Callable[[Value, Value | float], Value]":
+def _operator(
+    function: str, reflected: bool = False
+) -> "Callable[[Value, Value | float | list[int]], Value]":
     return lambda a, b: apply(function, b, a) if reflected else apply(function, a, b)
 
 
@@ -104,6 +105,15 @@ class Value:
     normal_cdf = _function("normal_cdf")
     detach = _function("detach")
 
+    __getitem__ = derived.some_channels
+    maximum = derived.maximum
+    minimum = derived.minimum
+    var = derived.variance
+    max = derived.largest_element
+    min = derived.smallest_element
+    softmax = derived.softmax
+    log_softmax = derived.log_softmax
+
     # As `==` compares elements, look for a value in a set or a dict, and never in a list.
     __hash__ = object.__hash__
 
@@ -132,10 +142,7 @@ class Value:
             return self.sqrt()
         if not power.value.is_integer():
             return apply("power", self, exponent)
-        if power.value < 2:
-            return self if power.value else number(1)
-        half = self ** (power.value // 2)
-        return half * half * self if power.value % 2 else half * half
+        return derived.whole_power(self, int(power.value)) if power.value else number(1)
 
     def __bool__(self) -> bool:
         raise FormulaError("a formula cannot branch on a value; use np.where(condition, a, b)")
@@ -154,31 +161,9 @@ class Value:
         numpy_names.require_supported(function.__name__)
         return numpy_names.call(function.__name__, as_value(operands[0]), operands[1:], options)
 
-    def __getitem__(self, index: object) -> "Value":
-        """Return some channels of every pixel, as in `x[..., :8]`."""
-        match index:
-            case (EllipsisType(), slice() as some):
-                channels = range(self.channels)[some]
-            case (EllipsisType(), int() as one):
-                channels = range(self.channels)[one:][:1] if one >= -self.channels else range(0)
-            case _:
-                raise FormulaError("only channels can be sliced, as in x[..., :8]")
-        if not channels:
-            raise FormulaError(f"the slice holds none of the {self.channels} channels")
-        starts = range(0, self.size, self.channels)
-        flat = self.reshape((1, 1, self.size))
-        picked = flat.pick(start + channel for start in starts for channel in channels)
-        return picked.reshape((*self.shape[:2], len(channels)))
-
     def where(self, yes: "Value | float", no: "Value | float") -> "Value":
         """Return `yes` where this value is true, and `no` elsewhere."""
         return where(self, yes, no)
-
-    def maximum(self, other: "Value | float") -> "Value":
-        return (self < other).where(other, self)
-
-    def minimum(self, other: "Value | float") -> "Value":
-        return (self > other).where(other, self)
 
     def leaky_relu(self, slope: float) -> "Value":
         # Its gradient, its ONNX node and the rewrites rely on a fixed slope that is not negative.
@@ -220,38 +205,14 @@ class Value:
         return self.then(ops.Lookup(), (1, self.channels, table.channels), table)
 
     def sum(self, axis: Axis) -> "Value":
-        if _is_pixels(axis):
+        if derived.is_pixels(axis):
             return self.mean(axis) * self.pixels
         return self.then(ops.SumChannels(), (*self.shape[:2], 1)) if self.channels > 1 else self
 
     def mean(self, axis: Axis) -> "Value":
-        if not _is_pixels(axis):
+        if not derived.is_pixels(axis):
             return self.sum(axis) * (1 / self.channels)
         return self.then(ops.MeanPixels(), (1, 1, self.channels)) if self.pixels > 1 else self
-
-    def var(self, axis: Axis) -> "Value":
-        return ((self - self.mean(axis)) ** 2).mean(axis)
-
-    def max(self, axis: Axis) -> "Value":
-        """Return the largest element. Of several, the first gets the gradient."""
-        if _is_pixels(axis):
-            by_channel = self.reshape((1, self.pixels, self.channels)).swap("channels")
-            return by_channel.max("channels").reshape((1, 1, self.channels))
-        is_first_largest = constant(np.arange(self.channels)).equals(self.largest()[0])
-        return is_first_largest.where(self, 0).sum("channels")
-
-    def min(self, axis: Axis) -> "Value":
-        return -(-self).max(axis)
-
-    def softmax(self) -> "Value":
-        """Return the softmax over each pixel's channels."""
-        powers = (self - self.largest()[1]).exp()
-        return powers / powers.sum("channels")
-
-    def log_softmax(self) -> "Value":
-        """Return the logarithm of the softmax, which is finite even where the softmax is 0."""
-        shifted = self - self.largest()[1]
-        return shifted - shifted.exp().sum("channels").log()
 
     def largest(self) -> "list[Value]":
         """The first largest channel's index, and its value."""
@@ -288,7 +249,7 @@ class Value:
         return self.then(ops.Pool(window, takes_max), (window.height, window.width, self.channels))
 
 
-def apply(function: str, *operands: Value | float) -> Value:
+def apply(function: str, *operands: object) -> Value:
     """Return an element-wise function of the operands."""
     inputs = tuple(map(as_value, operands))
     conditions = 1 if function == "where" else 0
@@ -347,12 +308,6 @@ def is_count(length: object) -> bool:
 
 def _as_number(x: Value) -> Value:
     return x.where(1, 0) if x.is_truth else x
-
-
-def _is_pixels(axis: object) -> bool:
-    if axis not in ("pixels", "channels"):
-        raise FormulaError(f'the axis is "channels" or "pixels", not {axis!r}')
-    return axis == "pixels"
 
 
 def joined(parts: Sequence[Value]) -> Value:

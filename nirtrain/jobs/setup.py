@@ -27,7 +27,7 @@ from nirtrain.model.weights import Weights
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, INDEPENDENT, Ranks
 from nirtrain.runs.folder import RunFolder
-from nirtrain.runs.plugins import used_plugins
+from nirtrain.runs.plugins import require_repeatable, used_plugins
 from nirtrain.runs.record import RunRecord
 from nirtrain.runs.settings import deciding_settings
 from nirtrain.training.fit import Fit
@@ -149,6 +149,7 @@ def new_fit(
             )
         members = Members(config, problem, backend, dataset.train, ranks, dataset.is_refitted)
         fit = Fit(members, config, dataset.validation, steps)
+        require_repeatable(config, schema.problem())
         if from_start:
             lend = starter(config.model.weights, schema, progress) if config.model.weights else None
 

@@ -18,6 +18,7 @@ from nirtrain.nn.network import Network
 from nirtrain.plugins.blame import file_of, place_of
 from nirtrain.plugins.registry import KINDS
 from nirtrain.schedules import formulas as schedules
+from nirtrain.shell import quoted
 
 
 @dataclass(frozen=True, config=ConfigDict(defer_build=True))
@@ -40,14 +41,26 @@ def used_plugins(config: Config, problem: Problem) -> tuple[Plugin, ...]:
     return tuple(plugins)
 
 
+def require_repeatable(config: Config, problem: Problem) -> None:
+    """Refuse a plug-in that computes something else each time that it is called."""
+    both = zip(_checksums(config, problem), _checksums(config, problem), strict=True)
+    for (formula, first), (_, second) in both:
+        if first != second:
+            raise InputError(
+                f'{place_of(type(formula).function)}: the {formula.noun} "{formula.type}" '
+                "computes something else each time that it is called, so its run could not be "
+                "used again; keep no state in it, and give any random generator a fixed seed"
+            )
+
+
 def require_defined(plugins: Sequence[Plugin], run: Path) -> None:
     """Refuse a run whose plug-ins are not all loaded."""
     missing = [plugin for plugin in plugins if _section(plugin) is None]
     if not missing:
         return
     names = ", ".join(f'the {plugin.kind} "{plugin.name}"' for plugin in missing)
-    files = dict.fromkeys(plugin.file for plugin in missing)
-    options = " ".join(f"--plugin {file}" for file in files)
+    files = dict.fromkeys(Path(plugin.file).name for plugin in missing)
+    options = " ".join(f"--plugin {quoted(Path(file))}" for file in files)
     raise InputError(
         f"{run}: needs plug-ins that are not loaded: {names}; "
         f"add {options}, or in Python import that first"

@@ -84,6 +84,12 @@ def test_a_comment_a_new_name_a_new_default_or_a_move_is_no_change(cli, run, wri
     assert cli("predict", *READERS["predict"], "--plugin", moved, status=0).out == expected
 
 
+def test_a_formula_with_unseeded_numbers_is_refused_before_training(cli, config, mine):
+    text = MINE.replace("import math", "import math, random")
+    mine.write_text(text.replace("gain * scale", "gain * random.random()"), "utf-8")
+    assert "something else each time" in cli("plan", config, *WITH_MINE, status=2).err
+
+
 def test_the_checksums_are_those_that_saved_runs_hold(run):
     """If the engine builds another graph from the same formula, old runs need a migration."""
     plugins = json.loads((run / "run.json").read_text("utf-8"))["plugins"]
