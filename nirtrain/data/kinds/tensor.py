@@ -124,7 +124,7 @@ class Tensor(Kind):
         return self._limits_by_type[np.promote_types(dtype, np.float32).type]
 
     @cached_property
-    def _limits_by_type(self) -> dict[type, tuple[NDArray[Any], NDArray[Any]]]:
+    def _limits_by_type(self) -> dict[object, tuple[NDArray[Any], NDArray[Any]]]:
         least, most = self.bounds or ([], [])
         with np.errstate(over="ignore"):
             return {x: (np.array(least, x), np.array(most, x)) for x in (np.float32, np.float64)}
