@@ -77,13 +77,16 @@ def _predict_by_piece(model: TrainedModel, data: Any, progress: Progress) -> Ite
     # For one row as a dict, as a service sends it, the check would be a large part of the time.
     is_served = model.row_reader is not None and _only_dict(data) is not None
     tally = None if is_served else Tally.if_possible(model, ROWS_CHECKED_IN_PYTHON)
-    for piece in _pieces(model, data, progress, notes_strays=tally is not None):
+    found = Unfamiliar(strays=[] if tally else None)
+    for piece in _pieces(model, data, found, progress):
         features = model.features(piece.inputs, piece.beside)
         yield from model.predict(features)
         if tally:
             tally.count(features, piece.strays)
+    count = None
     if tally and tally.is_notable(NOTABLE_SHARE):
-        progress.say(f"{tally.sentence()}; Run.unfamiliar marks each one.")
+        count = f"{tally.sentence()}; Run.unfamiliar marks each one."
+    _say_surprises(found, count, progress)
 
 
 def predict_unfamiliar(model: TrainedModel, data: Any, progress: Progress) -> NDArray[np.bool_]:
@@ -91,7 +94,7 @@ def predict_unfamiliar(model: TrainedModel, data: Any, progress: Progress) -> ND
     tally = Tally(model)
     marks = [
         tally.mark(model.features(piece.inputs, piece.beside), piece.strays)
-        for piece in _pieces(model, data, progress, notes_strays=True)
+        for piece in _pieces(model, data, Unfamiliar(strays=[]), progress)
     ]
     return np.concatenate(marks)
 
@@ -101,29 +104,35 @@ def predict_contributions(model: TrainedModel, data: Any, progress: Progress) ->
     from nirtrain.jobs.predict.reasons import Contributions, Explainer
 
     explainer = Explainer(model)
+    found = Unfamiliar()
     parts = []
-    for piece in _pieces(model, data, progress, notes_strays=False):
+    for piece in _pieces(model, data, found, progress):
         features = model.features(piece.inputs, piece.beside)
         whole = Outputs.joined(model.predict(features))
         parts.append(explainer.contributions(features, whole, progress))
+    _say_surprises(found, None, progress)
     return explainer.as_dict([Contributions.joined(each) for each in zip(*parts, strict=True)])
 
 
 def _pieces(
-    model: TrainedModel, data: Any, progress: Progress, *, notes_strays: bool
-) -> Iterator[Piece]:
-    """Yield the pieces of data from Python, and then say which columns held surprises."""
-    found = Unfamiliar(strays=[] if notes_strays else None)
+    model: TrainedModel, data: Any, found: Unfamiliar, progress: Progress
+) -> Iterable[Piece]:
+    """Return the pieces of data from Python. Reading them counts its surprises into `found`."""
     row = _only_dict(data)
     features = model.row_reader.features(row, found) if row and model.row_reader else None
     if features is not None:
-        yield Piece(features, None, [], found.take_strays(1))
-    else:
-        source = Path(data).expanduser() if isinstance(data, PATHS) else InMemory.of(data)
-        reader = Unlabelled(model.schema, model.strict_data, progress, unfamiliar=found)
-        yield from reader.pieces(source)
-    for line in found.lines():
-        progress.say(line)
+        return [Piece(features, None, [], found.take_strays(1))]
+    source = Path(data).expanduser() if isinstance(data, PATHS) else InMemory.of(data)
+    return Unlabelled(model.schema, model.strict_data, progress, unfamiliar=found).pieces(source)
+
+
+def _say_surprises(found: Unfamiliar, count: str | None, progress: Progress) -> None:
+    """Say in one line which columns held surprises, and the count of unfamiliar samples."""
+    sentences = found.lines()
+    if count:
+        sentences.append(count)
+    if sentences:
+        progress.say(" ".join(sentences))
 
 
 def _only_dict(data: Any) -> dict[Any, Any] | None:
@@ -183,11 +192,11 @@ def predict_rows(
             kept = (column.spelt() for column in piece.columns)
             given = [Field(c.name, c.codes, c.words, original=c.original) for c in kept]
             yield Rows(given, predicted)
-    for line in found.lines():
-        progress.say(line)
+    count = None
     if tally and tally.is_notable(0 if unfamiliar else USUAL_SHARE):
         advice = "" if unfamiliar else "; --unfamiliar marks each one"
-        progress.say(f"{tally.sentence()}{advice}.")
+        count = f"{tally.sentence()}{advice}."
+    _say_surprises(found, count, progress)
 
 
 def _check_probabilities(model: TrainedModel) -> None:
