@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from nirtrain.config.load import dump_config, load_config
 from nirtrain.errors import InputError, SettingError
+from tests.portable import not_on_windows
 
 BASE = """\
 epochs: 2
@@ -135,6 +136,7 @@ def test_paths_follow_the_file_but_set_follows_the_working_directory(load, tmp_p
     assert data.validation == elsewhere / "held #1.csv"
 
 
+@not_on_windows("symbolic links for ordinary users")
 def test_a_linked_file_keeps_its_name(load, tmp_path):
     (tmp_path / "table.csv").symlink_to(tmp_path / "3f9a")
     assert load().config.data.train == tmp_path / "table.csv"

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from nirtrain.training.trainer import Trainer
+from tests.portable import IS_WINDOWS
 
 pytest.importorskip("matplotlib")
 pytest.importorskip("jinja2")
@@ -115,12 +116,14 @@ def test_runs_are_compared_by_epochs_updates_and_samples(cli, write_config):
 
 
 def test_a_runs_name_stays_text(cli, write_config):
-    names = "=1+$\\frac{$<b>", "_日本\x1b"
+    # Windows allows no backslash, bracket or escape character in a name.
+    names = ("=1+$^{$&lt;", "_日本\u202e") if IS_WINDOWS else ("=1+$\\frac{$<b>", "_日本\x1b")
+    spelt = "_日本\\u202e" if IS_WINDOWS else "_日本\\x1b"
     for name in names:
         cli("train", write_config(), "--out", name, *NUMPY, status=0)
     cli("report", *names, "--figures", "figures", status=0)
-    assert {names[0], "_日本\\x1b"} < {*texts("validation-loss")}
-    assert {*column("validation-loss", "curve")} == {f"'{names[0]}", "_日本\\x1b"}
+    assert {names[0], spelt} < {*texts("validation-loss")}
+    assert {*column("validation-loss", "curve")} == {f"'{names[0]}", spelt}
 
 
 def test_only_its_own_files_are_replaced(cli, write_config):

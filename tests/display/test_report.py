@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import nirtrain
+from tests.portable import IS_WINDOWS
 
 pytest.importorskip("matplotlib")
 pytest.importorskip("jinja2")
@@ -125,14 +126,15 @@ def test_users_text_stays_text(cli, write_config):
     ]
     rows = [["</pre><iframe>", "y"], *([names[i % 3], names[i % 4]] for i in range(60))]
     config = table_config(write_config, rows, categorical=["</pre><iframe>"])
-    train(cli, config, "<a href=x>")
+    run = "a&lt;b" if IS_WINDOWS else "<a href=x>"  # Windows allows no < in a name
+    train(cli, config, run)
     train(cli, config, "other", "data.categorical=[]")
-    cli("report", "<a href=x>", "--out", "one.html", *NUMPY, status=0)
-    cli("report", "<a href=x>", "other", status=0)
+    cli("report", run, "--out", "one.html", *NUMPY, status=0)
+    cli("report", run, "other", status=0)
     one, both = Page("one.html"), Page("report.html")
     for page in one, both:
         page.assert_inert()
-        assert "</pre><iframe>" in page.text and "<a href=x>" in page.text
+        assert "</pre><iframe>" in page.text and run in page.text
     assert {row["class"] for row in one.table("class")} == {*names[:3], r"a\x1b[1m\u202e"}
     assert not {"\x1b", "\u202e"} & set(Path("one.html").read_text(encoding="utf-8"))
 

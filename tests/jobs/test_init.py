@@ -116,7 +116,7 @@ def test_any_size_of_picture_gets_a_model_that_fits(cli, tmp_path, size):
         (tmp_path / "shots" / colour).mkdir(parents=True)
         for index in range(3):
             Image.new("RGB", size, colour).save(tmp_path / "shots" / colour / f"{index}.png")
-    cli("init", "shots", status=0)
+    cli("init", "shots", "--from-scratch", status=0)  # a backbone would need a network
     cli("plan", "shots.yaml", status=0)
 
 
