@@ -1,6 +1,6 @@
-"""From the `data` section of a config to the samples of each split.
+"""Turning the `data` section of a config into the samples of each split.
 
-open -> parse -> split -> fit -> encode, whatever the source.
+Every kind of source takes the same steps: open, parse, split, fit the schema, and encode.
 """
 
 from collections.abc import Callable, Iterator
@@ -29,16 +29,19 @@ from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import Key, SettingError
 from nirtrain.progress import SILENT, Progress
 
+FEWEST_EXPECTED = 5
+"""If this many validation samples should be of other classes, having none is not chance."""
+
 
 @dataclass(frozen=True)
 class Earlier:
-    """What a run hands on: to itself when it is opened again, or to one that starts from it."""
+    """The schema and split of a run that is being reopened, or that a new run starts from."""
 
     schema: Schema
     membership: Membership
     is_same_run: bool = True
     parse: Callable[..., Examples] = parse_examples
-    """How the run reads a labelled table."""
+    """The function by which the run parses a labelled table."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,9 @@ class Dataset:
     schema: Schema
     membership: Membership
     notes: list[str]
-    """What was skipped, merged or left out, for the summary."""
+    """Notes for the summary on what was skipped, merged or left out."""
     columns: list[tuple[str, str]] = field(default_factory=list)
-    """For a table whose schema was just fitted: each column's name, and how it was read."""
+    """Each column's name and how it was read. It is empty unless a table was just fitted."""
 
     @property
     def is_refitted(self) -> bool:
@@ -59,7 +62,7 @@ class Dataset:
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
-        """For each split, a checksum of all that the engine reads of it."""
+        """A checksum of all that the engine reads of each split, by the split's name."""
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
         files = {id(samples.inputs): samples for samples in splits.values() if samples}
         sums = {key: samples.checksum() for key, samples in files.items()}
@@ -70,7 +73,10 @@ class Dataset:
         }
 
     def remarks(self) -> list[str]:
-        """For callers that show no summary: the notes, and what nobody asked to leave out."""
+        """Return the notes, and the columns that were left out though the config did not ask.
+
+        This is for callers that show no summary.
+        """
         unasked = (
             f'"{name}" is {text}' for name, text in self.columns if text.startswith("left out: a")
         )
@@ -87,13 +93,24 @@ def load_dataset(
     keep_frames: bool = False,
     backbone: Backbone | None = None,
 ) -> Dataset:
-    """Samples have their `frame` only with `keep_frames`: cells take more room than features."""
+    """Read, split and encode a config's data.
+
+    The samples keep their `frame` only with `keep_frames`, as cells take more memory than features.
+    """
     examples = training_examples(config, earlier, progress)
     if not (earlier and earlier.is_same_run):
         return new_dataset(examples, config, progress, folds, refit, backbone, earlier)
     if len(earlier.membership.places) != len(examples):
         raise changed_data("train")
-    return dataset_of(examples, config, earlier, progress, bool(folds), bool(refit), keep_frames)
+    return dataset_of(
+        examples,
+        config,
+        earlier,
+        progress,
+        has_folds=bool(folds),
+        refit=bool(refit),
+        keep_frames=keep_frames,
+    )
 
 
 def changed_data(split: str) -> SettingError:
@@ -105,9 +122,13 @@ def changed_data(split: str) -> SettingError:
 
 
 def training_examples(config: DataConfig, earlier: Earlier | None, progress: Progress) -> Examples:
-    """A run that starts from another keeps its schema for the inputs, but has its own targets."""
+    """Open and parse the training source.
+
+    A run that starts from another parses its inputs by that run's schema, but infers its targets.
+    """
     check_paths(config)
-    schema, is_same_run = (earlier.schema, earlier.is_same_run) if earlier else (None, False)
+    schema = earlier.schema if earlier else None
+    is_same_run = earlier is not None and earlier.is_same_run
     table = open_source(config.train, "train", config, schema)
     roles = training_roles(table, config, schema)
     parse = earlier.parse if earlier else parse_examples
@@ -121,7 +142,7 @@ def new_dataset(
     folds: int | None,
     refit: bool | None,
     backbone: Backbone | None = None,
-    lender: Earlier | None = None,
+    earlier: Earlier | None = None,
     *,
     is_preview: bool = False,
 ) -> Dataset:
@@ -130,12 +151,21 @@ def new_dataset(
     A preview has the right shapes and splits, but no model may train on it.
     """
     is_held_out = "validation" not in other_sources(config) and not (folds and config.time is None)
-    share, copies = config.validation if is_held_out else 0.0, examples.copies
+    share = config.validation if is_held_out else 0.0
     assert isinstance(share, float | int)
-    needs_lent = lender and (share or folds or lender.schema.may_show_labels)
-    lent = _lent_folds(examples, lender, folds) if lender and needs_lent else None
-    rows = examples.strata, copies.groups, examples.times
-    places = places_of(*rows, share, folds, config.split_seed, lent)
+    copies = examples.copies
+    earlier_folds = None
+    if earlier and (share or folds or earlier.schema.may_show_labels):
+        earlier_folds = _earlier_folds(examples, earlier, folds)
+    places = places_of(
+        examples.strata,
+        copies.groups,
+        examples.times,
+        share,
+        folds,
+        config.split_seed,
+        earlier_folds,
+    )
     if unused := np.count_nonzero(places == UNUSED):
         examples.notes.append(f"left out {unused:,} late rows that are not new to the model")
     elif share and VALIDATION not in places:
@@ -144,20 +174,23 @@ def new_dataset(
     fitting = Fitting(
         np.flatnonzero((places >= 0) | refit), config, backbone, is_preview=is_preview
     )
-    earlier, not_held_out = lender.schema if lender else None, np.flatnonzero(places >= 0)
-    schema, examples, columns = fit_schema(examples, fitting, earlier, not_held_out)
+    earlier_schema = earlier.schema if earlier else None
+    not_held_out = np.flatnonzero(places >= 0)
+    schema, examples, columns = fit_schema(examples, fitting, earlier_schema, not_held_out)
     whole = examples.samples(schema)
     membership = copies.membership(
         whole,
         places,
-        lender.membership if lender else None,
+        earlier.membership if earlier else None,
         schema.dtype,
         folds,
         refit,
         examples.group_keys,
     )
     run = Earlier(schema, membership, is_same_run=False)
-    dataset = dataset_of(examples, config, run, progress, bool(folds), refit, False, whole)
+    dataset = dataset_of(
+        examples, config, run, progress, has_folds=bool(folds), refit=refit, whole=whole
+    )
     if dataset.validation:
         _check_classes(dataset.validation, schema)
         membership = replace(membership, validation=dataset.validation.rows)
@@ -193,15 +226,21 @@ def dataset_of(
     config: DataConfig,
     run: Earlier,
     progress: Progress,
+    *,
     has_folds: bool,
     refit: bool,
-    keep_frames: bool,
+    keep_frames: bool = False,
     whole: Samples | None = None,
 ) -> Dataset:
-    """By the run's split and schema. `whole` is the examples, if they are encoded already."""
-    places, notes = run.membership.places, examples.notes
+    """Split and encode the examples as the run does.
+
+    Pass the encoded examples as `whole` if they are at hand.
+    """
+    places = run.membership.places
+    notes = examples.notes
     whole = whole or examples.samples(run.schema)
-    has_folds &= not (refit and VALIDATION in places)  # then every member has all the earlier rows
+    if refit and VALIDATION in places:
+        has_folds = False  # the latest rows validate, so every member trains on all the others
     train = replace(whole, rows=np.flatnonzero(places >= 0), fold=places if has_folds else None)
     examples.correct_for_training(run.schema, whole, train.rows)
     splits = {
@@ -215,7 +254,9 @@ def dataset_of(
     if not keep_frames:
         splits = {split: replace(samples, frame=None) for split, samples in splits.items()}
     out_of_fold = replace(splits["train"], rows=train.rows[places[train.rows] != EVERY_MEMBER])
-    validation = splits["validation"] or (out_of_fold if has_folds and out_of_fold else None)
+    validation = splits["validation"] or None
+    if validation is None and has_folds and out_of_fold:
+        validation = out_of_fold
     if validation and refit:
         validation = replace(validation, before_refit=True)
     return Dataset(
@@ -231,10 +272,12 @@ def load_labelled(
     split: Split = "test",
     note: Callable[[str], None] | None = None,
 ) -> Samples:
-    """Other data to score, read by the run's schema."""
+    """Return the samples of labelled data that is to be scored, read by the run's schema."""
     table = open_source(source, split, config, run.schema)
     roles = later_roles(table, config, run.schema)
-    examples = run.parse(table, roles, config, progress, run.schema, False, split == "test")
+    examples = run.parse(
+        table, roles, config, progress, run.schema, takes_new_classes=split == "test"
+    )
     for text in examples.notes:
         (note or progress.say)(text)
     if split == "test":
@@ -243,27 +286,28 @@ def load_labelled(
     return replace(samples, overlap=run.membership.has_seen(samples, run.schema.dtype))
 
 
-def _lent_folds(examples: Examples, lender: Earlier, folds: int | None) -> Folds:
-    """Each row's fold in the run of `model.weights`; negative if it is new."""
-    schema, labels = lender.schema, examples.labels[0]
+def _earlier_folds(examples: Examples, earlier: Earlier, folds: int | None) -> Folds:
+    """Return each row's fold in the run of `model.weights`, or a negative number if it is new."""
+    schema = earlier.schema
+    labels = examples.labels[0]
     inputs, _ = schema.encode([parsed.values for parsed in examples.inputs], examples.frame.origin)
     targets = labels if examples.targets[0].classes else schema.heads[0].units.standardized(labels)
     samples = Samples(inputs, targets, np.arange(len(labels)))
-    lent = lender.membership.folds_of(samples, schema.dtype)
-    if schema.may_show_labels and (lent >= 0).any():
+    found = earlier.membership.folds_of(samples, schema.dtype)
+    if schema.may_show_labels and (found >= 0).any():
         raise SettingError(
             ("model", "weights"),
-            f"that run learnt from the text of {np.count_nonzero(lent >= 0):,} of these samples, "
+            f"that run learnt from the text of {np.count_nonzero(found >= 0):,} of these samples, "
             "and their out-of-fold scores cannot be worked out without its training data; put "
             "that data back, give only new samples, or start without it",
         )
     which = "that model.weights saw"
     if examples.group_keys is not None:
-        lent = _in_both(lent, lender.membership.folds_of_groups(examples.group_keys))
+        found = _in_both(found, earlier.membership.folds_of_groups(examples.group_keys))
         which = "in groups that model.weights saw"
-    if count := np.count_nonzero(lent >= (folds or 1)):
+    if count := np.count_nonzero(found >= (folds or 1)):
         examples.notes.append(f"held out none of the {count:,} samples {which}")
-    return lent
+    return found
 
 
 def _in_both(first: Folds, second: Folds) -> Folds:
@@ -283,7 +327,10 @@ def _without_copies(validation: Samples, run: Earlier, notes: list[str]) -> Samp
 
 
 def _check_classes(validation: Samples, schema: Schema) -> None:
-    """On one class alone, the best epoch and the calibration would be those that always say it."""
+    """Refuse validation data that has only one class, if others should have turned up.
+
+    The best epoch and the calibration would be those that always predict that class.
+    """
     for target in schema.targets:
         if not isinstance(target, Classification):
             continue
@@ -293,7 +340,7 @@ def _check_classes(validation: Samples, schema: Schema) -> None:
         if len(found) != 1:
             continue
         share = 1 - target.counts[found[0]] / sum(target.counts)
-        if share * len(labels) >= 5:
+        if share * len(labels) >= FEWEST_EXPECTED:
             raise SettingError(
                 ("data", "validation"),
                 f'all {len(labels):,} validation samples have "{target.classes[found[0]]}" '
@@ -311,7 +358,7 @@ def check_paths(config: DataConfig) -> None:
 
 
 def source_paths(config: DataConfig) -> Iterator[tuple[Key, Path]]:
-    """Every file and folder that the config names, with its key."""
+    """Yield every file and folder that the config names, with its key."""
     for split in "train", "validation", "test":
         source = getattr(config, split)
         if isinstance(source, Path):
@@ -322,13 +369,13 @@ def source_paths(config: DataConfig) -> Iterator[tuple[Key, Path]]:
 
 
 def other_sources(config: DataConfig) -> dict[Split, Source]:
-    """Validation and test data: what the config names, else what the training source holds."""
-    own = own_splits(config.train)
+    """Return the validation and test sources: the config's, or else the training source's."""
+    included = own_splits(config.train)
     sources: dict[Split, Source] = {}
     if not isinstance(config.validation, float | int):
         sources["validation"] = config.validation
-    elif config.validation and "validation" in own:
+    elif config.validation and "validation" in included:
         sources["validation"] = config.train
-    if config.test or "test" in own:
+    if config.test or "test" in included:
         sources["test"] = config.test or config.train
     return sources

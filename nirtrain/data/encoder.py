@@ -1,4 +1,4 @@
-"""From the values of a table's columns to the model's features, by each kind's own encoder."""
+"""Turning the values of a table's columns into the model's features, with each kind's encoder."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,11 +20,11 @@ class Part(NamedTuple):
 
     encoder: KindEncoder[Any]
     positions: list[int]
-    """Where those columns are among the table's."""
+    """The positions of those columns among the table's."""
 
 
 class Encoder:
-    """Puts the features of all kinds side by side, in the order of the columns."""
+    """An encoder that puts the features of all kinds side by side, in the order of the columns."""
 
     def __init__(self, columns: Sequence[ColumnKind]) -> None:
         by_kind: dict[type[ColumnKind], list[int]] = {}

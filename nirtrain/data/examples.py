@@ -1,4 +1,4 @@
-"""A labelled table, parsed: the same to the split and to fitting, whatever it came from."""
+"""A labelled table after parsing. Splitting and fitting see this, whatever the source was."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,7 +35,7 @@ MOST_RESPELLINGS_SHOWN = 4
 
 @dataclass(frozen=True)
 class Examples:
-    """The rows that have a label and a weight."""
+    """The parsed rows of a table, without those that have no label or a weight of 0."""
 
     table: Table
     roles: Roles
@@ -44,25 +44,26 @@ class Examples:
     inputs: list[Input]
     targets: list[AnyTarget]
     labels: list[Labels]
-    """For each head of each target."""
+    """The labels for each head of each target."""
     notes: list[str]
     weights: NDArray[np.float32] | None = None
     groups: NDArray[np.int64] | None = None
     group_keys: NDArray[np.uint64] | None = None
-    """For each row, a hash by which its group is known again in another file."""
+    """A hash of each row's group, by which the group is recognized in another file."""
     times: NDArray[np.float64] | None = None
     new_classes: dict[str, list[str]] = field(default_factory=dict)
-    """By the target's name, the classes or tags that training lacked."""
+    """The classes or tags that the training data lacked, by the target's name."""
     out_of_reach: NDArray[np.float64] | None = None
+    """See `Samples.out_of_reach`."""
     table_rows: NDArray[np.int64] | None = None
-    """These two are as in `Samples`."""
+    """See `Samples.table_rows`."""
 
     def __len__(self) -> int:
         return len(self.frame)
 
     @cached_property
     def features(self) -> dict[str, NDArray[Any]]:
-        """The values of each input that has one in a cell. Texts are numbered."""
+        """The values of each input with one value in a cell, by name. Texts become numbers."""
         return {
             parsed.kind.name: _numbered(parsed.values)
             for parsed in self.inputs
@@ -82,14 +83,22 @@ class Examples:
         return np.nan_to_num(labels).astype(np.int32)
 
     def samples(self, schema: Schema, unfamiliar: Unfamiliar | None = None) -> Samples:
-        """Later data counts into `unfamiliar`."""
-        inputs, beside = schema.encode(
-            [x.values for x in self.inputs], self.frame.origin, unfamiliar
+        """Encode all the rows. For new data, `unfamiliar` counts what training never saw."""
+        values = [parsed.values for parsed in self.inputs]
+        inputs, beside = schema.encode(values, self.frame.origin, unfamiliar)
+        return Samples(
+            inputs=inputs,
+            targets=schema.encode_labels(self.labels),
+            rows=np.arange(len(self)),
+            frame=self.frame,
+            weights=self.weights,
+            groups=self.groups,
+            unfamiliar=unfamiliar,
+            new_classes=self.new_classes,
+            out_of_reach=self.out_of_reach,
+            table_rows=self.table_rows,
+            beside=beside,
         )
-        targets, rows = schema.encode_labels(self.labels), np.arange(len(self))
-        samples = Samples(inputs, targets, rows, self.frame, self.weights, self.groups)
-        samples = replace(samples, out_of_reach=self.out_of_reach, table_rows=self.table_rows)
-        return replace(samples, beside=beside, unfamiliar=unfamiliar, new_classes=self.new_classes)
 
     def correct_for_training(
         self, schema: Schema, samples: Samples, rows: NDArray[np.int64]
@@ -127,18 +136,23 @@ def parse_examples(
     new_targets: bool = False,
     takes_new_classes: bool = False,
 ) -> Examples:
-    """Kinds are inferred unless a `schema` has them. With `new_targets`, it has only inputs."""
+    """Parse a labelled table, and leave out the rows that cannot be used.
+
+    A `schema` gives the kinds of the columns; without one they are inferred. With `new_targets`,
+    only the inputs follow the schema.
+    """
     positions = [*roles.inputs, *roles.targets, *roles.others.values()]
-    frame, notes = table.frame(positions), table.said()
-    # A run's own training source is where the schema's notation came from.
+    frame = table.frame(positions)
+    notes = table.said()
+    # The schema's notation applies to the run's training source, and to rows in memory.
     is_settled = schema and not new_targets and (table.binds or not table.is_file)
     parser = Parser(table, frame, config, None if is_settled else Notation(frame))
-    width, count = len(roles.inputs), len(roles.targets)
-
+    input_count = len(roles.inputs)
+    target_count = len(roles.targets)
     table_rows = np.arange(len(frame))
 
     def column(role: str) -> Column:
-        return parser.frame.columns[width + count + list(roles.others).index(role)]
+        return parser.frame.columns[input_count + target_count + list(roles.others).index(role)]
 
     def keeping(is_kept: NDArray[np.bool_]) -> Parser:
         kept = parser.frame if is_kept.all() else parser.frame.take(np.flatnonzero(is_kept))
@@ -149,7 +163,7 @@ def parse_examples(
         parser = keeping(is_weighed)
         table_rows = table_rows[is_weighed]
         notes += rows_left_out(frame, is_weighed, "of weight 0")
-    cells = parser.frame.columns[width : width + count]
+    cells = parser.frame.columns[input_count : input_count + target_count]
     if schema and not new_targets:
         targets = schema.targets
     else:
@@ -161,10 +175,11 @@ def parse_examples(
     ]
     labels = [head for each in parsed for head in each.labels]
     new_classes = {t.name: each.new_classes for t, each in zip(targets, parsed, strict=True)}
-    notes += _respelt(frame, parsed)
+    notes += _respelling_notes(frame, parsed)
     is_labelled = _labelled(labels, cells[0], parser)
     notes += rows_left_out(frame, is_labelled, _lacking(targets))
-    parser, labels = keeping(is_labelled), [each[is_labelled] for each in labels]
+    parser = keeping(is_labelled)
+    labels = [each[is_labelled] for each in labels]
     table_rows = table_rows[is_labelled]
 
     if parser.frame.columns[0].holds == "pictures":
@@ -172,11 +187,12 @@ def parse_examples(
 
         with progress.task("reading", len(parser.frame), "pictures") as advance:
             tensor = schema.tensor if schema else None
-            pixels, is_sound = decoded(parser.frame, config, tensor, advance, cached=True)
-        notes += rows_left_out(frame, is_sound, "with an unreadable picture")
-        parser, labels = replace(parser, frame=pixels), [each[is_sound] for each in labels]
-        table_rows = table_rows[is_sound]
-    cells = parser.frame.columns[:width]
+            pixels, is_readable = decoded(parser.frame, config, tensor, advance, cached=True)
+        notes += rows_left_out(frame, is_readable, "with an unreadable picture")
+        parser = replace(parser, frame=pixels)
+        labels = [each[is_readable] for each in labels]
+        table_rows = table_rows[is_readable]
+    cells = parser.frame.columns[:input_count]
     inputs: list[Input]
     if schema:
         inputs = list(map(Parsed, schema.inputs, parse_inputs(schema, parser)))
@@ -210,7 +226,7 @@ def _numbered(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def parse_inputs(schema: Schema, parser: Parser) -> list[NDArray[Any]]:
-    """Of a frame whose first columns are the schema's inputs, in their order."""
+    """Return the values of each input. The frame must begin with the schema's inputs, in order."""
 
     def parse(pair: tuple[AnyInput, Column]) -> NDArray[Any]:
         kind, column = pair
@@ -228,7 +244,11 @@ def _infer_input(column: Column, listed: str | None, parser: Parser) -> Input:
 
 
 def _inferred(work: Callable[..., Any], columns: Sequence[Column], listed: Any) -> list[Any]:
-    """The doubts about all of the columns are raised as one, so that `init` can answer them so."""
+    """Call `work` on each column, and return the results.
+
+    The doubts about all the columns are raised as one error, so that `init` can answer them
+    together.
+    """
 
     def attempt(pair: tuple[Column, str | None]) -> Any:
         try:
@@ -237,7 +257,8 @@ def _inferred(work: Callable[..., Any], columns: Sequence[Column], listed: Any) 
             return doubt
 
     found = each(attempt, zip(columns, listed, strict=True), len(columns[0]) if columns else 0)
-    if doubts := [result for result in found if isinstance(result, DoubtError)]:
+    doubts = [result for result in found if isinstance(result, DoubtError)]
+    if doubts:
         raise DoubtError(str(doubts[0]), [answer for doubt in doubts for answer in doubt.answers])
     return found
 
@@ -262,11 +283,14 @@ def _lacking(targets: Sequence[Target]) -> str:
 
 def rows_left_out(frame: Frame, is_kept: NDArray[np.bool_], which: str) -> list[str]:
     count = len(is_kept) - int(np.count_nonzero(is_kept))
-    return [f"{frame.short_name}: left out {count:,} row{'s' * (count > 1)} {which}"] * (count > 0)
+    if not count:
+        return []
+    rows = "row" if count == 1 else "rows"
+    return [f"{frame.short_name}: left out {count:,} {rows} {which}"]
 
 
-def _respelt(frame: Frame, parsed: Sequence[ParsedLabels]) -> list[str]:
-    """Return a note on the labels that were read as a class which is spelt otherwise."""
+def _respelling_notes(frame: Frame, parsed: Sequence[ParsedLabels]) -> list[str]:
+    """Return a note on the labels that were read as a class with another spelling."""
     words = [word for each in parsed for word in each.respellings]
     if not words:
         return []

@@ -18,23 +18,24 @@ from nirtrain.errors import InputError, SettingError
 
 
 def fit_schema(
-    examples: Examples, fitting: Fitting, lent: Schema | None, not_held_out: NDArray[np.int64]
+    examples: Examples, fitting: Fitting, earlier: Schema | None, not_held_out: NDArray[np.int64]
 ) -> tuple[Schema, Examples, list[tuple[str, str]]]:
     """Return the schema, the examples with only the inputs that it reads, and the columns' summary.
 
-    The inputs of a `lent` schema stay as they are. A kind that learns from labels sees only the
-    rows that are `not_held_out`, even under `refit`.
+    If an `earlier` run's schema is given, its inputs are kept, and only the targets are fitted. A
+    kind of column that learns from labels sees only the rows in `not_held_out`, even under `refit`.
     """
-    config, table = fitting.config, examples.table
-    earlier = {target.name: target for target in lent.targets} if lent else {}
+    config = fitting.config
+    table = examples.table
+    earlier_targets = {target.name: target for target in earlier.targets} if earlier else {}
     targets = [
-        target.fit(labels, examples.weights, fitting, earlier.get(target.name))
+        target.fit(labels, examples.weights, fitting, earlier_targets.get(target.name))
         for target, labels in by_target(examples.targets, examples.labels)
     ]
     _check_positive(targets, config)
-    if lent:
-        names = list(dict.fromkeys([*lent.names, *(target.name for target in targets)]))
-        schema = lent.model_copy(update={"targets": targets, "names": names})
+    if earlier:
+        names = list(dict.fromkeys([*earlier.names, *(target.name for target in targets)]))
+        schema = earlier.model_copy(update={"targets": targets, "names": names})
         return _checked(schema, config), examples, []
     if fitting.backbone and not examples.tensor:
         raise no_pictures("no images")
@@ -112,12 +113,13 @@ def _summary(examples: Examples, fitted: list[Input]) -> list[tuple[str, str]]:
         at: "left out: in data.ignore" if key == "ignore" else f"left out: it is data.{key}"
         for at, key in roles.listed.items()
     }
-    texts |= dict.fromkeys(roles.targets, "a target" if roles.targets[1:] else "the target")
+    texts |= dict.fromkeys(roles.targets, "a target" if len(roles.targets) > 1 else "the target")
     texts |= {at: parsed.summary for at, parsed in zip(roles.inputs, fitted, strict=True)}
     return [(examples.table.names[at], texts[at]) for at in sorted(texts)]
 
 
 def _checked(schema: Schema, config: DataConfig) -> Schema:
+    """Return the schema, or refuse a `data.augment` that does not suit its inputs."""
     side = min(schema.shape[:2])
     for key, amount in config.augment:
         if amount and not schema.is_image:

@@ -1,4 +1,4 @@
-"""What reading a cell needs besides its column's kind: the config, and the source's notation."""
+"""The context for parsing cells: the config, and how the source writes numbers and dates."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -19,10 +19,10 @@ from nirtrain.errors import DoubtError, InputError
 
 
 class Notation:
-    """How a source writes its numbers and dates, settled once for all of its rows."""
+    """The way that a source writes its numbers and dates, settled once for all of its rows."""
 
     def __init__(self, head: Frame, rest: Callable[[], Iterable[Frame]] = tuple) -> None:
-        """`rest` reads the later pieces of the table, in case the first does not show enough."""
+        """Take a table's first piece, and a function that reads the rest if they are needed."""
         self._head = {column.name: column for column in head.columns}
         self._rest = rest
         # Caches of bound methods would make a cycle, which keeps a mapped file locked on Windows.
@@ -45,7 +45,8 @@ class Notation:
         for piece in self._pieces():
             columns = (c for c in piece.values() if c.may_hold(".,") and _holds_numbers(c))
             words = ([*c.sample, *c.with_plain_cells(".").words] for c in columns)
-            if marks := set(map(numbers.shown_mark, words)) - {None}:
+            marks = set(map(numbers.shown_mark, words)) - {None}
+            if marks:
                 return None if len(marks) > 1 else marks.pop()
         return None
 
@@ -59,13 +60,13 @@ class Notation:
 
     @cached_property
     def gaps(self) -> frozenset[str]:
-        """The words, such as `NA`, that mark gaps among numbers, and so among categories too."""
-        columns = filter(_holds_numbers, self._head.values())
-        cells = (column.with_plain_cells(".") for column in columns)
-        used = (
-            word for c in cells for word, count in zip(c.words, c.counts(), strict=True) if count
-        )
-        return GAPS.intersection(map(fold, used))
+        """The words, such as `NA`, that mark missing numbers, and so missing categories too."""
+        used: set[str] = set()
+        for column in filter(_holds_numbers, self._head.values()):
+            cells = column.with_plain_cells(".")
+            counted = zip(cells.words, cells.counts(), strict=True)
+            used.update(fold(word) for word, count in counted if count)
+        return GAPS & used
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Parser:
     frame: Frame
     config: DataConfig
     notation: Notation | None = None
-    """The source's notation, or None if it is the schema's, as for later rows in memory."""
+    """The source's notation. It is None if the schema's applies, as it does to rows in memory."""
 
     def missing(self, name: str) -> frozenset[str]:
         return stated_gaps(self.config, name)
@@ -85,12 +86,13 @@ class Parser:
         return {name_key(key): unit for key, unit in self.config.units.items()}.get(name_key(name))
 
     def is_gap(self, name: str, word: str) -> bool:
-        """Return whether a word marks a gap in this column of numbers or dates."""
+        """Return whether a word marks a missing value in this column of numbers or dates."""
         return is_no_reading(word) or (
             bool(self.config.missing) and fold(word) in self.missing(name)
         )
 
     def gaps_among_words(self, column: Column) -> frozenset[str]:
+        """Return the words that mark a missing value in a column of categories or text."""
         gaps = ALWAYS_GAPS | self.missing(column.name)
         in_doubt = any(len(word) < 8 and fold(word) in GAPS - gaps for word in column.words)
         return gaps | self.notation.gaps if in_doubt and self.notation else gaps
@@ -116,7 +118,8 @@ class Parser:
             return self.config.decimal
         if not self.notation:
             return None
-        if (mark := self.notation.glimpsed_mark(column.name)) or not column.may_hold(".,"):
+        mark = self.notation.glimpsed_mark(column.name)
+        if mark or not column.may_hold(".,"):
             return mark
         return numbers.shown_mark(column.words) or self.notation.mark
 
@@ -126,24 +129,31 @@ class Parser:
         If nothing shows the decimal mark, it is a point, unless that could give wrong numbers.
         """
         mark = self.mark(column)
-        if not mark and (doubtful := numbers.doubtful(column.sample)):
-            # Decimals would not be three long in every cell that has some and absent from the rest.
-            are_grouped = 10 <= len(doubtful) < sum(map(numbers.is_number, column.sample))
-            if not (self.table.delimiter != ";" if "." in doubtful[0] else are_grouped):
+        if mark:
+            return Amounts.of(column, mark)
+        if doubtful := numbers.doubtful(column.sample):
+            if "." in doubtful[0]:
+                is_safe = self.table.delimiter != ";"
+            else:
+                # If many cells have three digits after a comma, and the rest have no comma, then
+                # the commas separate thousands.
+                is_safe = 10 <= len(doubtful) < sum(map(numbers.is_number, column.sample))
+            if not is_safe:
                 raise self.either_mark(column, doubtful[0])
-        return Amounts.of(column, mark or ".")
+        return Amounts.of(column, ".")
 
     def strays(self, amounts: Amounts) -> list[int]:
-        """Return the codes of the words that are neither numbers in the usual unit nor gaps."""
-        name, words = amounts.cells.name, amounts.cells.words
+        """Return the codes of the words that are neither missing nor numbers in the usual unit."""
+        cells = amounts.cells
         others = amounts.others(amounts.usual_unit())
-        return [code for code in others if not self.is_gap(name, words[code])]
+        return [code for code in others if not self.is_gap(cells.name, cells.words[code])]
 
     def order(self, column: Column, written: Written) -> DateOrder | None:
         if self.table.binds and self.config.date_order:
             return self.config.date_order
-        is_asked = self.notation and written.has("first").any()
-        return self.notation.order(column.name) if self.notation and is_asked else None
+        if self.notation and written.has("first").any():
+            return self.notation.order(column.name)
+        return None
 
     def error(self, column: Column, row: int, problem: str) -> InputError:
         return self.frame.reject(column, row, problem)
@@ -166,8 +176,9 @@ def stated_gaps(config: DataConfig, name: str) -> frozenset[str]:
     stated = config.missing
     if isinstance(stated, dict):
         keys = (key for key in stated if key == "*" or name_key(key) == name_key(name))
-        stated = [gap for key in keys for gap in stated[key]]
-    return frozenset(fold(gap if isinstance(gap, str) else value_name(gap)) for gap in stated)
+        stated = [value for key in keys for value in stated[key]]
+    words = (value if isinstance(value, str) else value_name(value) for value in stated)
+    return frozenset(map(fold, words))
 
 
 def _holds_numbers(column: Column, gaps: frozenset[str] = frozenset()) -> bool:

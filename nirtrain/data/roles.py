@@ -1,4 +1,4 @@
-"""Which of a table's columns are inputs and targets, and which split and weigh its rows."""
+"""Finding a table's inputs and targets, and the columns that group, order and weight its rows."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,25 +31,27 @@ KINDS = (*BY_CONFIG_KEY, "tags")
 
 @dataclass(frozen=True)
 class Roles:
-    """Positions in a table. Any column of tensors is the first of the inputs."""
+    """The positions of a table's columns, by role. A column of tensors is the first input."""
 
     inputs: list[int]
     targets: list[int]
     others: dict[str, int]
-    """For each of `ROLES` that is filled."""
+    """The position of the column for each of `ROLES` that the config sets."""
     listed: dict[int, str] = field(default_factory=dict)
-    """The key of `data` that names a column."""
+    """The key of `data` that names a column, by the column's position."""
 
 
 def training_roles(table: Table, config: DataConfig, schema: Schema | None) -> Roles:
-    """With a `schema`, the inputs are its own."""
-    for key in (*ROLES, "pictures") if not table.has_cells else ():
-        if getattr(config, key) is not None:
+    """Return the roles of a training table's columns. A `schema`, if given, decides the inputs."""
+    for key in (*ROLES, "pictures"):
+        if not table.has_cells and getattr(config, key) is not None:
             raise SettingError(("data", key), "names a table's column, and this is no table")
     targets = _targets(table, config, schema)
     others = {role: at for role in ROLES for at in _configured(table, config, role)}
-    for role in (role for role, at in others.items() if at in targets):
-        raise SettingError(("data", role), "names the target; name another column")
+    for role, at in others.items():
+        if at in targets:
+            raise SettingError(("data", role), "names the target; name another column")
+    # Where several keys name a column, the later line wins.
     listed = {at: role for role, at in others.items() if role == "time"}
     listed |= {at: key for key in KINDS for at in _configured(table, config, key)}
     listed |= dict.fromkeys(_configured(table, config, "ignore"), "ignore")
@@ -74,8 +76,8 @@ def training_roles(table: Table, config: DataConfig, schema: Schema | None) -> R
 
 
 def later_roles(table: Table, config: DataConfig, schema: Schema) -> Roles:
-    """For data that is scored."""
-    found, others = _found(table, schema), {}
+    """Return the roles of the columns in a table that a trained model is scored on."""
+    found = _found(table, schema)
     targets = list(table.targets) or [found.get(name, -1) for name in schema.sources]
     if -1 in targets:
         raise InputError(
@@ -83,6 +85,7 @@ def later_roles(table: Table, config: DataConfig, schema: Schema) -> Roles:
             "against; for a file without the target, use `nirtrain predict` once the "
             "model is trained"
         )
+    others = {}
     for role, consequence in SCORING_ROLES.items():
         stated = getattr(config, role)
         at = None if stated is None else names.find_column(schema.names, stated)
@@ -94,25 +97,31 @@ def later_roles(table: Table, config: DataConfig, schema: Schema) -> Roles:
 
 
 def input_columns(table: Table, schema: Schema) -> list[int]:
-    """Where the table has each of the schema's inputs."""
+    """Return the position in the table of each of the schema's inputs."""
     used = [column.name for column in schema.columns]
-    names.require(table, used, found := _found(table, schema) if used else {})
-    return [*([] if table.tensor is None else [table.tensor]), *(found[name] for name in used)]
+    found = _found(table, schema) if used else {}
+    names.require(table, used, found)
+    positions = [found[name] for name in used]
+    return positions if table.tensor is None else [table.tensor, *positions]
 
 
 def _found(table: Table, schema: Schema) -> dict[str, int]:
+    """Return the position of each training column that the table has, by its name in training."""
     inputs = [name for name in schema.names if name not in schema.sources]
     layouts = inputs, [column.name for column in schema.columns]
     return names.line_up(table, schema.names, schema.named, *layouts) if table.has_cells else {}
 
 
 def _configured(table: Table, config: DataConfig, key: str) -> list[int]:
-    if (stated := getattr(config, key)) is None or not table.has_cells:
+    """Return the positions of the columns that a key of `data` names."""
+    stated = getattr(config, key)
+    if stated is None or not table.has_cells:
         return []
     places: dict[Key, Any] = {(key,): stated}
-    if isinstance(stated, list | dict):
-        items = enumerate(stated) if isinstance(stated, list) else zip(stated, stated, strict=True)
-        places = {(key, at): each for at, each in items}
+    if isinstance(stated, list):
+        places = {(key, at): name for at, name in enumerate(stated)}
+    elif isinstance(stated, dict):
+        places = {(key, name): name for name in stated}
     return [names.configured_column(table.names, places[at], at, table.origin) for at in places]
 
 
@@ -127,16 +136,20 @@ def _targets(table: Table, config: DataConfig, schema: Schema | None) -> list[in
     if config.targets:
         named = [*_configured(table, config, "target"), *_configured(table, config, "tags")]
         return list(dict.fromkeys(named))
-    if schema and (found := _found(table, schema)).keys() >= schema.sources.keys():
-        return [found[name] for name in schema.sources]
+    if schema:
+        found = _found(table, schema)
+        if found.keys() >= schema.sources.keys():
+            return [found[name] for name in schema.sources]
     problem = f"name the column to predict, one of {names.listed(table.names)}"
     raise SettingError(("data", "target"), problem)
 
 
 def groups_in(column: Column) -> NDArray[np.int64]:
-    """A row with no value is a group of its own."""
-    cells, indices = column.spelt(), dict.fromkeys(ALWAYS_GAPS, -1)
-    groups = cells.per_cell([indices.setdefault(fold(w), len(indices)) for w in cells.words], -1)
+    """Return a number for each row's group. A row with no value is a group by itself."""
+    cells = column.spelt()
+    indices = dict.fromkeys(ALWAYS_GAPS, -1)
+    per_word = [indices.setdefault(fold(word), len(indices)) for word in cells.words]
+    groups = cells.per_cell(per_word, -1)
     return np.where(groups < 0, len(indices) + np.arange(len(groups)), groups)
 
 
@@ -161,7 +174,7 @@ def times_in(column: Column, parser: Parser) -> NDArray[np.float64]:
 
 
 def weights_in(column: Column, parser: Parser) -> NDArray[np.float32]:
-    """NaN for a gap, which a row with no target may have."""
+    """Return each row's weight. A missing one is NaN, which is allowed in a row with no target."""
     values = infer_number(column, parser).values
     if not np.any(values):
         raise parser.error(column, 0, "is zero, like every other weight; correct data.weight")

@@ -20,88 +20,107 @@ from nirtrain.errors import InputError
 
 @dataclass(frozen=True)
 class Samples:
-    """One split. Splits of one file share its arrays, so that a memory map is never copied."""
+    """The samples of one split.
+
+    The splits of one file share its arrays, so that a memory map is never copied. Each array has an
+    entry for every row of the file, and `rows` says which of them are in this split.
+    """
 
     inputs: NDArray[Any]
-    """(all rows, height, width, channels), C-contiguous, of a native integer type, float32 or
-    float64, not yet normalized. A table is (all rows, 1, 1, features)."""
+    """The inputs, not yet normalized, as (all rows, height, width, channels).
+
+    They are C-contiguous, and of a native integer type, float32 or float64. A table's shape is (all
+    rows, 1, 1, features).
+    """
 
     targets: NDArray[Any] | None
-    """For each row of `inputs`: an int32 class index, or a standardized float32 value. Of several
-    targets, a float32 for each, which is NaN where the row has none."""
+    """Each row's label: an int32 class index, or a standardized float32 value.
+
+    With several heads, a row has a float32 for each, which is NaN where the label is missing.
+    """
 
     rows: NDArray[np.int64]
     """The rows that belong to this split, in file order."""
 
     frame: Frame | None = None
-    """For each row of `inputs`: its cells, and where it came from."""
+    """Each row's cells, and where the row came from."""
 
     weights: NDArray[np.float32] | None = None
-    """For each row of `inputs`: its `data.weight`, as the table has it."""
+    """Each row's `data.weight`, as the table has it."""
 
     groups: NDArray[np.int64] | None = None
-    """For each row of `inputs`: a number for its `data.group`."""
+    """A number for each row's `data.group`."""
 
     fold: NDArray[np.int8] | None = None
-    """Training data under `folds`, for each row of `inputs`: the member that does not train on it.
-    It is negative outside `rows`. That member alone answers for the row: out of fold."""
+    """Each row's fold, for training data under `folds`. It is negative outside `rows`.
+
+    The member with that number does not train on the row, and makes its out-of-fold prediction.
+    """
 
     before_refit: bool = False
-    """Validation data under `refit`: the saved model trains on it, so a copy must answer."""
+    """Whether these are validation samples under `refit`.
+
+    The saved model trains on them, so they must be scored by the copy that was trained without
+    them.
+    """
 
     unfamiliar: Unfamiliar | None = None
-    """For data that came after training: what in it training never saw."""
+    """Counts of the values that training never saw. Only new data has them."""
 
     overlap: NDArray[np.bool_] | None = None
-    """For such data, with labels: which rows are copies of a training sample."""
+    """Whether each row is a copy of a training sample. Only new data with labels has this."""
 
     new_classes: Mapping[str, list[str]] = field(default_factory=dict)
-    """For such data, by the target's name: the classes or tags that training lacked."""
+    """The classes or tags in new data that the training data lacked, by the target's name."""
 
     out_of_reach: NDArray[np.float64] | None = None
-    """For such data, and each row and head: a label that the model's units cannot hold, such as 0
-    on a log scale; otherwise NaN. `targets` has a stand-in for it."""
+    """The labels in new data that the model's units cannot hold, such as 0 on a log scale.
+
+    Its shape is (all rows, heads), with NaN for every other label. `targets` has stand-ins for
+    these.
+    """
 
     table_rows: NDArray[np.int64] | None = None
-    """For each row of `inputs`: its index in the source table. None if no row was left out."""
+    """Each row's index in the source table. It is None if no row was left out."""
 
     beside: NDArray[np.float32] | None = None
-    """For each row of `inputs`, if those are pictures: the features of other columns."""
+    """The features of each row's other columns, if `inputs` are pictures."""
     mirrors: NDArray[np.int64] | None = None
-    """For a backbone's features: the row of `inputs` that has each row's mirror image's."""
+    """The row that holds each row's mirror image, if `inputs` are a backbone's features."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def labels(self, target: int = 0, rows: Any = slice(None)) -> NDArray[Any]:
-        """Of one target, for those rows of `inputs`."""
+        """Return one head's labels for the given rows of `inputs`."""
         assert self.targets is not None
         return np.asarray(self.targets.reshape(len(self.targets), -1)[rows, target])
 
     def has_label(self, target: int) -> NDArray[np.bool_]:
-        """For each of `rows`."""
+        """Return whether each of `rows` has a label for this head."""
         return np.asarray(~np.isnan(self.labels(target, self.rows)))
 
     def checksum(self) -> str:
-        """Of the source that it comes from. A split's fingerprint begins with this."""
+        """Return a checksum of the whole source. A split's fingerprint begins with it."""
         arrays = self.inputs, self.targets, self.weights, self.beside
         return fingerprint(*(array for array in arrays if array is not None))
 
     def copied(self, rows: NDArray[np.int64]) -> "Samples":
-        """These rows of `inputs`, which may recur, in arrays of their own."""
+        """Return samples whose arrays are copies of these rows. A row may be repeated."""
         arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray) and k != "rows"}
         taken: dict[str, Any] = {name: array[rows] for name, array in arrays.items()}
         return replace(self, **taken, rows=np.arange(len(rows)), frame=None)
 
     def shares(self) -> NDArray[np.float64]:
-        """The weights of `rows`, with a mean of 1."""
+        """Return the weights of `rows`, scaled to a mean of 1."""
         if self.weights is None:
             return np.ones(len(self))
         return np.asarray(self.weights[self.rows] / self.mean_weight())
 
     def mean_weight(self) -> np.float64:
         assert self.weights is not None
-        if not (total := np.cumsum(self.weights[self.rows], dtype=np.float64)[-1]):
+        total = np.cumsum(self.weights[self.rows], dtype=np.float64)[-1]
+        if not total:
             raise InputError(
                 f"data.weight is 0 in all {len(self):,} rows of a split; give it others"
             )
@@ -110,16 +129,19 @@ class Samples:
 
 @dataclass(frozen=True)
 class Fields:
-    """What a model's features stand for, by their place. Any other is a flag, of two values."""
+    """The meaning of a model's features, by position. An unlisted feature has two values."""
 
     numbers: Mapping[int, int] = field(default_factory=dict)
-    """At most how many different values each has."""
+    """The numeric features, each with an upper bound on its number of distinct values."""
     categories: Mapping[int, int] = field(default_factory=dict)
-    """How many values each has. The feature counts them from 1, and is 0 for any other."""
+    """The categorical features, each with its number of categories.
+
+    Such a feature numbers its categories from 1, and is 0 for any other value.
+    """
     targets: Sequence[int | None] = (None,)
-    """The classes of each, or None for a number."""
+    """The number of classes of each head, or None for a regression."""
     time: int | None = None
-    """The date in `data.time`."""
+    """The feature that holds the date in `data.time`."""
     scores: Sequence[range] = ()
     """Blocks of `numbers` that have a score for each class, tag or quantity of the targets."""
 
@@ -129,21 +151,21 @@ class Head:
     """A slice of the model's outputs, with a loss of its own: one target, or one tag."""
 
     classes: int | None
-    """None for a regression."""
+    """The number of classes, or None for a regression."""
     units: Units = field(default_factory=Units)
     class_counts: tuple[float, ...] = ()
-    """In the training data, by weight."""
+    """The weighted count of each class in the training data."""
     is_tag: bool = False
     stated_positive: int | None = None
     """The index of the class that `data.positive` names."""
     loss: LossConfig | None = None
-    """None until the model has chosen it."""
+    """The head's loss. It is None until the model has chosen one."""
     trend: float = 0.0
-    """The outputs' slope in `Fields.time`, past the training rows."""
+    """The slope of the outputs against `Fields.time`, for dates after the training rows."""
 
     @cached_property
     def levels(self) -> tuple[float, ...]:
-        """The quantiles that a regression predicts, if any, rising."""
+        """The quantiles that a regression predicts, if any, in increasing order."""
         loss = self.loss
         return tuple(sorted({MEDIAN, *loss.levels})) if isinstance(loss, QuantileConfig) else ()
 
@@ -157,7 +179,7 @@ class Head:
 
     @property
     def median(self) -> int:
-        """Which output is a regression's prediction."""
+        """The index of the output that is a regression's prediction."""
         return self.levels.index(MEDIAN) if self.levels else 0
 
     @property
@@ -176,19 +198,19 @@ class Head:
 
 @dataclass(frozen=True)
 class Problem:
-    """What a model has to know about its data."""
+    """The facts about the data that are needed to build a model."""
 
     shape: tuple[int, int, int]
     """Height, width and channels of one sample."""
     heads: Sequence[Head]
     offset: NDArray[np.float64]
     scale: NDArray[np.float32]
-    """Per channel: the model sees `(inputs - offset) * scale`."""
+    """The model sees `(inputs - offset) * scale`. Both have a value for each channel."""
     fields: Fields = field(default_factory=Fields)
     backbone: Backbone | None = None
-    """What the model's own layers stand on."""
+    """The pretrained network whose output the config's layers read, if any."""
     beside: int = 0
-    """How many features of other columns go before the backbone's."""
+    """The number of features from other columns. They go before the backbone's features."""
 
     @property
     def outputs(self) -> int:
@@ -196,13 +218,13 @@ class Problem:
 
     @cached_property
     def spans(self) -> list[slice]:
-        """Of each head's outputs."""
+        """The slice of the model's outputs that belongs to each head."""
         ends = accumulate((head.outputs for head in self.heads), initial=0)
         return [slice(*pair) for pair in pairwise(ends)]
 
     @property
     def only_head(self) -> Head | None:
-        return None if self.heads[1:] else self.heads[0]
+        return None if len(self.heads) > 1 else self.heads[0]
 
     @property
     def classifies(self) -> bool:

@@ -1,4 +1,4 @@
-"""The schema: all that was learnt from the training data, stored with a run for later data."""
+"""The schema: all that was learnt from the training data. A run stores it, to read new data."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -29,16 +29,17 @@ class Schema(Stored):
     columns: list[StoredColumn] = []
     """The other columns that the model reads, in the order of their features."""
     targets: Annotated[list[AnyTarget], Field(min_length=1)]
-    """One for each column of labels."""
+    """The targets, one for each column of labels."""
     names: list[str]
-    """All of the training source's columns, for matching a later one by position."""
+    """The names of all the training columns. New data without a header is matched by position."""
     named: bool = True
+    """Whether the training data had column names."""
     encoding: str | None = None
-    """The training file's, if it was not Unicode. Such later files share it."""
+    """The training file's encoding, unless it was Unicode. New non-Unicode files are read in it."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        """It is read back from a file that may be damaged."""
+        """Check the schema, as it is read back from a file that may be damaged."""
         if not (self.tensor or self.columns) or not all(c.width for c in self.columns):
             raise ValueError("there must be inputs, each with features")
         if not {column.name for column in self.columns} <= {*self.names}:
@@ -51,19 +52,19 @@ class Schema(Stored):
 
     @cached_property
     def width(self) -> int:
-        """Of the features of `columns`."""
+        """The total number of features that `columns` give."""
         return sum(column.width for column in self.columns)
 
     @cached_property
     def spans(self) -> dict[str, slice]:
-        """For each of `columns`, by name, where its features are."""
+        """The slice of the features that each of `columns` gives, by the column's name."""
         ends = accumulate((column.width for column in self.columns), initial=0)
         pairs = zip(self.columns, pairwise(ends), strict=True)
         return {column.name: slice(start, stop) for column, (start, stop) in pairs}
 
     @property
     def may_show_labels(self) -> bool:
-        """Whether the rows that it was fitted to would get features that show their labels."""
+        """Whether encoding the training rows as new data would leak their labels."""
         return any(column.may_show_labels for column in self.columns)
 
     @property
@@ -94,7 +95,7 @@ class Schema(Stored):
 
     @cached_property
     def sources(self) -> dict[str, list[int]]:
-        """By the name of each target, the indices of its heads."""
+        """The indices of each target's heads, by the target's name."""
         return {target.name: indices for target, indices in self.by_target(range(len(self.heads)))}
 
     def by_target(self, per_head: Sequence[X]) -> list[tuple[AnyTarget, list[X]]]:
@@ -108,15 +109,17 @@ class Schema(Stored):
     def encode(
         self, values: Sequence[NDArray[Any]], where: str, found: Unfamiliar | None = None
     ) -> tuple[NDArray[Any], NDArray[np.float32] | None]:
-        """From the values of each input, the model's inputs and any features beside pictures.
+        """Encode each input's values. Return the model's inputs, and any features beside pictures.
 
-        Later data counts into `found`.
+        For new data, pass `found`, which counts the values that are unlike the training data's.
         """
         if not self.tensor:
             return self.encoder.encode(values, where, found), None
         if self.columns:
             return values[0], self.encoder.encode(values[1:], where, found)
-        return bounded(values[0], self.tensor, found) if found else values[0], None
+        if found:
+            return bounded(values[0], self.tensor, found), None
+        return values[0], None
 
     def encode_labels(self, labels: Sequence[Labels]) -> NDArray[Any]:
         """Return `Samples.targets`, from the labels of each head."""

@@ -1,4 +1,4 @@
-"""What a training needs of its backbone: data in the right form, and weights to start from."""
+"""Preparing to train on a pretrained backbone: the form of the data, and the starting weights."""
 
 import numpy as np
 
@@ -19,28 +19,36 @@ from nirtrain.runs.folder import RunFolder
 
 
 def with_backbone(config: Config, progress: Progress) -> tuple[DataConfig, Backbone | None]:
-    """Pictures are read at a backbone's size, unless the config has one."""
+    """Return the config's backbone, if any, and its `data` adjusted for that backbone.
+
+    Pictures are read at the backbone's size and in colour, unless the config says otherwise.
+    """
     if not config.model.pretrained:
         return config.data, None
-    check_paths(data := config.data)
+    data = config.data
+    check_paths(data)
     backbone = describe(str(config.model.pretrained), progress)
     form = {"size": data.size or [backbone.side] * 2, "color": data.color or "rgb"}
     return data.model_copy(update=form), backbone
 
 
-def check_lent_backbone(config: Config, lent: Backbone | None) -> None:
-    if (name := lent.name if lent else "") != str(config.model.pretrained or ""):
+def check_same_backbone(config: Config, earlier: Backbone | None) -> None:
+    """Refuse a `model.pretrained` that differs from the backbone of the run in `model.weights`."""
+    name = earlier.name if earlier else ""
+    if name != str(config.model.pretrained or ""):
         has = f"stands on {name}; name that here" if name else "has no backbone; remove this"
         raise SettingError(("model", "pretrained"), f"the run in model.weights {has}")
 
 
 def starting_weights(config: Config, backbone: Backbone, progress: Progress) -> Weights:
-    """Those in `model.weights` if it has a backbone's, and else the published ones."""
+    """Return the backbone's weights from `model.weights`, or else the published ones."""
     if path := config.model.weights:
         try:
-            if own := apart(read_start(path, None, SILENT)[0])[0]:
-                check_fit(own, {PREFIX + n: shape for n, shape in backbone.shapes.items()}, path)
-                return {name: array.astype(np.float32) for name, array in own.items()}
+            weights, _ = read_start(path, None, SILENT)
+            found, _ = apart(weights)
+            if found:
+                check_fit(found, {PREFIX + n: shape for n, shape in backbone.shapes.items()}, path)
+                return {name: array.astype(np.float32) for name, array in found.items()}
         except InputError as error:
             raise SettingError(("model", "weights"), str(error)) from None
     return published_weights(backbone, progress)
@@ -54,7 +62,10 @@ def frozen_backbone(
     ranks: Ranks = ALONE,
     run: RunFolder | None = None,
 ) -> FrozenBackbone | None:
-    """If the config has one that runs only once. A `run` that has begun keeps its own."""
+    """Return the config's backbone if it is frozen and runs only once, or else None.
+
+    A `run` that has already begun supplies the weights that it saved.
+    """
     problem = dataset.schema.problem()
     if not (runs_once(loaded.config) and problem.backbone):
         return None

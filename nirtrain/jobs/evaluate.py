@@ -53,7 +53,7 @@ def choose_samples(
             test = _test_samples(model, progress)
         if test is not None:
             return "test", test
-        # Changed data would split otherwise, and put training samples among the held-out ones.
+        # Changed data would be split differently, with training samples among the held-out ones.
         dataset = same_data(model.folder, model.loaded, model.record, progress, keep_frames=True)
     except InputError as error:
         raise InputError(f"{error}\nTo score other data, name it with --data.") from None
@@ -63,7 +63,8 @@ def choose_samples(
 
 
 def _held_out(validation: Samples) -> tuple[str, Samples]:
-    return "validation" if validation.fold is None else "out_of_fold", validation
+    split = "validation" if validation.fold is None else "out_of_fold"
+    return split, validation
 
 
 def as_earlier(model: TrainedModel) -> Earlier:
@@ -96,8 +97,9 @@ def answer(
     )
     cross_validates = is_tuned and _were_held_out(model, split, samples)
     scorers = _untuned_scorers(model) if cross_validates else model.scorers
-    for line in samples.unfamiliar.lines() if samples.unfamiliar else ():
-        progress.say(line)
+    if samples.unfamiliar:
+        for line in samples.unfamiliar.lines():
+            progress.say(line)
     chosen = _outputs_of_chosen_epochs(model, samples)
     pieces = [chosen] if chosen else model.infer(samples, progress)
     answers = joined(scorers.answers(samples, pieces))

@@ -1,4 +1,4 @@
-"""From a config to a loop that is ready to train."""
+"""Loading a config's data, and building a training loop for it."""
 
 import zlib
 
@@ -19,8 +19,8 @@ from nirtrain.data.dataset import (
 )
 from nirtrain.data.read.names import find_column
 from nirtrain.errors import InputError, Key, SettingError
-from nirtrain.jobs.backbone import check_lent_backbone, starting_weights, with_backbone
-from nirtrain.jobs.weights import lending_run, lent_schema, starter
+from nirtrain.jobs.backbone import check_same_backbone, starting_weights, with_backbone
+from nirtrain.jobs.weights import starter, starting_run, starting_schema
 from nirtrain.model.backbone.frozen import FrozenBackbone
 from nirtrain.model.model import Model
 from nirtrain.model.weights import Weights
@@ -44,10 +44,10 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
             "set folds to null to hold out a share."
         )
     with loaded.locating():
-        run = config.model.weights and lending_run(config.model.weights, progress)
+        run = config.model.weights and starting_run(config.model.weights, progress)
         if run:
-            schema = lent_schema(run, config.data, progress)
-            check_lent_backbone(config, schema.backbone)
+            schema = starting_schema(run, config.data, progress)
+            check_same_backbone(config, schema.backbone)
             membership = _seen_by(RunFolder(run), config)
             earlier = Earlier(schema, membership, is_same_run=False)
             return load_dataset(
@@ -65,12 +65,15 @@ def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
 
 def _seen_by(folder: RunFolder, config: Config) -> Membership:
     """Return what the run in `model.weights` trained on, with its groups of this `data.group`."""
-    membership, data = folder.membership(), config.data
+    membership = folder.membership()
+    data = config.data
     is_split = config.folds or (data.validation and "validation" not in other_sources(data))
     if data.group is None or not is_split:
         return membership
-    record, loaded = folder.record(), folder.config()
-    names, grouped_by = record.schema.names, loaded.config.data.group
+    record = folder.record()
+    loaded = folder.config()
+    names = record.schema.names
+    grouped_by = loaded.config.data.group
     column = find_column(names, data.group)
     is_recorded = membership.groups.size and grouped_by and find_column(names, grouped_by) == column
     if column is None or is_recorded:
@@ -103,9 +106,14 @@ def same_data(
     """Load a run's data again, and refuse it if the training or validation samples have changed."""
     earlier = folder.earlier()
     with loaded.locating():
-        data, folds, refit = loaded.config.data, loaded.config.folds, loaded.config.refit
+        config = loaded.config
         dataset = load_dataset(
-            data, earlier, progress, folds=folds, refit=bool(refit), keep_frames=keep_frames
+            config.data,
+            earlier,
+            progress,
+            folds=config.folds,
+            refit=bool(config.refit),
+            keep_frames=keep_frames,
         )
         for split in "train", "validation":
             if dataset.fingerprints.get(split) != record.fingerprints.get(split):
@@ -129,7 +137,8 @@ def new_fit(
     Without `from_start`, a checkpoint will supply the weights, so `model.weights` is not read.
     A backbone that runs only once must be passed as `frozen`. Then only its head is trained.
     """
-    config, schema = loaded.config, dataset.schema
+    config = loaded.config
+    schema = dataset.schema
     with loaded.locating():
         key = _key_that_needs_validation(config)
         if key and dataset.validation is None:
@@ -140,8 +149,9 @@ def new_fit(
             _require_unbounded_output(config)
         problem = schema.problem()
         if frozen:
-            _require_copies(config, dataset, frozen.weights, ranks)
-            problem, dataset = frozen.head_problem, frozen.dataset(dataset, config, progress)
+            _require_same_ranks(config, dataset, frozen.weights, ranks)
+            problem = frozen.head_problem
+            dataset = frozen.dataset(dataset, config, progress)
         if problem.beside:
             raise SettingError(
                 ("data", "beside"),
@@ -151,30 +161,33 @@ def new_fit(
         fit = Fit(members, config, dataset.validation, steps)
         require_repeatable(config, schema.problem())
         if from_start:
-            lend = starter(config.model.weights, schema, progress) if config.model.weights else None
+            load_weights = (
+                starter(config.model.weights, schema, progress) if config.model.weights else None
+            )
 
             def start(model: Model, member: int) -> None:
                 if problem.backbone:
                     model.load(starting_weights(config, problem.backbone, progress))
-                if lend:
-                    lend(model, member)
+                if load_weights:
+                    load_weights(model, member)
 
             members.initialize(start)
     if ranks.size > 1:
-        _require_copies(config, dataset, fit.snapshot().weights, ranks)
+        _require_same_ranks(config, dataset, fit.snapshot().weights, ranks)
     return fit
 
 
 def checked_fit(loaded: LoadedConfig, dataset: Dataset, progress: Progress = SILENT) -> Fit:
     """Return a loop to inspect, not to run: it compiles nothing, and runs no frozen backbone."""
-    backend, frozen = open_backend("numpy"), None
+    backend = open_backend("numpy")
+    frozen = None
     if runs_once(loaded.config):
         with loaded.locating():
             frozen = FrozenBackbone(dataset.schema.problem(), {}, backend)
     return new_fit(loaded, dataset, backend, progress, frozen=frozen)
 
 
-def _require_copies(config: Config, dataset: Dataset, tensors: Weights, ranks: Ranks) -> None:
+def _require_same_ranks(config: Config, dataset: Dataset, tensors: Weights, ranks: Ranks) -> None:
     """Refuse MPI ranks that differ in config, data or weights, as their gradients are summed."""
     if ranks.size == 1:
         return

@@ -69,16 +69,16 @@ class Training:
 
 
 class Listener:
-    """Is told how a training goes. Under MPI, only the first rank's listeners are told."""
+    """An observer of a training. Under MPI, only the first rank's listeners are called."""
 
     def started(self, training: Training) -> None:
-        """Called once the folder exists. After a resume, `training.history` has earlier lines."""
+        """Called once the folder exists. After a resume, `training.history` has earlier scores."""
 
     def advanced(self, training: Training) -> None:
         """Called about ten times a second, at moments when the run could be saved."""
 
     def validated(self, line: Line) -> None:
-        """Called with each line of scores, once it is in metrics.jsonl."""
+        """Called with each new row of scores, once it is in metrics.jsonl."""
 
 
 def train(
@@ -149,7 +149,8 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
 
 
 def _train_and_save(training: Training, progress: Progress, listeners: Sequence[Listener]) -> None:
-    fit, writer = training.fit, training.writer
+    fit = training.fit
+    writer = training.writer
     listeners = listeners if fit.model.ranks.is_first else ()
     advice = f"carry on with: {training.folder.command('resume')}"
     with StopSignals() as signals:
@@ -188,12 +189,13 @@ def _train_to_end(
     training: Training, signals: StopSignals, progress: Progress, listeners: Sequence[Listener]
 ) -> bool:
     """Train with checkpoints, and return False if a signal stopped the training before its end."""
-    fit, writer = training.fit, training.writer
+    fit = training.fit
+    writer = training.writer
     epochs = training.record.epochs
     end = fit.plan.end if epochs == fit.plan.epochs else epochs * fit.plan.samples
     reached = fit.moment
     save_at = time.monotonic() + writer.config.checkpoint_seconds
-    idle = _tell_of_idle_ranks(training, 0, progress)
+    idle = _report_idle_ranks(training, 0, progress)
     with progress.task("training", end - reached) as advance:
         for event in fit.until(epochs):
             if isinstance(event, Steps):
@@ -203,7 +205,7 @@ def _train_to_end(
                 writer.add_line(event)
                 for listener in listeners:
                     listener.validated(event)
-                idle = _tell_of_idle_ranks(training, idle, progress)
+                idle = _report_idle_ranks(training, idle, progress)
             else:
                 advance(fit.moment - reached)
                 reached = fit.moment
@@ -226,7 +228,7 @@ def _train_to_end(
     return True
 
 
-def _tell_of_idle_ranks(training: Training, told: int, progress: Progress) -> int:
+def _report_idle_ranks(training: Training, told: int, progress: Progress) -> int:
     """Return how many ranks the coming epoch leaves idle, and say so unless that is `told`."""
     fit = training.fit
     ranks = fit.model.ranks

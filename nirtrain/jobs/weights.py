@@ -17,7 +17,7 @@ from nirtrain.runs.kept import kept_model
 from nirtrain.runs.names import MODEL, RECORD
 
 
-def lending_run(path: Path, progress: Progress) -> Path | None:
+def starting_run(path: Path, progress: Progress) -> Path | None:
     """Return the run that `model.weights` names, by its folder or by its model's file."""
     if path.is_dir():
         return path
@@ -30,9 +30,9 @@ def lending_run(path: Path, progress: Progress) -> Path | None:
     return None
 
 
-def lent_schema(path: Path, data: DataConfig, progress: Progress) -> Schema:
+def starting_schema(path: Path, data: DataConfig, progress: Progress) -> Schema:
     """Return the schema of the run in `model.weights`, or refuse if `data` conflicts with it."""
-    with _blaming_the_key():
+    with _errors_at_weights_key():
         folder = RunFolder.find(path)
         schema = folder.training_schema()
         normalize = folder.config().config.data.normalize
@@ -71,7 +71,7 @@ def _conflicts(data: DataConfig, schema: Schema) -> Iterator[tuple[str, str]]:
 
 def starter(path: Path, schema: Schema, progress: Progress) -> Callable[[Model, int], None]:
     """Read `model.weights`, and return a function that loads them into a numbered member."""
-    with _blaming_the_key():
+    with _errors_at_weights_key():
         found, has_other_classes = read_start(path, schema, progress)
     if schema.backbone:  # its tensors are loaded already
         found = apart(found)[1]
@@ -98,7 +98,7 @@ def starter(path: Path, schema: Schema, progress: Progress) -> Callable[[Model, 
                 progress.say(f"The last layer ({layer}) starts afresh: in {path} it {reason}.")
 
         shapes = model.network.shapes
-        with _blaming_the_key():
+        with _errors_at_weights_key():
             check_fit(weights, {n: shapes[n] for n in shapes if not n.startswith(PREFIX)}, path)
         model.load(weights)
 
@@ -106,7 +106,7 @@ def starter(path: Path, schema: Schema, progress: Progress) -> Callable[[Model, 
 
 
 @contextmanager
-def _blaming_the_key() -> Iterator[None]:
+def _errors_at_weights_key() -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -23,9 +23,10 @@ from nirtrain.data.samples import Fields
 from nirtrain.data.words import GAPS, fold
 
 YearlyPart = Literal["day_of_year", "week", "sin1", "cos1", "sin2", "cos2", "sin3", "cos3"]
-"""These are for dates that span a year."""
+"""The parts that are used only if the training dates span a year."""
 DatePart = Literal["time", "month", "day", "weekday", "hour", YearlyPart]
 SERIAL_OF_1970 = 25_569
+"""The number by which a spreadsheet stores 1 January 1970."""
 YEAR = 365.2425 * DAY
 PARTS: tuple[DatePart, ...] = get_args(DatePart)
 
@@ -41,14 +42,17 @@ class Date(Quantity):
     ignores_offset: bool = False
     """Whether a cell is read by its local clock, with or without an offset."""
     century: int | None = None
-    """The first of the hundred years that a two-digit year can mean, if any hold them all."""
+    """The first of the hundred years that a two-digit year can mean.
+
+    It is None if the training dates span more than that.
+    """
     clock: bool = False
-    """Times of day or durations."""
+    """Whether the column holds times of day or durations, and not dates."""
     serial: bool = False
     """Whether a number is a spreadsheet's count of days."""
     parts: dict[DatePart, Scaling] = {}
     is_time: bool = False
-    """Whether it is `data.time`, so that the model sees to later dates."""
+    """Whether the column is `data.time`. The model then handles dates after the training rows."""
 
     @property
     def scalings(self) -> list[Scaling]:
@@ -72,9 +76,11 @@ class Date(Quantity):
     def infer(column: Column, parser: Parser, is_listed: bool = False) -> Parsed["Date"] | None:
         """Parse a training column. Unless it is listed, return None if many cells are no dates."""
         serial = is_listed and parser.holds_numbers(column) and not parser.holds_bare_dates(column)
-        written = Written.of((cells := _as_dates(column, serial)).words)
+        cells = _as_dates(column, serial=serial)
+        written = Written.of(cells.words)
         order = parser.order(column, written)
-        seconds = written.seconds(order, century := written.own_century(), False)
+        century = written.own_century()
+        seconds = written.seconds(order, century, zoned=False)
         counts = np.array(cells.counts(), np.int64)
         unread = np.flatnonzero(np.isnan(seconds) & (counts > 0)).tolist()
         words = [code for code in unread if not parser.is_gap(column.name, cells.words[code])]
@@ -88,7 +94,7 @@ class Date(Quantity):
         if written.has("second").any():
             problem = "may be hours or minutes; write every duration as h:mm:ss"
             parser.refuse(column, cells.where(minutes & (written.fields["hour"] > 24)), problem)
-        codes = Written.of(sorted(parser.missing(column.name))).seconds(order, century, False)
+        codes = Written.of(sorted(parser.missing(column.name))).seconds(order, century, zoned=False)
         is_dated = written.has("year").any() or cells.holds in ("dates", "instants")
         kind = Date(
             name=column.name,
@@ -103,17 +109,22 @@ class Date(Quantity):
         return Parsed(kind, kind._seconds(column, cells, written, order, parser))
 
     def fit(self, values: Values, fitting: Fitting) -> Parsed["Date | None"]:
-        if not len(ordered := in_order(values[fitting.rows])):
+        ordered = in_order(values[fitting.rows])
+        if not len(ordered):
             return left_out("empty")
         usual = usual_values(ordered)
         if usual[0] == usual[-1]:
             return left_out("constant")
         parts = {"time": Scaling.of(ordered, usual, fitting)}
-        for part, each in {}.items() if self.clock else date_parts(usual).items():
-            is_due = usual[-1] - usual[0] >= YEAR or part not in get_args(YearlyPart)
-            if part != "time" and is_due and each.min() < each.max():
-                parts[part] = Scaling.of(each := np.sort(each), each, fitting)
-        first, years = year_of(usual[0]), year_of(usual[-1]) - year_of(usual[0])
+        calendar = {} if self.clock else date_parts(usual)
+        spans_a_year = usual[-1] - usual[0] >= YEAR
+        for part, each in calendar.items():
+            applies = spans_a_year or part not in get_args(YearlyPart)
+            if part != "time" and applies and each.min() < each.max():
+                sorted_values = np.sort(each)
+                parts[part] = Scaling.of(sorted_values, sorted_values, fitting)
+        first = year_of(usual[0])
+        years = year_of(usual[-1]) - first
         facts = {
             "parts": parts,
             "low": float(usual[0]),
@@ -133,7 +144,11 @@ class Date(Quantity):
         return Parsed(kind, values, summary)
 
     def as_time(self) -> "Date":
-        """A trend may go on for as long again as the training rows span."""
+        """Return this column as `data.time`.
+
+        Its upper bound is raised, so that a trend can continue for as long as the training rows
+        span.
+        """
         time = self.parts["time"].model_copy(update={"most": 2 * self.high - self.low})
         return self.model_copy(update={"is_time": True, "parts": self.parts | {"time": time}})
 
@@ -141,7 +156,8 @@ class Date(Quantity):
         return value_name(value, "durations") if self.clock else value_name(value, "dates")[:10]
 
     def parse(self, column: Column, parser: Parser) -> Values:
-        written = Written.of((cells := _as_dates(column, self.serial)).words)
+        cells = _as_dates(column, serial=self.serial)
+        written = Written.of(cells.words)
         order = parser.order(column, written) or self.order or parser.config.date_order
         return self._seconds(column, cells, written, order, parser)
 
@@ -171,9 +187,10 @@ class Date(Quantity):
         problem = f"is not a {kind} like the training data's; write it like {example}, or empty it"
         refuse(misfits, problem, typed=(cells.holds == "durations") != self.clock)
         if not (self.ignores_offset or self.clock):
-            has, advice = "an", "write it in local time"
-            if self.zoned:
-                has, advice = "no", "add it, as in 2024-01-31T09:30+01:00"
+            has = "no" if self.zoned else "an"
+            advice = (
+                "add it, as in 2024-01-31T09:30+01:00" if self.zoned else "write it in local time"
+            )
             refuse(
                 (written.has("east") != self.zoned) & written.has("year"),
                 f"has {has} offset from UTC, unlike the training data, so the two cannot be "
@@ -190,7 +207,7 @@ class Date(Quantity):
 
 
 class DateEncoder(QuantityEncoder[Date]):
-    """Takes each date apart, and scales the parts as numbers."""
+    """An encoder that splits each date into parts, and scales the parts as numbers."""
 
     def __init__(self, columns: Sequence[Date]) -> None:
         super().__init__(columns)
@@ -208,20 +225,27 @@ class DateEncoder(QuantityEncoder[Date]):
         return wanted, np.isnan(wanted)
 
 
-def _as_dates(column: Column, serial: bool) -> Column:
-    """Unless it is a serial, a typed number is no date, so it is spelt out."""
-    if serial and (cells := column.with_plain_cells(".")).holds in ("integers", "floats"):
-        seconds = np.rint((cells.values.astype(np.float64) - SERIAL_OF_1970) * DAY)
-        return Column(column.name, seconds, cells.codes, cells.words, "dates")
+def _as_dates(column: Column, *, serial: bool) -> Column:
+    """Prepare a column's cells to be read as dates.
+
+    With `serial`, numbers are a spreadsheet's counts of days. Otherwise they are turned into text.
+    """
+    if serial:
+        cells = column.with_plain_cells(".")
+        if cells.holds in ("integers", "floats"):
+            seconds = np.rint((cells.values.astype(np.float64) - SERIAL_OF_1970) * DAY)
+            return Column(column.name, seconds, cells.codes, cells.words, "dates")
     if column.holds in ("integers", "floats"):
         return column.spelt()
     return column.with_plain_cells("iso")
 
 
 def date_parts(seconds: Any, wanted: Collection[DatePart] = PARTS) -> dict[DatePart, Any]:
-    """By Howard Hinnant's `civil_from_days`: eras of 400 years, and years that begin on 1 March.
+    """Return the wanted calendar parts of dates that are given in seconds since 1970.
 
-    It is plain arithmetic, so it can be exported, and a gap passes through all of it.
+    This follows Howard Hinnant's `civil_from_days`, with eras of 400 years, and years that begin on
+    1 March. It is plain arithmetic, so it can be exported, and a missing date gives NaN in every
+    part.
     """
 
     def whole(x: Any, divisor: int) -> Any:
@@ -238,7 +262,10 @@ def date_parts(seconds: Any, wanted: Collection[DatePart] = PARTS) -> dict[DateP
     day = of_year - whole(month * 153 + 2, 5) + 1
 
     def wave(harmonic: int, phase: float) -> Any:
-        """Two parabolas, within 0.06 of a sine, whose last bits would vary with the CPU."""
+        """Approximate a yearly sine wave by two parabolas, to within 0.06.
+
+        The last bits of a true sine would vary with the CPU.
+        """
         turns = years * harmonic + phase
         near = turns - np.floor(turns + 0.5)
         return near * (8 - 16 * np.maximum(near, near * -1))

@@ -40,7 +40,9 @@ from nirtrain.progress import Progress
 
 USUAL_TARGETS = ("target", "label", "class", "y")
 FEW_SAMPLES = 5500
+"""With fewer samples than this and no test data, a fifth is held out in place of a tenth."""
 SMALLEST_CONVOLVED = 8
+"""Images with a shorter side than this are treated as a table of features."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ def write_config(
 
 def draft_config(data: DataConfig, request: Request, out: Path, progress: Progress) -> Draft:
     """Return a first config. The data is read as in training, so that a fault shows now."""
-    check_paths(data := _with_overrides(data, request.overrides))
+    data = _with_overrides(data, request.overrides)
+    check_paths(data)
     hint = {"target": request.targets[0]} if request.targets else {}
     guesses = Guesses(data.model_copy(update=hint))
     table = guesses.settling(partial(open_source, data.train, "train")).loaded()
@@ -96,7 +99,8 @@ def draft_config(data: DataConfig, request: Request, out: Path, progress: Progre
         table = _with_columns_chosen(table, guesses, request, progress)
     elif request.targets:
         raise InputError(f"--target names a table's column, but {table.origin} is not a table")
-    if backbone := None if request.from_scratch else choose_backbone(table, guesses.config):
+    backbone = None if request.from_scratch else choose_backbone(table, guesses.config)
+    if backbone:
         guesses.config = reading_for(backbone, guesses.config)
         roles = training_roles(table, guesses.config, None)
         taken = {*roles.inputs, *roles.targets, *roles.listed}
@@ -116,9 +120,11 @@ def draft_config(data: DataConfig, request: Request, out: Path, progress: Progre
     dataset = new_dataset(
         examples, data, progress, folds, refit=None, is_preview=not request.trains
     )
-    if unused := set(data.beside) - {column.name for column in dataset.schema.columns}:
+    unused = set(data.beside) - {column.name for column in dataset.schema.columns}
+    if unused:
         used = {"beside": [name for name in data.beside if name not in unused]}
-        guesses.config = data = data.model_copy(update=used)
+        data = data.model_copy(update=used)
+        guesses.config = data
     dataset.notes.extend(guesses.notes())
     if request.guesses:
         dataset.notes.extend(_hints(data, examples, dataset, backbone))
@@ -144,19 +150,19 @@ def _with_columns_chosen(
         return table.names[index] if table.named else index + 1
 
     data = guesses.config
-    if (
-        not request.states("pictures")
-        and (at := picture_column(table, data.picture_folder)) is not None
-    ):
-        other = "; `--set data.pictures=null` reads it as text" * (len(table.names) > 2)
+    at = None if request.states("pictures") else picture_column(table, data.picture_folder)
+    if at is not None:
+        other = "; `--set data.pictures=null` reads it as text" if len(table.names) > 2 else ""
         progress.say(f'Taking the pictures that "{table.names[at]}" names as input{other}.')
-        table = with_pictures(table, data := data.model_copy(update={"pictures": key(at)}))
-    if wanted := request.targets or list(map(str, data.targets)):
+        data = data.model_copy(update={"pictures": key(at)})
+        table = with_pictures(table, data)
+    wanted = request.targets or list(map(str, data.targets))
+    if wanted:
         places = list(dict.fromkeys(names.option_column(table, x, "--target") for x in wanted))
     else:
         places = [*table.targets] or [_usual_target(table, progress)]
     targets = list(map(key, places))
-    update: dict[str, Any] = {"target": targets if targets[1:] else targets[0]}
+    update: dict[str, Any] = {"target": targets if len(targets) > 1 else targets[0]}
     guesses.config = data.model_copy(update={"target": None} if table.targets else update)
     if not (table.targets or data.task or data.tags or data.categorical):
         for column in table.frame(places).columns:
@@ -167,7 +173,8 @@ def _with_columns_chosen(
 def _usual_target(table: Table, progress: Progress) -> int:
     others = [at for at in range(len(table.names)) if at != table.tensor]
     usual = (names.find_column(table.names, name) for name in USUAL_TARGETS)
-    if (index := next((at for at in usual if at in others), None)) is None:
+    index = next((at for at in usual if at in others), None)
+    if index is None:
         if table.tensor is not None and len(others) != 1:
             choices = names.listed([table.names[at] for at in others])
             raise InputError(f"{table.origin}: name the labels with --target, one of {choices}")
@@ -180,21 +187,26 @@ def _split(
     data: DataConfig, examples: Examples, backbone: Choice | None
 ) -> tuple[DataConfig, int | None]:
     """Return the config with the share to hold out, and the number of folds."""
-    count, stated, tensor = len(examples), data, examples.tensor
+    count = len(examples)
+    tensor = examples.tensor
+    asks_for_share = data.asks_for_random_share
     has_test = data.test or "test" in own_splits(data.train)
     if data.validation == 0.1 and count < FEW_SAMPLES and not has_test:
         # With so few samples, and none to test on, a tenth would give too rough a score.
         data = data.model_copy(update={"validation": 0.2 if count >= 22 else 0.0})
-    if stated.asks_for_random_share or (tensor and tensor.kind.is_image and not backbone):
+    if asks_for_share or (tensor and tensor.kind.is_image and not backbone):
         return data, None
     groups = examples.copies.groups
     if examples.times is not None and isinstance(data.validation, float):
         groups = groups[cut_by_time(examples.times, data.validation, groups) == 0]
     width = tensor.kind.shape[2] if tensor else _column_count(examples, data)
-    folds = choose_folds(count, width, 1 + int(np.count_nonzero(np.diff(np.sort(groups)))))
+    group_count = 1 + int(np.count_nonzero(np.diff(np.sort(groups))))
+    folds = choose_folds(count, width, group_count)
     if folds and refits_by_default(examples, data):
         folds = max(folds // 2, 2)  # as each member is trained twice
-    return data, min(folds, MOST_FOLDS) if folds and backbone else folds
+    if folds and backbone:
+        folds = min(folds, MOST_FOLDS)
+    return data, folds
 
 
 def _column_count(examples: Examples, data: DataConfig) -> int:
@@ -206,13 +218,16 @@ def _column_count(examples: Examples, data: DataConfig) -> int:
 
 
 def _recipe(dataset: Dataset, backbone: Choice | None) -> Recipe:
-    schema, train, problem = dataset.schema, dataset.train, dataset.schema.problem()
+    schema = dataset.schema
+    train = dataset.train
+    problem = schema.problem()
+    is_validated = bool(dataset.validation)
     if backbone:
         recipe = photograph_recipe(backbone, len(train), problem.classifies)
         if not schema.columns:
             return recipe
         features = replace(problem, shape=(1, 1, schema.width))
-        as_table = for_features(features, len(train), bool(dataset.validation))
+        as_table = for_features(features, len(train), is_validated)
         return replace(
             as_table,
             model=[*recipe.model[:2], *as_table.model],
@@ -221,14 +236,14 @@ def _recipe(dataset: Dataset, backbone: Choice | None) -> Recipe:
     if min(schema.shape[:2]) >= SMALLEST_CONVOLVED:
         mirrored = survives_mirroring(train, schema)
         return for_images(schema.shape, len(train), problem.classifies, mirrored)
-    return for_features(problem, len(train), bool(dataset.validation))
+    return for_features(problem, len(train), is_validated)
 
 
 def _hints(
     data: DataConfig, examples: Examples, dataset: Dataset, backbone: Choice | None
 ) -> list[str]:
     schema = dataset.schema
-    is_settled = schema.classes or data.task or schema.targets[1:]
+    is_settled = schema.classes or data.task or len(schema.targets) > 1
     hints = [] if is_settled else task_hints(examples.labels[0])
     hints += splitting_hints(data, schema, examples)
     hints += [hint for target in schema.targets for hint in metric_hints(target)][:1]

@@ -16,8 +16,9 @@ _LABELS = re.compile(r"(?i)(?<![a-z])(labels?|targets?|y|idx1)(?![a-z])")
 _TEST = re.compile(r"(?i)test|t10k")
 _PICTURE_TABLE = re.compile(r"(?i).*(train|labels).*\.(csv|tsv|parquet|xlsx)")
 _NO_CLASS = re.compile(r"(?i)train|test|val|image|img|picture|photo")
-FIRST_COLUMNS = 3
 _VALIDATION = re.compile(r"(?i)(?<![a-z])val(id|idation)?(?![a-z])")
+FIRST_COLUMNS = 3
+"""Only among this many leading columns may cells name pictures without a file suffix."""
 
 
 def discover(path: Path, labels: Path | None) -> dict[str, Source]:
@@ -62,7 +63,7 @@ def picture_column(table: Table, stated: Path | None) -> int | None:
         is_id = (len(table.names) if is_number else index + 1) <= FIRST_COLUMNS
         has_suffix = names[0].lower().endswith(PICTURES)
         is_likely = (is_id or has_suffix) and len(set(names)) > 0.75 * len(names)
-        # Beside labels alone, file names can be nothing else, wherever the files have gone.
+        # A table of only file names and labels is about pictures, even if the files are missing.
         if is_likely and ((has_suffix and len(table.names) == 2) or folders_with(names, folders)):
             return index
     return None
@@ -74,13 +75,15 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _split(name: str) -> str:
-    return "test" if _TEST.search(name) else "validation" if _VALIDATION.search(name) else "train"
+    if _TEST.search(name):
+        return "test"
+    return "validation" if _VALIDATION.search(name) else "train"
 
 
 def _pairs(files: list[Path]) -> dict[str, ArrayPair]:
     """Pair the arrays whose names differ as `images` and `labels` do, by the inputs' name."""
     arrays = [file for file in files if _ARRAY.search(file.name)]
-    # Of a file that is there both packed and unpacked, the unpacked one is read in place.
+    # If a file is there both compressed and not, prefer the one that can be read in place.
     arrays = [file for file in arrays if file.suffix != ".gz" or file.with_suffix("") not in arrays]
 
     def stem(file: Path) -> str:

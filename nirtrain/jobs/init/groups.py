@@ -1,4 +1,4 @@
-"""Finding a column that tells whose rows these are, such as a school's number."""
+"""Finding a column that puts rows into groups, such as a school's number."""
 
 from typing import Any
 
@@ -10,7 +10,8 @@ from nirtrain.data.kinds.infer import ID_NAME
 
 FEWEST_GROUPS = 10
 MOST_ROWS = 50_000
-LEAST_LIKENESS = 0.1
+LEAST_CORRELATION = 0.1
+"""The smallest intraclass correlation at which a column is suggested."""
 
 
 def likely_group(examples: Examples) -> str | None:
@@ -22,7 +23,7 @@ def likely_group(examples: Examples) -> str | None:
     labels = examples.labels[0]
     rows = np.flatnonzero(~np.isnan(labels))[:MOST_ROWS]
     _, codes, counts = np.unique(labels[rows], return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2)[codes]  # which a long tail cannot sway
+    ranks = (np.cumsum(counts) - counts / 2)[codes]  # unlike values, ranks resist a long tail
     found = {}
     for name, column in examples.features.items():
         values = column[rows]
@@ -35,15 +36,16 @@ def likely_group(examples: Examples) -> str | None:
         # A count has a few common values and many rare ones, and a usual category has few values.
         is_even = np.median(sizes) >= 2 and sizes.max() <= len(groups) / 8
         if is_even and (kinds[name] == "number" or len(sizes) ** 2 >= len(groups)):
-            found[name] = _likeness(groups, sizes, ranks[is_filled])
+            found[name] = _intraclass_correlation(groups, sizes, ranks[is_filled])
         if ID_NAME.search(name):
-            found[name] = max(found.get(name, 0), LEAST_LIKENESS)
-    return max(
-        (n for n in found if found[n] >= LEAST_LIKENESS), key=found.__getitem__, default=None
-    )
+            found[name] = max(found.get(name, 0), LEAST_CORRELATION)
+    candidates = [name for name in found if found[name] >= LEAST_CORRELATION]
+    return max(candidates, key=found.__getitem__, default=None)
 
 
-def _likeness(groups: NDArray[Any], sizes: NDArray[Any], target: NDArray[np.float64]) -> float:
+def _intraclass_correlation(
+    groups: NDArray[Any], sizes: NDArray[Any], target: NDArray[np.float64]
+) -> float:
     """Return the intraclass correlation: the share of the variance that lies between groups.
 
     It is 0 if chance explains the differences, or if a trend does, as with age or year. Under a
@@ -53,6 +55,7 @@ def _likeness(groups: NDArray[Any], sizes: NDArray[Any], target: NDArray[np.floa
     within = np.square(target - means[groups]).sum() / (len(target) - len(sizes))
     noise = 1 / sizes[1:] + 1 / sizes[:-1]
     jumps = np.mean(np.diff(means) ** 2 / noise)
-    between, between_neighbours = target.var() - within, (jumps - within) / np.mean(2 / noise)
+    between = target.var() - within
+    between_neighbours = (jumps - within) / np.mean(2 / noise)
     is_chance = jumps <= within * (1 + 6 * np.sqrt(3 / len(sizes)))
     return 0 if is_chance or 2 * between_neighbours < between else float(between / target.var())

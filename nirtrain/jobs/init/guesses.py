@@ -1,4 +1,4 @@
-"""What `init` guesses of a table. Each guess is written into the config, to be read there."""
+"""The guesses that `init` makes about a table. Each is written into the config, with a reason."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -25,7 +25,9 @@ _TIME_NAME = re.compile(r"(?i)time|day|date|week|month|year|hour|step|period|^[t
 _PROSE = re.compile(r"[^\W\d]\S*\s.*[^\W\d]{2}|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{2}", re.S)
 _RANK_NAME = re.compile(r"(?i)rank")
 FEWEST_LONE = 10
+"""A column of ids or text has more than this many values that occur only once."""
 FEWEST_COUNTED_FROM_ANYWHERE = 150
+"""In a table with this many rows, a row counter need not start at 0 or 1."""
 
 
 @dataclass
@@ -48,8 +50,9 @@ class Guesses:
     def settling(self, read: Callable[[DataConfig], T]) -> T:
         """Call `read`, and answer each doubt that it raises with the likelier reading."""
         while True:
+            before = self.config
             try:
-                return read(before := self.config)
+                return read(before)
             except DoubtError as doubt:
                 for answer in doubt.answers:
                     self.add("a guess, as the data can be read in two ways", **answer)
@@ -96,7 +99,7 @@ class Guesses:
         return self.config != before
 
     def examine(self, examples: Examples) -> bool:
-        """Ignore leaks and row counters, and list codes for gaps.
+        """Ignore leaks and row counters, and list the codes that stand for missing values.
 
         Return whether the config changed. At least one input is always kept.
         """
@@ -122,13 +125,14 @@ class Guesses:
             if inputs_left > 1 and _counts_rows(kind.name, parsed.values, is_first=is_first):
                 self.add("it numbers the rows", ignore=[kind.name])
                 inputs_left -= 1
-            elif codes := list(_gap_codes(kind, parsed.values)):
+            elif codes := list(_missing_codes(kind, parsed.values)):
                 self.add("values far from the rest, taken for gaps", missing={kind.name: codes})
         return self.config != before
 
     def notes(self) -> Iterable[str]:
         for key, reasons in self.reasons.items():
-            if (value := getattr(self.config, key)) == []:
+            value = getattr(self.config, key)
+            if value == []:
                 continue
             shown = ", ".join(map(str, value)) if isinstance(value, list | dict) else value
             yield f"set data.{key}: {shown} ({'; '.join(reasons)})"
@@ -156,20 +160,24 @@ def _counts_rows(name: str, values: NDArray[np.float64], *, is_first: bool) -> b
     return bool(may_start and (np.diff(rising) > 0).all() and (values == np.rint(values)).all())
 
 
-def _gap_codes(kind: Any, values: Any) -> Iterable[float | str]:
+def _missing_codes(kind: Any, values: Any) -> Iterable[float | str]:
+    """Return the values that probably stand for "missing", such as -999 or 9999-12-31."""
     if kind.type == "date":
-        codes = () if kind.clock else np.unique(values[(values < -2.2e9) | (values > 3.2e10)])
-        return (
-            [kind.shown(code) for code in codes if not 1900 < year_of(code) < 2999]
-            if len(codes) < 3
-            else []
-        )
-    lowest, above = np.fmin.reduce(values), values[values >= 0]
+        if kind.clock:
+            return []
+        far_dates = np.unique(values[(values < -2.2e9) | (values > 3.2e10)])  # seconds since 1970
+        if len(far_dates) > 2:
+            return []
+        return [kind.shown(date) for date in far_dates if not 1900 < year_of(date) < 2999]
+    codes = set(possible_codes(values))
+    lowest = np.fmin.reduce(values)
     # Among a few answers from 1 to 5, -9 is a code too.
     is_lone = (
         lowest < 0
         and is_nines(lowest)
-        and len(above)
+        and (values >= 0).any()
         and not ((values < 0) & (values > lowest)).any()
     )
-    return sorted({*possible_codes(values), *[float(lowest)] * bool(is_lone)})
+    if is_lone:
+        codes.add(float(lowest))
+    return sorted(codes)

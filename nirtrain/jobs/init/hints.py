@@ -1,4 +1,4 @@
-"""Keys that the data suggests. Only the user knows if they are wanted."""
+"""Hints about config keys that may suit the data. Only the user knows if they are wanted."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,8 @@ from nirtrain.metrics.details import has_rare_class
 
 def splitting_hints(data: DataConfig, schema: Schema, examples: Examples) -> list[str]:
     hints = []
-    if data.group is None and (name := likely_group(examples)):
+    name = likely_group(examples) if data.group is None else None
+    if name:
         hints.append(
             f'"{name}" recurs; to score the model on values of it that training has not seen, '
             f"set data.group: {name}"
@@ -45,7 +46,8 @@ def metric_hints(target: Target) -> list[str]:
 
 def task_hints(labels: NDArray[np.float64]) -> list[str]:
     """Suggest classification, if a target that was taken for a regression may be classes."""
-    distinct = len(np.unique(values := labels[~np.isnan(labels)]))
+    values = labels[~np.isnan(labels)]
+    distinct = len(np.unique(values))
     if (values != np.rint(values)).any() or distinct > min(len(values) / 3, 1000):
         return []
     return [f"if the target's {distinct:,} whole numbers are classes, add --task classification"]

@@ -39,7 +39,7 @@ def find_leaks(
 def _tells_class(values: NDArray[Any], classes: NDArray[Any]) -> bool:
     """Return whether a column's few values tell the class.
 
-    A column of many values is judged by whether it has its commonest one, such as a gap or 0.
+    A column of many values is judged by whether it has its commonest one, such as NaN or 0.
     """
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     sizes = np.bincount(classes)
@@ -58,8 +58,12 @@ def _tells_value(values: NDArray[Any], target: NDArray[Any]) -> bool:
     if values.dtype.kind != "f" or 2 * present.sum() < len(values) or np.ptp(values[present]) == 0:
         return False
     ranks = [np.searchsorted(np.sort(v), v) for v in (values[present], target[present])]
-    if not ranks[1].any() or abs(agreement := np.corrcoef(*ranks)[0, 1]) < 0.9999:
+    if not ranks[1].any():
+        return False
+    correlation = np.corrcoef(*ranks)[0, 1]
+    if abs(correlation) < 0.9999:
         return False
     # A strong trend is no copy: its noise swaps neighbours.
-    signed = np.sign(agreement) * ranks[1]
-    return bool(np.mean(np.diff(signed[np.lexsort((signed, ranks[0]))]) < 0) < 1 - AGREEMENT)
+    signed = np.sign(correlation) * ranks[1]
+    is_swapped = np.diff(signed[np.lexsort((signed, ranks[0]))]) < 0
+    return bool(is_swapped.mean() < 1 - AGREEMENT)

@@ -20,7 +20,7 @@ MOST_EPOCHS = 100
 MOST_FOLDS = 5
 
 INT8: Line = "precision: int8", "faster features for training; the saved model is float32"
-"""It suits every backbone in `CHOICES`. Check a new one with `benchmarks.speed.precision`."""
+"""The int8 setting suits all of `CHOICES`. Check a new one with `benchmarks.speed.precision`."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ def choose_backbone(table: Table, data: DataConfig) -> Choice | None:
     """
     if table.tensor is None or data.normalize not in (None, "scale"):
         return None
-    if (frame := table.frame([table.tensor])).columns[0].holds != "pictures":
+    frame = table.frame([table.tensor])
+    if frame.columns[0].holds != "pictures":
         return None
     files = paths_in(frame.take(slice(None, None, len(frame) // 32 + 1)))
     side = statistics.median(min(size_of(file)) for file in files)

@@ -1,4 +1,4 @@
-"""What a recipe holds, and the one for images that are learnt from scratch."""
+"""The settings that `init` chooses for a model, and its recipe for training on images."""
 
 import math
 import re
@@ -13,6 +13,9 @@ from nirtrain.data.schema import Schema
 
 # A line of YAML, and the remark beside it.
 Line = tuple[str, str]
+
+BATCH_SIZES = (2500, 32), (10_000, 64), (40_000, 128), (math.inf, 256)
+"""Pairs of a number of images, and the batch size for fewer images than that."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,8 @@ class Recipe:
 
 def bfloat16_line() -> Line:
     """Return the line that sets bfloat16. It is commented out unless this CPU gains by it."""
-    return "# " * (
-        not gains_by_bfloat16()
-    ) + "precision: bfloat16", "faster on AMD's Zen 4 or later"
+    line = "precision: bfloat16" if gains_by_bfloat16() else "# precision: bfloat16"
+    return line, "faster on AMD's Zen 4 or later"
 
 
 def survives_mirroring(train: Samples, schema: Schema) -> bool:
@@ -64,29 +66,26 @@ def for_images(
     shape: tuple[int, int, int], samples: int, classifies: bool, mirrored: bool
 ) -> Recipe:
     """Return the recipe for images. `mirrored` says that a flip keeps an image's class."""
-    changes = ["flip: true"] * mirrored
-    # A regression may well be about where something is.
-    if classifies and (shift := min(shape[:2]) // 16):
+    changes = ["flip: true"] if mirrored else []
+    shift = min(shape[:2]) // 16
+    if classifies and shift:  # a regression's target may well depend on where something is
         changes.append(f"shift: {shift}")
     data: list[Line] = [("normalize: standardize", "")]
     if changes:
-        data.append(
-            (
-                f"augment: {{{', '.join(changes)}}}",
-                "remove flip if left and right matter" * mirrored,
-            )
-        )
+        remark = "remove flip if left and right matter" if mirrored else ""
+        data.append((f"augment: {{{', '.join(changes)}}}", remark))
 
     # Muon's step costs the same at any batch size, so the batch is as large as the data allows.
-    batch = 32 if samples < 2500 else 64 if samples < 10_000 else 128 if samples < 40_000 else 256
-    # Fewer samples are gone through more often, so they need more to hold them back.
+    batch = next(size for limit, size in BATCH_SIZES if samples < limit)
     whitens = 16 < min(shape[:2]) <= max(shape[:2]) <= 32 and shape[2] <= 3
-    epochs = min(30, max(7 + whitens, round(1600 / math.sqrt(samples))))
+    # A small data set gets more epochs, and so needs more weight decay.
+    epochs = min(30, max(8 if whitens else 7, round(1600 / math.sqrt(samples))))
     decay = min(1, (70 if whitens else 35) / math.sqrt(samples))
-    # It takes many validation samples to calibrate smoothed probabilities back.
-    smooths = classifies and samples >= 10_000
-    training = [
-        *[("loss: {type: cross_entropy, label_smoothing: 0.1}", "")] * smooths,
+    training: list[Line] = []
+    # Label smoothing distorts the probabilities, and calibration needs many samples to undo that.
+    if classifies and samples >= 10_000:
+        training.append(("loss: {type: cross_entropy, label_smoothing: 0.1}", ""))
+    training += [
         (f"optimizer: {{type: muon, momentum: 0.85, weight_decay: {decay:.2g}}}", ""),
         ("lr:", ""),
         ("  base: 0.007", "the highest rate"),
@@ -95,15 +94,16 @@ def for_images(
     ]
     if whitens:
         training.append(bfloat16_line())
-    return Recipe(epochs, data, _convolutions(*shape, whitens), training)
+    return Recipe(epochs, data, _convolutions(*shape, whitens=whitens), training)
 
 
-def _convolutions(height: int, width: int, channels: int, whitens: bool) -> list[str]:
+def _convolutions(height: int, width: int, channels: int, *, whitens: bool) -> list[str]:
     """Return the layers for images of this size.
 
     Most convolutions and all batch norms come after pooling, where they cost little.
     """
-    sides, layers = np.array([height, width]), []
+    sides = np.array([height, width])
+    layers = []
 
     def conv(filters: int, trims: bool = False) -> None:
         trims &= sides.min() >= 4
@@ -131,6 +131,8 @@ def _convolutions(height: int, width: int, channels: int, whitens: bool) -> list
     pool()
     layers += "batch_norm", "relu"
     conv(64, trims=True)
-    layers += ["batch_norm"] * whitens + ["relu"]
+    if whitens:
+        layers.append("batch_norm")
+    layers.append("relu")
     conv(96 if whitens else 64, trims=True)
     return [*layers, "batch_norm", "relu"]

@@ -9,11 +9,16 @@ from nirtrain.jobs.init.recipe import Line, Recipe
 from nirtrain.nn.scores import without_scores
 
 FEWEST_IN_FOLDS = 20
+FOLDS_BY_CELLS = (100_000, 16), (2_000_000, 8), (math.inf, 4)
+"""Pairs of a number of cells, and the number of folds for a table with at most that many."""
 FEW_SAMPLES = 2000
 SCREENED_SAMPLES = 1000
-"""With fewer samples, a network hardly finds the relevant columns or a straight line unaided."""
+"""Fewer samples than this get `relevance` and `linear` in their embedding.
+
+On so few, a network hardly finds the relevant columns or a straight line by itself.
+"""
 LONG_ENSEMBLES = range(20_000, 300_001)
-"""With this many samples, an ensemble's members score the same at half the size."""
+"""The numbers of samples at which an ensemble scores as well with members of half the size."""
 MANY_SAMPLES = 200_000
 RATE = 0.005
 STEPS = 1500
@@ -27,7 +32,8 @@ def choose_folds(samples: int, columns: int, groups: int) -> int | None:
     if not FEWEST_IN_FOLDS <= samples < LONG_ENSEMBLES.stop or groups < 2:
         return None
     cells = samples * columns
-    return min(16 if cells <= 100_000 else 8 if cells <= 2_000_000 else 4, groups)
+    folds = next(count for most_cells, count in FOLDS_BY_CELLS if cells <= most_cells)
+    return min(folds, groups)
 
 
 def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:

@@ -1,4 +1,4 @@
-"""A first config, as YAML that says why."""
+"""Writing a first config as YAML, with comments that give the reasons for its settings."""
 
 import json
 import os
@@ -11,6 +11,7 @@ import yaml
 from nirtrain.config.data import ArrayPair, DataConfig
 from nirtrain.data.dataset import Dataset
 from nirtrain.data.read.sources import own_splits
+from nirtrain.data.schema import Schema
 from nirtrain.jobs.init.recipe import Recipe
 
 
@@ -37,18 +38,9 @@ def config_text(
         if key != "task" and not isinstance(value, float):
             lines += _entry(key, value, out.resolve().parent)
             lines[-1] = _remark(lines[-1], "; ".join(reasons.get(key, ())))
-    other = "regression" if schema.classes else "classification"
-    numeric = all(re.fullmatch(r"-?[\d.]+", name) for name in schema.classes or ())
-    remark = (
-        f"or {other}"
-        if numeric and (schema.columns or data.pictures)
-        else f"{len(schema.classes or ())} classes"
-    )
-    has_one_head = len(schema.heads) == 1
-    if has_one_head or data.task:
-        if not (has_one_head and (schema.classes or schema.columns)):
-            remark = ""
-        lines.append(_remark(f"  task: {data.task or schema.targets[0].task}", remark))
+    if len(schema.heads) == 1 or data.task:
+        task = data.task or schema.targets[0].task
+        lines.append(_remark(f"  task: {task}", _task_remark(data, schema)))
     if not dataset.test:
         lines.append(_remark("  # test: PATH", "data to score once training ends"))
     is_share = isinstance(data.validation, float) and "validation" not in own_splits(data.train)
@@ -67,6 +59,18 @@ def config_text(
         lines.append(_remark("keep: best", "the epoch with the lowest validation loss"))
     title = "# Written by `nirtrain init`. `nirtrain plan` shows what it will do."
     return "\n".join([title, *lines, ""])
+
+
+def _task_remark(data: DataConfig, schema: Schema) -> str:
+    """Return the comment beside `task`: the other task if it could apply, or the class count."""
+    if len(schema.heads) > 1 or not (schema.classes or schema.columns):
+        return ""
+    if not schema.classes:
+        return "or classification"
+    is_numeric = all(re.fullmatch(r"-?[\d.]+", name) for name in schema.classes)
+    if is_numeric and (schema.columns or data.pictures):
+        return "or regression"
+    return f"{len(schema.classes)} classes"
 
 
 def _entry(key: str, value: Any, folder: Path) -> list[str]:

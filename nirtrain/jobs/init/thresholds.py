@@ -19,7 +19,7 @@ VALLEY = 1.5
 """A class's median is over this many times as far from a valley as from its own outer tenth."""
 
 WIDEST_GAP = 5
-"""In units of the mean spacing of the values near a cut. By chance, 1% of gaps are wider."""
+"""The widest gap at a cut, in mean spacings of the values near it. By chance, 1% are wider."""
 
 Floats = NDArray[np.floating[Any]]
 
