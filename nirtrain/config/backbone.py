@@ -22,23 +22,23 @@ class Backbone(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     name: str
-    """On the hub, or a folder's path."""
+    """The backbone's name on Hugging Face, or a folder's path."""
 
     revision: str | None
-    """The hub's commit."""
+    """The commit that was downloaded from Hugging Face."""
 
     sha256: str
-    """Of the tensors as they were published."""
+    """The checksum of the tensors as they were published."""
 
     family: Family
     side: Count
-    """Of the pictures that it was made for."""
+    """The height and width of the pictures that the backbone was made for."""
 
     mean: tuple[float, float, float]
     std: tuple[Positive, Positive, Positive]
-    """Of pixels from 0 to 1."""
+    """The backbone's mean and standard deviation, for pixels that run from 0 to 1."""
 
     heads: Count = 1
     eps: Positive = 1e-5
     shapes: dict[str, Annotated[tuple[Count, ...], Field(min_length=1, max_length=4)]]
-    """Every width and depth is read from these."""
+    """The shape of each tensor. Every width and depth is read from these."""

@@ -1,4 +1,4 @@
-"""YAML to a tree. It is built from the parser's events, so limits apply before any work grows."""
+"""Reads YAML into a tree, from the parser's events, so that limits are checked as it grows."""
 
 import codecs
 import re
@@ -30,7 +30,7 @@ class _Builder:
         self.problems: list[Problem] = []
 
     def document(self, key: Key) -> Node:
-        """The stream's one document. Empty ones, as a stray `---` makes, do not count."""
+        """Return the one document. Empty ones, such as a stray `---` makes, do not count."""
         root = Node(None, self._place)
         for event in self._events:
             if isinstance(event, yaml.NodeEvent):
@@ -50,7 +50,8 @@ class _Builder:
         if self._numbered and event.start_mark:
             place = replace(place, line=event.start_mark.line + 1)
         if isinstance(event, yaml.AliasEvent):
-            if not (anchored := self._anchors.get(event.anchor)):
+            anchored = self._anchors.get(event.anchor)
+            if not anchored:
                 problem = f"*{event.anchor} names no finished anchor; if it is text, quote it"
                 raise self._fatal(place, key, problem)
             self._count(anchored.value, len(key), place)
@@ -68,7 +69,8 @@ class _Builder:
             value = [self._node(item, (*key, index)) for index, item in enumerate(self._items())]
         else:
             value = self._mapping(key)
-        self._anchors[event.anchor] = node = Node(value, place)
+        node = Node(value, place)
+        self._anchors[event.anchor] = node
         return node
 
     def _count(self, value: object, depth: int, place: Place) -> None:
@@ -79,7 +81,7 @@ class _Builder:
                 self._count(child.value, depth + 1, place)
 
     def _items(self) -> Iterator[yaml.NodeEvent]:
-        """The first event of each item, up to the end of the collection."""
+        """Yield the first event of each item, up to the end of the collection."""
         while isinstance(event := next(self._events), yaml.NodeEvent):
             yield event
 
@@ -111,14 +113,17 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, place: Place) -> Pro
     marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
     lines = text.splitlines()
     start, end = (min(mark.line, len(lines) - 1) for mark in (marks[0], marks[-1]))
-    context, problem = error.context or "", error.problem or ""
+    context = error.context or ""
+    problem = error.problem or ""
     if "simple key" in context:
         end = start
     line = lines[end]
+    spaced = [number for number in range(end + 1) if NO_BREAK_SPACE.match(lines[number])]
     if "\t" in line[: len(line) - len(line.lstrip())]:
         advice = "indent with spaces, not tabs"
-    elif spaced := [number for number in range(end + 1) if NO_BREAK_SPACE.match(lines[number])]:
-        end, advice = spaced[0], "retype the no-break space in this line as an ordinary one"
+    elif spaced:
+        end = spaced[0]
+        advice = "retype the no-break space in this line as an ordinary one"
     elif line.startswith("```"):
         advice = "remove the ``` lines that were pasted with it"
     elif "double-quoted" in context or "\\" in line:
@@ -132,7 +137,7 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, place: Place) -> Pro
 
 
 def parse(text: str, place: Place, key: Key = ()) -> tuple[Node, list[Problem]]:
-    """The tree of a file, or of the value of `key`, and the problems that did not stop it."""
+    """Return the tree of a file or of `key`'s value, and the problems that were not fatal."""
     builder = _Builder(yaml.parse(text, LOADER), place, numbered=not key)
     try:
         return builder.document(key), builder.problems

@@ -1,4 +1,4 @@
-"""What the models expect at each key, and reading a tree in that light."""
+"""What type of value each key expects, and how a tree is read with that knowledge."""
 
 import os
 from contextlib import suppress
@@ -57,7 +57,7 @@ class Expected:
         return {name: section for section in typed for name in keys_of(section)["type"].words}
 
     def section(self, node: Node) -> type[Section] | None:
-        """The section that the mapping at `node` stands for."""
+        """Return the section that the mapping at `node` stands for."""
         if types := self.types:
             chosen = node.child("type")
             return types.get(as_keyword(chosen.text or "")) if chosen else None
@@ -77,7 +77,7 @@ def keys_of(section: type[Section]) -> dict[str, Expected]:
 
 
 def as_keyword(text: str) -> str:
-    """`SGD` and `ReLU` can mean only one thing."""
+    """Return the text in lower case, since `SGD` and `ReLU` can mean only one thing."""
     return normalize("NFKC", text).lower()
 
 
@@ -86,7 +86,9 @@ def is_null(node: Node) -> bool:
 
 
 def expand(node: Node, expected: Expected) -> Node:
-    """The tree with its shorthands written out, and without choices such as `schedule: null`."""
+    """Return the tree with its shorthands written out, and without `schedule: null` and the
+    like.
+    """
     if isinstance(node.value, list):
         item = expected.item or Expected()
         return Node([expand(child, item) for child in node.value], node.place)
@@ -103,13 +105,14 @@ def expand(node: Node, expected: Expected) -> Node:
 
 
 def read(node: Node, expected: Expected) -> object:
-    """Plain values, ready for validation, with absolute paths."""
+    """Return plain values that are ready for validation, with absolute paths."""
     value = node.value
     if isinstance(value, list):
         return [read(child, expected.item or Expected()) for child in value]
     if isinstance(value, dict):
         return {name: read(child, expected.child(node, name)) for name, child in value.items()}
-    if str not in expected.scalars and (word := as_keyword(node.text or "")) in expected.words:
+    word = as_keyword(node.text or "")
+    if str not in expected.scalars and word in expected.words:
         return word
     if isinstance(value, Unquoted):
         value = _meaning(value.text, expected.scalars)
@@ -122,7 +125,7 @@ def read(node: Node, expected: Expected) -> object:
 
 
 def _meaning(text: str, scalars: set[object]) -> object:
-    """What unquoted text means to a key that accepts the types in `scalars`."""
+    """Return what unquoted text means to a key that accepts the types in `scalars`."""
     if {str, int} <= scalars and text:  # a column's name, or its position
         is_position = text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 10
         return int(text) if is_position else text

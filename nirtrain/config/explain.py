@@ -38,7 +38,8 @@ class _Spot:
     expected: Expected
 
     def step(self, part: str | int) -> "_Spot | None":
-        if not (child := self.node.child(part)):
+        child = self.node.child(part)
+        if not child:
             return None
         return _Spot((*self.key, part), child, self.expected.child(self.node, part))
 
@@ -61,7 +62,9 @@ def explain(failure: ValidationError, tree: Node, expected: Expected) -> list[Pr
     root = _Spot((), tree, expected)
     problems: dict[Key, Problem] = {}
     for error in failure.errors(include_url=False)[:MOST_EXPLAINED]:
-        if error["type"] != "default_factory_not_called" and (problem := _problem(error, root)):
+        if error["type"] == "default_factory_not_called":
+            continue
+        if problem := _problem(error, root):
             # A key that takes several forms fails once for each; the first to get past the
             # type check says the most.
             problems.setdefault(problem.key, problem)
@@ -72,7 +75,8 @@ def explain(failure: ValidationError, tree: Node, expected: Expected) -> list[Pr
 
 def _locate(location: Key, root: _Spot) -> _Spot:
     """Follow Pydantic's path, which also names the member of each union that it passes."""
-    spot, parts = root, iter(location)
+    spot = root
+    parts = iter(location)
     for part in parts:
         if child := spot.step(part):
             spot = child
@@ -82,7 +86,9 @@ def _locate(location: Key, root: _Spot) -> _Spot:
 
 
 def _problem(error: ErrorDetails, root: _Spot) -> Problem | None:
-    kind, location, context = error["type"], error["loc"], error.get("ctx", {})
+    kind = error["type"]
+    location = error["loc"]
+    context = error.get("ctx", {})
     if kind == "extra_forbidden":
         return _unknown_key(_locate(location[:-1], root), str(location[-1]), root)
     if kind == "missing":

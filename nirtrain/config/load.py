@@ -64,9 +64,11 @@ def load_config(
     problems: list[Problem] = []
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for a file named ~x)
-        name, (tree, problems) = path.stem, read_file(path)
+        name = path.stem
+        tree, problems = read_file(path)
     else:
-        name, tree = "run", from_python(source)
+        name = "run"
+        tree = from_python(source)
     if not isinstance(tree.value, dict):
         found = "is empty" if tree.value is None else "is not a config"
         wanted = "a config has the keys epochs, data and model, and `nirtrain init` writes one"
@@ -89,17 +91,24 @@ def load_config(
         raise ConfigError(problems)
     if config.folds and config.model.pretrained and not runs_once(config):
         notes.append(
-            "folds has no effect, as the backbone runs in every step; one model is trained"
+            "folds has no effect when the backbone is fine-tuned or its pictures are augmented, "
+            "so one model is trained"
         )
         config = config.model_copy(update={"folds": None})
     if config.precision == "int8" and not runs_once(config):
-        notes.append("precision: int8 has no effect, as the backbone runs in every step")
+        notes.append(
+            "precision: int8 has no effect when the backbone is fine-tuned or its pictures are "
+            "augmented"
+        )
     notes += _notes_on_last_layer(config)
     return LoadedConfig(config, name, notes, tree)
 
 
 def _notes_on_last_layer(config: Config) -> list[str]:
-    """Cross-entropy needs raw scores. With another loss, a last activation may well be meant."""
+    """Warn of an activation or dropout after the output layer, since cross-entropy needs logits.
+
+    With another loss, a last activation may well be meant.
+    """
     position = len(config.model.layers) - 1
     kind = config.model.layers[position].type
     is_cross_entropy = config.loss is None or config.loss.type == "cross_entropy"
@@ -112,7 +121,7 @@ def _notes_on_last_layer(config: Config) -> list[str]:
 
 
 def dump_config(config: Config) -> str:
-    """YAML that loads to the same config, from any folder."""
+    """Return YAML that loads to the same config, from any folder."""
     return dump_values(config.model_dump(mode="json", exclude_none=True))
 
 

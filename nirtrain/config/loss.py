@@ -12,21 +12,21 @@ MOST_LEVELS = 99
 
 
 class CrossEntropyConfig(Section):
-    """Log-softmax and negative log-likelihood in one, so a model has no softmax layer."""
+    """The usual loss for classification. It includes the softmax, so the model needs none."""
 
     type: Literal["cross_entropy"] = "cross_entropy"
     label_smoothing: Fraction = Field(
-        default=0.0, description="The share of each target that is spread over all classes."
+        default=0.0,
+        description="The share of each label's probability that is spread evenly over all classes.",
     )
     class_weight: Literal["balanced"] | None = Field(
         default=None,
-        description="`balanced` weights each class by the inverse of its frequency; "
-        "the weights average 1 over the training set.",
+        description="With `balanced`, each class is weighted by the inverse of its frequency.",
     )
 
 
 class DistanceConfig(Section):
-    """The mean squared or absolute error over the outputs. Classes become one-hot targets."""
+    """The mean squared error, or the mean absolute error. Classes become one-hot targets."""
 
     type: Literal["mse", "mae"]
 
@@ -37,26 +37,27 @@ class HuberConfig(Section):
     type: Literal["huber"] = "huber"
     delta: Positive = Field(
         default=1.0,
-        description="The error at which the loss turns linear; for a regression, "
-        "in standard deviations of the target.",
+        description="The error at which the loss changes from squared to absolute. In a "
+        "regression it is in standard deviations of the target.",
     )
 
 
 class PoissonConfig(Section):
-    """For counts and amounts that are never negative. The model gives the mean's logarithm."""
+    """A loss for counts and amounts that are never negative. The model outputs a log mean."""
 
     type: Literal["poisson"] = "poisson"
 
 
 class QuantileConfig(Section):
-    """The pinball loss, with an output for each level. The median is the prediction."""
+    """The pinball loss, which gives prediction intervals. The median is the prediction."""
 
     type: Literal["quantile"] = "quantile"
     levels: list[Annotated[float, Field(gt=0, lt=1)]] = Field(
         default=[0.1, 0.9],
         min_length=1,
         max_length=MOST_LEVELS,
-        description="The quantiles to predict, beside 0.5. The default gives an 80% interval.",
+        description="The quantiles to predict, in addition to the median. The default gives an "
+        "80% interval.",
     )
 
 

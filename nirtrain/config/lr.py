@@ -32,28 +32,34 @@ Divisor = Annotated[
     Field(gt=0, le=LARGEST_NUMBER, json_schema_extra={"minimum": 1}),
     AfterValidator(_divides),
 ]
-TargetFactor = Annotated[Divisor, Field(description="The run ends at the rate divided by this.")]
+TargetFactor = Annotated[
+    Divisor, Field(description="The final learning rate is the starting rate divided by this.")
+]
 FinalFactor = Annotated[
-    Divisor | None, Field(description="The run ends at the rate divided by this; by default, at 0.")
+    Divisor | None,
+    Field(
+        description="The final learning rate is the starting rate divided by this. By default it "
+        "is 0."
+    ),
 ]
 DropFactor = Annotated[Divisor, Field(description="Each drop divides the rate by this.")]
 
 
 class ConstantConfig(Section):
-    """No annealing."""
+    """The learning rate stays the same."""
 
     type: Literal["constant"] = "constant"
 
 
 class SmoothDecayConfig(Section):
-    """A linear, exponential or S-shaped fall."""
+    """The rate falls in a straight line, exponentially, or along an S-shaped curve."""
 
     type: Literal["linear", "exp", "tanh"]
     target_factor: TargetFactor
 
 
 class StairsConfig(Section):
-    """An exponential fall in equal stairs. `jdexp` goes half-way back up in the middle ones."""
+    """The rate falls exponentially, in stairs. `jdexp` also jumps partway back up in each."""
 
     type: Literal["dexp", "jdexp"]
     target_factor: TargetFactor
@@ -61,14 +67,14 @@ class StairsConfig(Section):
 
 
 class CosineConfig(Section):
-    """Half a cosine."""
+    """The rate falls along half a cosine wave."""
 
     type: Literal["cosine"] = "cosine"
     target_factor: FinalFactor = None
 
 
 class OneCycleConfig(Section):
-    """Up from a 25th of the rate to all of it, then down to almost nothing."""
+    """The rate rises from a 25th of `lr.base` to all of it, and then falls to almost 0."""
 
     type: Literal["one_cycle"] = "one_cycle"
     peak: float = Field(
@@ -77,7 +83,7 @@ class OneCycleConfig(Section):
 
 
 class WsdConfig(Section):
-    """Warm up, hold, then fall in a straight line."""
+    """Warm-up, stable, decay: the rate rises, stays the same, and falls in a straight line."""
 
     type: Literal["wsd"] = "wsd"
     decay: float = Field(
@@ -87,15 +93,15 @@ class WsdConfig(Section):
 
 
 class DropConfig(Section):
-    """Divides the rate at regular intervals, or after each listed epoch."""
+    """The rate is divided by `factor` at regular intervals, or after each listed epoch."""
 
     type: Literal["drop"] = "drop"
     every: Epochs | None = Field(
-        default=None, description="Epochs between drops; it may be a fraction."
+        default=None, description="The number of epochs between drops. It may be a fraction."
     )
     after_epochs: Annotated[list[Epochs], Field(min_length=1)] | None = Field(
         default=None,
-        description="In place of `every`: the epochs, or fractions of them, that end in a drop.",
+        description="The epochs after which the rate drops. Give either this or `every`.",
     )
     factor: DropFactor = 10.0
 
@@ -122,12 +128,14 @@ class DropConfig(Section):
 
 
 class PlateauConfig(Section):
-    """A drop whenever the validation loss stops improving. It needs validation data."""
+    """The rate is divided by `factor` whenever the validation loss stops improving."""
 
     type: Literal["plateau"] = "plateau"
     factor: DropFactor = 10.0
     patience: Count = Field(
-        default=10, description="Validations without a better loss before a drop."
+        default=10,
+        description="How many epochs without a better validation loss to wait before a drop. "
+        "With `validate_every`, it counts validations.",
     )
 
 
@@ -149,23 +157,27 @@ AnnealingConfig = Annotated[
 class LrConfig(Section):
     """The learning rate."""
 
-    base: Positive = Field(default=0.001, description="The rate before any schedule applies.")
+    base: Positive = Field(
+        default=0.001, description="The learning rate before any schedule changes it."
+    )
     schedule: AnnealingConfig = Field(
-        default=ConstantConfig.model_construct(), description="How the rate anneals over the run."
+        default=ConstantConfig.model_construct(),
+        description="How the learning rate changes over the run.",
     )
     warmup: NonNegative = Field(
         default=0.0,
-        description="Epochs over which the rate rises from 0. Under `wsd`, 0 stands for a "
-        "twentieth of the run.",
+        description="The number of epochs over which the rate rises from 0. If it is 0, `wsd` "
+        "still warms up, for a twentieth of the run.",
     )
     noise: NonNegative = Field(
         default=0.0,
-        description="Multiplies each step's rate by 1 + |z| * noise, z standard normal.",
+        description="Random noise on the rate. Each update's rate is multiplied by 1 + noise * "
+        "abs(z), where z is standard normal.",
     )
 
 
 def falls(schedule: AnnealingConfig, epochs: int | None) -> bool:
-    """Whether the schedule can lower the rate within the run."""
+    """Return whether the schedule can lower the rate within the run."""
     match schedule:
         case ConstantConfig():
             return False

@@ -18,38 +18,45 @@ from nirtrain.config.section import (
 Ramp = Annotated[
     NonNegative,
     Field(
-        description="Epochs that the rate takes to get there: a stair for each, or if this is a "
-        "fraction, a straight line. 0 or 1 is at once."
+        description="The number of epochs that the learning rate takes to reach its new value. "
+        "With 0 or 1 it jumps there."
     ),
 ]
 LrScaling = Annotated[
     Literal["linear", "sqrt", "none"] | None,
-    Field(description="How the rate follows the size: by default linear under SGD, else sqrt."),
+    Field(
+        description="How the learning rate grows with the batch size: `linear`, `sqrt` or "
+        "`none`. The default is `linear` for SGD, and `sqrt` for the other optimizers."
+    ),
 ]
 
 
 class FixedSizeConfig(Section):
-    """One size for the whole run."""
+    """The batch size stays the same."""
 
     type: Literal["constant"] = "constant"
 
 
 class StepConfig(Section):
-    """Multiplies the size at regular intervals."""
+    """The batch size is multiplied by `factor` at regular intervals."""
 
     type: Literal["step"] = "step"
-    every: Epochs = Field(description="Epochs between changes; it may be a fraction.")
+    every: Epochs = Field(description="The number of epochs between changes. It may be a fraction.")
     factor: Positive = Field(default=2.0, description="Each change multiplies the size by this.")
     ramp: Ramp = 0
     lr_scaling: LrScaling = None
 
 
 class ChangeConfig(Section):
-    """A new size, a new rate, or both."""
+    """One change in an `explicit` schedule: a new batch size, a new learning rate, or both."""
 
-    after_epoch: Epochs = Field(description="Epochs before the change; it may be a fraction.")
+    after_epoch: Epochs = Field(
+        description="The change is made after this many epochs. It may be a fraction."
+    )
     size: Count | None = Field(default=None, description="The new batch size.")
-    lr: Positive | None = Field(default=None, description="The rate that replaces `lr.base`.")
+    lr: Positive | None = Field(
+        default=None, description="The new learning rate, in place of `lr.base`."
+    )
     ramp: Ramp = 0
 
     @model_validator(mode="after")
@@ -62,7 +69,7 @@ class ChangeConfig(Section):
 
 
 class ExplicitConfig(Section):
-    """Changes listed one by one."""
+    """You list each change of the batch size and the learning rate."""
 
     type: Literal["explicit"] = "explicit"
     steps: list[ChangeConfig] = Field(min_length=1, description="The changes, in any order.")
@@ -80,14 +87,13 @@ class ExplicitConfig(Section):
 
 
 class ReplaceDecayConfig(Section):
-    """Grows the batch where `lr.schedule` would have lowered the rate."""
+    """The batch grows wherever `lr.schedule` would have lowered the learning rate."""
 
     type: Literal["replace_decay"] = "replace_decay"
 
 
 class AdaptiveConfig(Section):
-    """Grows the batch with the gradient noise scale, which is measured while training. It saves
-    updates over its first size, and seldom over the best fixed one."""
+    """The batch grows with the gradient noise scale, which is measured during training."""
 
     type: Literal["adaptive"] = "adaptive"
     lr_scaling: LrScaling = None
@@ -108,23 +114,30 @@ SizeScheduleConfig = Annotated[
 class MinibatchConfig(Section):
     """The batch size."""
 
-    size: Count = Field(default=64, description="Samples per step, at the start of the run.")
+    size: Count = Field(
+        default=64, description="The number of samples in a batch, at the start of the run."
+    )
     max: Count | None = Field(
         default=None,
-        description="The size that no schedule goes beyond. Under `replace_decay` and `adaptive` "
-        "it defaults to a tenth of the training set.",
+        description="The largest batch size that a schedule may reach. For `replace_decay` and "
+        "`adaptive`, the default is a tenth of the training set.",
     )
     micro: Count | None = Field(
-        default=None, description="The most samples in memory at once; gradients accumulate."
+        default=None,
+        description="The most samples to compute at once, to save memory. The gradients of these "
+        "micro-batches are accumulated into one update.",
     )
-    drop_last: bool = Field(default=False, description="Whether to skip a short last batch.")
+    drop_last: bool = Field(
+        default=False, description="Whether to skip an epoch's last batch if it is short."
+    )
     schedule: SizeScheduleConfig = Field(
-        default=FixedSizeConfig.model_construct(), description="How the size changes over the run."
+        default=FixedSizeConfig.model_construct(),
+        description="How the batch size changes over the run.",
     )
     measure_noise: bool = Field(
         default=False,
-        description="Whether each epoch reports the gradient noise scale, as it always does under "
-        "`adaptive`. It changes no weight.",
+        description="Whether to measure the gradient noise scale in each epoch. `adaptive` "
+        "always does. It does not change the trained weights.",
     )
 
     @property

@@ -27,14 +27,17 @@ class ConvConfig(Section):
     stride: Count = Field(default=1, description="How far the window moves.")
     padding: CountOrZero | Literal["same"] = Field(
         default=0,
-        description="Zeros added on each side; `same` gives ceil(input / stride) outputs, "
-        "with any odd row or column after.",
+        description="The number of zeros added on each side. `same` pads so that the output's "
+        "size is the input's divided by `stride`, rounded up.",
     )
-    dilation: Count = Field(default=1, description="The distance between the window's taps.")
+    dilation: Count = Field(
+        default=1, description="The spacing between the pixels that the window reads."
+    )
     groups: Count = Field(
         default=1,
-        description="Channels and filters are cut into this many groups, and each filter reads "
-        "only its own. As many as there are channels makes it depthwise.",
+        description="The channels and filters are split into this many groups, and each filter "
+        "reads only its own group's channels. One group for each channel gives a depthwise "
+        "convolution.",
     )
     bias: bool = Field(default=True, description="Whether each filter has a bias.")
 
@@ -44,73 +47,79 @@ class DenseConfig(Section):
 
     type: Literal["dense"] = "dense"
     units: Count | None = Field(
-        default=None, description="The number of outputs. The last layer's comes from the data."
+        default=None,
+        description="The number of outputs. Leave it out in the last layer, whose size comes "
+        "from the data.",
     )
     bias: bool = Field(default=True, description="Whether each unit has a bias.")
 
 
 class EmbeddingConfig(Section):
-    """The first layer for a table or an array of features. It turns each number and each large
-    category into several features."""
+    """A first layer for tables. It turns each number or large category into several features."""
 
     type: Literal["embedding"] = "embedding"
     bins: int = Field(
         default=16,
         ge=0,
         le=256,
-        description="Each number's range is cut at quantiles into at most this many bins, and a "
-        "feature says how full each is.",
+        description="The most bins for each numeric column. Its range is cut at quantiles, and "
+        "each bin gives one feature.",
     )
     waves: int = Field(
-        default=2, ge=0, le=256, description="Periodic features of each number, which are learnt."
+        default=2,
+        ge=0,
+        le=256,
+        description="The number of learnt periodic features for each numeric column.",
     )
     frequency: Positive = Field(
         default=0.2,
-        description="The waves' typical frequency at the start, in turns per interquartile range.",
+        description="The waves' typical starting frequency, in cycles per interquartile range.",
     )
     size: int = Field(
         default=8,
         ge=0,
         le=1024,
-        description="The length of the vector that is learnt for each value of a large category.",
+        description="The length of the learnt vector for each value of a category that has over "
+        "12 values.",
     )
     target_means: bool = Field(
         default=True,
-        description="Whether a large category also gives the mean target of its value's other "
-        "training samples.",
+        description="Whether a category of over 12 values also gets target encoding: the mean "
+        "target of the other training rows with the same value.",
     )
     relevance: bool = Field(
         default=False,
-        description="Whether each column's features are scaled by how much the column alone says "
-        "of the target. `weight_decay` then reaches the gains too.",
+        description="Whether to scale down the features of columns that say little about the "
+        "target on their own. This helps on small tables.",
     )
     linear: float = Field(
         default=0,
         ge=0,
         le=1,
-        description="A linear model is fitted first, and this share of it is added to the last "
-        "layer's outputs, so that the layers learn the rest.",
+        description="The weight of a linear model that is fitted first and added to the "
+        "network's output. The layers then learn only what it misses.",
     )
     text_scores: bool = Field(
         default=False,
-        description="Whether a text column's score for each class, tag or quantity is added to "
-        "that output, times a learnt gain. The scores then get no bins or waves.",
+        description="Whether a text column's score for each class is added directly to that "
+        "class's output. This helps with many classes or tags.",
     )
 
 
 class WhitenConfig(Section):
-    """A first layer for pictures: a fixed 3x3 convolution whose outputs are the principal
-    components of the training patches, at unit variance and with both signs."""
+    """A first layer for pictures: a fixed 3x3 convolution that whitens patches by PCA."""
 
     type: Literal["whiten"] = "whiten"
     filters: Count = Field(default=16, description="The number of output channels.")
 
 
 class BatchNormConfig(Section):
-    """Batch normalization over fixed groups of samples, whatever the batch size."""
+    """Batch normalization. It uses groups of a fixed size, whatever the batch size is."""
 
     type: Literal["batch_norm"] = "batch_norm"
-    group: Count = Field(default=128, description="Consecutive samples that share statistics.")
+    group: Count = Field(
+        default=128, description="The number of consecutive samples that are normalized together."
+    )
     eps: Positive = Field(default=1e-5, description="Added to the variance.")
     momentum: float = Field(
         default=0.1, ge=0, le=1, description="How far each step moves the running statistics."
@@ -118,7 +127,7 @@ class BatchNormConfig(Section):
 
 
 class ActivationConfig(Section):
-    """An element-wise function."""
+    """An activation function."""
 
     type: Literal["relu", "sigmoid", "tanh", "gelu", "silu", "hardswish"]
 
@@ -133,8 +142,8 @@ class PoolConfig(Section):
     )
     padding: CountOrZero = Field(
         default=0,
-        description="Added on each side, up to half the size. A maximum ignores it, and a mean "
-        "counts it as zeros.",
+        description="The padding on each side, up to half of `size`. `max_pool` ignores it, and "
+        "`avg_pool` counts it as zeros.",
     )
 
     @model_validator(mode="after")
@@ -145,7 +154,7 @@ class PoolConfig(Section):
 
 
 class ResidualConfig(Section):
-    """shortcut(x) + layers(x). The shortcut is a 1x1 projection where the shapes differ."""
+    """A residual block: x + layers(x). If the shapes differ, x gets a 1x1 projection first."""
 
     type: Literal["residual"] = "residual"
     layers: "list[LayerConfig]" = Field(min_length=1, description="The layers of the branch.")
@@ -167,8 +176,10 @@ LayerConfig = Annotated[
 
 
 class ScaledInitConfig(Section):
-    """Uniform, with a variance of 2 / fan-in, 2 / (fan-in + fan-out), 1 / fan-in or
-    1 / (3 fan-in)."""
+    """Uniform weights, whose variance follows from the layer's shape.
+
+    In that order, it is 2 / fan-in, 2 / (fan-in + fan-out), 1 / fan-in, or 1 / (3 fan-in).
+    """
 
     type: Literal["he", "xavier", "lecun", "pytorch"]
 
@@ -188,11 +199,13 @@ class ModelConfig(Section):
 
     pretrained: str | ConfigPath | None = Field(
         default=None,
-        description="A backbone: its name on Hugging Face, perhaps with `@revision`, or a folder "
-        "with `config.json` and `model.safetensors`. `layers` then start from its features.",
+        description="A pretrained backbone, whose features become the input of `layers`. Give "
+        "its name on Hugging Face, optionally with `@revision`, or a folder with `config.json` "
+        "and `model.safetensors`.",
     )
     freeze: bool = Field(
-        default=True, description="Whether the backbone stays as it is. `false` fine-tunes it."
+        default=True,
+        description="Whether the backbone's weights are frozen. `false` fine-tunes it.",
     )
     freeze_statistics: bool = Field(
         default=True,
@@ -206,8 +219,8 @@ class ModelConfig(Section):
     )
     layers: list[LayerConfig] = Field(
         min_length=1,
-        description="The layers, from input to output. A regression's target is standardized, "
-        "so its last layer must be able to give any value.",
+        description="The layers, from input to output. In a regression the last layer must be "
+        "able to give any value, because the target is standardized.",
     )
     init: InitConfig = Field(
         default=ScaledInitConfig.model_construct(type="he"),
@@ -219,7 +232,7 @@ class ModelConfig(Section):
 
 
 def batch_norm_group(layers: list[LayerConfig]) -> int:
-    """The fewest samples that make whole groups for every batch norm among `layers`."""
+    """Return the fewest samples that make whole groups for every batch norm among `layers`."""
     groups = [layer.group for layer in layers if isinstance(layer, BatchNormConfig)]
     groups += [
         batch_norm_group(layer.layers) for layer in layers if isinstance(layer, ResidualConfig)

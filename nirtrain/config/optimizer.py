@@ -15,47 +15,57 @@ from nirtrain.config.section import (
 )
 
 ClipNorm = Annotated[
-    Positive | None, Field(description="Scales the whole gradient down to this norm at most.")
+    Positive | None,
+    Field(
+        description="Gradient clipping. A gradient with a larger norm is scaled down to this norm."
+    ),
 ]
 
 
 class GroupConfig(Section):
-    """Parameters that are trained in their own way."""
+    """A group of parameters that is frozen, or has its own learning rate or weight decay."""
 
     match: str = Field(
-        description="A layer, such as `layers.2`, or saved names, such as `*.shortcut.weight`."
+        description="The parameters in the group. Give a layer, such as `layers.2`, or a pattern "
+        "of names, such as `*.shortcut.weight`."
     )
     frozen: bool = Field(
         default=False,
-        description="Whether they stay as they are. A frozen batch norm uses its running "
+        description="Whether these parameters are frozen. A frozen batch norm uses its running "
         "statistics in training too.",
     )
     lr_factor: Positive = Field(default=1.0, description="Multiplies the learning rate.")
     weight_decay: NonNegative | None = Field(
-        default=None, description="In place of the optimizer's. It skips the same parameters."
+        default=None, description="The weight decay for this group, in place of the optimizer's."
     )
 
 
 Groups = Annotated[
-    list[GroupConfig], Field(description="Each parameter belongs to the first group that matches.")
+    list[GroupConfig],
+    Field(
+        description="Groups of parameters with their own settings. A parameter belongs to the "
+        "first group that matches it."
+    ),
 ]
 
 
 class MomentumRampConfig(Section):
-    """A straight line to another momentum, which then holds."""
+    """The momentum moves in a straight line to another value, and then stays there."""
 
     type: Literal["linear"] = "linear"
-    to: Fraction = Field(description="The momentum at the end of the line.")
-    over: float = Field(default=1.0, gt=0, le=1, description="The share of the run that it takes.")
+    to: Fraction = Field(description="The final momentum.")
+    over: float = Field(
+        default=1.0, gt=0, le=1, description="The share of the run that the change takes."
+    )
 
 
 class MomentumCycleConfig(Section):
-    """To another momentum and back, in step with the rate's `one_cycle`."""
+    """The momentum moves to another value and back, like the learning rate's `one_cycle`."""
 
     type: Literal["one_cycle"] = "one_cycle"
-    to: Fraction = Field(description="The momentum at the turn.")
+    to: Fraction = Field(description="The momentum at the turning point.")
     peak: float = Field(
-        default=0.3, gt=0, lt=1, description="The share of the run before the turn."
+        default=0.3, gt=0, lt=1, description="The share of the run before the turning point."
     )
 
 
@@ -71,7 +81,7 @@ class SgdConfig(Section):
     """Stochastic gradient descent, with or without momentum."""
 
     type: Literal["sgd"] = "sgd"
-    momentum: Fraction = Field(default=0.0, description="The share of velocity that a step keeps.")
+    momentum: Fraction = Field(default=0.0, description="The momentum. 0.9 is a common choice.")
     momentum_schedule: MomentumSchedule = None
     form: Literal["classic", "pytorch"] = Field(
         default="classic",
@@ -80,7 +90,8 @@ class SgdConfig(Section):
     )
     nesterov: bool = Field(default=False, description="Whether to use Nesterov's momentum.")
     weight_decay: NonNegative = Field(
-        default=0.0, description="An L2 penalty. It skips biases and the norms' parameters."
+        default=0.0,
+        description="An L2 penalty on the weights. Biases and normalization layers get none.",
     )
     clip_norm: ClipNorm = None
     groups: Groups = Field(default=[])
@@ -101,17 +112,20 @@ class SgdConfig(Section):
 
 
 class AdamConfig(Section):
-    """Adam, or AdamW, whose weight decay bypasses the moments."""
+    """Adam, or AdamW, which is Adam with decoupled weight decay."""
 
     type: Literal["adam", "adamw"] = "adam"
     betas: Betas = Field(
-        default=(0.9, 0.999), description="The share of each moment that a step keeps."
+        default=(0.9, 0.999), description="The decay rates of the first and second moments."
     )
     momentum_schedule: MomentumSchedule = None
-    eps: Positive = Field(default=1e-8, description="Added to the root of the second moment.")
+    eps: Positive = Field(
+        default=1e-8, description="Added to the square root of the second moment."
+    )
     weight_decay: NonNegative = Field(
         default_factory=lambda given: 0.01 if given.get("type") == "adamw" else 0.0,
-        description="0 for adam, 0.01 for adamw. It skips biases and the norms' parameters.",
+        description="The weight decay: by default 0 for `adam`, and 0.01 for `adamw`. Biases and "
+        "normalization layers get none.",
     )
     clip_norm: ClipNorm = None
     groups: Groups = Field(default=[])
@@ -122,15 +136,17 @@ class AdamConfig(Section):
 
 
 class MuonConfig(Section):
-    """Muon for the matrices of hidden layers, and AdamW for the rest. One rate serves both."""
+    """Muon for the hidden layers' matrices, and AdamW for the rest, with one learning rate."""
 
     type: Literal["muon"] = "muon"
-    momentum: Fraction = Field(default=0.95, description="The share of velocity that Muon keeps.")
+    momentum: Fraction = Field(default=0.95, description="Muon's momentum.")
     momentum_schedule: MomentumSchedule = None
-    betas: Betas = Field(default=(0.9, 0.999), description="AdamW's.")
-    eps: Positive = Field(default=1e-8, description="AdamW's.")
+    betas: Betas = Field(default=(0.9, 0.999), description="The betas of the AdamW part.")
+    eps: Positive = Field(default=1e-8, description="The epsilon of the AdamW part.")
     weight_decay: NonNegative = Field(
-        default=0.01, description="As AdamW's, for both. It skips biases and the norms' parameters."
+        default=0.01,
+        description="Decoupled weight decay, for both parts. Biases and normalization layers get "
+        "none.",
     )
     clip_norm: ClipNorm = None
     groups: Groups = Field(default=[])

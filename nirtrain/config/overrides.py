@@ -1,4 +1,4 @@
-"""`--set KEY=VALUE`."""
+"""Applies the overrides of `--set KEY=VALUE`."""
 
 import re
 
@@ -19,17 +19,17 @@ from nirtrain.errors import Key
 
 INDEX = re.compile(r"-?[0-9]{1,9}")
 RIVALS: dict[Key, str] = {("steps",): "epochs", ("epochs",): "steps"}
-"""To set one is to drop the other."""
+"""Setting one of these keys removes the other."""
 
 
 def split_key(text: str) -> Key:
-    """`model.layers.0.units` and `model.layers[0].units` are the same key."""
+    """Split a dotted key. `model.layers.0.units` and `model.layers[0].units` are the same."""
     parts = re.sub(r"\[(-?\d+)\]", r".\1", text.strip()).split(".")
     return tuple(int(part) if INDEX.fullmatch(part) else part for part in parts)
 
 
 def split_values(text: str, place: Place, key: Key) -> list[str]:
-    """The items of the YAML list `[text]`, each as it was typed."""
+    """Return the items of the YAML list `[text]`, each as it was typed."""
     listed = f"[{text}]"
     parse(listed, place, key)  # refuses what is malformed or past the limits
     root = yaml.compose(listed, LOADER)
@@ -38,7 +38,7 @@ def split_values(text: str, place: Place, key: Key) -> list[str]:
 
 
 def apply(root: Node, option: str, override: str, expected: Expected, notes: list[str]) -> Node:
-    """The expanded tree `root` with one value replaced."""
+    """Return the expanded tree `root` with one value replaced."""
     name, equals, text = override.partition("=")
     place = Place(f"{option} {shortened(override)}")
     key = split_key(name)
@@ -55,9 +55,11 @@ def apply(root: Node, option: str, override: str, expected: Expected, notes: lis
             raise ConfigError(problems)
 
     changed = expand(_replaced(root, key, 0, value), expected)
-    if (rival := RIVALS.get(key)) and not is_null(value) and isinstance(changed.value, dict):
+    rival = RIVALS.get(key)
+    if rival and not is_null(value) and isinstance(changed.value, dict):
         changed.value.pop(rival, None)
-    before, after = root.child(key[0]), changed.child(key[0])
+    before = root.child(key[0])
+    after = changed.child(key[0])
     if before and after and len(key) == 1 and isinstance(value.value, Unquoted):
         shorthand = expected.child(root, key[0]).shorthand
         if shorthand and shorthand.key != "type" and isinstance(before.value, dict):

@@ -40,24 +40,28 @@ MetricName = Literal[
 
 
 def _require_validation(info: ValidationInfo, *key: str) -> None:
-    if (data := info.data.get("data")) and data.validation == 0 and not info.data.get("folds"):
+    data = info.data.get("data")
+    if data and data.validation == 0 and not info.data.get("folds"):
         problem = "needs validation data, but data.validation is 0; set that to a share such as 0.1"
         raise ConflictError(key, problem)
 
 
 class EarlyStoppingConfig(Section):
-    """Ends the run once `metric` stops improving. It needs validation data."""
+    """Stop training when the validation score stops improving. It needs validation data."""
 
-    patience: Count = Field(description="Validations without an improvement before the end.")
+    patience: Count = Field(
+        description="How many epochs without a better score to wait before stopping. With "
+        "`validate_every`, it counts validations."
+    )
 
 
 class AverageConfig(Section):
-    """An exponential moving average of the weights. Training itself does not see it."""
+    """An exponential moving average of the weights. Training goes on with the raw weights."""
 
     decay: Fraction = Field(
         default=0.999,
-        description="The share of the average that a step keeps. Step t keeps at most "
-        "(t - 1) / (t + 8), so that the first weights are soon forgotten.",
+        description="The share of the old average that each update keeps. It is lower early in "
+        "the run, so that the random first weights are soon forgotten.",
     )
 
 
@@ -66,50 +70,57 @@ class Config(Section):
 
     seed: Seed = Field(
         default=0,
-        description="Seeds the initial weights, order, dropout, augmentation and rate noise, "
-        "but not the validation split.",
+        description="The random seed for the initial weights, shuffling, dropout, augmentation "
+        "and rate noise. The validation split has its own, `data.split_seed`.",
     )
     steps: Count | None = Field(
-        default=None, description="A budget of updates, in place of `epochs`; annealing spans it."
+        default=None,
+        description="The length of the run in updates of the weights. Give either this or "
+        "`epochs`.",
     )
     epochs: Annotated[int, Field(ge=1, le=MOST_EPOCHS)] | None = Field(
         default=None,
         validate_default=True,
-        description="Passes over the training data, unless `steps` is given.",
+        description="The number of passes over the training data. Give either this or `steps`.",
     )
     validate_every: Count | None = Field(
         default=None,
-        description="Updates between lines of scores, in place of an epoch; the run's end has one "
-        "too. `keep`, `early_stopping` and `plateau` follow them.",
+        description="Score the model after every so many updates, rather than after each epoch. "
+        "It is always scored at the end too.",
     )
     folds: int | None = Field(
         default=None,
         ge=2,
         le=64,
-        description="Train this many members, each validated on the rows that it does not train "
-        "on, and average them. No share is then held out, except under `data.time`.",
+        description="Train this many networks by k-fold cross-validation, and average their "
+        "predictions. Every row is then used for both training and validation, except with "
+        "`data.time`, which still holds out the latest rows.",
     )
     data: DataConfig = Field(description="Where the samples are, and how to prepare them.")
     refit: bool | None = Field(
         default=None,
-        description="Also train a copy of the model on all rows, held-out ones included, and save "
-        "that copy. On by default under `data.time`, unless a target has classes or tags.",
+        description="Whether to also train a copy of the model on all rows, including the "
+        "validation rows, and save that copy. With `data.time` it is on by default, unless a "
+        "target has classes or tags.",
     )
     model: ModelConfig = Field(description="The layers and their initial weights.")
     loss: LossConfig | None = Field(
-        default=None, description="By default cross_entropy for classes and mse for regression."
+        default=None,
+        description="The loss function. By default it is `cross_entropy` for classification and "
+        "`mse` for regression.",
     )
     optimizer: OptimizerConfig = Field(
-        default=AdamConfig.model_construct(), description="The update rule."
+        default=AdamConfig.model_construct(), description="The optimizer and its options."
     )
     lr: Annotated[LrConfig, Shorthand("base")] = Field(
-        default=LrConfig.model_construct(), description="The learning rate and its annealing."
+        default=LrConfig.model_construct(), description="The learning rate and its schedule."
     )
     minibatch: Annotated[MinibatchConfig, Shorthand("size")] = Field(
         default=MinibatchConfig.model_construct(), description="The batch size and its schedule."
     )
     average: Annotated[AverageConfig, Shorthand("decay")] | None = Field(
-        default=None, description="Validates and keeps a moving average of the weights."
+        default=None,
+        description="Validate and save a moving average of the weights, as in `average: 0.999`.",
     )
     threshold: Annotated[float, Field(ge=0, le=1)] | None = Field(
         default=None,
@@ -123,18 +134,21 @@ class Config(Section):
     )
     metric: MetricName | None = Field(
         default=None,
-        description="Measured on the validation data, it picks the kept epoch, the early stop, the "
-        "threshold between two classes and a sweep's ranking. By default the loss picks the epoch.",
+        description="The validation score to optimize. It chooses the saved epoch, when to stop "
+        "early, the threshold between two classes, and a sweep's winner. By default the "
+        "validation loss is used.",
     )
     early_stopping: EarlyStoppingConfig | None = Field(
-        default=None, description="Ends the run once `metric` stops improving."
+        default=None,
+        description="Stop training when `metric`, or else the validation loss, stops improving.",
     )
     keep: Literal["last", "best"] = Field(
         default_factory=lambda given: (
             "best" if given.get("early_stopping") or given.get("metric") else "last"
         ),
-        description="Which epoch's weights are saved: `last` by default, `best` under "
-        "`early_stopping` or `metric`. `best` needs validation data.",
+        description="Which epoch's weights are saved: the `last`, or the `best` on the "
+        "validation data. The default is `best` if you set `early_stopping` or `metric`, and "
+        "otherwise `last`.",
     )
     precision: Precision = Field(
         default="float32",
@@ -144,15 +158,22 @@ class Config(Section):
     )
     measure_norms: bool = Field(
         default=False,
-        description="Whether each line of scores reports every parameter's weight, gradient and "
-        "update norm. It changes no weight.",
+        description="Whether to record the norm of every parameter's weight, gradient and "
+        "update, in each epoch. It does not change the trained weights.",
     )
-    checkpoint_seconds: NonNegative = Field(default=30.0, description="Time between checkpoints.")
+    checkpoint_seconds: NonNegative = Field(
+        default=30.0,
+        description="The seconds between checkpoints, from which `resume` continues a run that "
+        "was killed.",
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _fine_tuning_crops(cls, given: Any) -> Any:
-        """A regression may well be about where something is, or how large."""
+        """Crop pictures at random in fine-tuning, unless the config says otherwise.
+
+        A regression gets no crops, since it may be about where something is, or how large.
+        """
         match given:
             case {"model": {"pretrained": str() | Path(), "freeze": False}, "data": {**data}}:
                 if "augment" not in data and data.get("task") != "regression":
@@ -215,12 +236,11 @@ class Config(Section):
     @field_validator("minibatch")
     @classmethod
     def _fits_the_run(cls, minibatch: MinibatchConfig, info: ValidationInfo) -> MinibatchConfig:
-        model, lr, epochs = map(info.data.get, ("model", "lr", "epochs"))
-        if (
-            model
-            and minibatch.micro
-            and minibatch.micro < (group := batch_norm_group(model.layers))
-        ):
+        model = info.data.get("model")
+        lr = info.data.get("lr")
+        epochs = info.data.get("epochs")
+        group = batch_norm_group(model.layers) if model else 1
+        if minibatch.micro and minibatch.micro < group:
             problem = f"cannot hold a batch_norm group of {group}; raise it, or lower `group`"
             raise ConflictError(("micro",), problem)
         replaces = isinstance(minibatch.schedule, ReplaceDecayConfig)
@@ -236,6 +256,10 @@ def saved_precision(config: Config) -> Precision:
 
 
 def runs_once(config: Config) -> bool:
-    """Any change but a flip makes a new picture in each epoch, so the backbone joins the step."""
+    """Return whether the backbone's features can be computed once, before training.
+
+    Any augmentation but a flip makes new pictures in each epoch, so the backbone must then run
+    in every step.
+    """
     changes = config.data.augment.model_copy(update={"flip": False})
     return bool(config.model.pretrained) and config.model.freeze and changes == Augment()

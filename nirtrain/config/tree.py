@@ -38,7 +38,7 @@ class Unquoted:
 
 @dataclass(frozen=True)
 class Node:
-    """`value` is a dict or list of nodes, `Unquoted`, or a value that stands for itself."""
+    """A value and its place. The value is a dict or list of nodes, `Unquoted`, or a plain value."""
 
     value: object
     place: Place
@@ -52,7 +52,7 @@ class Node:
         return found
 
     def nearest(self, key: Key) -> "Node":
-        """The node at `key`, or the last one on the way there."""
+        """Return the node at `key`, or the last one on the way there."""
         child = self.child(key[0]) if key else None
         return child.nearest(key[1:]) if child else self
 
@@ -104,7 +104,7 @@ def check_size(values: int, depth: int, place: Place) -> None:
 
 
 def from_python(config: object) -> Node:
-    """The tree of a config that was built in Python."""
+    """Return the tree of a config that was built in Python."""
     place = Place()
     values = 0
 

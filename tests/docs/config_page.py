@@ -12,8 +12,24 @@ OPENING = """\
 
 # Config keys
 
-[The config file](config-file.md) has the syntax and the shorthands. [Data](data.md) and
-[schedules](schedules.md) have the rules behind their keys.
+This page lists every key of a config. Only `data.train`, `model.layers`, and `epochs` or `steps` are
+required. A table also needs `data.target`:
+
+```yaml
+epochs: 10
+data:
+  train: orders.csv
+  target: returned
+model:
+  layers: [{type: dense, units: 64}, relu, dense]
+```
+
+A heading such as `lr.schedule` means the key `schedule` inside the section `lr`. Where a table has
+types in bold, choose one with `type`, and give the keys below it, as in `{type: dense, units: 64}`.
+[The config file](config-file.md) explains the syntax, and [Your first model](../guides/first-model.md)
+builds a config step by step.
+
+## Top-level keys
 
 """
 
