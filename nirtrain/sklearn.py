@@ -11,6 +11,7 @@ from nirtrain.config.data import Task
 from nirtrain.data.limits import MOST_COLUMNS, check_memory
 from nirtrain.extras import require_extra
 from nirtrain.jobs.packed import PackedRun, as_value_errors, train_packed
+from nirtrain.runs.migration.pickles import migrated_estimator
 
 require_extra("nirtrain.sklearn", "sklearn", "sklearn")
 
@@ -30,11 +31,6 @@ __all__ = ["Classifier", "Regressor"]
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """What the classifier and the regressor share."""
 
-    # For pickles that lack them.
-    epochs: int | None = None
-    lr: float | None = None
-    folds: int | None = None
-
     def __init__(
         self,
         *,
@@ -53,6 +49,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.backend = backend
         self.threads = threads
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migrated_estimator(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

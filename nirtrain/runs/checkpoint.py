@@ -25,7 +25,7 @@ class Checkpoint:
     snapshot: Snapshot
     settings: Settings
 
-    def is_at(self, steps: int | None) -> bool:
+    def is_at(self, steps: int) -> bool:
         """Return whether every member has taken exactly so many steps."""
         return all(member.steps == steps for member in self.snapshot.state.members)
 

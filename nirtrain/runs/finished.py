@@ -21,8 +21,8 @@ CHECKSUM_KEY = "finish_sha256"
 class Finish(Stored):
     """What was settled when a training finished."""
 
-    steps: PositiveInt | None
-    """How many steps it had taken, if that is known."""
+    steps: PositiveInt
+    """The number of steps that it had taken."""
 
     kept_epoch: PositiveInt
     calibrations: list[Calibration]

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import tee
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +30,7 @@ from nirtrain.runs.names import (
     FINISHED_CHECKPOINT,
     METRICS,
     MODEL,
+    MOST_METRICS_BYTES,
     PREVIOUS_CHECKPOINT,
     RECORD,
     SAMPLES,
@@ -41,9 +41,7 @@ from nirtrain.runs.record import FORMAT_VERSION, RunRecord, read_record
 from nirtrain.runs.settings import Change, changes
 from nirtrain.schedules.steps import Line
 from nirtrain.shell import quoted
-from nirtrain.training.state import numbered
 
-MOST_METRICS_BYTES = 2**30
 STEP = np.dtype([("batch_size", "<u4"), ("momentum", "<f4"), ("lr", "<f8")])
 
 
@@ -126,7 +124,7 @@ class RunFolder:
         record = self.record()
         require_defined(record.plugins, self.path)
         loaded = load_config(self.path / CONFIG).holding(self.objects)
-        edits = changes(record.settings, loaded.config) if record.settings else []
+        edits = changes(record.settings, loaded.config)
         if any(edit.alters_predictions for edit in edits):
             raise self.edited(edits)
         if edits:
@@ -151,24 +149,36 @@ class RunFolder:
         *lines, _ = read_limited(path, MOST_METRICS_BYTES).split(b"\n")
         history: list[Line] = []
         with suppress(ValueError, TypeError, KeyError, RecursionError):
-            stored, parsed = tee(map(json.loads, lines))
-            for line, counted in zip(stored, numbered(parsed), strict=True):
-                # A missing or doubled line shows in the count of steps, or else of epochs.
-                if line.get("step") != counted["step"] and line["epoch"] != len(history) + 1:
+            parsed: Iterator[Line] = map(json.loads, lines)
+            if lines and "step" not in json.loads(lines[0]):
+                from nirtrain.runs.migration.history import numbered
+
+                parsed = numbered(parsed)
+            steps = 0
+            for line in parsed:
+                steps += line["steps"]
+                # A missing or doubled line shows in the count of steps.
+                if line["step"] != steps or "epoch" not in line:
                     break
-                history.append(counted)
+                history.append(line)
         if len(history) < len(lines):
             advice = f"`{self.command('resume')}` rewrites it"
             raise InputError(f"{path}:{len(history) + 1}: damaged; {advice}")
         return history
 
-    def steps(self) -> NDArray[np.void]:
-        """Return the `STEP` of each update. Those that were not recorded are zeros, or missing."""
+    def steps(self, history: list[Line]) -> NDArray[np.void]:
+        """Return the `STEP` of each update that these lines describe."""
+        steps = np.zeros(history[-1]["step"] if history else 0, STEP)
         path = self.path / STEPS
-        if not path.exists():
-            return np.zeros(0, STEP)
-        content = read_limited(path, LARGEST_COUNT * STEP.itemsize)
-        return np.frombuffer(content, STEP, len(content) // STEP.itemsize)
+        if path.exists():
+            content = read_limited(path, LARGEST_COUNT * STEP.itemsize)
+            count = min(len(content) // STEP.itemsize, len(steps))
+            steps[:count] = np.frombuffer(content, STEP, count)
+        if not steps["batch_size"].all():
+            from nirtrain.runs.migration.history import fill_in_steps
+
+            fill_in_steps(steps, history)
+        return steps
 
     def checkpoint(self, progress: Progress = SILENT) -> Checkpoint | None:
         """Return the newest checkpoint that is whole."""
@@ -177,10 +187,10 @@ class RunFolder:
             None,
         )
 
-    def checkpoint_at(self, steps: int | None) -> Checkpoint | None:
-        """Return the checkpoint with which a training finished, after so many steps if known."""
+    def checkpoint_at(self, steps: int) -> Checkpoint | None:
+        """Return the checkpoint with which a training finished after so many steps."""
         for checkpoint in self._checkpoints([FINISHED_CHECKPOINT, CHECKPOINT], SILENT):
-            if steps is None or checkpoint.is_at(steps):
+            if checkpoint.is_at(steps):
                 return checkpoint
         return None
 

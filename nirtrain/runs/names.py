@@ -1,4 +1,4 @@
-"""The names of the files in a run folder."""
+"""The names of the files in a run folder, and the limits on their sizes."""
 
 CONFIG = "config.yaml"
 RECORD = "run.json"
@@ -13,3 +13,6 @@ CHECKPOINT = "checkpoint.safetensors"
 PREVIOUS_CHECKPOINT = "checkpoint.previous.safetensors"
 FINISHED_CHECKPOINT = "checkpoint.finished.safetensors"
 LOCK = ".lock"
+
+MOST_RECORD_BYTES = 256 * 2**20
+MOST_METRICS_BYTES = 2**30

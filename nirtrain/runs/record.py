@@ -19,14 +19,13 @@ from nirtrain.errors import InputError
 from nirtrain.files import read_limited
 from nirtrain.model.weights import Weights, read_tensors
 from nirtrain.runs.finished import Finish
-from nirtrain.runs.names import PREPROCESSING
+from nirtrain.runs.names import MOST_RECORD_BYTES, PREPROCESSING
 from nirtrain.runs.plugins import Plugin
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.version import __version__
 
 FORMAT_VERSION = 4
 CHECKSUM_KEY = "preprocessing_sha256"
-MOST_RECORD_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True, kw_only=True, config=ConfigDict(defer_build=True, populate_by_name=True))
@@ -51,8 +50,8 @@ class RunRecord:
     fingerprints: dict[str, str]
     summary_sha256: str | None = None
     """The checksum of summary.safetensors. None if the run began without one."""
-    settings: dict[str, Any] | None = None
-    """The settings that config.yaml must still have, if they are known."""
+    settings: dict[str, Any]
+    """The settings that config.yaml must still have."""
     plugins: tuple[Plugin, ...] = ()
     schema: Schema = Field(validation_alias="preprocessing", serialization_alias="preprocessing")
     decision: Calibration | list[Calibration] | None = None
@@ -61,7 +60,7 @@ class RunRecord:
     @property
     def finish(self) -> Finish | None:
         """The record's copy of what model.safetensors holds; None if the run never finished."""
-        if self.kept_epoch is None:
+        if not (self.finished_steps and self.kept_epoch):
             return None
         calibrations = self.decision or []
         if isinstance(calibrations, Calibration):

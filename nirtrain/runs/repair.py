@@ -31,12 +31,10 @@ def repair_model(writer: RunWriter, progress: Progress) -> Finish | None:
 
 def repair_history(writer: RunWriter, progress: Progress) -> list[Line]:
     """Return all the lines of a finished run, and rewrite metrics.jsonl if it lacks any."""
-    folder, record = writer.folder, writer.record
+    folder = writer.folder
 
     def is_complete(lines: list[Line]) -> bool:
-        if not lines or lines[-1]["epoch"] != record.finished_epochs:
-            return False
-        return record.finished_steps in (None, lines[-1]["step"])
+        return bool(lines) and lines[-1]["step"] == writer.record.finished_steps
 
     with suppress(InputError):
         history = folder.history()

@@ -1,6 +1,6 @@
 """Where a training run stands. With the weights and the optimizer, it is all that there is."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -124,14 +124,6 @@ class Snapshot:
         if self.best_weights:
             return int(self.state.history[self.state.best - 1]["epoch"])
         return len(self.state.epochs)
-
-
-def numbered(lines: Iterable[Line]) -> Iterator[Line]:
-    """Yield each line with its `step`, which is the sum of `steps` so far."""
-    step = 0
-    for line in lines:
-        step += line["steps"]
-        yield {"epoch": line["epoch"], "step": step} | {k: line[k] for k in line if k != "step"}
 
 
 def kept_line(history: Sequence[Line], keep: str, metric: str | None) -> Line:

@@ -75,6 +75,14 @@ def test_its_training_samples_are_known_again(saved):
     assert run.evaluate(run.config.data.train)["overlap"] >= 9
 
 
+def test_it_predicts_without_its_checkpoint(saved):
+    run, data, expected = saved
+    moved = Path(shutil.copytree(run.folder, "elsewhere/moved"))
+    (moved / "checkpoint.safetensors").unlink()
+    found = nirtrain.load(moved, backend="numpy").predict(data, run.classes is not None)[:8]
+    np.testing.assert_allclose(found, expected["predictions"], rtol=1e-5, atol=1e-6)
+
+
 def test_it_is_exported(saved):
     run, data, expected = saved
     model = pytest.importorskip("onnxruntime").InferenceSession(run.export())

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import nirtrain
+from nirtrain.runs.folder import RunFolder
 
 pandas = pytest.importorskip("pandas")
 
@@ -57,3 +58,15 @@ def test_a_pickled_estimator_predicts_as_it_did(expected, name):
     model = pickle.loads(Path(f"elsewhere/{name}.pickle").read_bytes())
     found = getattr(model, "predict_proba", model.predict)(pandas.DataFrame(expected[name]["rows"]))
     np.testing.assert_allclose(found, expected[name]["predictions"], rtol=1e-5)
+    assert model.get_params().items() >= {"epochs": None, "lr": None, "folds": None}.items()
+
+
+@pytest.mark.parametrize("damaged", ["metrics.jsonl", "checkpoint.safetensors"])
+def test_its_last_step_is_found_in_either_file(cli, damaged):
+    run = Path("elsewhere/folds")
+    history = nirtrain.load(run).history
+    _, *rest = (run / damaged).read_bytes().splitlines(keepends=True)
+    (run / damaged).write_bytes(b"".join(rest))
+    assert RunFolder(run).record().finished_steps == sum(line["steps"] for line in history)
+    assert "is finished" in cli("resume", run, status=0).err
+    assert nirtrain.load(run).history == history

@@ -15,7 +15,7 @@ from nirtrain.config.root import Config
 from nirtrain.errors import InputError
 from nirtrain.jobs.sweep.ranking import RANKING, Ranking, read_ranking
 from nirtrain.progress import SILENT, Progress
-from nirtrain.runs.folder import STEP, RunFolder
+from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.names import METRICS, RECORD
 from nirtrain.runs.record import RunRecord
 from nirtrain.schedules.steps import Line
@@ -55,18 +55,8 @@ class RunFacts:
 
     @cached_property
     def steps(self) -> NDArray[np.void]:
-        """The `STEP` of each update. For one that was not recorded, its line stands in."""
-        steps = np.zeros(self.history[-1]["step"] if self.history else 0, STEP)
-        recorded = self.folder.steps()[: len(steps)]
-        steps[: len(recorded)] = recorded
-        for line in self.history if not steps["batch_size"].all() else ():
-            if not (own := steps[line["step"] - line["steps"] : line["step"]])["batch_size"].all():
-                own["batch_size"], own["momentum"] = (
-                    line["batch_size"],
-                    line.get("momentum", np.nan),
-                )
-                own["lr"] = np.linspace(line["lr"], line["lr_end"], len(own))
-        return steps
+        """The batch size, momentum and rate of each update."""
+        return self.folder.steps(self.history)
 
     def column(self, key: str) -> NDArray[np.float64]:
         """NaN where a line has no such figure."""
@@ -79,11 +69,10 @@ class RunFacts:
     @property
     def kept_line(self) -> Line:
         """The line of the finished model or, until there is one, the latest line."""
-        epochs, steps = self.record.finished_epochs, self.record.finished_steps
-        if not epochs:
+        steps = self.record.finished_steps
+        if not steps:
             return self.history[-1] if self.history else {}
-        clock, end = ("step", steps) if steps else ("epoch", epochs)
-        finished = [line for line in self.history if line[clock] <= end]
+        finished = [line for line in self.history if line["step"] <= steps]
         return kept_line(finished, self.config.keep, self.config.metric) if finished else {}
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nirtrain.training.state import numbered
+from nirtrain.runs.migration.history import numbered
 
 Fields = dict[str, Any]
 

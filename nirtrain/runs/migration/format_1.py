@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+from nirtrain.config.load import load_config
 from nirtrain.data.kinds.number import LARGEST_VALUE
 from nirtrain.data.tasks.classification import are_integers
 from nirtrain.errors import InputError
 from nirtrain.model.weights import read_tensors
-from nirtrain.runs.names import CHECKPOINT
+from nirtrain.runs.names import CHECKPOINT, CONFIG
+from nirtrain.runs.settings import deciding_settings
 
 Fields = dict[str, Any]
 
@@ -33,13 +35,13 @@ def upgrade(record: Fields, folder: Path) -> Fields:
     return record | {"preprocessing": schema, "settings": _settings(folder)}
 
 
-def _settings(folder: Path) -> Fields | None:
-    """Return the run's settings, which only its checkpoint held, or None if that is unreadable."""
+def _settings(folder: Path) -> Fields:
+    """Return the run's settings, which only its checkpoint held. Without that, trust the config."""
     try:
         tensors = read_tensors(folder / CHECKPOINT, only=["settings"])
         return dict(json.loads(tensors["settings"].tobytes()))
     except (InputError, TypeError, ValueError):
-        return None
+        return deciding_settings(load_config(folder / CONFIG).config)
 
 
 def _white(dtype: str, high: float) -> float:
