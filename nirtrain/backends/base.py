@@ -1,7 +1,10 @@
-"""What a back end supplies. Layers, losses and optimizers are written once, on top of this.
+"""The interface of a back end. Layers, losses and optimizers are written once, on top of it.
 
-A `Recorder` takes down the operations of one pass over a fixed number of samples, and gives a
+A `Recorder` records the operations of one pass over a fixed number of samples, and returns a
 `Program` that replays them. Nothing is computed while recording.
+
+A sample's position is its index in the order of the epoch. A program that runs at some position
+reads and writes per-sample arrays from that index on.
 """
 
 from abc import ABC, abstractmethod
@@ -24,15 +27,17 @@ Tensor: TypeAlias = Any
 width, channels). One sample, one pixel or one channel broadcasts."""
 
 Formula: TypeAlias = Callable[..., Any]
-"""Any branch-free callable on arrays that gives one result or a tuple of them. It is called once,
-while recording, and may use what `backends.trace` lists."""
+"""An element-wise function: any branch-free callable on arrays, with one result or a tuple.
+
+It is called once, while recording, and may use what `backends.trace` lists.
+"""
 
 Borrower: TypeAlias = Callable[[NDArray[Any], NDArray[np.int64] | None], None]
-"""Runs a program on those rows of an array, or on all."""
+"""A function that runs a program on the given rows of an array, or on all of them if None."""
 
 
 class Form(NamedTuple):
-    """A matrix as some method needs it."""
+    """A copy of a matrix, transformed for one method of multiplying, and how to refresh it."""
 
     memory: Memory
     remake: Callable[[], None]
@@ -48,46 +53,56 @@ class Matrix:
     columns: int
 
     forms: dict[Hashable, Form] | None = None
-    """If no pass changes it: what a back end has made of it, for every program. Whoever writes to
-    the matrix remakes them."""
+    """A cache of the back end's transformed copies, which all programs share.
+
+    It is None if a pass can change the matrix. Code that writes to the matrix must remake them.
+    """
 
     is_rounded: bool = False
-    """Whether products with it, and the one for its gradient, round both factors to bfloat16. It
-    is then not grouped, and has gradients only if it is a dense layer's."""
+    """Whether its products, and the product for its gradient, round both factors to bfloat16.
+
+    A rounded matrix is never grouped, and has gradients only if it is a dense layer's.
+    """
 
     usual_input: UsualInput | None = None
-    """With this, a convolution is done in integers, as `backends.integers` defines. The weight and
-    its bias are then fixed, and the window is neither grouped nor dilated."""
+    """Statistics of the input. If they are set, the convolution is done in integers.
+
+    `backends.integers` defines that. The weight and its bias must then be fixed, and the window
+    neither grouped nor dilated.
+    """
 
 
 @dataclass(frozen=True)
 class Images:
-    """Samples as they are stored, and how a pass reads them."""
+    """The stored samples, and how a pass reads them. A table's row is an image of one pixel."""
 
     inputs: Memory
-    """(rows, height, width, channels), of the file's own type."""
+    """An array of (rows, height, width, channels), in the file's dtype."""
 
     order: Memory
-    """For each position, the int64 row to read."""
+    """The int64 row to read at each position."""
 
     offset: NDArray[np.floating[Any]]
     scale: NDArray[np.float32]
-    """Per channel: a pass sees `(inputs - offset) * scale`."""
+    """One number for each channel, like `offset`. A pass sees `(inputs - offset) * scale`."""
 
     moves: Memory | None = None
-    """For each position, int32 (flip, down, right, top, left). The normalized image is mirrored if
-    `flip`, then moved, then loses the square of side `cutout` at (top, left). Gaps are zero."""
+    """The augmentation at each position, as int32 (flip, down, right, top, left).
+
+    The normalized image is mirrored if `flip`, and then shifted. A square of side `cutout` is then
+    erased at (top, left). Gaps are filled with zeros.
+    """
 
     cutout: int = 0
 
     is_borrowed: bool = False
-    """Whether other arrays will stand in for `inputs`: see `Backend.borrowing`."""
+    """Whether callers' arrays will be read in place of `inputs`. See `Backend.borrowing`."""
 
     GLANCE: ClassVar = 32
-    """Recording may look at this many rows: the first ones, if `is_borrowed`."""
+    """The number of rows that a recorder may inspect: the first ones, if `is_borrowed`."""
 
     def centre(self, dtype: DTypeLike = np.float32) -> NDArray[Any]:
-        """`offset` in the type that it is subtracted in: one that holds the stored numbers too."""
+        """Return `offset` in the dtype of the subtraction, which can hold the inputs too."""
         return self.offset.astype(np.promote_types(self.inputs.dtype, dtype))
 
 
@@ -111,19 +126,23 @@ class Recorder(ABC):
     def finish(self) -> Program: ...
 
     def broadcast(self, operands: Sequence[Tensor | float], shape: Shape | None) -> tuple[int, ...]:
-        """The shape of a formula's results. An image is never shared between samples."""
+        """Return the shape of a formula's results. An image is never shared between samples."""
         full = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in operands), shape or ())
         samples, height, width, channels = np.broadcast_shapes(full, (1, 1, 1, 1))
-        return self.samples if height * width > 1 else samples, height, width, channels
+        if height * width > 1:
+            samples = self.samples
+        return samples, height, width, channels
 
-    # In and out
+    # Inputs and outputs
 
     @abstractmethod
-    def gather(self, images: Images) -> Tensor: ...
+    def gather(self, images: Images) -> Tensor:
+        """Return the pass's samples, normalized and
+        augmented."""
 
     @abstractmethod
     def take(self, values: Memory) -> Tensor:
-        """Each sample's channels, from an array with a number or a row for each position."""
+        """Read each sample's channels from an array with a number or a row for each position."""
 
     @abstractmethod
     def put(self, x: Tensor, values: Memory) -> None:
@@ -131,65 +150,72 @@ class Recorder(ABC):
 
     @abstractmethod
     def per_repeat(self, values: Memory) -> Tensor:
-        """The number `values[r]` in the `r`th repeat of a run."""
+        """Return a scalar that is `values[r]` in the `r`th repeat of a run."""
 
     @abstractmethod
     def constant(self, values: NDArray[np.float64]) -> Tensor:
-        """From an array of shape (1, channels) or (samples, 1)."""
+        """Return a constant tensor, from an array of shape (1, channels) or (samples, 1)."""
 
     @abstractmethod
     def vector(self, row: Matrix) -> Tensor:
-        """A one-row matrix as one number for each channel."""
+        """Return a one-row matrix as a tensor with one number for each channel."""
 
     @abstractmethod
     def uniform(self, keys: Memory, salt: int, shape: Shape) -> Tensor:
-        """`special.chance` of each element's index, `salt` and its position's uint32 key."""
+        """Return random numbers in [0, 1).
+
+        Each is `special.chance` of the element's index, `salt` and its position's uint32 key.
+        """
 
     @abstractmethod
     def reshape(self, x: Tensor, shape: Shape) -> Tensor: ...
 
-    # Choosing, from tensors of one pixel that have every sample
+    # Indexing. These take tensors of one pixel that have every sample.
 
     @abstractmethod
     def pick(self, tensors: Sequence[Tensor], channels: Sequence[int]) -> Tensor:
-        """Those channels of the tensors laid end to end. -1 gives a zero."""
+        """Concatenate the tensors' channels and return the chosen ones. -1 gives a zero."""
 
     @abstractmethod
     def lookup(self, indices: Tensor, table: Matrix) -> Tensor:
-        """A pixel for each channel of `indices`, with that row of the table, or the nearest one."""
+        """Return a pixel for each channel of `indices`, which holds that row of the table.
+
+        An index outside the table gets the nearest row.
+        """
 
     @abstractmethod
     def lookup_gradient(self, indices: Tensor, dy: Tensor, gradient: Matrix) -> None:
-        """Each row is the sum of the pixels of `dy` that were looked up there."""
+        """Write to each row the sum of the pixels of `dy` that were looked up there."""
 
     # Element-wise formulas and reductions
 
     @abstractmethod
     def map(self, formula: Formula, *operands: Tensor | float, shape: Shape | None = None) -> Any:
-        """The formula's result or results, broadcast to `shape` if one is given."""
+        """Return the formula's result or results, broadcast to `shape` if one is given."""
 
     @abstractmethod
     def mean_pixels(self, formula: Formula, *operands: Tensor | float) -> Any:
-        """Like `map`, then the mean over each sample's height and width."""
+        """Apply `map`, and return the mean over each sample's height and width."""
 
     @abstractmethod
     def mean_groups(self, group: int, *tensors: Tensor) -> list[Tensor]:
-        """For tensors of one pixel, give each sample the mean of its run of `group` samples."""
+        """Give each sample the mean of its run of `group` samples. Tensors have one pixel."""
 
     def pooled_moments(
         self, group: int, mean: Tensor, variance: Tensor | float
     ) -> tuple[Tensor, Tensor]:
-        """From each sample's own, those of its run of `group` samples."""
+        """Combine per-sample means and variances into those of each run of `group` samples."""
         [centre] = self.mean_groups(group, mean)
-        return centre, self.mean_groups(group, self.map(variance_about, variance, mean, centre))[0]
+        about_centre = self.map(variance_about, variance, mean, centre)
+        return centre, self.mean_groups(group, about_centre)[0]
 
     @abstractmethod
     def sum_channels(self, x: Tensor) -> Tensor:
-        """One number for each pixel."""
+        """Return the sum of each pixel's channels."""
 
     @abstractmethod
     def argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The index of each pixel's first largest channel, and its value. A NaN is the largest."""
+        """Return the index and the value of each pixel's first largest channel. A NaN wins."""
 
     def max_channels(self, x: Tensor) -> Tensor:
         return self.argmax(x)[1]
@@ -200,9 +226,9 @@ class Recorder(ABC):
 
     @abstractmethod
     def column_sums(self, x: Tensor, gradient: Matrix) -> None:
-        """Sum over everything but the channels."""
+        """Write the sum of `x` over its samples and pixels to a one-row gradient."""
 
-    # Windows, over tensors that have every sample.
+    # Convolution and pooling. These take tensors that have every sample.
     # A weight has a row for each (window row, window column, channel of a group).
 
     @abstractmethod
@@ -217,7 +243,7 @@ class Recorder(ABC):
         formula: Formula,
         *operands: Tensor | float,
     ) -> Tensor:
-        """A formula of the convolution and the operands, with one result of the same shape."""
+        """Return `formula(convolution, *operands)`: one result, of the convolution's shape."""
         return self.map(formula, self.conv(x, weight, bias, window), *operands)
 
     @abstractmethod
@@ -230,11 +256,14 @@ class Recorder(ABC):
         gradient: Matrix | None,
         of_input: bool,
     ) -> Tensor:
-        """Write the weight's gradient if it has one, and give that of `x` if `of_input`."""
+        """Write the weight's `gradient` unless it is None. Return that of `x` if `of_input`."""
 
     @abstractmethod
     def max_pool(self, x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
-        """Each window's maximum, and its first place there. A NaN wins, and padding is -inf."""
+        """Return each window's maximum, and the index in the window of its first occurrence.
+
+        A NaN wins, and the padding is -inf.
+        """
 
     def window_maxima(self, x: Tensor, window: Window) -> Tensor:
         """Return the first result of `max_pool`, for a pass that takes no gradient through it."""
@@ -242,7 +271,7 @@ class Recorder(ABC):
 
     @abstractmethod
     def avg_pool(self, x: Tensor, window: Window) -> Tensor:
-        """Padding counts, as zeros."""
+        """Return each window's mean. The padding counts, as zeros."""
 
     @abstractmethod
     def pool_gradient(
@@ -250,7 +279,7 @@ class Recorder(ABC):
     ) -> Tensor:
         """Send `dy` to the places that `max_pool` chose or, with no `choice`, share it evenly."""
 
-    # Matrices of each sample's own: every row of an image is one, of width x channels
+    # Batched matrices. Each row of each sample's image is a matrix of width x channels.
 
     @abstractmethod
     def swap(self, x: Tensor, axis: int) -> Tensor:
@@ -259,7 +288,7 @@ class Recorder(ABC):
     @abstractmethod
     def matmul(self, a: Tensor, b: Tensor) -> Tensor: ...
 
-    # Flat arrays, made of whole packed matrices
+    # Optimizer steps. These take flat arrays, which are made of whole packed matrices.
 
     @abstractmethod
     def squared_norm(self, values: Memory) -> Tensor: ...
@@ -268,14 +297,14 @@ class Recorder(ABC):
     def update(
         self, rule: Formula, gradient: Memory, state: Sequence[Memory], *numbers: Tensor | float
     ) -> None:
-        """In place, `state = rule(gradient, *state, *numbers)`.
+        """Set `state = rule(gradient, *state, *numbers)`, in place.
 
-        Updates come last in a pass, which then need not leave its gradients in memory.
+        Updates come last in a pass. A pass that has them need not leave its gradients in memory.
         """
 
 
 class Backend(ABC):
-    """The defaults suit a back end that computes in this process's memory."""
+    """A place to compute. The default methods suit one that uses this process's memory."""
 
     name: str
     threads = 1
@@ -286,7 +315,7 @@ class Backend(ABC):
     def recorder(self, samples: int, accumulate: bool = False) -> Recorder: ...
 
     def shared_out(self, most: int) -> "list[Backend]":
-        """Back ends that share this one's cores, and may be used at once from as many threads."""
+        """Split the cores among at most `most` back ends, which threads may use at once."""
         return [self]
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike | None = None) -> Memory:
@@ -297,10 +326,10 @@ class Backend(ABC):
         return inputs
 
     def borrowing(self, program: Program, samples: int, images: Images) -> Borrower:
-        """Gives a function that runs the program on other inputs than those of `images`.
+        """Return a function that runs the program on other inputs than those of `images`.
 
-        The program reads those in order, and its samples do not meet. Results past the last
-        sample are undefined.
+        The program must read its inputs in order, and compute each sample independently. Results
+        past the last sample are undefined.
         """
 
         def run(inputs: NDArray[Any], rows: NDArray[np.int64] | None) -> None:
@@ -311,7 +340,7 @@ class Backend(ABC):
         return run
 
     def read(self, memory: Memory) -> NDArray[Any]:
-        """A copy on the host."""
+        """Return a copy in the host's memory."""
         copy: NDArray[Any] = memory.copy()
         return copy
 
@@ -319,7 +348,7 @@ class Backend(ABC):
         memory[...] = values
 
     def pack(self, matrix: NDArray[Any]) -> NDArray[Any]:
-        """A matrix as it lies in a flat array. Whatever is added must be zeros."""
+        """Return a matrix in this back end's flat layout. Any padding must be zeros."""
         return matrix.reshape(-1)
 
     def unpack(self, packed: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
@@ -329,7 +358,7 @@ class Backend(ABC):
         return rows * columns
 
     def shuffled(self, rows: NDArray[np.int64], partners: NDArray[np.int64]) -> NDArray[np.int64]:
-        """A copy of `rows` after the swaps of `random.shuffle_partners`."""
+        """Return a copy of `rows` after the swaps of `random.shuffle_partners`."""
         order = rows.tolist()
         for i, j in reversed(list(enumerate(partners.tolist()))):
             order[i], order[j] = order[j], order[i]

@@ -23,16 +23,16 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class SparseRows:
-    """Samples, each with a few of many features. No sample has a feature twice."""
+    """A sparse matrix in CSR form, with a row for each sample. No row has a feature twice."""
 
     starts: NDArray[np.int64]
-    """Where each sample's entries begin, and last where they all end."""
+    """The index of each sample's first entry, followed by the total number of entries."""
     features: NDArray[np.int32]
     values: Floats
     pushes: Floats
     """Each entry's value times the prior variance of its feature's weight."""
     curvatures: Floats
-    """For each sample, the sum of its values times its pushes."""
+    """Each sample's sum of its values times its pushes."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Models:
     """Linear models. Each array's last axis has `MODELS` lanes."""
 
     weights: Floats
-    """For each feature. They start at the prior's mean."""
+    """A row for each feature. The weights start at the prior's mean."""
     duals: Floats
-    """For each sample. They start at zero."""
+    """A row for each sample. The dual variables start at zero."""
     targets: Floats
     costs: Floats
-    """For each sample, the weight of its squared error."""
+    """The weight of each sample's squared error."""
     hinges: Floats
-    """1 for a model that is free to overshoot its targets of 1 and -1, and else 0."""
+    """1 for a squared hinge loss, which may overshoot its targets of 1 and -1, and otherwise 0."""
 
 
 def descend(rows: SparseRows, models: Models, order: NDArray[np.int64]) -> None:

@@ -1,4 +1,4 @@
-"""Every operation in plain NumPy: a complete engine and, in float64, the oracle for the others."""
+"""The `numpy` back end. It is a complete engine and, in float64, the reference for the others."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -31,13 +31,15 @@ class NumpyBackend(Backend):
 
 @dataclass
 class Cursor:
+    """The positions and the repeat of the pass that is running."""
+
     positions: slice = field(default_factory=lambda: slice(0))
     repeat: int = 0
 
 
 @dataclass
 class NumpyProgram(Program):
-    """A list of closures, each of which fills an array that was set aside for it."""
+    """A list of closures, each of which fills an array that was allocated while recording."""
 
     samples: int
     cursor: Cursor
@@ -60,8 +62,9 @@ class NumpyRecorder(Recorder):
         self._cursor = Cursor()
 
     def finish(self) -> Program:
-        # Steps refer to the recorder, which must let go of them or form a cycle.
-        steps, self._steps = self._steps, []
+        # The steps refer to the recorder, so it drops them to avoid a reference cycle.
+        steps = self._steps
+        self._steps = []
         return NumpyProgram(self.samples, self._cursor, steps)
 
     def _tensor(self, shape: tuple[int, ...], compute: Callable[[], Any]) -> Array:
@@ -113,7 +116,8 @@ class NumpyRecorder(Recorder):
         return x.reshape(len(x), *shape)
 
     def pick(self, tensors: Sequence[Array], channels: Sequence[int]) -> Array:
-        parts, chosen = [*tensors, np.zeros((self.samples, 1, 1, 1))], list(channels)
+        parts = [*tensors, np.zeros((self.samples, 1, 1, 1))]
+        chosen = list(channels)
         shape = (self.samples, 1, 1, len(chosen))
         return self._tensor(shape, lambda: np.concatenate(parts, 3)[..., chosen])
 
@@ -170,14 +174,17 @@ class NumpyRecorder(Recorder):
         self._gradient(gradient, lambda: x.sum((0, 1, 2), np.float64))
 
     def _factors(self, is_rounded: bool, *factors: Array) -> list[Array]:
-        return [self._tensor(x.shape, partial(bfloat16, x)) if is_rounded else x for x in factors]
+        if not is_rounded:
+            return list(factors)
+        return [self._tensor(x.shape, partial(bfloat16, x)) for x in factors]
 
     def conv(self, x: Array, weight: Matrix, bias: Matrix | None, window: Window) -> Array:
         shape = (len(x), window.height, window.width, weight.columns)
         if weight.usual_input:
             return self._integer_conv(x, weight, bias, window)
         x, w = self._factors(weight.is_rounded, x, _view(weight))
-        w, b = _by_group(w, window), _view(bias) if bias else 0
+        w = _by_group(w, window)
+        b = _view(bias) if bias else 0
         return self._tensor(shape, lambda: _joined(_patches(x, window) @ w).reshape(shape) + b)
 
     def _integer_conv(self, x: Array, weight: Matrix, bias: Matrix | None, window: Window) -> Array:
@@ -285,7 +292,7 @@ def _assign(targets: Sequence[Array], results: Sequence[Array]) -> None:
 def _canvas(
     shape: tuple[int, ...], window: Window, dtype: np.dtype[Any], fill: float = 0
 ) -> tuple[Array, Array]:
-    """Room for an image with its padding, and the view of it where the image goes."""
+    """Allocate a padded image. Return it, and the view of it that excludes the padding."""
     samples, height, width, channels = shape
     bottom, right = window.top + height, window.left + width
     size = np.maximum(window.reach, (bottom, right))
@@ -300,15 +307,16 @@ def _padded(x: Array, window: Window, fill: float = 0) -> Array:
 
 
 def _taps(padded: Array, window: Window) -> Iterator[Array]:
-    """For each element of the window, a view of what it meets at every place."""
+    """Yield, for each element of the window, a view of the inputs that it covers as it slides."""
     for row, column in np.ndindex(window.size, window.size):
         met = padded[:, row * window.dilation :, column * window.dilation :]
         yield met[:, :: window.stride, :: window.stride][:, : window.height, : window.width]
 
 
 def _patches(x: Array, window: Window) -> Array:
-    """For each group, a row for each place of the window."""
-    stride, dilation = window.stride, window.dilation
+    """Return the im2col matrix of each group, with a row for each place of the window."""
+    stride = window.stride
+    dilation = window.dilation
     views = sliding_window_view(_padded(x, window), (window.span, window.span), (1, 2))
     views = views[:, ::stride, ::stride, :, ::dilation, ::dilation]
     views = views[:, : window.height, : window.width]
@@ -318,11 +326,12 @@ def _patches(x: Array, window: Window) -> Array:
 
 
 def _by_group(x: Array, window: Window) -> Array:
-    """A view as (group, everything else, the group's channels)."""
+    """Return a view of shape (groups, everything else, channels of a group)."""
     return x.reshape(-1, window.groups, x.shape[-1] // window.groups).swapaxes(0, 1)
 
 
 def _joined(by_group: Array) -> Array:
+    """Undo `_by_group`, and return a matrix with a column for each channel."""
     return by_group.swapaxes(0, 1).reshape(by_group.shape[1], -1)
 
 

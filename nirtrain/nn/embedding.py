@@ -1,6 +1,7 @@
-"""A table's first layer: from its numbers and categories to features that dense layers learn from.
+"""A table's first layer, which turns its numbers and categories into features for dense layers.
 
-Each part is laid out a round at a time: every number's first bin, then every number's second.
+Each part of the output is interleaved: every number's first bin, then every number's second. A flag
+is an input feature that is neither a number nor a category's index, such as a one-hot column.
 """
 
 from functools import partial
@@ -16,10 +17,11 @@ from nirtrain.nn import fitting, screening
 from nirtrain.nn.layer import Layer
 
 MOST_VALUES = 2**24
-"""An index is a float32."""
+"""The limit on category values, beyond which a float32 index is no longer exact."""
 
 
 def embedding(layer: Layer, config: EmbeddingConfig, x: Value) -> Value:
+    """Return the flags, scaled numbers, bins, waves and category vectors, times a learned gain."""
     fields = layer.trace.fields
     if layer.trace.has_images:
         raise layer.error("embedding needs a table or an array of features, not images; remove it")
@@ -28,15 +30,15 @@ def embedding(layer: Layer, config: EmbeddingConfig, x: Value) -> Value:
         raise layer.error("embedding reads the data's own features; make it the first layer")
     flags = _flags(layer, x)
     parts = [x.pick(flags)] if flags else []
-    counts = {at: min(config.bins, distinct - 1) for at, distinct in fields.numbers.items()}
-    bins = [(at, turn) for turn in range(config.bins) for at in counts if turn < counts[at]]
+    counts = {place: min(config.bins, distinct - 1) for place, distinct in fields.numbers.items()}
+    bins = [(place, n) for n in range(config.bins) for place in counts if n < counts[place]]
     if fields.numbers:
-        squeezed = _squeezed(layer, x)
-        parts.append(squeezed)
+        scaled = _robustly_scaled(layer, x)
+        parts.append(scaled)
         if config.bins:
             parts.append(_bins(layer, counts, bins, x))
         if config.waves:
-            parts.append(_waves(layer, config, squeezed))
+            parts.append(_waves(layer, config, scaled))
     if fields.categories:
         indices = _indices(layer, x)
         if config.size:
@@ -44,34 +46,42 @@ def embedding(layer: Layer, config: EmbeddingConfig, x: Value) -> Value:
         if config.target_means:
             parts.append(_target_means(layer, indices))
     y = joined(parts)
-    # A table's role lets the gains decay.
-    gain = layer.parameter("gain", (y.channels,), "table" if config.relevance else "bias", start=1)
+    role = "table" if config.relevance else "bias"  # weight decay applies to a table, not a bias
+    gain = layer.parameter("gain", (y.channels,), role, start=1)
     if config.relevance and (flags or counts):
-        sources = [*flags, *counts, *(at for at, _ in bins), *[*counts] * config.waves]
+        # The input feature that each channel of y comes from, up to the categories.
+        sources = [*flags, *counts]
+        sources += [place for place, _ in bins]
+        sources += list(counts) * config.waves
         fit = partial(screening.relevances, fields, flags, sources, y.channels)
         gain *= layer.fitted(("relevance",), (y.channels,), fit)[0]
     return y * gain
 
 
 def with_linear(layer: Layer, share: float, widths: list[int], x: Value, y: Value) -> Value:
-    """The outputs `y`, plus a share of a linear model of the flags and the squeezed numbers.
+    """Return `y` plus `share` times a linear model of the flags and the scaled numbers.
 
-    `widths` counts each target's outputs.
+    `widths` has the number of outputs of each target.
     """
-    fields, flags = layer.trace.fields, _flags(layer, x)
+    fields = layer.trace.fields
+    flags = _flags(layer, x)
     parts = [x.pick(flags)] if flags else []
     if fields.numbers:
-        parts.append(_squeezed(layer, x))
+        parts.append(_robustly_scaled(layer, x))
     if not parts:
         return y
-    z = joined([*parts, parts[0].pick([0]) * 0 + 1])  # ONNX would give a constant only one row
+    ones = parts[0].pick([0]) * 0 + 1  # a plain constant would have only one row in ONNX
+    z = joined([*parts, ones])
     fit = partial(screening.coefficients, fields, flags, widths)
     [weight] = layer.fitted(("weight",), (z.channels, y.channels), fit)
     return y + z.conv(weight, POINT) * share
 
 
 def without_indices(layer: Layer, x: Value) -> Value:
-    """For a model with no `embedding`, which could make nothing of a category's index."""
+    """Replace each category's index by a learned vector, in a model with no `embedding` layer.
+
+    The other layers could make no use of an index.
+    """
     categories = layer.trace.fields.categories
     others = [at for at in range(x.channels) if at not in categories]
     learnt = _learnt(layer, EmbeddingConfig.model_fields["size"].default, _indices(layer, x))
@@ -83,9 +93,12 @@ def _flags(layer: Layer, x: Value) -> list[int]:
     return sorted(set(range(x.channels)) - {*fields.numbers, *fields.categories})
 
 
-def _squeezed(layer: Layer, x: Value) -> Value:
-    """About the median, in interquartile ranges, and smoothly held within 3 (Holzmüller et al.
-    2024): a long tail neither crowds the usual values together nor drowns the other features."""
+def _robustly_scaled(layer: Layer, x: Value) -> Value:
+    """Return the numbers, centred on the median and scaled by the interquartile range.
+
+    They are then smoothly clipped to between -3 and 3 (Holzmüller et al. 2024), so that a long tail
+    neither crowds the usual values together nor drowns the other features.
+    """
     places = list(layer.trace.fields.numbers)
     centre, scale = layer.fitted(
         ("centre", "scale"), (len(places),), partial(fitting.spreads, places)
@@ -95,14 +108,17 @@ def _squeezed(layer: Layer, x: Value) -> Value:
 
 
 def _bins(layer: Layer, counts: dict[int, int], bins: list[tuple[int, int]], x: Value) -> Value:
-    """How full each bin is, from 0 to 1, less its mean (Gorishniy et al. 2022)."""
+    """Return the centred piecewise linear encoding of the numbers (Gorishniy et al. 2022).
+
+    Each feature says how full one bin is, from 0 to 1, minus its mean over the training rows.
+    """
     names = "bins.start", "bins.slope", "bins.mean"
     start, slope, mean = layer.fitted(names, (len(bins),), partial(fitting.bins, counts, bins))
     return ((x.pick(at for at, _ in bins) - start) * slope).clip(0, 1) - mean
 
 
 def _waves(layer: Layer, config: EmbeddingConfig, z: Value) -> Value:
-    """Periodic features of learnt frequency and phase (Gorishniy et al. 2022)."""
+    """Return periodic features with a learned frequency and phase (Gorishniy et al. 2022)."""
     count = z.channels * config.waves
     frequency = layer.parameter("frequency", (count,), "bias", spread=config.frequency)
     phase = layer.parameter("phase", (count,), "bias", spread=1)
@@ -112,7 +128,7 @@ def _waves(layer: Layer, config: EmbeddingConfig, z: Value) -> Value:
 
 
 def _indices(layer: Layer, x: Value) -> Value:
-    """Into one table for all the categories."""
+    """Return each category's row in the one table that all the categories share."""
     categories = layer.trace.fields.categories
     *starts, rows = accumulate((count + 1 for count in categories.values()), initial=0)
     if rows > MOST_VALUES:
@@ -128,15 +144,20 @@ def _rows(layer: Layer) -> int:
 
 
 def _learnt(layer: Layer, size: int, indices: Value) -> Value:
-    """It starts at zero, where a value that training never shows also stays."""
+    """Look up a learned vector for each category.
+
+    The table starts at zero, so a value that training never sees keeps a vector of zeros.
+    """
     rows = _rows(layer)
     table = layer.parameter("categories", (rows, size), "table", patch=(1, 1, rows))
     return indices.lookup(table).reshape((1, 1, indices.channels * size))
 
 
 def _target_means(layer: Layer, indices: Value) -> Value:
+    """Return the mean target for each category's value. In training, the data supplies it."""
     trace = layer.trace
-    trace.means = means = fitting.TargetMeans(trace.fields.categories, trace.fields.targets)
+    means = fitting.TargetMeans(trace.fields.categories, trace.fields.targets)
+    trace.means = means
     [table] = layer.fitted(("target_means",), (_rows(layer), means.width), means.table)
     shape = 1, 1, indices.channels * means.width
     if trace.training:

@@ -78,7 +78,8 @@ def test_winograd(kernel, filters, monkeypatch):
 @pytest.mark.parametrize(("channels", "kernel", "stride"), [(8, 3, 1), (32, 5, 2), (70, 5, 2)])
 def test_sparse_gradients(channels, kernel, stride, monkeypatch):
     calls = spy(monkeypatch, sparse_conv, "input_gradient")
-    monkeypatch.setattr("nirtrain.backends.cpu.methods.SURPRISE_COST", 0)  # the least is a near tie
+    # The smallest case is nearly a tie between the methods.
+    monkeypatch.setattr("nirtrain.backends.cpu.methods.MISPREDICTION_COST", 0)
     second = conv(16 if channels == 8 else 70, kernel, stride=stride, **SAME)
     layers = [conv(channels, 7), "relu", "max_pool", second, "relu", "max_pool", "dense"]
     assert_matches_oracle(layers, (26, 24, 3), 5)

@@ -1,4 +1,8 @@
-"""Dense layers. Small ones ride along with their samples; large ones are shared out by panel."""
+"""Dense layers and their gradients.
+
+A small layer is split among the threads by sample, in the job that runs the layers around it. A
+large one gets a stage to itself, with a job for each panel of the weight.
+"""
 
 from functools import partial
 
@@ -18,20 +22,26 @@ from nirtrain.backends.cpu.view import PANEL, Panel, View, new_view, panels, who
 from nirtrain.backends.cutting import runs
 
 TILE_ROWS = 6
-ALWAYS_RIDES, NEVER_RIDES = 16_384, 131_072
+
+SMALL_WEIGHT = 16_384
+"""A weight of at most this many floats is always split by sample."""
+
+LARGE_WEIGHT = 131_072
+"""A weight of more floats than this is always split by panel."""
+
 FAR_FLOATS = 2_000_000
-"""A larger batch of inputs comes from memory."""
+"""A batch of inputs with more floats than this is not in cache, and is prefetched."""
 
 
-def _rides_along(weight: Matrix, samples: int) -> bool:
-    """Whether every core should read all the weights, rather than all the samples."""
+def _splits_by_sample(weight: Matrix, samples: int) -> bool:
+    """Return whether every core should read all the weights, rather than all the samples."""
     floats = weight.rows * whole_vectors(weight.columns)
-    return floats <= ALWAYS_RIDES or (floats <= NEVER_RIDES and weight.columns <= samples)
+    return floats <= SMALL_WEIGHT or (floats <= LARGE_WEIGHT and weight.columns <= samples)
 
 
 def sums_as_it_goes(gradient: Matrix, samples: int) -> bool:
-    """Whether partial sums of a small gradient cost less than keeping a large batch for later."""
-    return samples >= LARGE_BATCH and len(whole(gradient)) <= ALWAYS_RIDES
+    """Return whether partial sums of a gradient cost less than keeping the batch for later."""
+    return samples >= LARGE_BATCH and len(whole(gradient)) <= SMALL_WEIGHT
 
 
 def _each_sample(x: View, column: int = 0) -> Rows:
@@ -45,11 +55,11 @@ def skips_zeros(x: View, weight: Matrix) -> bool:
 def forward(
     tape: Tape, x: View, weight: Matrix, bias: Matrix | None, y: View, finish: Finish | None
 ) -> None:
-    """One that `skips_zeros` takes no `finish`."""
-    rides = _rides_along(weight, tape.samples)
+    """Record y = x @ weight + bias. `finish` must be None for a layer that `skips_zeros`."""
+    by_sample = _splits_by_sample(weight, tape.samples)
 
     def next_job() -> Job:
-        job = tape.by_sample() if rides else Job(tape.samples, largest_grain=192)
+        job = tape.by_sample() if by_sample else Job(tape.samples, largest_grain=192)
         job.unit = TILE_ROWS
         return job
 
@@ -60,50 +70,66 @@ def forward(
             sparse_dense.forward(jobs[-1], x, weight, bias, group, y)
             continue
         for panel in group:
-            jobs.append(job := next_job())
+            job = next_job()
+            jobs.append(job)
             start = existing(whole(bias)) + panel.column if bias else None
-            columns, out = grid((weight.rows, 1)), _each_sample(y, panel.column)
+            columns = grid((weight.rows, 1))
+            out = _each_sample(y, panel.column)
             operands = _each_sample(x), columns, panel.ref, panel.width, out, panel.width, start
             product(job, *operands, finish=finish, paired=weight.is_rounded)
-    if not rides:
+    if not by_sample:
         tape.stage(*jobs)
 
 
 def input_gradient(tape: Tape, dy: View, weight: Matrix) -> View:
-    """A panel of the result at a time, from that many rows of the weight, transposed."""
+    """Record dx = dy @ weight.T. Each panel of dx comes from `PANEL` rows of the weight."""
     dx = new_view(tape.samples, (1, 1, weight.rows), staggered=False)
-    filters, rides = grid((weight.columns, 1)), _rides_along(weight, tape.samples)
+    filters = grid((weight.columns, 1))
+    by_sample = _splits_by_sample(weight, tape.samples)
     jobs = []
     for first, blocks, rows in runs(weight.rows, PANEL):
         width = whole_vectors(rows)
         block = weight.columns * width
-        job = tape.by_sample() if rides else Job(blocks, largest_grain=1)
-        turned = per_thread(block * (blocks if rides else 1))
+        job = tape.by_sample() if by_sample else Job(blocks, largest_grain=1)
+        transposed = per_thread(block * (blocks if by_sample else 1))
         for panel in panels(weight):
-            source, target = panel.ref + first * panel.width, turned + panel.column * width
-            size, step = (rows, min(PANEL, weight.columns - panel.column)), PANEL * panel.width
-            if rides:
+            source = panel.ref + first * panel.width
+            target = transposed + panel.column * width
+            size = (rows, min(PANEL, weight.columns - panel.column))
+            step = PANEL * panel.width
+            if by_sample:
                 batches = blocks, step, block
                 transpose(job, source, panel.width, target, width, size, batches, ON_ENTRY)
             else:
                 transpose(job, source.by(step), panel.width, target, width, size)
-        if rides:
-            a, out = _each_sample(dy), _each_sample(dx, first)
+        if by_sample:
+            a = _each_sample(dy)
+            out = _each_sample(dx, first)
             shifts = np.outer(np.arange(blocks), (0, block, PANEL))
             product(
-                job, a, filters, turned, width, out, width, batches=shifts, paired=weight.is_rounded
+                job,
+                a,
+                filters,
+                transposed,
+                width,
+                out,
+                width,
+                batches=shifts,
+                paired=weight.is_rounded,
             )
         else:
             a = Rows(dy.ref.by(0), grid((tape.samples, dy.stride)))
             out = Rows((dx.ref + first).by(PANEL), grid((tape.samples, dx.stride)))
-            product(job, a, filters, turned, width, out, width, paired=weight.is_rounded)
+            product(job, a, filters, transposed, width, out, width, paired=weight.is_rounded)
             jobs.append(job)
-    if not rides:
+    if not by_sample:
         tape.stage(*jobs)
     return dx
 
 
 def weight_gradient(gradients: Gradients, x: View, dy: View, gradient: Matrix) -> None:
+    """Queue the jobs for gradient = x.T @ dy. Their items are the rows of the gradient."""
+
     def record(panel: Panel, job: Job, out: Ref) -> None:
         product(
             job,
@@ -114,7 +140,7 @@ def weight_gradient(gradients: Gradients, x: View, dy: View, gradient: Matrix) -
             Rows(out, grid(step=panel.width)),
             panel.width,
             resume=gradients.accumulate,
-            cold="a" * (x.shape[0] * x.stride > FAR_FLOATS),
+            cold="a" if x.shape[0] * x.stride > FAR_FLOATS else "",
             paired=gradient.is_rounded,
         )
 

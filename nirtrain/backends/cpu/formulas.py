@@ -1,4 +1,4 @@
-"""Records element-wise formulas and reductions."""
+"""The part of the recorder for element-wise formulas, indexing and reductions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,24 +42,26 @@ class FormulaRecorder(SourceRecorder):
         super().__init__(samples, accumulate)
         self._gradients = Gradients(accumulate)
         self._recipes: dict[View, tuple[Job, Trace, Sequence[View | float]]] = {}
-        self._remade: dict[tuple[Job, View], View] = {}
+        """The job, the formula and the operands of each image that is cheap to recompute."""
+
+        self._recomputed: dict[tuple[Job, View], View] = {}
 
     def _partial(self, gradient: Matrix) -> Ref:
-        """Where each shard of the samples sums its share of a gradient."""
+        """Return the buffer in which each shard of the samples sums its part of a gradient."""
         job = self._tape.by_sample()
         sums = job.partial_sums(len(whole(gradient)))
         self._gradients.add_rows(sums, lambda: job.shards, gradient, len(self._tape.stages))
         return sums
 
-    def _at_hand(self, x: View) -> View:
-        """An image that formulas made in an earlier job is made again, and not kept in memory."""
+    def _in_this_job(self, x: View) -> View:
+        """Return `x`, recomputed if a formula made it in an earlier job, to save storing it."""
         if x not in self._recipes:
             return x
         made_in, formula, operands = self._recipes[x]
         job = self._tape.by_sample()
-        if made_in is not job and (job, x) not in self._remade:
-            [self._remade[job, x]] = self._map(formula, operands, x.shape[1:])
-        return self._remade.get((job, x), x)
+        if made_in is not job and (job, x) not in self._recomputed:
+            [self._recomputed[job, x]] = self._map(formula, operands, x.shape[1:])
+        return self._recomputed.get((job, x), x)
 
     def pick(self, tensors: Sequence[View], channels: Sequence[int]) -> View:
         y = new_view(self.samples, (1, 1, len(channels)), keeps_zeros=True)
@@ -89,25 +91,34 @@ class FormulaRecorder(SourceRecorder):
         self, formula: Trace, operands: Sequence[View | float], shape: Shape | None
     ) -> list[View]:
         views, shape = self._broadcast(operands, shape)
-        pixels, channels, pitch = shape[0] * shape[1], shape[2], whole_vectors(shape[2])
+        pixels = shape[0] * shape[1]
+        channels = shape[2]
+        pitch = whole_vectors(shape[2])
         samples: Times | int = ITEMS
         if pixels > 1 or any(view.stride for view in views):
             job = self._tape.by_sample()
             outs = [new_view(self.samples, shape) for _ in formula.results]
         else:
-            job, samples = Job(1), 1
+            # All samples share the result, so it is computed once.
+            job = Job(1)
+            samples = 1
             count = max((view.shape[0] for view in views), default=1)
             outs = [View(shared(pitch), (count, *shape), pitch) for _ in formula.results]
             is_ready = all(view.ref.store.array is not None for view in views)
-            (self._tape.before_all if is_ready else self._tape.stage)(job)
+            if is_ready:
+                self._tape.before_all(job)
+            else:
+                self._tape.stage(job)
         inputs = [_operand(view, channels) for view in views]
         if channels == pitch and all(x.is_scalar != bool(x.pixel_step) for x in inputs):
-            pixels, channels = 1, pixels * channels
+            # No operand has padding or repeats for each pixel, so the image is one long row.
+            channels *= pixels
+            pixels = 1
         outputs = [Operand(out.ref, out.stride, out.pitch) for out in outs]
         apply(job, formula, inputs, outputs, (samples, pixels, channels))
         last = formula.results[0] - formula.operands
         if outs[0].pixels == 1 and last >= 0 and formula.steps[last][0] == "where":
-            # Bounds, for one, leave most zeros as they are.
+            # A selection, such as a clip, leaves most zeros as they are.
             outs[0] = replace(outs[0], density=min(view.density for view in views))
         images = [view for view in views if view.pixels > 1]
         kept = [x for x in images if x in self._recipes or x.ref.store.jobs > 1]
@@ -116,8 +127,10 @@ class FormulaRecorder(SourceRecorder):
         return outs
 
     def mean_pixels(self, formula: Formula, *operands: View | float) -> Any:
-        traced, (views, shape) = trace(formula, len(operands)), self._broadcast(operands, None)
-        if (pixels := shape[0] * shape[1]) > 1:
+        traced = trace(formula, len(operands))
+        views, shape = self._broadcast(operands, None)
+        pixels = shape[0] * shape[1]
+        if pixels > 1:
             return traced.returned(self._sum_pixels(traced, views, shape, pixels))
         return traced.returned(views if traced == IDENTITY else self._map(traced, views, None))
 
@@ -136,33 +149,40 @@ class FormulaRecorder(SourceRecorder):
         return [self._group_mean(jobs, IDENTITY, x) for x in tensors]
 
     def pooled_moments(self, group: int, mean: View, variance: View | float) -> tuple[View, View]:
-        """In one stage."""
-        jobs, formula = self._by_group(group), trace(variance_about, 3)
+        """Compute both moments in one stage, where the default would take two."""
+        jobs = self._by_group(group)
+        formula = trace(variance_about, 3)
         centre = self._group_mean(jobs, IDENTITY, mean)
         return centre, self._group_mean(jobs, formula, self._view(variance), mean, centre)
 
     def _by_group(self, group: int) -> list[tuple[Job, int, int]]:
-        """A stage whose items are groups: each job, its first sample, and its groups' size."""
+        """Add a stage whose items are groups. Return each job, its first sample and group size."""
         jobs = [(Job(count), first, size) for first, count, size in runs(self.samples, group)]
         self._tape.stage(*(job for job, _, _ in jobs))
         return jobs
 
     def _group_mean(self, jobs: list[tuple[Job, int, int]], formula: Trace, *views: View) -> View:
-        """It goes to the group's first sample, and from there to any others' own copies."""
-        channels, is_shared = views[-1].channels, jobs[0][2] == self.samples
+        """Write each group's mean to its first sample, and copy it to the group's other samples.
+
+        If the batch is one group, all the samples share one copy.
+        """
+        channels = views[-1].channels
+        is_shared = jobs[0][2] == self.samples
         mean = new_view(self.samples, (1, 1, channels))
-        mean = replace(mean, ref=shared(mean.pitch)) if is_shared else mean
+        if is_shared:
+            mean = replace(mean, ref=shared(mean.pitch))
         for job, first, size in jobs:
             *sources, target = (
                 Operand(
                     (x.ref + first * x.stride).by(size * x.stride),
                     size * x.stride,
                     x.stride,
-                    x.pitch == 1,
+                    is_scalar=x.pitch == 1,
                 )
                 for x in (*views, mean)
             )
-            leader, sizes = Operand(target.ref, target.sample_step), (ITEMS, size, channels)
+            leader = Operand(target.ref, target.sample_step)
+            sizes = (ITEMS, size, channels)
             sum_pixels(job, formula, sources, [leader], sizes, size)
             if not is_shared:
                 apply(job, IDENTITY, [leader], [target], sizes)
@@ -191,15 +211,17 @@ class FormulaRecorder(SourceRecorder):
         if x.pixels > 1:
             [x] = self._sum_pixels(IDENTITY, [self._view(x)], x.shape[1:], 1)
         if x.stride and dense.sums_as_it_goes(gradient, self.samples):
-            source, target = Operand(x.ref, pixel_step=x.stride), Operand(self._partial(gradient))
-            job, sizes = self._tape.by_sample(), (1, ITEMS, x.channels)
+            source = Operand(x.ref, pixel_step=x.stride)
+            target = Operand(self._partial(gradient))
+            job = self._tape.by_sample()
+            sizes = (1, ITEMS, x.channels)
             sum_pixels(job, IDENTITY, [source], [target], sizes, resume=AFTER_FIRST_GRAIN)
         else:
             self._gradients.add_rows(x.ref, lambda: x.shape[0], gradient)
 
     def _view(self, operand: View | float) -> View:
         if isinstance(operand, View):
-            return self._widened(self._at_hand(operand))
+            return self._widened(self._in_this_job(operand))
         return View(existing(np.array([operand], np.float32)), ONE_NUMBER, 1)
 
     def _broadcast(

@@ -1,4 +1,4 @@
-"""The whole recorder: it adds what follows the backward pass."""
+"""The complete recorder. It adds the gradient's norm and the updates to its base classes."""
 
 from collections.abc import Callable, Sequence
 
@@ -35,22 +35,26 @@ class CompiledRecorder(WindowRecorder):
         self._updates: list[Update] = []
 
     def finish(self) -> Program:
-        self._catch_up(keep=not self._updates)
+        self._record_pending(keep=not self._updates)
         return self._link(self._tape)
 
     def squared_norm(self, values: Array) -> View:
-        self._catch_up(keep=True)
+        self._record_pending(keep=True)
         parts = -(-len(values) // (LANES * VECTORS_AT_ONCE))
-        sums, jobs = shared(parts * LANES), []
+        sums = shared(parts * LANES)
+        jobs = []
         for first, count, size in runs(len(values) // LANES, VECTORS_AT_ONCE):
-            jobs.append(job := Job(count))
+            job = Job(count)
+            jobs.append(job)
             source = Operand(
                 (existing(values) + first * LANES).by(size * LANES), size * LANES, LANES
             )
             target = Operand((sums + first // VECTORS_AT_ONCE * LANES).by(LANES), LANES)
             sum_pixels(job, SQUARE, [source], [target], (ITEMS, size, LANES))
         self._tape.stage(*jobs)
-        job, lanes, total = Job(1), shared(LANES), View(shared(LANES), ONE_NUMBER, LANES)
+        job = Job(1)
+        lanes = shared(LANES)
+        total = View(shared(LANES), ONE_NUMBER, LANES)
         sum_pixels(job, IDENTITY, [Operand(sums, 0, LANES)], [Operand(lanes)], (1, parts, LANES))
         fold_channels(job, SUM, View(lanes, (1, 1, 1, LANES), LANES), [total])
         self._tape.stage(job)
@@ -63,10 +67,11 @@ class CompiledRecorder(WindowRecorder):
         traced = trace(rule, 1 + len(state) + len(numbers))
         self._updates.append(Update(traced, gradient, state, scalars))
 
-    def _catch_up(self, keep: bool) -> None:
-        """Record the sums and the updates that have waited."""
-        rounds, self._updates = in_rounds(self._updates), []
-        pieces = self._gradients.take(self._tape, keep or len(rounds) > 1)
+    def _record_pending(self, keep: bool) -> None:
+        """Record the queued gradient sums and updates. With `keep`, gradients stay in memory."""
+        rounds = in_rounds(self._updates)
+        self._updates = []
+        pieces = self._gradients.take(self._tape, keep=keep or len(rounds) > 1)
         for updates in rounds:
             if jobs := jobs_for(updates, pieces):
                 self._tape.stage(*jobs)

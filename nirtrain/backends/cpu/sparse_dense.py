@@ -1,6 +1,6 @@
-"""A dense layer whose inputs are mostly zeros: one-hot columns, or a black background.
+"""A dense layer whose inputs are mostly zeros, such as one-hot columns or a black background.
 
-Leaving out a zero term changes no bit of a sum, so a look at the data may decide on this method.
+Skipping a zero term changes no bit of a sum, so this method may be chosen by looking at the data.
 """
 
 from nirtrain.backends.base import Matrix
@@ -12,14 +12,14 @@ from nirtrain.backends.cpu.target import LANES, whole_vectors
 from nirtrain.backends.cpu.view import PANEL, Panel, View, bias_row, panels, whole
 
 DENSEST = 0.3
-"""With more than this share of nonzeros, finding them costs what it saves."""
+"""The share of nonzero inputs above which finding them costs more than it saves."""
 
 LARGE_BATCH = 128
-"""Below this, the weights cost more than the samples, and each core keeps to its own panels."""
+"""In smaller batches, reading the weights costs most, so each core keeps to its own panels."""
 
 
 def groups(matrix: Matrix, samples: int) -> list[list[Panel]]:
-    """Panels of one width that share a search for the zeros."""
+    """Split the panels into groups of equal width, each of which searches for the zeros once."""
     most = 4 if samples >= LARGE_BATCH or samples == 1 else 1
     found: list[list[Panel]] = []
     for panel in panels(matrix):
@@ -30,7 +30,10 @@ def groups(matrix: Matrix, samples: int) -> list[list[Panel]]:
 
 
 def pays(x: View, weight: Matrix, group: list[Panel]) -> bool:
-    """A lone sample waits for the weights to be read, so any row of them left out is a gain."""
+    """Return whether skipping the zeros of `x` is faster for this group of panels.
+
+    With one sample, the time goes into reading the weights, so any row that is skipped is a gain.
+    """
     is_sparse = x.density < DENSEST or x.shape[0] == 1
     return group[0].width > 2 * LANES and is_sparse and not weight.is_rounded
 
@@ -38,7 +41,9 @@ def pays(x: View, weight: Matrix, group: list[Panel]) -> bool:
 def forward(
     job: Job, x: View, weight: Matrix, bias: Matrix | None, group: list[Panel], y: View
 ) -> None:
-    first, width = group[0], len(group) * group[0].width
+    """Record the group's columns of y: the bias, plus a row of weights for each nonzero input."""
+    first = group[0]
+    width = len(group) * group[0].width
     start = bias_row(bias, y) + first.column
     out = y.ref + first.column
     apply(job, IDENTITY, [Operand(start)], [Operand(out, y.stride)], (ITEMS, 1, width))
@@ -50,7 +55,9 @@ def forward(
 def weight_gradient(
     job: Job, x: View, dy: View, gradient: Matrix, group: list[Panel], accumulate: bool
 ) -> None:
-    first, samples = group[0], x.shape[0]
+    """Record the group's columns of x.T @ dy. The job's items are the features of `x`."""
+    first = group[0]
+    samples = x.shape[0]
     by_feature = per_sample(whole_vectors(samples) | LANES)
     transpose(job, x.ref.by(1), x.stride, by_feature, by_feature.step, (samples, ITEMS), (1, 0, 0))
     if not accumulate:

@@ -44,7 +44,7 @@ class WindowRecorder(FormulaRecorder):
         """A later job pads again, which costs less than keeping every sample's canvas."""
         key = self._tape.by_sample(), x, window
         if key not in self._canvases:
-            x = self._at_hand(x) if window.groups == 1 else self._view(x)
+            x = self._in_this_job(x) if window.groups == 1 else self._view(x)
             self._canvases[key] = padded(key[0], x, window)
         return self._canvases[key]
 
@@ -65,7 +65,8 @@ class WindowRecorder(FormulaRecorder):
             make(self._tape.by_sample(), ref := per_thread(floats))
             return ref
         if key not in weight.forms:
-            tape, memory = Tape(1), aligned_zeros(floats)
+            tape = Tape(1)
+            memory = aligned_zeros(floats)
             make(tape.by_sample(), existing(memory))
             weight.forms[key] = Form(memory, self._link(tape).run)
             weight.forms[key].remake()
@@ -74,7 +75,7 @@ class WindowRecorder(FormulaRecorder):
     def _paired(self, x: View) -> View:
         key = self._tape.by_sample(), x
         if key not in self._pairs:
-            self._pairs[key] = rounding.paired_channels(key[0], self._at_hand(x))
+            self._pairs[key] = rounding.paired_channels(key[0], self._in_this_job(x))
         return self._pairs[key]
 
     def _paired_weight(self, weight: Matrix, window: Window) -> Matrix:
@@ -124,7 +125,8 @@ class WindowRecorder(FormulaRecorder):
             self._in_integers(x, weight, bias, window, y, finish)
             return
         if weight.is_rounded:
-            x, weight = self._paired(x), self._paired_weight(weight, window)
+            x = self._paired(x)
+            weight = self._paired_weight(weight, window)
         if _is_dense(x, window):
             dense.forward(self._tape, x, weight, bias, y, finish)
         elif _is_depthwise(x, weight, window):
@@ -152,18 +154,21 @@ class WindowRecorder(FormulaRecorder):
             weight.forms["integers"] = Form(packed, _never_remade)
         packed = weight.forms["integers"].memory
         job = self._tape.by_sample(packed.least_grain(window))
-        x = self._view(x) if window.size == 1 else self._at_hand(x)
+        x = self._view(x) if window.size == 1 else self._in_this_job(x)
         integer_conv.forward(job, x, packed, window, y, finish)
 
     def _tiled(self, x: View, weight: Matrix, bias: Matrix | None, tiling: Tiling) -> View:
-        tape, window, cover = self._tape, tiling.window, tiling.inputs
+        tape = self._tape
+        window = tiling.window
+        cover = tiling.inputs
         y = self._blank_canvas(
             tiling.outputs, shape := (window.height, window.width, weight.columns)
         )
         if isinstance(tiling, PanelTiling):
             tiling.forward_by_panel(tape, self._canvas(x, cover), weight, bias, y)
         else:
-            job, make = tape.by_sample(tiling.least_grain(weight)), tiling.transform_filters
+            job = tape.by_sample(tiling.least_grain(weight))
+            make = tiling.transform_filters
             floats = tiling.filter_floats(weight)
             filters = self._form(weight, tiling.side, floats, partial(make, weight))
             tiling.forward(job, self._canvas(x, cover), filters, bias, y)
@@ -187,7 +192,9 @@ class WindowRecorder(FormulaRecorder):
             elif gradient:
                 dense.weight_gradient(self._gradients, x, dy, gradient)
             return dense.input_gradient(self._tape, dy, weight) if of_input else None
-        job, dy, dx = self._tape.by_sample(), self._widened(dy), None
+        job = self._tape.by_sample()
+        dy = self._widened(dy)
+        dx = None
         if window.groups > 1:
             if gradient:
                 sums = self._partial(gradient)
@@ -240,8 +247,10 @@ class WindowRecorder(FormulaRecorder):
         return matrices.matmul(self._tape.by_sample(), self._view(a), self._view(b))
 
     def max_pool(self, x: View, window: Window) -> tuple[View, View]:
-        job, shape = self._tape.by_sample(), (window.height, window.width, x.channels)
-        y, choice = new_view(self.samples, shape), new_view(self.samples, shape)
+        job = self._tape.by_sample()
+        shape = (window.height, window.width, x.channels)
+        y = new_view(self.samples, shape)
+        choice = new_view(self.samples, shape)
         pool(job, padded(job, self._view(x), window, -math.inf), y, choice, window)
         return y, choice
 
@@ -253,13 +262,16 @@ class WindowRecorder(FormulaRecorder):
         return y
 
     def avg_pool(self, x: View, window: Window) -> View:
-        job, shape = self._tape.by_sample(), (window.height, window.width, x.channels)
+        job = self._tape.by_sample()
+        shape = (window.height, window.width, x.channels)
         y = new_view(self.samples, shape)
         pool(job, padded(job, self._view(x), window), y, None, window)
         return y
 
     def pool_gradient(self, dy: View, choice: View | None, window: Window, shape: Shape) -> View:
-        job, dy, canvas = self._tape.by_sample(), self._view(dy), self._blank_canvas(window, shape)
+        job = self._tape.by_sample()
+        dy = self._view(dy)
+        canvas = self._blank_canvas(window, shape)
         unpool(job, canvas, dy, choice, window)
         density = 1 / window.stride**2 if choice else 1
         return replace(self._cropped(canvas, window, shape), density=density)

@@ -1,4 +1,4 @@
-"""A formula that a product applies to its sums while they are in the nearest cache."""
+"""A product's epilogue: a formula applied to the sums while they are in registers or cache."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +10,15 @@ from nirtrain.backends.cpu.view import View
 from nirtrain.backends.llvm.values import Float
 from nirtrain.backends.trace import Trace
 
+MOST_INLINE_STEPS = 16
+
 Recipe = tuple[Trace, tuple[str, ...]]
-"""The formula, and what each operand but the first has a value for."""
+"""The formula, and how each operand after the first is broadcast. See `Finish._kind`."""
 
 
 @dataclass(frozen=True)
 class Finish:
-    """The formula's first operand is `y` as the product leaves it."""
+    """A formula to apply to a product, which is its first operand. `y` gets the result."""
 
     formula: Trace
     y: View
@@ -31,6 +33,10 @@ class Finish:
         return all(self.recipe[1])
 
     def _kind(self, x: View) -> str:
+        """Return whether `x` has a value for each "element" or "channel", or is one "number".
+
+        An empty string means that the kernel cannot broadcast it.
+        """
         if (x.shape, x.stride, x.pitch) == (self.y.shape, self.y.stride, self.y.pitch):
             return "element"
         if x.stride or x.pixels > 1:
@@ -38,7 +44,7 @@ class Finish:
         return "channel" if x.channels > 1 else "number"
 
     def arguments(self, job: Job, column: int, width: int) -> list[Argument]:
-        """For `width` channels from `column` on, which it adds to the job's cost."""
+        """Return the arguments for `width` channels from `column` on, and add to the job's cost."""
         job.cost += self.y.pixels * width / LANES * (2 + len(self.operands))
         found: list[Argument] = [self.y.channels - column]
         for x, kind in zip(self.operands, self.recipe[1], strict=True):
@@ -50,17 +56,19 @@ class Finish:
 
 
 class Finishing:
-    """A `Finish` inside a kernel."""
+    """The emitter of a `Finish`'s code inside a kernel."""
 
     def __init__(self, code: Code, rest: Rest, recipe: Recipe) -> None:
-        self._code, (self._formula, kinds), self._channels = code, recipe, rest.take()
+        self._code = code
+        self._formula, kinds = recipe
+        self._channels = rest.take()
         self._operands = [(kind, Floats(rest.take())) for kind in kinds]
 
     @property
     def is_short(self) -> bool:
-        """Whether to write it out for each sum of a tile, which then never leaves its register."""
+        """Whether the formula is short enough to inline for each sum, while it is in a register."""
         names = [step[0] for step in self._formula.steps]
-        return len(names) <= 16 and "exp" not in names and "normal_cdf" not in names
+        return len(names) <= MOST_INLINE_STEPS and "exp" not in names and "normal_cdf" not in names
 
     def prefetch(self, element: Int) -> None:
         for kind, x in self._operands:
@@ -68,7 +76,7 @@ class Finishing:
                 (x + element).prefetch()
 
     def __call__(self, total: Float, pixel: Int, channel: Int) -> Any:
-        """`pixel` is where the pixel begins in the output."""
+        """Return the formula of `total`, with zeros in the padding. `pixel` is an output offset."""
         values = [
             x.spread() if kind == "number" else x[pixel + channel if kind == "element" else channel]
             for kind, x in self._operands

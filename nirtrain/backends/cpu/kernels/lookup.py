@@ -1,4 +1,4 @@
-"""Kernels that choose: some of a sample's channels, or the rows of a table that it names."""
+"""Kernels that select some of a sample's channels, or look up rows of a table by index."""
 
 from collections.abc import Sequence
 
@@ -21,14 +21,17 @@ def runs_kernel(
     target: Floats,
     target_step: Int,
 ) -> None:
+    """Copy runs of up to one vector. `runs` has each one's source, target and length."""
     for run in code.range(0, 3 * count, 3):
-        start, out, real = source + runs[run], target + runs[run + 1], runs[run + 2].first_lanes()
+        start = source + runs[run]
+        out = target + runs[run + 1]
+        mask = runs[run + 2].first_lanes()
         for sample in code.range(0, samples):
-            out.store_some(sample * target_step, start.load_some(sample * source_step, real), real)
+            out.store_some(sample * target_step, start.load_some(sample * source_step, mask), mask)
 
 
 def pick_channels(job: Job, x: View, channels: Sequence[int], y: View) -> None:
-    """`y` gets each of these channels that `x` has; its others are left alone."""
+    """Copy to `y` those of the `channels` that `x` has, and leave the rest of `y` alone."""
     runs: list[list[int]] = []
     for place, channel in enumerate(channels):
         if 0 <= channel < x.channels:
@@ -55,6 +58,7 @@ def lookup_kernel(
     out_step: Int,
     pitch: Int,
 ) -> None:
+    """Copy `width` floats from the table's row for each of a sample's `count` indices."""
     for sample in code.range(0, samples):
         for at in code.range(0, count):
             row = code.int(row_number((indices + (sample * index_step + at)).load(), last_row))
@@ -81,15 +85,19 @@ def scatter_kernel(
     count: Int,
     indices: Floats,
     index_step: Int,
-    slopes: Floats,
-    slope_step: Int,
+    dy: Floats,
+    dy_step: Int,
     pitch: Int,
     out: Floats,
     width: Int,
     *,
     resume: bool,
 ) -> None:
-    """Every task reads all the samples, in order, and takes those that name its own rows."""
+    """Sum the gradient of a table's `rows` rows from `first_row` on.
+
+    Every task reads all the samples in order, and takes only the indices of its own rows. So the
+    order of each sum does not depend on the threads.
+    """
     if not resume:
         for i in code.range(0, rows * width, LANES):
             out[i] = code.zeros
@@ -99,19 +107,28 @@ def scatter_kernel(
             row = code.int(row_number(index, last_row)) - first_row
             with code.when((row >= 0) & (row < rows)):
                 for i in code.range(0, width, LANES):
-                    slope = slopes[sample * slope_step + at * pitch + i]
-                    out[row * width + i] = out[row * width + i] + slope
+                    term = dy[sample * dy_step + at * pitch + i]
+                    out[row * width + i] = out[row * width + i] + term
 
 
 def scatter(
     indices: View, dy: View, gradient: Matrix, panel: Panel, resume: bool, job: Job, out: Ref
 ) -> None:
-    samples, count = dy.shape[0], indices.channels
-    names = indices.ref.by(0).spanning((samples - 1) * indices.stride + count)
+    samples = dy.shape[0]
+    count = indices.channels
+    all_indices = indices.ref.by(0).spanning((samples - 1) * indices.stride + count)
     reach = (samples - 1) * dy.stride + (count - 1) * dy.pitch + panel.width
     job.call(
         scatter_kernel,
-        *(Times(variable=FIRST), ITEMS, gradient.rows - 1, samples, count, names, indices.stride),
+        *(
+            Times(variable=FIRST),
+            ITEMS,
+            gradient.rows - 1,
+            samples,
+            count,
+            all_indices,
+            indices.stride,
+        ),
         *((dy.ref + panel.column).by(0).spanning(reach), dy.stride, dy.pitch, out, panel.width),
         resume=resume,
     )

@@ -17,12 +17,13 @@ from nirtrain.backends.llvm.values import Float
 from nirtrain.backends.window import Window
 
 LARGEST_UNROLLED = 4
+"""The largest window side that `maxima_kernel` unrolls."""
 
 
 def _taps(
     code: Code, offsets: list[Int], taps: Table, area: Int, start: int
 ) -> Iterable[tuple[Int, Float]]:
-    """Each tap's offset and number: unrolled if `offsets` has them all, else as a loop."""
+    """Return each tap's offset and number: unrolled if `offsets` has them all, else as a loop."""
     if offsets:
         return [(offsets[tap], code.zeros.like(tap)) for tap in range(start, len(offsets))]
     return ((taps[tap], tap.in_lanes().converted()) for tap in code.range(start, area))
@@ -43,11 +44,13 @@ def pool_kernel(
     takes_max: bool,
     unrolled: int,
 ) -> None:
+    """Pool the window at each of `count` places. A max-pool also stores which tap won."""
     offsets = [taps[tap] for tap in range(unrolled)]
     for place in code.range(0, count):
         corner = x + places[place]
         for channel in code.range(0, width, LANES):
-            result, choice = Variable(corner[channel]), Variable(code.zeros)
+            result = Variable(corner[channel])
+            choice = Variable(code.zeros)
             for offset, tap in _taps(code, offsets, taps, area, start=1):
                 value = corner[offset + channel]
                 if takes_max:
@@ -110,6 +113,7 @@ def unpool_kernel(
     unrolled: int,
     overlaps: bool,
 ) -> None:
+    """Send each `dy` to the tap that won, or share it evenly. Overlapping windows add up."""
     offsets = [taps[tap] for tap in range(unrolled)]
     for place in code.range(0, count):
         corner = dx + places[place]
@@ -127,7 +131,8 @@ def unpool_kernel(
 def _call(
     job: Job, kernel: Any, x: View, y: View, choice: View | None, window: Window, **variant: bool
 ) -> None:
-    places, taps = x.places(window), x.taps(window)
+    places = x.places(window)
+    taps = x.taps(window)
     job.call(
         kernel,
         x.ref.spanning(places.last + taps.last + x.pitch),

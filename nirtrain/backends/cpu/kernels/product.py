@@ -1,7 +1,9 @@
-"""The one dense product: out[out_rows[m] + n] = sum over k of a[rows[m] + columns[k]] * b[k, n].
+"""The dense matrix product, which reads its operands through tables of offsets.
+
+    out[out_rows[m] + n] = sum over k of a[rows[m] + columns[k]] * b[k, n]
 
 Dense layers, convolutions and their gradients differ only in the tables. Each output is summed in
-the order of k, so its bits depend on neither the tile's shape nor how the rows are shared out.
+the order of k, so its bits depend on neither the tile's shape nor how threads split the rows.
 """
 
 from dataclasses import dataclass
@@ -19,20 +21,26 @@ from nirtrain.backends.integers import WORD
 from nirtrain.backends.llvm.code import Variable
 
 MOST_ROWS = 9
-"""Each row of a tile needs an address register."""
+"""The greatest height of a tile. Each of its rows needs an address register."""
 
 DEEPEST = 1024
-"""Longer sums go in pieces, so that a piece of `b` stays in the second-level cache."""
+"""The most terms that one call sums, so that its part of `b` stays in the second-level cache."""
 
 MOST_SEPARATE_ITEMS = 8
 """The most items that one call takes, if each has its own `b`."""
 
 STREAM_FIELDS = 5
-"""Of what is prefetched: its address; the bytes to the next turn's, and to the next tile's unless
-that carries on; the next batch's address, and the bytes to the one after unless it carries on."""
+"""The number of int64 fields that describe a stream of memory to prefetch.
+
+0. The address to prefetch next.
+1. The bytes to advance in each iteration of the inner loop.
+2. The bytes to advance for each tile, or 0 to carry on from where the last tile ended.
+3. The address at which the next batch starts.
+4. The bytes from one batch's start to the next, or 0 to carry on from the last batch.
+"""
 
 WHOLE_PANELS = SUMS_IN_REGISTERS > MOST_ROWS
-"""Whether a tile is as wide as a panel, or one vector."""
+"""Whether a tile is as wide as a panel. Otherwise it is one vector wide."""
 
 ZEROS = np.zeros(PANEL, np.float32)
 
@@ -65,11 +73,16 @@ def product_kernel(
     finish: Recipe | None,
     factors: Factors,
 ) -> None:
-    tall = _tile_height(vectors, factors)
-    prefetches = tall < MOST_ROWS  # or no register is left for it
+    """Compute `row_count` x `width` outputs of `depth` terms each, once for each batch.
+
+    A tile of outputs, `vectors` wide, stays in registers while it is summed. `batches` has three
+    offsets for each batch: into a, b and out. `product` explains the other arguments.
+    """
+    tile_height = _tile_height(vectors, factors)
+    prefetches = tile_height < MOST_ROWS  # otherwise no register is left for the address
     scales = Scales(rest) if factors == "words" else None
     finishing = finish and Finishing(code, rest, finish)
-    at_once = finishing if finishing and finishing.is_short else None
+    inline_finish = finishing if finishing and finishing.is_short else None
     streams_end = STREAM_FIELDS * rest.take()
     streams = rest.next
     stream = Variable(code.int(0))
@@ -100,9 +113,9 @@ def product_kernel(
             for _, _, pixel, channel in outputs():
                 finishing.prefetch(pixel + channel)
         sources = [sums.row_at(a, rows[index]) for index in indices]
-        cursor, step, aside = (streams[stream.value + i] for i in range(3))
+        cursor, step, tile_step = (streams[stream.value + i] for i in range(3))
         if prefetches:
-            streams[stream.value] = cursor + (aside > 0).choose(aside, depth * step)
+            streams[stream.value] = cursor + (tile_step > 0).choose(tile_step, depth * step)
             following = stream.value + STREAM_FIELDS
             stream.value = (following < streams_end).choose(following, 0)
         for k in code.range(0, depth, sums.terms_at_once):
@@ -111,36 +124,38 @@ def product_kernel(
             sums.add(sources, columns + k, b + k * b_step, b_step)
         for row, vector, pixel, channel in outputs():
             value = sums.result(row, vector)
-            (out + pixel)[channel] = at_once(value, pixel, channel) if at_once else value
+            if inline_finish:
+                value = inline_finish(value, pixel, channel)
+            (out + pixel)[channel] = value
 
     def band(batch: Int, first: Int, indices: list[Int]) -> None:
-        """The tiles of some rows, which stay in the nearest cache from one to the next."""
+        """Emit the tiles of some rows, which stay in the first-level cache between tiles."""
         a, b, out = (x + batches[batch + i] for i, x in enumerate((all_a, all_b, all_out)))
         for n in [code.int(0)] if WHOLE_PANELS else code.range(0, width, vectors * LANES):
             tile(a + (n if lanewise else 0), b + n, out, n, indices)
-            if finishing and not at_once:
+            if finishing and not inline_finish:
                 for index in code.range(first, indices[-1] + 1):
                     pixel = out_rows[index]
                     for channel in (n + lane for lane in lanes):
                         out[pixel + channel] = finishing(out[pixel + channel], pixel, channel)
 
-    short = min(max(8 // vectors, 2), tall // 2)
+    edge_height = min(max(8 // vectors, 2), tile_height // 2)
     for batch in code.range(0, 3 * batch_count, 3):
         for at in code.range(0, streams_end, STREAM_FIELDS) if prefetches else ():
             with code.when(streams[at + 4] > 0):
                 streams[at], streams[at + 3] = streams[at + 3], streams[at + 3] + streams[at + 4]
         done = Variable(code.int(0))
-        for first in code.range(0, row_count - tall + 1, tall):
-            band(batch, first, [first + i for i in range(tall)])
-            done.value = first + tall
-        for first in code.range(done.value, row_count, short):
+        for first in code.range(0, row_count - tile_height + 1, tile_height):
+            band(batch, first, [first + i for i in range(tile_height)])
+            done.value = first + tile_height
+        for first in code.range(done.value, row_count, edge_height):
             # Rows past the end repeat the last one, and store the same values again.
-            band(batch, first, [(first + i).at_most(row_count - 1) for i in range(short)])
+            band(batch, first, [(first + i).at_most(row_count - 1) for i in range(edge_height)])
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A place in memory, and the offsets from it of some rows."""
+    """An address, and the offset from it of each row."""
 
     ref: Ref
     offsets: Offsets
@@ -148,10 +163,10 @@ class Rows:
 
 @dataclass(frozen=True)
 class Scaling:
-    """What turns the sums of a product in integers back into floats."""
+    """The factors that turn the sums of an integer product back into floats."""
 
     ranges: Rows
-    """For each row: the step of its input and, one vector later, the byte that stands for 0."""
+    """Each row's quantization step and, one vector later, its zero point."""
 
     column_scales: Ref
     column_totals: Ref
@@ -184,20 +199,25 @@ def product(
     scaling: Scaling | None = None,
     item_steps: tuple[int, int, int] | None = None,
 ) -> None:
-    """`width` columns, at most a panel. Sums begin at the row `start`, or at `out` with `resume`.
+    """Record out = a @ b, for `width` columns, which is at most a panel.
 
-    The product is repeated for each row of `batches`, with its offsets added to a, b and out.
-    With `item_steps`, each item has a `b` of its own, and repeats the batches that much further on.
-    With `lanewise`, column n reads `a` n floats further on, as a depthwise convolution does.
-    `finish` is for the view that `out` lies in. Of the operands that are `cold`, "a" and "b",
-    the part that comes next is prefetched. With `paired`, `a` and `b` hold `pairs`.
-    With `scaling` they hold `words`, the offsets into `a` count bytes, and sums cannot resume.
+    start: the row at which the sums begin, such as a bias. With `resume`, they begin at `out`.
+    batches: rows of offsets into a, b and out. The product is repeated for each row.
+    item_steps: gives each item its own `b`. Each item repeats the batches this much further on.
+    lanewise: makes column n read `a` n floats further on, as a depthwise convolution does.
+    finish: a formula to apply to the sums. It belongs to the view that `out` lies in.
+    cold: the operands that are not in cache, "a" or "b" or both. Their next part is prefetched.
+    paired: says that `a` and `b` hold bfloat16 numbers, as `kernels.pairs` packs them.
+    scaling: says that they hold integers, as `kernels.words` packs them. The offsets into `a` then
+        count bytes, and the sums cannot resume.
     """
-    factors: Factors = "words" if scaling else "pairs" if paired else "floats"
+    factors: Factors = "pairs" if paired else "floats"
+    if scaling:
+        factors = "words"
     shifts = np.reshape(batches, (-1, 3))
     a_shift, b_shift, out_shift = shifts.max(0)
     depth = len(columns.each)
-    after = shifts[:2][-1].tolist()
+    next_shift = shifts[:2][-1].tolist()  # the second batch's offsets, or else the first's
     pieces = 1 if columns.step is not None or scaling else -(-depth // DEEPEST)
     vectors = width // LANES if WHOLE_PANELS else 1
     bands = len(shifts) * len(a.offsets.each) / _tile_height(vectors, factors)
@@ -208,11 +228,15 @@ def product(
         all_shifts = np.arange(MOST_SEPARATE_ITEMS)[:, None, None] * item_steps + shifts
     for piece in range(pieces):
         first, end = depth * piece // pieces, depth * (piece + 1) // pieces
-        some, own = Offsets(columns.each[first:end], columns.step), b + first * b_step
+        terms = Offsets(columns.each[first:end], columns.step)
+        b_piece = b + first * b_step
         last = finish if end == depth else None
-        coming: tuple[Coming, ...] = (_next_a(a, some, after[0]),) if "a" in cold else ()
-        coming += (_next_b(own, b_step, end - first, width, after[1]),) if "b" in cold else ()
-        last_read = a.offsets.last + some.last
+        coming: tuple[Coming, ...] = ()
+        if "a" in cold:
+            coming += (_next_a(a, terms, next_shift[0]),)
+        if "b" in cold:
+            coming += (_next_b(b_piece, b_step, end - first, width, next_shift[1]),)
+        last_read = a.offsets.last + terms.last
         if scaling:
             last_read = -(-last_read // WORD)
         job.call(
@@ -220,9 +244,9 @@ def product(
             a.ref.spanning(a_shift + last_read + (width if lanewise else 1)),
             a.offsets,
             a.offsets.count,
-            some,
-            some.count,
-            own.spanning(b_shift + (end - first - 1) * b_step + width),
+            terms,
+            terms.count,
+            b_piece.spanning(b_shift + (end - first - 1) * b_step + width),
             b_step,
             out.ref.spanning(out_shift + out.offsets.last + width),
             out.offsets,
@@ -243,13 +267,18 @@ def product(
 
 
 def _next_a(a: Rows, columns: Offsets, jump: int) -> Coming:
-    """The next batch's rows or, if they are the columns of a matrix, a little further along."""
-    start, step = a.ref + int(columns.each[0]), a.offsets.step or 0
+    """Describe what to prefetch of `a`: the next batch's rows.
+
+    If the rows are the columns of a matrix, it is the columns a little further along.
+    """
+    start = a.ref + int(columns.each[0])
+    step = a.offsets.step or 0
     line = int(np.ptp(columns.each[:2])) if step == 1 else 0
     return Coming(start + (jump or 2 * LANES), 0, step, line, jump)
 
 
 def _next_b(b: Ref, step: int, depth: int, width: int, jump: int) -> Coming:
+    """Describe what to prefetch of `b`: the next batch's rows, or else those after these."""
     start = b + (jump or depth * step)
     if step == width:
         return Coming(start, depth * width, jump=jump)

@@ -1,7 +1,7 @@
-"""The product for a left side that is mostly zeros, such as the gradient behind a max-pool.
+"""The matrix product for a left operand that is mostly zeros, such as a max-pool's gradient.
 
-For each row m and each k where a[m, k] is not zero, a patch of `b` at b_rows[k], times a[m, k], is
-added to the patch of `out` at out_rows[m]. A patch is some lines of some vectors.
+For each row m and each k where a[m, k] is not zero, the patch of `b` at b_rows[k] is multiplied by
+a[m, k] and added to the patch of `out` at out_rows[m]. A patch is `lines` x `vectors` vectors.
 """
 
 from dataclasses import dataclass
@@ -25,11 +25,13 @@ WORD = 64
 """The nonzero k are found this many at a time, as the bits of an integer."""
 
 MOST_VECTORS = 20
+"""The largest patch of one call, in vectors."""
+
 CACHED_BLOCK = 8192
-"""Floats that stay in the first-level cache."""
+"""The number of floats that stay in the first-level cache."""
 
 NONZERO_COST = 0.3
-"""For each vector of a patch and each k, zero or not."""
+"""The cost for each vector of a patch and each k, whether a[m, k] is zero or not."""
 
 
 def sparse_kernel(
@@ -56,8 +58,9 @@ def sparse_kernel(
     patch = [(line, LANES * vector) for line in range(lines) for vector in range(vectors)]
     words = (depth + WORD - 1) >> 6
     for sample in code.range(0, samples):
-        b, out = all_b + sample * b_step, all_out + sample * out_step
-        # With the bits found first, the loop over them gets going sooner after each surprise.
+        b = all_b + sample * b_step
+        out = all_out + sample * out_step
+        # Finding all the bits first lets the loop over them recover sooner from a misprediction.
         for row in code.range(0, row_count):
             a = all_a + sample * a_step + row * a_line
             for word in code.range(0, words):
@@ -78,7 +81,8 @@ def sparse_kernel(
                     for remaining in code.until_zero(bits):
                         k = word * WORD + remaining.lowest_bit()
                         bits.value = remaining & (remaining - 1)
-                        x, source = a.spread(k), b + b_rows[k]
+                        x = a.spread(k)
+                        source = b + b_rows[k]
                         for (line, lane), total in zip(piece, sums, strict=True):
                             total.value = x.fma((source + line * b_line)[lane], total.value)
                 for (line, lane), total in zip(piece, sums, strict=True):
@@ -87,6 +91,8 @@ def sparse_kernel(
 
 @dataclass(frozen=True)
 class Patches:
+    """An address, the offset from it of each patch, and the distance between a patch's lines."""
+
     ref: Ref
     corners: Offsets
     line: int
@@ -95,11 +101,13 @@ class Patches:
 def sparse_product(
     job: Job, a: Ref, a_line: int, b: Patches, out: Patches, size: tuple[int, int]
 ) -> None:
-    """`size` is a patch's lines and the floats in each. The rows of `a` end in zeros."""
-    all_lines, all_vectors = size[0], -(-size[1] // LANES)
+    """Record the product for patches of `size` (lines, floats). Rows of `a` must end in zeros."""
+    all_lines = size[0]
+    all_vectors = -(-size[1] // LANES)
     vectors = _even_share(all_vectors, MOST_VECTORS)
     lines = _even_share(all_lines, MOST_VECTORS // vectors)
-    rows, depth = len(out.corners.each), len(b.corners.each)
+    rows = len(out.corners.each)
+    depth = len(b.corners.each)
     for line in range(0, all_lines, lines):
         for vector in range(0, all_vectors, vectors):
             shape = min(lines, all_lines - line), min(vectors, all_vectors - vector)
@@ -122,13 +130,14 @@ def sparse_product(
 
 
 def _even_share(count: int, most: int) -> int:
+    """Return the size of the fewest equal pieces, of at most `most`, that cover `count`."""
     pieces = -(-count // most)
     return -(-count // pieces)
 
 
 @dataclass(frozen=True)
 class Strip:
-    """Rows of a matrix, `step` apart, each in pieces that are `line` apart."""
+    """The rows of a matrix, `step` floats apart. Each row is in pieces, `line` floats apart."""
 
     ref: Ref
     step: int
@@ -138,7 +147,7 @@ class Strip:
 def sparse_rows(
     job: Job, a: Ref, depth: int, density: float, b: Strip, out: Strip, size: tuple[int, int]
 ) -> None:
-    """Add a @ b to `out`, with a row for each item, going by blocks of `b` that stay in cache."""
+    """Add a @ b to `out`, which has a row for each item. `b` is read in cache-sized blocks."""
     lines, width = size
     block = max(CACHED_BLOCK // (lines * width) // LANES, 1) * LANES
     for first, blocks, rows in runs(depth, block):
