@@ -17,6 +17,7 @@ from tests.portable import IS_WINDOWS
 
 REPOSITORY = Path(__file__).parents[2]
 GUIDES = sorted((REPOSITORY / "docs/guides").glob("*.md"))
+README = REPOSITORY / "README.md"
 BLOCK = re.compile(r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
 EXTRAS = {"report": ("jinja2", "matplotlib"), "export": ("onnx",), "sklearn": ("sklearn",)}
 # The guide runs on this checkout and this interpreter, and installs nothing.
@@ -48,12 +49,19 @@ def run_in_shell(block, folder):
     return output
 
 
-@pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)
+def examples_of(page):
+    text = page.read_text("utf-8")
+    if page == README:  # its first commands run this suite, so .ci/readme checks those
+        return text[text.index("## Train on your data") :]
+    return text
+
+
+@pytest.mark.parametrize("guide", [*GUIDES, README], ids=lambda path: path.stem)
 def test_guide(guide, tmp_path, monkeypatch, capsys):
     for folder in "configs", "data/fixtures":
         shutil.copytree(REPOSITORY / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
-    blocks = BLOCK.findall(guide.read_text("utf-8"))
+    blocks = BLOCK.findall(examples_of(guide))
     assert {"sh", "python"} & {language for language, _, _ in blocks}
 
     output = ""
