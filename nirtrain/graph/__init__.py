@@ -1,1 +1,1 @@
-"""A model says its forward formula on `Value`s. Gradients, fusion and ONNX are derived here."""
+"""The graph of a model's forward formula, and the gradients, fusion and ONNX derived from it."""

@@ -16,7 +16,7 @@ def tanh(x: Any) -> Any:
 
 
 def logarithm(x: Any) -> Any:
-    # A back end's own is for positive numbers only.
+    # A back end's `log` takes only positive numbers.
     return np.where(x > 0, log(x), np.where(x == 0, -np.inf, np.nan))
 
 
@@ -52,8 +52,9 @@ FORMULAS: dict[str, Formula] = {
 }
 
 COMPARISONS = {"less", "less_equal", "equal"}
-"""They give truth values, which only `where` reads. They are never stored."""
+"""These give truth values, which only `where` reads, and which are never stored."""
 
 NEVER_FALL = {"relu", "leaky_relu", "sigmoid", "tanh", "normal_cdf"}
+"""The functions that never decrease."""
 
 COSTLY = {"divide", "sqrt", "exp", "log", "power", "sigmoid", "tanh", "normal_cdf"}

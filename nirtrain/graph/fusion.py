@@ -1,4 +1,4 @@
-"""From a graph to a list of calls of a back end, with runs of element-wise work as one formula."""
+"""Turns a graph into calls of a back end. A run of element-wise work becomes one formula."""
 
 from collections import defaultdict
 from collections.abc import Container, Sequence
@@ -15,7 +15,7 @@ MOST_REPEATED_FUNCTIONS = 10
 ONE_VECTOR = 16
 
 PLAIN_NUMBERS = {0, 1, -1, 0.5, -0.5, 2}
-"""They are written into a kernel. Others are passed, so that a new setting compiles nothing."""
+"""These are compiled into a kernel. Others are arguments, so a new setting compiles nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Call:
 
 
 def is_source(value: Value) -> bool:
-    """Whether it lies in memory before the pass begins."""
+    """Return whether the value lies in memory before the pass begins."""
     if value.function:
         return value.varies == Varies.NEVER and value.function not in COMPARISONS
     if isinstance(value.op, ops.FixedProduct):
@@ -66,12 +66,13 @@ def calls_for(sinks: Sequence[Value]) -> list[Call]:
             continue
         if not _takes_formula(value):
             # The results of one operation come from one call.
-            at = siblings.setdefault(
-                (value.op, value.inputs, value.inputs or value.shape), len(calls)
-            )
+            operation = value.op, value.inputs, value.inputs or value.shape
+            at = siblings.setdefault(operation, len(calls))
             earlier = calls[at].results if at < len(calls) else ()
             calls[at : at + 1] = [Call((*earlier, value), value.inputs)]
-        elif calls and (both := _joined(calls[-1], value, inlined)):
+            continue
+        both = _joined(calls[-1], value, inlined) if calls else None
+        if both:
             calls[-1] = both
         else:
             calls.append(_fused((value,), inlined))
@@ -83,13 +84,13 @@ def _takes_formula(value: Value) -> bool:
 
 
 def _extent(value: Value) -> tuple[int, Varies]:
-    """What the call that computes it goes over."""
+    """Return how many elements the value's call loops over, and whether it does so by sample."""
     domain = value.inputs[0] if isinstance(value.op, ops.MeanPixels) else value
     return domain.size, domain.varies
 
 
 def _inlined(order: Sequence[Value]) -> set[Value]:
-    """The element-wise values that are never stored: each call that needs one computes it."""
+    """Return the element-wise values that are never stored. Each reader computes them itself."""
     readers: dict[Value, list[Value]] = defaultdict(list)
     for value in order:
         for x in value.inputs:
@@ -105,7 +106,8 @@ def _inlined(order: Sequence[Value]) -> set[Value]:
         fits = all(_fits_into(value, y) for y in readers[value])
         is_short = len(computed) < MOST_FUNCTIONS and sum(map(_is_passed, read)) < MOST_OPERANDS
         if value.function in COMPARISONS or (fits and is_short):
-            inner[value], operands[value] = computed, read
+            inner[value] = computed
+            operands[value] = read
     callers: dict[Value, set[Value]] = {}
     for value in reversed(inner):
         found = set[Value]().union(*(callers.get(y, {y}) for y in readers[value]))
@@ -115,14 +117,16 @@ def _inlined(order: Sequence[Value]) -> set[Value]:
 
 
 def _fits_into(value: Value, reader: Value) -> bool:
-    """A reader that goes over more would compute it again for each element, or each sample."""
+    """Return whether the reader can compute the value without doing so many times over."""
     size, varies = _extent(reader)
     return _takes_formula(reader) and varies == value.varies and size <= max(value.size, ONE_VECTOR)
 
 
 def _is_cheaper_to_repeat(value: Value, inner: set[Value], operands: set[Value]) -> bool:
-    """To compute it in several calls must cost no more reading. Images outgrow the cache, so for
-    them arithmetic is the lesser cost."""
+    """Return whether several calls should each compute the value, rather than read it.
+
+    That must cost no more reading. Images outgrow the cache, so for them arithmetic is cheaper.
+    """
     if value.function in COMPARISONS:
         return True
     is_light = value.pixels > 1 or COSTLY.isdisjoint(each.function for each in inner)
@@ -150,7 +154,10 @@ def _fused(results: tuple[Value, ...], inlined: Container[Value]) -> Call:
 
 
 def _joined(call: Call, value: Value, inlined: Container[Value]) -> Call | None:
-    """Neighbours share a call: means over one kind of image, or formulas of a single pixel."""
+    """Return one call that also computes `value`, or None if they cannot share one.
+
+    Means over one kind of image can share a call, and so can formulas of a single pixel.
+    """
     first = call.results[0]
     if type(first.op) is not type(value.op) or first.shape != value.shape or value.pixels > 1:
         return None
@@ -163,7 +170,7 @@ def _joined(call: Call, value: Value, inlined: Container[Value]) -> Call | None:
 
 
 def _with_sinks(calls: list[Call], sinks: Sequence[Value]) -> list[Call]:
-    """Each comes as soon as it can, while what it reads is still in cache."""
+    """Put each sink as early as it can come, while what it reads is still in cache."""
     made_at = {value: index for index, call in enumerate(calls) for value in call.results}
     following = [[call] for call in calls]
     for sink in sinks:

@@ -2,7 +2,7 @@
 
 A rule takes the gradient `dy` of a value `y`, then `y` and its inputs, and gives a gradient for
 each input. A gradient may be smaller than its value, and then stands for its own broadcast. It is
-each sample's own until it reaches a parameter, where it is summed.
+kept apart for each sample until it reaches a parameter, where it is summed.
 """
 
 import math
@@ -65,7 +65,8 @@ def _pool(op: ops.Pool, dy: Value, y: Value, x: Value) -> Gradients:
 def _pick(op: ops.Pick, dy: Value, y: Value, *inputs: Value) -> Gradients:
     places = {channel: place for place, channel in enumerate(op.channels) if channel >= 0}
     assert len(places) + op.channels.count(-1) == y.channels, "a channel is picked twice"
-    dy, starts = dy.broadcast(y.shape), accumulate((x.channels for x in inputs), initial=0)
+    dy = dy.broadcast(y.shape)
+    starts = accumulate((x.channels for x in inputs), initial=0)
     return [
         dy.pick(places.get(start + channel, -1) for channel in range(x.channels))
         for x, start in zip(inputs, starts, strict=False)
@@ -84,12 +85,15 @@ def _matmul(op: ops.MatMul, dy: Value, y: Value, a: Value, b: Value) -> Gradient
 
 
 def _normalized(op: ops.Normalized, dy: Value, y: Value, *inputs: Value) -> Gradients:
-    """Ioffe and Szegedy's (2015): two sums in one pass over the image, and one wait for them."""
+    """Return a batch norm's gradients (Ioffe and Szegedy 2015).
+
+    Both sums are taken in one pass over the image, so the threads wait for each other only once.
+    """
     _, _, standard, inverse, weight, _ = inputs
     dy = dy.broadcast(y.shape)
-    own = dy.mean("pixels"), (dy * standard).mean("pixels")
-    of_bias, of_weight = (mean * y.pixels for mean in own)
-    mean, product = results(ops.MeanGroups(op.group), own, [weight.shape] * 2)
+    by_sample = dy.mean("pixels"), (dy * standard).mean("pixels")
+    of_bias, of_weight = (mean * y.pixels for mean in by_sample)
+    mean, product = results(ops.MeanGroups(op.group), by_sample, [weight.shape] * 2)
     dx = (dy - mean - standard * product) * inverse * weight
     return [None, dx, None, None, of_weight, of_bias]
 
@@ -117,7 +121,7 @@ RULES: dict[type, Rule] = {
 
 
 def _summed(gradient: Value, y: Value, x: Value) -> Value:
-    """Over the axes along which `x` was broadcast to make `y`."""
+    """Sum a gradient over the axes along which `x` was broadcast to make `y`."""
     if x.pixels < y.pixels:
         gradient = gradient.mean("pixels") * y.pixels
     if x.channels < y.channels:
@@ -157,7 +161,7 @@ def backward(loss: Value) -> Iterator[tuple[Value, Value]]:
 
 
 def _is_weight_gradient(value: Value) -> bool:
-    """Whether its operation sums over the samples, and writes it."""
+    """Return whether the value's operation sums it over the samples, and writes it."""
     is_of_product = isinstance(value.op, ops.ConvGradients) and value.result == 1
     return is_of_product or isinstance(value.op, ops.Total)
 

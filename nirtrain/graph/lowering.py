@@ -23,10 +23,10 @@ class Lowering:
     """What inputs read and sinks write, by name."""
 
     matrix: Callable[[Value], Matrix]
-    """Where a parameter lies, or a value that never varies."""
+    """Gives the memory of a parameter, or of a value that never varies."""
 
     gradient: Callable[[Parameter], Matrix] | None = None
-    """A statistic's takes the sum of what the samples measured."""
+    """Gives the memory of a parameter's gradient, or of the sum of a statistic's measurements."""
 
     rounds: bool = False
     """Whether the products that gain by it are in bfloat16."""
@@ -34,13 +34,15 @@ class Lowering:
     _tensors: dict[Value, Tensor] = field(default_factory=dict)
 
     def record(self, calls: Sequence[Call]) -> None:
-        reads, waiting = Counter(x for call in calls for x in call.operands), None
+        reads = Counter(x for call in calls for x in call.operands)
+        waiting = None
         for call, following in zip(calls, [*calls[1:], None], strict=True):
             if following and reads[call.results[0]] == 1 and _finishes(following, call):
                 waiting = call
                 continue
             if waiting:
-                made, waiting = self._conv_then(waiting, call), None
+                made = self._conv_then(waiting, call)
+                waiting = None
             else:
                 made = self._formula(call) if call.formula else self._operation(call)
             self._tensors.update(zip(call.results, made, strict=True))
@@ -58,11 +60,13 @@ class Lowering:
         return self._tensors[value]
 
     def _formula(self, call: Call) -> Sequence[Tensor]:
-        recorder, first, formula = self.recorder, call.results[0], call.formula
+        recorder = self.recorder
+        first = call.results[0]
+        formula = call.formula
         assert formula
         operands = [self.tensor(x) for x in call.operands]
         if first.varies == Varies.BY_SAMPLE and all(x.varies < first.varies for x in call.operands):
-            # An operand that the formula ignores gives every sample its own copy.
+            # An operand that the formula ignores gives every sample a separate copy.
             operands.append(recorder.constant(np.ones((recorder.samples, 1))))
         if first.function:
             return _several(recorder.map(formula, *operands, shape=first.shape))
@@ -93,7 +97,9 @@ class Lowering:
         return [made[value.result] for value in call.results]
 
     def _results(self, call: Call) -> Any:
-        recorder, y, operands = self.recorder, call.results[0], call.operands
+        recorder = self.recorder
+        y = call.results[0]
+        operands = call.operands
         match y.op:
             case ops.Input(name):
                 source = self.fields[name]
@@ -125,15 +131,7 @@ class Lowering:
             case ops.Conv():
                 return recorder.conv(*self._conv(call))
             case ops.ConvGradients(window):
-                _, matrix, dy = operands
-                wanted, gradient = {value.result for value in call.results}, None
-                if 1 in wanted:
-                    assert self.gradient and isinstance(matrix.op, Parameter)
-                    gradient = self.gradient(matrix.op)
-                gains = precision.rounds_gradients(operands[0], matrix, window, recorder.samples)
-                weight = replace(self.matrix(matrix), is_rounded=self.rounds and gains)
-                weights = weight, window, gradient
-                return recorder.conv_gradients(x, self.tensor(dy), *weights, 0 in wanted), None
+                return self._conv_gradients(call, x, window), None
             case ops.Pool(window, True) if not any(value.result for value in call.results):
                 return recorder.window_maxima(x, window)
             case ops.Pool(window, takes_max):
@@ -153,10 +151,24 @@ class Lowering:
                 raise NotImplementedError(y.op)
         return None
 
+    def _conv_gradients(self, call: Call, x: Tensor, window: Window) -> Tensor:
+        """Record the gradients that the call wants, and return that of the input."""
+        image, matrix, dy = call.operands
+        wanted = {value.result for value in call.results}
+        gradient = None
+        if 1 in wanted:
+            assert self.gradient and isinstance(matrix.op, Parameter)
+            gradient = self.gradient(matrix.op)
+        gains = precision.rounds_gradients(image, matrix, window, self.recorder.samples)
+        weight = replace(self.matrix(matrix), is_rounded=self.rounds and gains)
+        of_input = 0 in wanted
+        return self.recorder.conv_gradients(x, self.tensor(dy), weight, window, gradient, of_input)
+
 
 def _finishes(call: Call, earlier: Call) -> bool:
-    """Whether it is one element-wise result of the convolution that `earlier` is."""
-    (y, *more), z = call.results, earlier.results[0]
+    """Return whether `earlier` is a convolution, and `call` an element-wise function of it."""
+    y, *more = call.results
+    z = earlier.results[0]
     is_map = y.function is not None and not more and y.shape == z.shape
     return is_map and isinstance(z.op, ops.Conv) and z in set(call.operands)
 
@@ -166,7 +178,10 @@ def _several(made: Any) -> Sequence[Tensor]:
 
 
 def _moments(recorder: Recorder, x: Tensor, pixels: int, group: int) -> tuple[Tensor, Tensor]:
-    """Each sample's own first, while it is in cache. No sum cancels its own digits."""
-    own_mean = recorder.mean_pixels(identity, x)
-    own_variance = recorder.mean_pixels(squared_distance, x, own_mean) if pixels > 1 else 0.0
-    return recorder.pooled_moments(group, own_mean, own_variance)
+    """Record the mean and variance of each group of samples.
+
+    Each sample's moments are taken first, while it is in cache. That also avoids cancellation.
+    """
+    mean = recorder.mean_pixels(identity, x)
+    variance = recorder.mean_pixels(squared_distance, x, mean) if pixels > 1 else 0.0
+    return recorder.pooled_moments(group, mean, variance)

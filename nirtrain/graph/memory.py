@@ -13,7 +13,7 @@ SEGMENTS = (2, 4, 8, 16, 32)
 
 
 def peak(calls: Sequence[Call]) -> int:
-    """The most values of one sample that are alive at once."""
+    """Return the most numbers of one sample that are in memory at once."""
     changes = [0] * (len(calls) + 1)
     for value, first, last in _lifetimes(calls):
         changes[first] += _room(value)
@@ -24,13 +24,16 @@ def peak(calls: Sequence[Call]) -> int:
 
 
 def total(calls: Sequence[Call]) -> int:
-    """What one sample takes if no value ever gives up its room."""
+    """Return the numbers that one sample takes if no memory is ever reused."""
     return sum(_room(value) for call in calls for value in call.results) + max(map(_padding, calls))
 
 
 def recomputing(calls: Sequence[Call]) -> list[Call]:
-    """Keep images only between segments of the forward pass, and compute each segment again when
-    the backward pass reaches it (Chen et al. 2016). No result changes by a bit."""
+    """Return the calls with gradient checkpointing (Chen et al. 2016). No bit of a result changes.
+
+    Images are kept only between segments of the forward pass. Each segment is computed again when
+    the backward pass reaches it.
+    """
     forward = calls[: _backward_begins(calls)]
     images = [span for span in _lifetimes(forward) if _is_image(span[0])]
     changes = [0] * (len(forward) + 1)
@@ -57,7 +60,7 @@ def recomputing(calls: Sequence[Call]) -> list[Call]:
 
 
 def _backward_begins(calls: Sequence[Call]) -> int:
-    """The first call that makes an image's gradient; or any later one, which only saves less."""
+    """Return the first call that makes an image's gradient. A later one would only save less."""
     for index, call in enumerate(calls):
         if isinstance(call.results[0].op, ops.ConvGradients | ops.Unpool | ops.MeanGroups):
             return index
@@ -82,7 +85,7 @@ def _remaking(
 
 
 def _lifetimes(calls: Sequence[Call]) -> list[tuple[Value, int, int]]:
-    """For each time that a value is computed: its call, and the last one that reads it."""
+    """Return each computed value, with the call that makes it and the last call that reads it."""
     ended = []
     alive: dict[Value, tuple[Value, int, int]] = {}
     for index, call in enumerate(calls):
@@ -90,7 +93,8 @@ def _lifetimes(calls: Sequence[Call]) -> list[tuple[Value, int, int]]:
             if value in alive:
                 alive[value] = value, alive[value][1], index
         for value in call.results:
-            ended += [alive[value]] if value in alive else []
+            if value in alive:
+                ended.append(alive[value])
             alive[value] = value, index, index
     return [*ended, *alive.values()]
 
@@ -105,7 +109,7 @@ def _room(value: Value) -> int:
 
 
 def _padding(call: Call) -> int:
-    """A padded copy of a window's input can outgrow both it and the output."""
+    """Return the extra room for a padded copy of the input, which can exceed input and output."""
     op = call.results[0].op
     if not isinstance(op, ops.Conv | ops.ConvGradients | ops.Pool):
         return 0

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 OPSETS = {"": 17, "ai.onnx.ml": 3}
 IR_VERSION = 8
-"""Those of ONNX 1.12, so that runtimes from 2022 on can load the file."""
+"""These are the versions of ONNX 1.12, so that runtimes from 2022 on can load the file."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Port:
 
 @dataclass
 class Graph:
-    """Add the inputs first: they keep their names, and whatever comes later makes way."""
+    """A graph under construction. Add the inputs first, as a name that is taken gets a suffix."""
 
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Graph:
         return name
 
     def add(self, operator: str, *inputs: str, domain: str = "", **attributes: Any) -> str:
-        """Append a node, and give the name of its output."""
+        """Append a node, and return the name of its output."""
         name = self._unused(f"{operator}_{len(self.nodes)}")
         self.nodes.append(Node(operator, list(inputs), name, attributes, domain))
         return name

@@ -27,15 +27,18 @@ class Translation:
     names: dict[Value, str] = field(default_factory=dict)
 
     def fixed(self, value: Value, arrange: Callable[[NDArray[Any]], NDArray[Any]]) -> str:
-        """A constant, named after the first parameter in it."""
+        """Add a value that never varies as a constant, named after the first parameter in it."""
         matrix = evaluate(value, lambda p: p.to_matrix(self.weights[p.name]), np.float32)
         named = [x.op.name for x in ordered([value]) if isinstance(x.op, Parameter)]
-        name = named[0] + ".folded" * bool(value.inputs) if named else None
+        name = None
+        if named:
+            name = f"{named[0]}.folded" if value.inputs else named[0]
         return self.graph.constant(arrange(matrix), np.float32, name)
 
     def operand(self, x: Value, as_image: bool) -> str:
         if _is_fixed(x):
-            shape = () if isinstance(x.op, ops.Number) else (-1, 1, 1) if as_image else (-1,)
+            by_channel = (-1, 1, 1) if as_image else (-1,)
+            shape = () if isinstance(x.op, ops.Number) else by_channel
             name = self.fixed(x, lambda matrix: matrix.reshape(shape))
             return self.graph.cast(name, np.bool_) if x.is_truth else name
         name = self.names[x]
@@ -51,7 +54,10 @@ class Translation:
 def add_nodes(
     graph: Graph, output: Value, inputs: Mapping[str, str], weights: Mapping[str, NDArray[Any]]
 ) -> str:
-    """Gives the output's name. `inputs` has the name in `graph` of each field that is read."""
+    """Add the nodes that compute `output`, and return its name.
+
+    `inputs` has the name in `graph` of each field that is read.
+    """
     onnx = Translation(graph, weights)
     [output] = rewritten([output], FOLDS)
     for y in ordered([output], _is_fixed):
@@ -63,7 +69,7 @@ def add_nodes(
 
 
 def _is_fixed(value: Value) -> bool:
-    """Whether it becomes a constant. A comparison of constants does too."""
+    """Return whether the value becomes a constant. A comparison of constants does too."""
     return is_source(value) or value.varies == Varies.NEVER
 
 
@@ -99,7 +105,8 @@ OPERATORS = {
 
 
 def _map(onnx: Translation, op: ops.Map, y: Value, *inputs: Value) -> str:
-    graph, x = onnx.graph, onnx.operand(inputs[0], y.pixels > 1)
+    graph = onnx.graph
+    x = onnx.operand(inputs[0], as_image=y.pixels > 1)
     match op.function, inputs[-1].op:
         case "identity", _:
             shape = (y.channels, *y.shape[:2]) if y.pixels > 1 else (y.channels,)
@@ -108,12 +115,13 @@ def _map(onnx: Translation, op: ops.Map, y: Value, *inputs: Value) -> str:
             return graph.add("LeakyRelu", x, alpha=slope)
         case "normal_cdf", _:
             return _normal_cdf(graph, x)
-    others = (onnx.operand(other, y.pixels > 1) for other in inputs[1:])
+    others = (onnx.operand(other, as_image=y.pixels > 1) for other in inputs[1:])
     return graph.add(OPERATORS[op.function], x, *others)
 
 
 def _reshape(onnx: Translation, op: ops.Reshape, y: Value, x: Value) -> str:
-    graph, name = onnx.graph, onnx.names[x]
+    graph = onnx.graph
+    name = onnx.names[x]
     if x.pixels > 1 and x.channels > 1:
         name = graph.add("Transpose", name, perm=[0, 2, 3, 1])
     if y.pixels == 1:
@@ -123,7 +131,8 @@ def _reshape(onnx: Translation, op: ops.Reshape, y: Value, x: Value) -> str:
 
 
 def _pick(onnx: Translation, op: ops.Pick, y: Value, *inputs: Value) -> str:
-    graph, names = onnx.graph, [onnx.names[x] for x in inputs]
+    graph = onnx.graph
+    names = [onnx.names[x] for x in inputs]
     name = graph.add("Concat", *names, axis=1) if len(names) > 1 else names[0]
     if op.channels == tuple(range(sum(x.channels for x in inputs))):
         return name
@@ -141,12 +150,13 @@ def _lookup(onnx: Translation, op: ops.Lookup, y: Value, indices: Value, table: 
 
 def _swap(onnx: Translation, op: ops.Swap, y: Value, x: Value) -> str:
     order = [0, 3, 2, 1] if op.axis else [0, 1, 3, 2]
-    return onnx.result(onnx.graph.add("Transpose", onnx.operand(x, True), perm=order), y)
+    return onnx.result(onnx.graph.add("Transpose", onnx.operand(x, as_image=True), perm=order), y)
 
 
 def _matmul(onnx: Translation, op: ops.MatMul, y: Value, *factors: Value) -> str:
     graph = onnx.graph
-    a, b = (graph.add("Transpose", onnx.operand(x, True), perm=[0, 2, 3, 1]) for x in factors)
+    images = (onnx.operand(x, as_image=True) for x in factors)
+    a, b = (graph.add("Transpose", image, perm=[0, 2, 3, 1]) for image in images)
     return onnx.result(graph.add("Transpose", graph.add("MatMul", a, b), perm=[0, 3, 1, 2]), y)
 
 
@@ -157,7 +167,8 @@ def _largest(onnx: Translation, op: ops.Largest, y: Value, x: Value) -> str:
 
 
 def _conv(onnx: Translation, op: ops.Conv, y: Value, x: Value, weight: Value, *bias: Value) -> str:
-    window, biases = op.window, [onnx.operand(each, as_image=False) for each in bias]
+    window = op.window
+    biases = [onnx.operand(each, as_image=False) for each in bias]
     if x.pixels == y.pixels == window.size == window.groups == 1 and not window.top:
         matrix = onnx.fixed(weight, np.transpose)
         return onnx.graph.add("Gemm", onnx.names[x], matrix, *biases, transB=1)
@@ -178,7 +189,7 @@ def _pool(onnx: Translation, op: ops.Pool, y: Value, x: Value) -> str:
 
 
 def _padding(window: Window, x: Value) -> tuple[list[int], list[int]]:
-    """Before the image and after it, where a negative number leaves some of it unread."""
+    """Return the padding before and after the image. A negative number leaves some of it unread."""
     before = [window.top, window.left]
     return before, [window.reach[axis] - before[axis] - x.shape[axis] for axis in (0, 1)]
 

@@ -19,7 +19,7 @@ TESTS = {"equal": "Equal", "less": "Less", "greater_equal": "GreaterOrEqual", "i
 
 @dataclass(eq=False)
 class Symbol(NDArrayOperatorsMixin):
-    """Each operation adds a node. One that NumPy does in place makes the symbol name its result."""
+    """A tensor whose every operation adds a node. After one in place, it names the result."""
 
     graph: Graph
     name: str
@@ -99,7 +99,7 @@ class Symbol(NDArrayOperatorsMixin):
         return Symbol(self.graph, name, self.dtype if dtype is None else np.dtype(dtype))
 
     def _alike(self, operands: Sequence[Any], dtype: Any) -> tuple[Any, list[str]]:
-        """In the type that NumPy would promote them to, since ONNX promotes nothing."""
+        """Cast the operands to the type that NumPy would promote them to, as ONNX does not."""
         dtype = dtype or np.result_type(*(getattr(x, "dtype", x) for x in operands))
         return dtype, [
             x.astype(dtype).name if isinstance(x, Symbol) else self.graph.constant(x, dtype)

@@ -34,14 +34,14 @@ class Constant:
 
 @dataclass(frozen=True, eq=False)
 class FixedProduct:
-    """These rows times its input, which is a matrix that never varies. The host works it out."""
+    """The product of `rows` and its input, a matrix that never varies. The host works it out."""
 
     rows: NDArray[Any]
 
 
 @dataclass(frozen=True)
 class ByPlace:
-    """A number for each place in a pass, from the pass's number of samples."""
+    """A number for each sample of a pass. `numbers` gives them, from the number of samples."""
 
     numbers: Callable[[int], NDArray[Any]]
 
@@ -77,7 +77,7 @@ class Pick:
 
 @dataclass(frozen=True)
 class Lookup:
-    """Of indices and a table: a pixel for each index, with that row of the table."""
+    """Takes indices and a table. It gives a pixel for each index, with that row of the table."""
 
 
 @dataclass(frozen=True)
@@ -102,11 +102,11 @@ class Moments:
 
 @dataclass(frozen=True)
 class Conv:
-    """Of an image, a weight and perhaps a bias."""
+    """A convolution. It takes an image, a weight and perhaps a bias."""
 
     window: Window
     usual_input: UsualInput | None = None
-    """With this, the product is done in integers."""
+    """If this is given, the product is done in integers."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Swap:
 
 @dataclass(frozen=True)
 class MatMul:
-    """Of two values, whose every row is a matrix of width x channels."""
+    """The product of two values, in which each row is a matrix of width x channels."""
 
 
 # Backward
@@ -141,14 +141,14 @@ class MeanGroups:
 
 @dataclass(frozen=True)
 class ConvGradients:
-    """Of (image, weight, output's gradient). Two results: the image's gradient and the weight's."""
+    """Takes an image, a weight and the output's gradient. It gives the first two's gradients."""
 
     window: Window
 
 
 @dataclass(frozen=True)
 class Unpool:
-    """Of a pool's gradient and, for a max-pool, its choices."""
+    """The gradient of a pool's input. It takes the output's gradient, and a max-pool's choices."""
 
     window: Window
 
@@ -179,8 +179,10 @@ class CountEqual:
 
 @dataclass(frozen=True)
 class Total:
-    """Sums over the samples, into the parameter's gradient. A table's has a second input: the row
-    to which each pixel adds."""
+    """Sums over the samples, into the parameter's gradient.
+
+    For a table it has a second input: the row to which each pixel adds.
+    """
 
     parameter: Parameter
 

@@ -13,16 +13,21 @@ Role = Literal["weight", "bias", "table", "statistic", "fitted"]
 
 @dataclass(frozen=True)
 class Parameter:
-    """The graph sees it as a matrix with a column for each output channel."""
+    """A named array. The graph sees it as a matrix with a column for each output channel."""
 
     name: str
     saved_shape: tuple[int, ...]
     """Its shape in PyTorch."""
 
     role: Role
-    """Weights are drawn at random and decay. Biases, and a norm's gains with them, are only
-    learned. Tables decay, and their rows are looked up. Statistics are measured at each step, and
-    what is fitted is worked out once from the training samples."""
+    """How it gets its values.
+
+    - weight: drawn at random, learned, and decayed.
+    - bias: learned, and not decayed. A norm's gains are of this kind.
+    - table: learned and decayed. Its rows are looked up.
+    - statistic: measured at each step.
+    - fitted: worked out once, from the training samples.
+    """
 
     start: float = 0.0
     """The initial value of anything but a weight."""
@@ -65,5 +70,5 @@ class Parameter:
 
 
 def filters_first(matrix: NDArray[Any], patch: Shape) -> NDArray[Any]:
-    """As PyTorch and ONNX have it: (columns, channels, height, width)."""
+    """Return a weight in the layout of PyTorch and ONNX: (columns, channels, height, width)."""
     return matrix.reshape(*patch, -1).transpose(3, 2, 0, 1)

@@ -12,20 +12,24 @@ from nirtrain.graph.ops import Conv
 from nirtrain.graph.value import Value, Varies, ordered
 
 FEWEST_INTEGER_WEIGHTS = 1000
-"""With fewer, rounding a pixel takes longer than multiplying it."""
+"""With fewer weights, rounding a pixel takes longer than multiplying it."""
 
-FEWEST_COLUMNS, FEWEST_TERMS = 24, 16
-"""Of a result and of its sums: rounding a factor must pay for itself."""
+FEWEST_COLUMNS = 24
+FEWEST_TERMS = 16
+"""A product with fewer columns, or with shorter sums, does not repay rounding its factors."""
 
 SMALLEST = 10_000
-"""Multiplications for each sample."""
+"""The fewest multiplications for each sample that are done in bfloat16."""
 
 FEWEST_ROWS = 48
-"""Of a pass's result, for learned weights, as they are rounded again in every step."""
+"""Learned weights are rounded again in every step. That takes this many rows to repay."""
 
 
 def rounds_conv(weight: Value, window: Window, samples: int) -> bool:
-    """Fixed weights take no account of the batch, so that a prediction does not either."""
+    """Return whether a convolution is done in bfloat16.
+
+    For fixed weights the batch size plays no part, so that it cannot change a prediction.
+    """
     # Winograd's method saves more, and would magnify the rounding.
     if window.groups > 1 or window.stride == 1 < window.size:
         return False
@@ -36,7 +40,7 @@ def rounds_conv(weight: Value, window: Window, samples: int) -> bool:
 
 
 def rounds_gradients(x: Value, weight: Value, window: Window, samples: int) -> bool:
-    """Only a dense layer's are rounded."""
+    """Return whether a product's gradients are done in bfloat16. Only a dense layer's can be."""
     return window == POINT and x.pixels == 1 and rounds_conv(weight, window, samples)
 
 

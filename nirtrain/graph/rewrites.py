@@ -1,4 +1,4 @@
-"""The same function with less work. Each rewrite is a pattern with a condition.
+"""Rewrites, which compute the same function with less work. Each is a pattern with a condition.
 
 A rewrite takes a value, and the values that only one operation reads. It gives a value to stand in
 its place, or None.
@@ -71,9 +71,8 @@ def multiply_constants_once(y: Value, read_once: Container[Value]) -> Value | No
         case Value(Map("identity"), [Value(Constant(numbers))]):
             if weight.varies == Varies.NEVER and y.shape[:2] == image.shape[:2]:
                 rows = numbers.reshape(image.pixels, image.channels)
-                table = Value(
-                    FixedProduct(rows), (weight,), (1, y.pixels, y.channels), Varies.NEVER
-                )
+                shape = 1, y.pixels, y.channels
+                table = Value(FixedProduct(rows), (weight,), shape, Varies.NEVER)
                 return constant(np.arange(y.pixels)).lookup(table).reshape(y.shape)
     return None
 
@@ -119,11 +118,8 @@ def fuse_batch_norm_gradient(y: Value, read_once: Container[Value]) -> Value | N
             return None
     match padded:
         case Value(Map("add"), [Value(Moments() as op, [of], result=1), Value(Number())]):
-            if (
-                op == mean.op
-                and x is of is mean.inputs[0]
-                and weight.shape == bias.shape == mean.shape
-            ):
+            is_of_x = op == mean.op and x is of is mean.inputs[0]
+            if is_of_x and weight.shape == bias.shape == mean.shape:
                 return Value(Normalized(group), (y, x, standard, inverse, weight, bias), y.shape)
     return None
 
@@ -133,7 +129,7 @@ def _unmark(y: Value, read_once: Container[Value]) -> Value | None:
 
 
 def sum_before_unpool(y: Value, read_once: Container[Value]) -> Value | None:
-    """A pool's gradient only spreads out, so a bias can have the sum of the smaller image."""
+    """A pool's gradient only spreads values out, so a bias's gradient can sum the smaller image."""
     match y:
         case Value(MeanPixels(), [Value(Unpool(window), [small, *choice]) as spread]):
             height, width = window.reach
@@ -156,7 +152,7 @@ ALL = (*FORWARD, *BACKWARD)
 
 
 def rewritten(outputs: Sequence[Value], rewrites: Sequence[Rewrite]) -> list[Value]:
-    """Each rewrite in turn goes over the whole graph, from its inputs on."""
+    """Return the outputs after each rewrite in turn has gone over the graph, inputs first."""
     for rewrite in rewrites:
         order = ordered(outputs)
         readers = Counter([*outputs, *(x for value in order for x in value.inputs)])
@@ -179,8 +175,9 @@ def rewritten(outputs: Sequence[Value], rewrites: Sequence[Rewrite]) -> list[Val
 def optimized(
     sinks: Sequence[Value], loss: Value | None = None, rewrites: Container[Rewrite] = ALL
 ) -> list[Value]:
-    """The sinks, rewritten; and after them, those that write the gradient of `loss`."""
-    forward, backward = ([r for r in phase if r in rewrites] for phase in (FORWARD, BACKWARD))
+    """Return the rewritten sinks, followed by sinks that write the gradient of any `loss`."""
+    forward = [rewrite for rewrite in FORWARD if rewrite in rewrites]
+    backward = [rewrite for rewrite in BACKWARD if rewrite in rewrites]
     if loss is None:
         return rewritten(sinks, [*forward, _unmark])
     loss, *sinks = rewritten([loss, *sinks], forward)

@@ -25,14 +25,14 @@ class Varies(IntEnum):
     """What a value changes with."""
 
     NEVER = 0
-    """Numbers, and the parameters that this graph does not learn: the host can work it out."""
+    """Numbers, frozen parameters, and formulas of those. The host works them out in advance."""
 
     BY_STEP = 1
     BY_SAMPLE = 2
 
 
 def _operator(
-    function: str, reflected: bool = False
+    function: str, *, reflected: bool = False
 ) -> "Callable[[Value, Value | float | list[int]], Value]":
     return lambda a, b: apply(function, b, a) if reflected else apply(function, a, b)
 
@@ -51,7 +51,7 @@ class Value:
     op: ops.Op
     inputs: tuple["Value", ...] = ()
     shape: Shape = ONE
-    """Of one sample. A graph serves passes of any number of samples."""
+    """The shape of one sample. A graph serves passes of any number of samples."""
 
     varies: Varies = Varies.BY_SAMPLE
     result: int = 0
@@ -178,7 +178,10 @@ class Value:
         return raised if high is None else raised.minimum(high)
 
     def broadcast(self, shape: Shape) -> "Value":
-        """With a copy for every sample, as all but the element-wise operations need."""
+        """Return the value in that shape, with a copy for every sample.
+
+        All operations but the element-wise ones need such copies.
+        """
         if self.is_truth:
             return self.where(1, 0).broadcast(shape)
         if self.shape == shape and self.varies == Varies.BY_SAMPLE:
@@ -189,14 +192,17 @@ class Value:
         return Value(op, (self.broadcast(self.shape), *others), shape, result=result)
 
     def reshape(self, shape: Shape) -> "Value":
-        """The values keep their order: by row, column, then channel."""
+        """Return the same numbers in another shape. They go by row, column, then channel."""
         shape = checked_shape(shape)
         if math.prod(shape) != self.size:
             raise FormulaError(f"cannot reshape {self.shape} to {shape}, as their sizes differ")
         return self if shape == self.shape else self.then(ops.Reshape(), shape)
 
     def pick(self, channels: Iterable[int]) -> "Value":
-        """To pick a channel twice, it must not follow from anything that is learned."""
+        """Return those channels of one pixel.
+
+        A channel may be picked twice only if it depends on nothing that is learned.
+        """
         chosen = tuple(channels)
         is_all = chosen == tuple(range(self.channels))
         return self if is_all else self.then(ops.Pick(chosen), (1, 1, len(chosen)))
@@ -215,11 +221,11 @@ class Value:
         return self.then(ops.MeanPixels(), (1, 1, self.channels)) if self.pixels > 1 else self
 
     def largest(self) -> "list[Value]":
-        """The first largest channel's index, and its value."""
+        """Return the index of the first largest channel, and its value."""
         return results(ops.Largest(), [self], [(*self.shape[:2], 1)] * 2)
 
     def moments(self, group: int) -> "list[Value]":
-        """Each channel's mean and variance, over the pixels of each run of `group` samples."""
+        """Return each channel's mean and variance, over the pixels of each `group` samples."""
         return results(ops.Moments(group), [self], [(1, 1, self.channels)] * 2)
 
     def swap(self, axis: Literal["height", "channels"]) -> "Value":
@@ -232,7 +238,7 @@ class Value:
         return self.then(ops.Swap(2), (height, channels, width))
 
     def __matmul__(self, other: "Value") -> "Value":
-        """Each sample's own: (rows, m, k) @ (rows, k, n) is (rows, m, n)."""
+        """Multiply within each sample: (rows, m, k) @ (rows, k, n) is (rows, m, n)."""
         if not isinstance(other, Value) or other.shape[:2] != (self.shape[0], self.channels):
             raise FormulaError(
                 f"cannot multiply {self.shape} @ {getattr(other, 'shape', other)}: it takes values "
@@ -311,7 +317,7 @@ def _as_number(x: Value) -> Value:
 
 
 def joined(parts: Sequence[Value]) -> Value:
-    """The channels of values of one pixel, end to end."""
+    """Concatenate the channels of values that have one pixel."""
     total = sum(x.channels for x in parts)
     if len(parts) == 1:
         return parts[0]
@@ -319,7 +325,7 @@ def joined(parts: Sequence[Value]) -> Value:
 
 
 def results(op: ops.Op, inputs: Sequence[Value], shapes: Sequence[Shape]) -> list[Value]:
-    """Of an operation that has several."""
+    """Return the results of an operation that has several."""
     given = tuple(x.broadcast(x.shape) for x in inputs)
     return [Value(op, given, shape, result=index) for index, shape in enumerate(shapes)]
 
@@ -337,19 +343,23 @@ def field_of(name: str, shape: Shape = ONE) -> Value:
 
 
 def matrix_of(parameter: Parameter, learned: bool) -> Value:
-    """Its rows stand where pixels would, so that it broadcasts with a value for each column."""
+    """Return a parameter as a value.
+
+    Its rows stand where pixels would, so that it broadcasts with a number for each column.
+    """
     shape = 1, parameter.rows, parameter.columns
     return Value(parameter, (), shape, Varies.BY_STEP if learned else Varies.NEVER)
 
 
 def ordered(outputs: Iterable[Value], stop: Callable[[Value], bool] | None = None) -> list[Value]:
-    """The outputs and all that they need, inputs first. It does not look behind `stop`."""
+    """Return the outputs and all that they need, inputs first. The search ends at any `stop`."""
     found = set(outputs)
     waiting = list(found)
     while waiting:
         value = waiting.pop()
         if not (stop and stop(value)):
-            waiting += (new := set(value.inputs) - found)
+            new = set(value.inputs) - found
+            waiting += new
             found |= new
     return sorted(found, key=lambda value: value.serial)
 

@@ -1,1 +1,1 @@
-"""Layers, losses and initial weights, written once over the operations of any back end."""
+"""Layers, losses and initial weights. Each is written once, for every back end."""

@@ -65,17 +65,16 @@ def every_layer(
 
 
 def residual(layer: Layer, config: configs.ResidualConfig, x: Value) -> Value:
-    """branch(x) + shortcut(x) (He et al. 2016)."""
+    """Return branch(x) + shortcut(x) (He et al. 2016)."""
     y = chain(layer, config.layers, x)
     if y.shape == x.shape:
         return y + x
-    (*before, _), (height, width, channels), stride = x.shape, y.shape, _stride(config)
-    if any(
-        new not in (old // stride, -(-old // stride))
-        for old, new in zip(before, (height, width), strict=True)
-    ):
+    height, width, channels = y.shape
+    stride = _stride(config)
+    sides = zip(x.shape[:2], y.shape[:2], strict=True)
+    if any(new not in (old // stride, math.ceil(old / stride)) for old, new in sides):
         raise layer.error(
-            f"the block turns {before[0]}x{before[1]} into {height}x{width}, which no "
+            f"the block turns {x.shape[0]}x{x.shape[1]} into {height}x{width}, which no "
             "shortcut can match; give its convolutions `padding: same`, and keep dense layers "
             "and global pools outside it"
         )

@@ -12,7 +12,7 @@ WIDEST = 4 / 3
 
 
 def random_crop(x: Value, least: float) -> Value:
-    """A rectangle with from `least` to all of the area, stretched to the image's size."""
+    """Return a random rectangle of at least `least` of the area, stretched to the image's size."""
     area, skew, top, left = (Value(Uniform("keys", 0xC409 << 16 | salt)) for salt in range(4))
     area = least + (1 - least) * area
     # Neither side may be longer than the image's.
@@ -21,7 +21,10 @@ def random_crop(x: Value, least: float) -> Value:
 
 
 def resized(x: Value, top: Value, tall: Value, left: Value, wide: Value) -> Value:
-    """`tall` and `wide` are shares of the sides; `top` and `left`, of the room that is left."""
+    """Return a rectangle of the image, stretched to the image's size.
+
+    `tall` and `wide` are shares of the sides. `top` and `left` are shares of the remaining room.
+    """
     height, width, channels = x.shape
     x = _bilinear(height, top, tall) @ x.reshape((1, height, width * channels))
     x = x.swap("channels").reshape((1, width, channels * height))
@@ -30,7 +33,7 @@ def resized(x: Value, top: Value, tall: Value, left: Value, wide: Value) -> Valu
 
 
 def _bilinear(length: int, start: Value, share: Value) -> Value:
-    """For each new pixel along one axis, how much it takes of each old one."""
+    """Return the weight of each old pixel in each new one, along one axis."""
     old = constant(np.arange(length))
     centres = (old + 0.5) * share + (start * (1 - share) * length - 0.5)
     return (1 - (centres.clip(0, length - 1).reshape((1, length, 1)) - old).abs()).relu()

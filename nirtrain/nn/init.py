@@ -11,7 +11,7 @@ from nirtrain.random import Stream
 
 
 def initial_value(parameter: Parameter, config: InitConfig, seed: int) -> NDArray[np.float32]:
-    """In PyTorch's layout. A parameter's draws depend on no other layer."""
+    """Return a parameter's first values, in PyTorch's layout. They depend on no other layer."""
     if parameter.role != "weight" and not parameter.spread:
         return np.full(parameter.saved_shape, parameter.start, np.float32)
     stream = Stream(seed).child("init", parameter.name)
@@ -19,7 +19,8 @@ def initial_value(parameter: Parameter, config: InitConfig, seed: int) -> NDArra
     if parameter.spread:
         draws = parameter.start + stream.normal(count) * parameter.spread
         return draws.astype(np.float32).reshape(parameter.saved_shape)
-    fan_in, fan_out = parameter.rows, count // parameter.saved_shape[1]
+    fan_in = parameter.rows
+    fan_out = count // parameter.saved_shape[1]
     if isinstance(config, NormalInitConfig):
         draws = stream.normal(count) * config.std
     else:

@@ -15,7 +15,7 @@ from nirtrain.graph.value import ONE, Value, checked_shape, is_count, matrix_of,
 from nirtrain.nn.fitting import Observed, TargetMeans
 
 Fit = Callable[[Observed], Iterable[Any]]
-"""Gives the values of some parameters."""
+"""A function that works out some parameters from the training samples."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class Trace:
     frozen: Container[str] = ()
     fields: Fields = field(default_factory=Fields)
     prefix: str = ""
-    """Of the parameters' names."""
+    """The start of every parameter's name."""
 
     layers: list["Layer"] = field(default_factory=list)
-    """Each after those inside it."""
+    """A block comes after the layers inside it."""
 
     measurements: list[Measurement] = field(default_factory=list)
     fitted: list[tuple[list[Parameter], Fit]] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Layer:
     output: Shape = ONE
     input: Value | None = None
     result: Value | None = None
-    """These two are kept for the layers of the config."""
+    """`input` and `result` are set only for the layers that the config lists."""
 
     _draws: int = 0
 
@@ -122,7 +122,7 @@ class Layer:
     def fitted(
         self, names: Sequence[str], shape: tuple[int, ...], fit: Fit, patch: Shape = ONE
     ) -> list[Value]:
-        """Parameters that are worked out from the training samples before the first step."""
+        """Return new parameters, which `fit` works out before the first step."""
         patch = (1, 1, shape[0]) if len(shape) == 2 else patch
         values = [self.parameter(name, shape, "fitted", patch=patch) for name in names]
         self.trace.fitted.append((self.parameters[-len(names) :], fit))

@@ -17,8 +17,10 @@ def dense(layer: Layer, config: DenseConfig, x: Value) -> Value:
 
 def conv(layer: Layer, config: ConvConfig, x: Value) -> Value:
     layer.require_images(config.type)
-    size, span = config.kernel, (config.kernel - 1) * config.dilation + 1
-    (height, top), (width, left) = (_axis(length, span, config) for length in x.shape[:2])
+    size = config.kernel
+    span = (size - 1) * config.dilation + 1
+    height, top = _axis(x.shape[0], span, config)
+    width, left = _axis(x.shape[1], span, config)
     if height < 1 or width < 1:
         raise layer.error(
             f"a {span}x{span} kernel does not fit the {x.shape[0]}x{x.shape[1]} input; "
@@ -38,13 +40,14 @@ def conv(layer: Layer, config: ConvConfig, x: Value) -> Value:
 
 
 def convolve(layer: Layer, name: str, x: Value, filters: int, window: Window) -> Value:
-    size, channels = window.size, x.channels // window.groups
-    shape, patch = (filters, channels, size, size), (size, size, channels)
-    return x.conv(layer.parameter(name, shape, "weight", patch=patch), window)
+    size = window.size
+    channels = x.channels // window.groups
+    shape = filters, channels, size, size
+    return x.conv(layer.parameter(name, shape, "weight", patch=(size, size, channels)), window)
 
 
 def _axis(length: int, span: int, config: ConvConfig) -> tuple[int, int]:
-    """The number of outputs along one axis, and the padding before the first."""
+    """Return the number of outputs along one axis, and the padding before the first."""
     if config.padding == "same":
         outputs = -(-length // config.stride)
         return outputs, max((outputs - 1) * config.stride + span - length, 0) // 2

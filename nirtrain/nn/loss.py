@@ -1,4 +1,4 @@
-"""Losses. Each gives every sample's own; the optimizer takes the mean."""
+"""Losses. Each gives one number for every sample, and the optimizer takes the mean."""
 
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -38,7 +38,7 @@ class Scored:
 
 
 def choose_loss(config: LossConfig | None, problem: Problem) -> Problem:
-    """Each head gets the config's loss if that suits it, and else its task's."""
+    """Give each head the config's loss if that suits it, or else the usual loss of its task."""
     has_numbers = not problem.classifies
     misfits = [config and _misfit(config, head, has_numbers) for head in problem.heads]
     if config and all(misfits):
@@ -75,7 +75,10 @@ def _misfit(config: LossConfig, head: Head, has_numbers: bool) -> str | None:
 
 
 def class_weights(head: Head) -> NDArray[np.float64]:
-    """If balanced: inverse frequencies that average 1 over the samples; 1 for an unseen class."""
+    """Return each class's weight in the loss.
+
+    Balanced weights are inverse frequencies that average 1 over the samples. An unseen class has 1.
+    """
     counts = np.array(head.class_counts)
     if not (isinstance(head.loss, CrossEntropyConfig) and head.loss.class_weight and counts.any()):
         return np.ones(head.outputs)
@@ -84,24 +87,31 @@ def class_weights(head: Head) -> NDArray[np.float64]:
 
 
 def score_heads(problem: Problem, z: Value) -> Scored:
-    """Against the field "targets". Each head has a channel of the losses and the predictions."""
-    if head := problem.only_head:
-        return score(head, z, field_of("targets"))
-    targets, parts, first = field_of("targets", (1, 1, len(problem.heads))), [], 0
+    """Compare the outputs `z` with the field "targets".
+
+    Each head has one channel of the losses, and one of the predictions.
+    """
+    if problem.only_head:
+        return score(problem.only_head, z, field_of("targets"))
+    targets = field_of("targets", (1, 1, len(problem.heads)))
+    parts = []
+    first = 0
     # Heads that share a formula lie side by side, so a thousand tags cost one pass.
     for _, alike in groupby(problem.heads, _formula):
         head, *others = alike
-        count, start = 1 + len(others), problem.spans[first].start
-        own = z.pick(range(start, start + count * head.outputs))
-        target = targets.pick(range(first, first := first + count))
+        count = 1 + len(others)
+        start = problem.spans[first].start
+        outputs = z.pick(range(start, start + count * head.outputs))
+        target = targets.pick(range(first, first + count))
+        first += count
         is_labelled = target.equals(target)
-        found = _score_alike(head, own, where(is_labelled, target, 0))
+        found = _score_alike(head, outputs, where(is_labelled, target, 0))
         parts.append((where(is_labelled, found.losses, 0), found.outputs, found.predictions))
     return Scored(*map(joined, zip(*parts, strict=True)))
 
 
 def _score_alike(head: Head, z: Value, target: Value) -> Scored:
-    """With a channel of `target` for each of the heads."""
+    """Score several heads that share a formula. `target` has a channel for each of them."""
     count = target.channels
     if head.classes != 2 or head.loss != CrossEntropyConfig():
         found = score(head, z.reshape((1, count, head.outputs)), target.reshape((1, count, 1)))
@@ -112,9 +122,8 @@ def _score_alike(head: Head, z: Value, target: Value) -> Scored:
     odds = where(wins, -lead, lead).exp()
     losses = (1 + odds).log() + where(wins, lead, 0) - target * lead
     both = joined([where(wins, odds, 1) / (1 + odds), where(wins, 1, odds) / (1 + odds)])
-    return Scored(
-        losses, both.pick(np.arange(2 * count).reshape(2, -1).T.ravel().tolist()), where(wins, 1, 0)
-    )
+    in_pairs = np.arange(2 * count).reshape(2, -1).T.ravel().tolist()
+    return Scored(losses, both.pick(in_pairs), where(wins, 1, 0))
 
 
 def _formula(head: Head) -> object:
@@ -124,7 +133,8 @@ def _formula(head: Head) -> object:
 
 def score(head: Head, z: Value, target: Value) -> Scored:
     """Compare the model's outputs `z` with the targets."""
-    config, (predictions, top) = head.loss, z.largest()
+    config = head.loss
+    predictions, top = z.largest()
     if isinstance(config, LossFormula):
         if not head.classes:
             return Scored(formula_losses(config, z, target), z, predictions)
@@ -132,7 +142,8 @@ def score(head: Head, z: Value, target: Value) -> Scored:
         return Scored(formula_losses(config, z, one_hot), z.softmax(), predictions)
     if head.classes:
         smoothing = config.label_smoothing if isinstance(config, CrossEntropyConfig) else 0.0
-        is_target, miss = constant(np.arange(z.channels)).equals(target), smoothing / z.channels
+        is_target = constant(np.arange(z.channels)).equals(target)
+        miss = smoothing / z.channels
         target = constant(class_weights(head)) * where(is_target, 1 - smoothing + miss, miss)
     if isinstance(config, CrossEntropyConfig):
         power = (z - top).exp()
@@ -142,7 +153,8 @@ def score(head: Head, z: Value, target: Value) -> Scored:
     if isinstance(config, PoissonConfig):
         return Scored(_deviance(head.units, z, target), _poisson_mean(head.units, z), predictions)
     if isinstance(config, QuantileConfig):
-        level, excess = constant(np.array(head.levels)), target - z
+        level = constant(np.array(head.levels))
+        excess = target - z
         losses = excess * where(excess > 0, level, level - 1)
         return Scored(losses.mean("channels"), z, predictions)
     assert config
@@ -163,7 +175,7 @@ def formula_losses(config: LossFormula, outputs: Value, target: Value) -> Value:
 
 
 def linked(problem: Problem, z: Value) -> Value:
-    """Logits and scores as they are, and standardized values."""
+    """Return the outputs, with each Poisson head's turned into its standardized mean."""
     if not any(isinstance(head.loss, PoissonConfig) for head in problem.heads):
         return z
     parts = [z.pick(range(span.start, span.stop)) for span in problem.spans]
@@ -176,25 +188,30 @@ def linked(problem: Problem, z: Value) -> Value:
 
 
 def _poisson_mean(units: Units, z: Value) -> Value:
-    """Standardized, as a regression's outputs always are."""
+    """Return the predicted mean. It is standardized, as a regression's outputs always are."""
     log_ratio = (z * _spread(units)).clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
     return (log_ratio.exp() - 1) * (units.mean / units.std)
 
 
 def _deviance(units: Units, z: Value, target: Value) -> Value:
-    """Of values as ratios to the target's mean, so that its unit does not matter."""
-    spread, ratio = _spread(units), (1 + target * (units.std / units.mean)).clip(LEAST_RATIO, 1e30)
+    """Return the Poisson deviance of ratios to the target's mean, so that no unit matters."""
+    spread = _spread(units)
+    ratio = (1 + target * (units.std / units.mean)).clip(LEAST_RATIO, 1e30)
     log_ratio = z * spread
     return (log_ratio.exp() - ratio - ratio * (log_ratio - ratio.log())) * (2 / spread**2)
 
 
 def _spread(units: Units) -> float:
-    """The logarithm of a large count hardly varies, and a model's outputs vary by about 1."""
+    """Return the factor from an output to the logarithm of a count.
+
+    That logarithm hardly varies for large counts, while a model's outputs vary by about 1.
+    """
     return min(units.std / units.mean, 1.0)
 
 
 def _distance(config: DistanceConfig | HuberConfig, error: Value) -> Value:
     if isinstance(config, HuberConfig):
-        size, delta = error.abs(), config.delta
+        size = error.abs()
+        delta = config.delta
         return where(size < delta, 0.5 * error * error, delta * (size - 0.5 * delta))
     return error * error if config.type == "mse" else error.abs()

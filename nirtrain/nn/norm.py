@@ -12,7 +12,7 @@ from nirtrain.nn.layer import Layer, Measurement
 
 
 def batch_norm(layer: Layer, config: BatchNormConfig, x: Value) -> Value:
-    """Ioffe and Szegedy 2015, over fixed groups of samples (Hoffer et al. 2017)."""
+    """Normalize (Ioffe and Szegedy 2015) over fixed groups of samples (Hoffer et al. 2017)."""
     weight = layer.parameter("weight", (x.channels,), start=1)
     bias = layer.parameter("bias", (x.channels,))
     mean = layer.parameter("running_mean", (x.channels,), "statistic")
@@ -26,7 +26,10 @@ def batch_norm(layer: Layer, config: BatchNormConfig, x: Value) -> Value:
 def _measure(
     layer: Layer, config: BatchNormConfig, pixels: int, mean: Value, variance: Value
 ) -> None:
-    """The running variance is unbiased, so a group with one value for each channel is left out."""
+    """Have each step update the running statistics.
+
+    The running variance is unbiased, so a group with one value for each channel is left out.
+    """
 
     def in_group(samples: int) -> NDArray[Any]:
         first = np.arange(samples) // config.group * config.group

@@ -8,7 +8,9 @@ from nirtrain.nn.layer import Layer
 
 def pool(layer: Layer, config: PoolConfig, x: Value) -> Value:
     layer.require_images(config.type)
-    size, stride, padding = config.size, config.stride or config.size, config.padding
+    size = config.size
+    stride = config.stride or size
+    padding = config.padding
     layer.description = f"{config.type} {size}"
     if stride != size:
         layer.description += f" stride {stride}"

@@ -30,10 +30,11 @@ def whiten(layer: Layer, config: WhitenConfig, x: Value) -> Value:
     layer.require_images(config.type)
     height, width, channels = x.shape
     if layer.key != ("layers", 0):
-        raise layer.error("whiten reads the data's own pixels; make it first")
+        raise layer.error("whiten reads the pictures themselves; make it the first layer")
     if channels > MOST_CHANNELS:
         raise layer.error(f"whiten takes up to {MOST_CHANNELS} channels; use conv")
-    if config.filters > (most := 2 * SIZE**2 * channels):
+    most = 2 * SIZE**2 * channels
+    if config.filters > most:
         raise layer.error(f"these pictures give at most {most} filters; lower `filters`")
     layer.description = f"whiten {config.filters} {SIZE}x{SIZE}"
     shape = config.filters, channels, SIZE, SIZE
@@ -42,10 +43,10 @@ def whiten(layer: Layer, config: WhitenConfig, x: Value) -> Value:
 
 
 def _filters(shape: tuple[int, ...], observed: Observed) -> list[Array]:
-    """The strongest principal components, each with both signs, so that a relu loses nothing."""
+    """Return the strongest principal components, with both signs, so that a relu loses nothing."""
     assert observed.images is not None
-    rows, pixels = observed.rows, math.prod(observed.images.shape[1:3])
-    images = observed.images[rows[:: -(-len(rows) * pixels // MOST_PIXELS)]]
+    pixels = len(observed.rows) * math.prod(observed.images.shape[1:3])
+    images = observed.images[observed.rows[:: math.ceil(pixels / MOST_PIXELS)]]
     seen = (images.astype(np.float64) - observed.offset) * observed.scale
     padded = np.pad(seen, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
     patches = sliding_window_view(padded, (SIZE, SIZE), (1, 2)).reshape(-1, math.prod(shape[1:]))
@@ -58,14 +59,15 @@ def _filters(shape: tuple[int, ...], observed: Observed) -> list[Array]:
 
 
 def _principal(moments: Array) -> tuple[Array, Array]:
-    """Eigenvalues, falling, and eigenvectors as rows, by one-sided Jacobi rotations.
+    """Return the eigenvalues, largest first, and the eigenvectors as rows.
 
-    Not by LAPACK, whose rounding and signs depend on the CPU.
+    This uses one-sided Jacobi rotations, because LAPACK's rounding and signs depend on the CPU.
     """
     rows = moments.copy()
     for _ in range(SWEEPS):
         for a, b in combinations(rows, 2):
-            if abs(shared := float((a * b).sum())) > 1e-15 * float((a * a + b * b).sum()):
+            shared = float((a * b).sum())
+            if abs(shared) > 1e-15 * float((a * a + b * b).sum()):
                 ratio = float((b * b - a * a).sum()) / (2 * shared)
                 tangent = math.copysign(1, ratio) / (abs(ratio) + math.sqrt(1 + ratio * ratio))
                 cosine = 1 / math.sqrt(1 + tangent * tangent)

@@ -23,7 +23,7 @@ def adam(
     eps: Any,
     shrink_rate: Any,
 ) -> tuple[Any, Any, Any]:
-    """Both bias corrections are folded into `step_size` and `eps`."""
+    """Return the new weight and moments. `step_size` and `eps` include the bias corrections."""
     gradient = total * scale + coupled * decay * weight
     mean = flushed(mean + mean_gain * (gradient - mean))
     square = flushed(square + square_gain * (gradient * gradient - square))
@@ -45,10 +45,6 @@ class Adam(Optimizer):
         if self._config.type == "muon":  # its momentum is that of the matrices
             momenta = np.full(len(rates), first)
         root = np.sqrt(1 - second**steps)
-        shrink_rates = rates * (self._config.type != "adam")
-        return [
-            1 - momenta,
-            rates * root / (1 - momenta**steps),
-            self._config.eps * root,
-            shrink_rates,
-        ]
+        step_sizes = rates * root / (1 - momenta**steps)
+        shrink_rates = np.zeros_like(rates) if self._config.type == "adam" else rates
+        return [1 - momenta, step_sizes, self._config.eps * root, shrink_rates]

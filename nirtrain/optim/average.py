@@ -13,7 +13,10 @@ WARMUP_STEPS = 9
 
 @dataclass(frozen=True)
 class Averaging:
-    """`rule`, with the average before its state, and the average's gain after its numbers."""
+    """An update rule that also moves the average.
+
+    It takes the arguments of `rule`, with the average before the state and its gain at the end.
+    """
 
     rule: Formula
 
@@ -24,5 +27,8 @@ class Averaging:
 
 
 def gains(decay: float, steps: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Until `decay` takes over, the average is of about the last tenth of the steps so far."""
+    """Return the newest weights' share of the average at each step.
+
+    Until `decay` takes over, the average is of about the last tenth of the steps so far.
+    """
     return np.maximum(1 - decay, WARMUP_STEPS / (steps + WARMUP_STEPS - 1))

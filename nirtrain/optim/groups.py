@@ -20,6 +20,12 @@ class Group:
 
 
 class Groups:
+    """A model's parameters, sorted into the learned, the measured and the frozen.
+
+    `backbone_factor` multiplies a backbone's rates, and 0 freezes it. `holds_statistics` freezes
+    only its running statistics.
+    """
+
     def __init__(
         self,
         config: OptimizerConfig,
@@ -27,8 +33,6 @@ class Groups:
         backbone_factor: float = 1,
         holds_statistics: bool = False,
     ) -> None:
-        """`backbone_factor` multiplies a backbone's rates, and 0 freezes it. `holds_statistics`
-        freezes only its running statistics."""
         self.learned: dict[Group, list[Parameter]] = {}
         self.frozen: list[Parameter] = []
         left = list(parameters)
@@ -36,7 +40,7 @@ class Groups:
         for index, given in enumerate([*config.groups, THE_REST]):
             taken = [parameter for parameter in left if _matches(parameter.name, given.match)]
             if not taken and given is not THE_REST:
-                hint = f"those left begin with {left[0].name}" if left else "none is left"
+                hint = f"the first of the rest is {left[0].name}" if left else "none is left"
                 raise SettingError(
                     ("optimizer", "groups", index, "match"),
                     f"matches no parameter outside the earlier groups; {hint}",
@@ -52,7 +56,11 @@ class Groups:
                     self.frozen.append(parameter)
                 elif parameter.role != "statistic":
                     decays = parameter.role in ("weight", "table")
-                    group = Group(given.lr_factor * factor, decay * decays, parameter in hidden)
+                    group = Group(
+                        lr_factor=given.lr_factor * factor,
+                        weight_decay=decay if decays else 0.0,
+                        is_orthogonalized=parameter in hidden,
+                    )
                     self.learned.setdefault(group, []).append(parameter)
         self.measured = [p for p in parameters if p.role == "statistic" and p not in self.frozen]
         if not self.learned:
@@ -60,7 +68,7 @@ class Groups:
 
     @property
     def all_learned(self) -> list[Parameter]:
-        """Those of one group together."""
+        """The learned parameters, with those of each group side by side."""
         return [parameter for some in self.learned.values() for parameter in some]
 
     @property
@@ -69,7 +77,7 @@ class Groups:
 
 
 def _hidden_matrices(parameters: Sequence[Parameter]) -> set[Parameter]:
-    """All but those of the output layer and of a convolution that reads the pixels."""
+    """Return the weight matrices, except the output layer's and a first convolution's."""
     weights = [parameter for parameter in parameters if parameter.role == "weight"][:-1]
     filters = [parameter for parameter in parameters if len(parameter.saved_shape) == 4]
     if weights[:1] == filters[:1]:

@@ -1,8 +1,8 @@
 """Muon (Jordan et al. 2024): a matrix moves along its momentum with every singular value near 1.
 
-The Newton-Schulz iteration X <- X (a + b R + c R^2), with R = X'X, is run on R alone, which has
-the side of the shorter side of X. The product Q of its factors is applied to X once, at the end.
-The products are the back end's own, so that they are as exact as the rest of a step.
+The Newton-Schulz iteration X <- X (a + b R + c R^2), with R = X'X, is run on R alone, whose
+size is that of X's shorter side. The product Q of its factors is applied to X once, at the end.
+The back end does the products, so that they give the same bytes on every CPU.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ ADAM_RMS = 0.2
 def gather_momentum(
     total: Any, velocity: Any, direction: Any, scale: Any, momentum: Any
 ) -> tuple[Any, Any]:
-    """`direction` looks ahead, as Nesterov's does."""
+    """Return the new velocity, and the direction of Nesterov's momentum."""
     gradient = total * scale
     velocity = flushed(gradient + momentum * (velocity - gradient))
     direction = gradient + momentum * (velocity - gradient)
@@ -41,7 +41,7 @@ def descend(
 
 
 class Muon(Optimizer):
-    """Its rule takes the result of `Orthogonalizing` in the place of the gradient."""
+    """Muon's last step. Its rule takes the result of `Orthogonalizing` in place of the gradient."""
 
     def __init__(self) -> None:
         self.rule = descend
@@ -55,15 +55,20 @@ class Muon(Optimizer):
 
 
 class Orthogonalizing(Program):
-    """From `x` to `result`. It takes several passes, as none can read a matrix that it writes."""
+    """Writes the orthogonalized `x` to `result`.
+
+    That takes several passes, as a pass cannot read a matrix that it writes.
+    """
 
     def __init__(self, backend: Backend, x: Matrix, result: Matrix) -> None:
         side = min(x.rows, x.columns)
         ones = backend.hold(np.eye(side, dtype=np.float32).reshape(side, 1, 1, side))
-        backend.write(order := backend.zeros(side, np.int64), np.arange(side))
+        order = backend.zeros(side, np.int64)
+        backend.write(order, np.arange(side))
         identity = Images(ones, order, np.zeros(side, np.float32), np.ones(side, np.float32))
         size = backend.packed_size(side, side)
-        now, later = ([Matrix(backend.zeros(size), 0, side, side) for _ in "RQ"] for _ in range(2))
+        now = [Matrix(backend.zeros(size), 0, side, side) for _ in "RQ"]
+        later = [Matrix(backend.zeros(size), 0, side, side) for _ in "RQ"]
         self._memory = identity, now, later  # a device's passes do not keep it alive
 
         phases: list[Callable[[_Algebra], None]] = [partial(_begin, x, now)]
@@ -101,8 +106,10 @@ class _Algebra:
         self.recorder.conv_gradients(transposed, right, target, POINT, target, False)
 
     def wide(self, x: Matrix) -> Tensor:
-        """X or its transpose, whichever has the fewer rows."""
-        return (self.times_transposed if x.rows >= x.columns else self.times)(self.identity, x)
+        """Return X or its transpose, whichever has the fewer rows."""
+        if x.rows >= x.columns:
+            return self.times_transposed(self.identity, x)
+        return self.times(self.identity, x)
 
     def factor(self, gram: Matrix) -> Tensor:
         once = self.times(self.identity, gram)
@@ -114,8 +121,10 @@ class _Algebra:
 
 def _begin(x: Matrix, out: list[Matrix], algebra: _Algebra) -> None:
     """Scale X to a Frobenius norm of 1, so that no singular value is above 1."""
-    recorder, identity = algebra.recorder, algebra.identity
-    gram = (algebra.times if x.rows >= x.columns else algebra.times_transposed)(algebra.wide(x), x)
+    recorder = algebra.recorder
+    identity = algebra.identity
+    times = algebra.times if x.rows >= x.columns else algebra.times_transposed
+    gram = times(algebra.wide(x), x)
     diagonal = recorder.sum_channels(recorder.map(lambda r, i: r * i, gram, identity))
     (mean,) = recorder.mean_groups(recorder.samples, diagonal)
 
@@ -130,7 +139,7 @@ def _begin(x: Matrix, out: list[Matrix], algebra: _Algebra) -> None:
 
 
 def _iterate(given: list[Matrix], out: list[Matrix], algebra: _Algebra) -> None:
-    """R <- Z R Z and Q <- Z Q. All three are symmetric, and they commute."""
+    """Take one step, R <- Z R Z and Q <- Z Q. All three are symmetric, and they commute."""
     gram, product = given
     factor = algebra.factor(gram)
     algebra.store(factor, algebra.times(factor, gram), out[0])
@@ -139,5 +148,9 @@ def _iterate(given: list[Matrix], out: list[Matrix], algebra: _Algebra) -> None:
 
 def _finish(x: Matrix, given: list[Matrix], result: Matrix, algebra: _Algebra) -> None:
     gram, product = given
-    pair = algebra.wide(x), algebra.times(algebra.factor(gram), product)
-    algebra.store(*(pair if x.rows >= x.columns else pair[::-1]), result)
+    wide = algebra.wide(x)
+    whole_product = algebra.times(algebra.factor(gram), product)
+    if x.rows >= x.columns:
+        algebra.store(wide, whole_product, result)
+    else:
+        algebra.store(whole_product, wide, result)

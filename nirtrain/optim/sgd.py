@@ -24,7 +24,10 @@ def with_momentum(
     inner_rate: Any,
     outer_rate: Any,
 ) -> tuple[Any, Any]:
-    """The classic form has the rate inside the velocity, and PyTorch's has it outside."""
+    """Return the new weight and velocity.
+
+    The classic form has the rate inside the velocity, and PyTorch's has it outside.
+    """
     push = inner_rate * (total * scale + decay * weight)
     velocity = flushed(momentum * velocity - push)
     move = np.where(nesterov > 0, momentum * velocity - push, velocity)

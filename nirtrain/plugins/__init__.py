@@ -1,4 +1,4 @@
-"""Add a layer, a loss or a schedule of your own: decorate one function.
+"""Add your own layer, loss or schedule by decorating one function.
 
     @plugins.lr_schedule("inverse_sqrt")
     def inverse_sqrt(progress, *, speed: float = 100):

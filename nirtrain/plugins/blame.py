@@ -1,4 +1,4 @@
-"""A failure in a user's function becomes a short error at the user's own line."""
+"""Turns a failure in a user's function into a short error at the user's line."""
 
 import inspect
 import os

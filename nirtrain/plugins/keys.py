@@ -24,7 +24,7 @@ def fields_of(function: Callable[..., Any], base: type[Formula]) -> dict[str, tu
         _check_name(parameter, base)
         annotation = _annotation(parameter, function)
         _check_annotation(parameter, annotation)
-        # A description in the function's own annotation comes later, and replaces this one.
+        # A description in the function's annotation comes later, and replaces this one.
         general = Field(description=f"An argument of {function.__name__}.", validate_default=True)
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[parameter.name] = _with_first(general, annotation), default

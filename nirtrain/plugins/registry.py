@@ -83,5 +83,5 @@ def _built_in_names(base: type[Formula]) -> set[str]:
 
     unions = model.LayerConfig, loss.LossConfig, lr.AnnealingConfig, minibatch.SizeScheduleConfig
     types = expected.Expected().add(unions[KINDS.index(base)]).types
-    own = {name for name, section in base.defined.items() if not section.is_built_in}
-    return types.keys() - own
+    from_plugins = {name for name, section in base.defined.items() if not section.is_built_in}
+    return types.keys() - from_plugins

@@ -103,15 +103,17 @@ class Plateaus:
         self._best = inf
 
     def count(self, history: History, epochs: int) -> int:
-        """The plateaus in the lines of the first `epochs` epochs."""
+        """Return the number of plateaus in the first `epochs` epochs."""
         lines = bisect_right(history, epochs, key=lambda line: line["epoch"])
         if self._read > lines or (self._read and history[self._read - 1] is not self._last_line):
+            # This is another history than the one that was read.
             self._forget()
         for line in history[self._read : lines]:
             self._stale = 0 if line["val_loss"] < self._best else self._stale + 1
             self._best = min(self._best, line["val_loss"])
             if self._stale == self._patience:
-                self._count, self._stale = self._count + 1, 0
+                self._count += 1
+                self._stale = 0
             self._last_line = line
         self._read = lines
         return self._count
@@ -139,13 +141,15 @@ class Annealing:
         return isinstance(self.schedule, lr.OneCycleConfig) and progress < self.schedule.peak
 
     def shape(
-        self, progress: Floats, epochs: Floats, history: History = (), heard: int = 0
+        self, progress: Floats, epochs: Floats, history: History = (), known_epochs: int = 0
     ) -> Floats:
-        """The shape at points of one epoch, each also given as the epochs done before it.
+        """Return the shape at some points of one epoch.
 
-        `plateau` follows the lines of the first `heard` epochs.
+        Each point is given twice: as a share of the run, and as the epochs done before it.
+        `plateau` follows the validation scores of the first `known_epochs` epochs.
         """
-        match schedule := self.schedule:
+        schedule = self.schedule
+        match schedule:
             case lr.ConstantConfig():
                 return np.ones_like(progress)
             case lr.SmoothDecayConfig():
@@ -162,7 +166,7 @@ class Annealing:
             case lr.DropConfig():
                 return dropped(epochs, schedule)
             case lr.PlateauConfig():
-                drops = self._plateaus.count(history, heard)
+                drops = self._plateaus.count(history, known_epochs)
                 return np.full_like(progress, schedule.factor**-drops)
             case RateFormula():
                 return formulas.factors(schedule, progress)

@@ -1,21 +1,29 @@
 """Cutting an epoch into batches."""
 
+import math
+
 import numpy as np
 
 from nirtrain.schedules.stages import Integers
 
 
 def cut(samples: int, stages: list[tuple[int, int]], drop_last: bool) -> Integers:
-    """The batches' sizes. A stage, (place, size), has those that begin at or after its place."""
-    parts, done = [], 0
-    ends = [place for place, _ in stages[1:]] + [samples]
+    """Return the size of each batch.
+
+    A stage is a position in the epoch, and the size of the batches that begin from there on.
+    """
+    parts = []
+    done = 0
+    ends = [position for position, _ in stages[1:]] + [samples]
     for (_, size), end in zip(stages, ends, strict=True):
-        wanted = max(-((done - end) // size), 0)
-        parts.append(np.full(min(wanted, (samples - done) // size), size, np.int64))
-        done += size * len(parts[-1])
-        if len(parts[-1]) < wanted:
+        wanted = max(math.ceil((end - done) / size), 0)
+        count = min(wanted, (samples - done) // size)
+        parts.append(np.full(count, size, np.int64))
+        done += size * count
+        if count < wanted:
             break
-    sizes, rest = np.concatenate(parts), samples - done
+    sizes = np.concatenate(parts)
+    rest = samples - done
     if drop_last or not rest:
         return sizes
     if 4 * rest < min(size, sizes[-1]):

@@ -17,14 +17,14 @@ class Epoch:
     """What the schedules remember of an epoch that has begun."""
 
     end: int
-    """The run's steps at its end."""
+    """How many steps the run has taken when the epoch ends."""
 
     batch_size: int | None
     noise_scale: float | None = None
 
 
 def default_largest(start: int, samples: int) -> int:
-    """Much beyond a tenth of the set, a batch stops behaving like a random draw from it."""
+    """Return a tenth of the set. A much larger batch no longer behaves like a random draw."""
     return max(start, samples // 10)
 
 

@@ -7,7 +7,7 @@ from nirtrain.schedules.annealing import Floats, cycle
 
 
 def momenta(progress: Floats, start: float, schedule: MomentumScheduleConfig) -> Floats:
-    """Go to `to` in a straight line and stay; or go there and back, along half cosines."""
+    """Return the momentum at each point: a ramp that then holds, or a cycle along half cosines."""
     if isinstance(schedule, MomentumRampConfig):
         return start + (schedule.to - start) * np.minimum(progress, schedule.over) / schedule.over
     return cycle(progress, schedule.peak, start, schedule.to, start)

@@ -13,15 +13,17 @@ def place(line: Line, config: Config) -> str:
 
 
 def unknown(plan: Plan) -> list[str]:
-    """A sentence for each thing in the preview that only training can settle."""
-    notes, sizes = [], plan.config.minibatch.schedule
+    """Return a sentence for each thing in the preview that only training can settle."""
+    notes = []
+    sizes = plan.config.minibatch.schedule
     if isinstance(sizes, AdaptiveConfig):
         notes.append(
             "Batch size, rate and steps after epoch 1 are only known at run time: adaptive "
             f"may double the size after each epoch, up to {plan.largest:,}. "
             "They are shown as if it never grows."
         )
-    if isinstance(schedule := plan.config.lr.schedule, PlateauConfig):
+    schedule = plan.config.lr.schedule
+    if isinstance(schedule, PlateauConfig):
         replaced = isinstance(sizes, ReplaceDecayConfig)
         notes.append(
             f"{'Batch size, rate and steps' if replaced else 'Rates'} after validation "
@@ -32,8 +34,9 @@ def unknown(plan: Plan) -> list[str]:
 
 
 def unused(plan: Plan) -> list[str]:
-    """A sentence for each change that the run ends too soon to make."""
-    sizes, rates = plan.config.minibatch.schedule, plan.config.lr.schedule
+    """Return a sentence for each change that the run ends too soon to make."""
+    sizes = plan.config.minibatch.schedule
+    rates = plan.config.lr.schedule
     if plan.config.steps and isinstance(sizes, AdaptiveConfig):
         return []
     changes = {}
@@ -58,8 +61,9 @@ def unused(plan: Plan) -> list[str]:
 
 
 def lower_rate(plan: Plan, epoch: int) -> str:
-    """Which key to change, for a rate that proved too high in `epoch`."""
-    base, schedule = plan.config.lr.base, plan.config.minibatch.schedule
+    """Return advice on which key to change, for a rate that proved too high in `epoch`."""
+    base = plan.config.lr.base
+    schedule = plan.config.minibatch.schedule
     made = [change for change in plan.changes if change.lr and change.after_epoch < epoch]
     if isinstance(schedule, ExplicitConfig) and made:
         highest = max(made, key=lambda change: change.lr or 0)

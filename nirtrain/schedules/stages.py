@@ -21,7 +21,7 @@ SCALING_POWERS = {"linear": 1.0, "sqrt": 0.5, "none": 0.0}
 
 
 def scaling_power(lr_scaling: str | None, optimizer_type: str) -> float:
-    """The rate is proportional to this power of the batch size.
+    """Return the power of the batch size to which the rate is proportional.
 
     The defaults are from Goyal et al. 2017 for SGD, and from Malladi et al. 2022 for Adam.
     """
@@ -29,7 +29,7 @@ def scaling_power(lr_scaling: str | None, optimizer_type: str) -> float:
 
 
 def whole_size(size: float, largest: int) -> int:
-    """The nearest batch size from 1 to `largest`; halves go up."""
+    """Return the nearest batch size from 1 to `largest`. Halves are rounded up."""
     return max(1, floor(min(size, largest) + 0.5))
 
 
@@ -37,7 +37,7 @@ def whole_size(size: float, largest: int) -> int:
 class Ramp:
     """A rate that goes from `old` to `new` in `epochs` equal stairs, the first at `start`.
 
-    Over other than a whole number of epochs, it goes in a straight line.
+    If `epochs` is not a whole number, it goes in a straight line.
     """
 
     start: int
@@ -60,7 +60,8 @@ class Stages:
     ) -> None:
         self._samples = samples
         self.moments = [round(change.after_epoch * samples) for change in changes]
-        self.sizes, self._ramps = [size], [Ramp(0, rate, rate)]
+        self.sizes = [size]
+        self._ramps = [Ramp(0, rate, rate)]
         for moment, change in zip(self.moments, changes, strict=True):
             self.sizes.append(min(change.size or self.sizes[-1], largest))
             ramp = self._ramps[-1]
@@ -76,14 +77,17 @@ class Stages:
         return np.take(self.sizes, np.searchsorted(self.moments, moments, "right"))
 
     def within(self, epoch: int) -> list[tuple[int, int]]:
-        """Each place in the epoch at which a stage begins, with its size. The first is at 0."""
+        """Return the position in the epoch at which each stage begins, and its batch size."""
         start = (epoch - 1) * self._samples
-        first, last = (bisect_right(self.moments, m) for m in (start, start + self._samples - 1))
-        return [(m - start, self.size(m)) for m in (start, *self.moments[first:last])]
+        first = bisect_right(self.moments, start)
+        last = bisect_right(self.moments, start + self._samples - 1)
+        moments = [start, *self.moments[first:last]]
+        return [(moment - start, self.size(moment)) for moment in moments]
 
     def rates(self, moments: Integers) -> Floats:
-        """For moments in rising order."""
-        first, last = (bisect_right(self.moments, int(moments[end])) for end in (0, -1))
+        """Return the rate at each of the moments, which must be in rising order."""
+        first = bisect_right(self.moments, int(moments[0]))
+        last = bisect_right(self.moments, int(moments[-1]))
         parts = np.split(moments, moments.searchsorted(self.moments[first:last]))
         pairs = zip(self._ramps[first : last + 1], parts, strict=True)
         return np.concatenate([ramp.rates(part, self._samples) for ramp, part in pairs])
@@ -96,10 +100,11 @@ def explicit_changes(schedule: ExplicitConfig) -> list[ChangeConfig]:
 def step_changes(
     schedule: StepConfig, start: int, rate: float, largest: int, power: float
 ) -> Iterator[ChangeConfig]:
-    """The changes that a `step` schedule makes, until the size stops moving."""
+    """Yield the changes that a `step` schedule makes, until the size stops moving."""
     size = start
     for number in count(1):
-        previous, size = size, whole_size(size * schedule.factor, largest)
+        previous = size
+        size = whole_size(size * schedule.factor, largest)
         if size == previous:
             return
         scaled = rate * (size / start) ** power

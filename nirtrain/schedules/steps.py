@@ -8,7 +8,7 @@ from nirtrain.schedules.annealing import Floats
 from nirtrain.schedules.stages import Integers
 
 Line = dict[str, Any]
-"""Of metrics.jsonl: the figures of an epoch's steps, or of `validate_every` steps."""
+"""A line of metrics.jsonl. It describes an epoch, or `validate_every` steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,23 +17,23 @@ class Steps:
 
     epoch: int
     start: int
-    """The run's steps before these."""
+    """How many steps the run takes before these."""
 
     sizes: Integers
     full_sizes: Integers
-    """The schedule's, of which an epoch's last batches may fall short."""
+    """The sizes that the schedule asks for. An epoch's last batches may be smaller."""
 
     rates: Floats
     momenta: Floats | None = None
     resizes: bool = False
-    """Whether the run's size can change within a line."""
+    """Whether the batch size can change between two lines of metrics."""
 
     @property
     def end(self) -> int:
         return self.start + len(self.sizes)
 
     def parts(self, start: int, every: int | None) -> Iterator["Steps"]:
-        """Those after step `start` of the run, cut after each multiple of `every`."""
+        """Yield the steps after step `start` of the run, cut after each multiple of `every`."""
         while start < self.end:
             end = min(self.end, start - start % every + every) if every else self.end
             span = slice(start - self.start, end - self.start)
@@ -48,7 +48,10 @@ class Steps:
             start = end
 
     def line(self, earlier: Line | None = None) -> Line:
-        """The figures with which a line starts. `earlier` are those of its steps before these."""
+        """Return the planned figures of a line of metrics.
+
+        If the line began in an earlier epoch, `earlier` holds its figures so far.
+        """
         line = {
             "epoch": self.epoch,
             "step": self.end,
