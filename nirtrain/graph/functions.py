@@ -52,7 +52,7 @@ FORMULAS: dict[str, Formula] = {
 }
 
 COMPARISONS = {"less", "less_equal", "equal"}
-"""These give truth values, which only `where` reads, and which are never stored."""
+"""Comparisons give truth values, which only `where` reads, and which are never stored."""
 
 NEVER_FALL = {"relu", "leaky_relu", "sigmoid", "tanh", "normal_cdf"}
 """The functions that never decrease."""

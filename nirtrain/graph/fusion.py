@@ -15,7 +15,7 @@ MOST_REPEATED_FUNCTIONS = 10
 ONE_VECTOR = 16
 
 PLAIN_NUMBERS = {0, 1, -1, 0.5, -0.5, 2}
-"""These are compiled into a kernel. Others are arguments, so a new setting compiles nothing."""
+"""Numbers that are compiled into a kernel. Others are arguments, so settings share kernels."""
 
 
 @dataclass(frozen=True, eq=False)

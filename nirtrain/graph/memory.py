@@ -1,4 +1,4 @@
-"""How much a pass holds at once, and holding less by computing some of it twice."""
+"""Counts the memory that a pass needs, and saves some by computing values twice."""
 
 import math
 from collections.abc import Iterator, Sequence

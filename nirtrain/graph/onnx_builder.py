@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 OPSETS = {"": 17, "ai.onnx.ml": 3}
 IR_VERSION = 8
-"""These are the versions of ONNX 1.12, so that runtimes from 2022 on can load the file."""
+"""The versions of ONNX 1.12, so that runtimes from 2022 on can load the file."""
 
 
 @dataclass(frozen=True)

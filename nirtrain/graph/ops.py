@@ -106,7 +106,7 @@ class Conv:
 
     window: Window
     usual_input: UsualInput | None = None
-    """If this is given, the product is done in integers."""
+    """The input's usual range. If it is given, the product is done in integers."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Unpool:
 
 @dataclass(frozen=True)
 class Normalized:
-    """Its first input, marked as a batch norm's output so that it gets the fused gradient."""
+    """Marks its first input as a batch norm's output, so that it gets the fused gradient."""
 
     group: int
 

@@ -17,10 +17,10 @@ class Parameter:
 
     name: str
     saved_shape: tuple[int, ...]
-    """Its shape in PyTorch."""
+    """The shape that PyTorch would give it."""
 
     role: Role
-    """How it gets its values.
+    """The way in which the parameter gets its values.
 
     - weight: drawn at random, learned, and decayed.
     - bias: learned, and not decayed. A norm's gains are of this kind.

@@ -1,4 +1,4 @@
-"""Which products are done in bfloat16 or in integers: those that gain by it.
+"""Chooses the products that gain by being done in bfloat16 or in integers.
 
 Only shapes decide, so every back end and every CPU rounds the same ones.
 """

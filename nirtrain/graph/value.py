@@ -78,7 +78,7 @@ class Value:
 
     @property
     def is_truth(self) -> bool:
-        """Whether it is a comparison. In arithmetic, true counts as 1 and false as 0."""
+        """Whether the value is a comparison. In arithmetic, true counts as 1 and false as 0."""
         return self.function in COMPARISONS
 
     __add__ = __radd__ = _operator("add")

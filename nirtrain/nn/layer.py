@@ -1,4 +1,4 @@
-"""What a layer's formula gets beside its input: a name, parameters, and the mode."""
+"""The `layer` that a formula gets beside its input. It gives parameters and random numbers."""
 
 import zlib
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -54,7 +54,7 @@ class Layer:
 
     trace: Trace
     key: Key
-    """Its path below `model` in the config, such as ("layers", 2)."""
+    """The layer's path below `model` in the config, such as ("layers", 2)."""
 
     description: str = ""
     parameters: list[Parameter] = field(default_factory=list)

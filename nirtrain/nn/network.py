@@ -1,4 +1,4 @@
-"""From a model's config to its graph, with settled shapes. Nothing is allocated here."""
+"""Builds a model's graph from its config, and settles the shapes. Nothing is allocated here."""
 
 import math
 from collections.abc import Container, Iterator
@@ -25,7 +25,7 @@ MOST_PARAMETERS = 250_000_000
 
 
 class Network:
-    """With `members`, it is that many copies of the model, each with weights of its own."""
+    """A model's formulas. With `members`, it is so many copies, each with separate weights."""
 
     def __init__(
         self,
@@ -35,10 +35,13 @@ class Network:
     ) -> None:
         self.members = members
         self._backbone = backbone = problem.backbone
-        self._fields, outputs = problem.fields, problem.outputs
+        self._fields = problem.fields
+        outputs = problem.outputs
         self._widths = [head.outputs for head in problem.heads]
-        self._init, self._problem = model.init, problem
-        self._shape, self._beside = problem.shape, problem.beside
+        self._init = model.init
+        self._problem = problem
+        self._shape = problem.shape
+        self._beside = problem.beside
         self._configs = _sized(model.layers, outputs)
         first = self._configs[0]
         self._embedding = first if isinstance(first, configs.EmbeddingConfig) else None
@@ -64,7 +67,7 @@ class Network:
         crop: float | None = None,
         by_fold: bool = False,
     ) -> tuple[Value, Trace]:
-        """The model's outputs, from the field "inputs"; or the mean of the members' outputs.
+        """Return the model's outputs for the field "inputs", or the mean of the members' outputs.
 
         With `by_fold`, the field "fold" names the one member that answers, unless it is negative.
         """
@@ -73,12 +76,14 @@ class Network:
         if crop:
             x = random_crop(x, crop)
         if self._backbone:
-            x, trace.has_images = features(trace, self._backbone, x), False
+            x = features(trace, self._backbone, x)
+            trace.has_images = False
         if self._beside:
             x = joined([field_of("beside", (1, 1, self._beside)), x])
         if not self.members:
             return self._at_any_time(trace, x), trace
-        fold, outputs = field_of("fold"), []
+        fold = field_of("fold")
+        outputs = []
         for member in range(self.members):
             trace.prefix = member_prefix(member)
             share: Value | float = 1 / self.members
@@ -90,13 +95,15 @@ class Network:
     def _at_any_time(self, trace: Trace, x: Value) -> Value:
         if self._fields.time is None or trace.training:
             return self._member(trace, x)
-        trace.layers.append(layer := Layer(trace, ("time",), "held level", output=x.shape))
+        layer = Layer(trace, ("time",), "held level", output=x.shape)
+        trace.layers.append(layer)
         return forecast(layer, self._problem, x, self._member(trace, x))
 
     def _member(self, trace: Trace, x: Value) -> Value:
         embedding = self._embedding
         if self._fields.categories and not embedding:
-            trace.layers.append(layer := Layer(trace, ("inputs",), "categories"))
+            layer = Layer(trace, ("inputs",), "categories")
+            trace.layers.append(layer)
             x = without_indices(layer, x)
             layer.output = x.shape
         y = chain(Layer(trace, ()), self._configs, x)
@@ -115,12 +122,13 @@ class Network:
         return y
 
     def initial_weights(self, seed: int) -> Iterator[tuple[str, NDArray[Any]]]:
-        """Of all but a backbone."""
-        own = (p for p in self.parameters if not p.name.startswith(PREFIX))
-        return ((p.name, initial_value(p, self._init, seed)) for p in own)
+        """Yield the name and first values of each parameter outside any backbone."""
+        drawn = (p for p in self.parameters if not p.name.startswith(PREFIX))
+        return ((p.name, initial_value(p, self._init, seed)) for p in drawn)
 
     def _check(self, shape: Shape, outputs: int) -> None:
-        (height, width, channels), last = shape, self.layers[-1]
+        height, width, channels = shape
+        last = self.layers[-1]
         if not self.parameters:
             raise last.error("the model has nothing to learn; add `dense` as the last layer")
         if (height, width) != (1, 1):
@@ -146,7 +154,7 @@ def member_prefix(member: int) -> str:
 
 
 def _sized(layers: list[configs.LayerConfig], outputs: int) -> list[configs.LayerConfig]:
-    """The last dense layer's `units` come from the data, unless it states them."""
+    """Return the layers, with the last dense layer's `units` from the data if it has none."""
     sized = list(layers)
     for index, layer in reversed(list(enumerate(layers))):
         if isinstance(layer, configs.DenseConfig):

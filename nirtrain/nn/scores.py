@@ -9,7 +9,7 @@ from nirtrain.graph.value import Value, constant
 from nirtrain.nn.layer import Layer
 
 CLASS_FACTOR = 2.0
-"""It takes the sum of a class's two scores, by words and by characters, to about a logit."""
+"""The factor that takes the sum of a class's word and character scores to about a logit."""
 QUANTITY_FACTOR = 0.5
 
 

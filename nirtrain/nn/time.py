@@ -1,4 +1,4 @@
-"""Past the last `data.time` that a model trained on, its level is held, and any trend goes on."""
+"""Predicting beyond the last `data.time` of training: the level is held, and any trend goes on."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from nirtrain.nn.layer import Layer
 
 
 def forecast(layer: Layer, problem: Problem, x: Value, y: Value) -> Value:
-    """Of `y`, which the layers made from `x`, and which means nothing at a later time."""
+    """Return the outputs `y` of the inputs `x`, as if no time were later than the last one seen.
+
+    Any trend is then added for the time beyond it.
+    """
     time = problem.fields.time
     assert time is not None
     [last] = layer.fitted(

@@ -1,4 +1,4 @@
-"""What every optimizer has."""
+"""The base class of the optimizers, and the formulas that they share."""
 
 from abc import ABC, abstractmethod
 from typing import Any

@@ -1,4 +1,4 @@
-"""Which parameters are frozen, and the rate and decay of the others."""
+"""Parameter groups: which parameters are frozen, and the rate and decay of the others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -30,7 +30,8 @@ def load_files(paths: Iterable[Path]) -> None:
         _run(path.resolve(), path)
         new = {key: section for key, section in _defined().items() if before.get(key) != section}
         for kind, name in new.keys() & earlier.keys():
-            first, second = earlier[kind, name].function, new[kind, name].function
+            first = earlier[kind, name].function
+            second = new[kind, name].function
             if Path(file_of(first)).resolve() != Path(file_of(second)).resolve():
                 problem = f'{place_of(first)} also defines the {kind} "{name}"; rename one'
                 raise refusal(second, problem)
@@ -46,7 +47,8 @@ def _run(path: Path, as_typed: Path) -> None:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     # Python trusts cached bytecode if a file's size and second of change match, so keep none.
-    setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    setting = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
     try:
         runpy.run_path(str(path), run_name=f"nirtrain_plugin_{len(loaded)}")
     except NirtrainError:

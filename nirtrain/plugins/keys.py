@@ -77,7 +77,8 @@ def _check_annotation(parameter: inspect.Parameter, annotation: Any) -> None:
 
 def _forms(annotation: Any) -> set[object]:
     """Return the types of the single values that an annotation is made of."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is Annotated:
         return _forms(arguments[0])
     if origin is Literal and all(isinstance(word, str) for word in arguments):

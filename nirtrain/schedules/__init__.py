@@ -1,1 +1,1 @@
-"""What each step of a run uses: its batch size and its learning rate."""
+"""The batch size, the learning rate and the momentum of each step of a run."""

@@ -21,7 +21,8 @@ EARLY_POINTS = 0.5 ** np.arange(14, 30)
 def factors(schedule: Schedule, progress: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the schedule's factor at each share of the run."""
     is_rate = isinstance(schedule, RateFormula)
-    function, keys = type(schedule).function, schedule.keyword_values
+    function = type(schedule).function
+    keys = schedule.keyword_values
     points = progress.tolist()
     with blaming(schedule, ("lr" if is_rate else "minibatch", "schedule")):
         with np.errstate(all="ignore"):  # what is not finite gets a message of its own

@@ -1,4 +1,4 @@
-"""What to tell the user about a plan."""
+"""Notes and advice for the user about a plan."""
 
 from nirtrain.config.formulas import SizeFormula
 from nirtrain.config.lr import DropConfig, PlateauConfig

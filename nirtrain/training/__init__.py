@@ -1,1 +1,1 @@
-"""Step, epoch and fit: they yield records, and print and save nothing."""
+"""Training in three tiers: step, epoch and fit. They yield records, and print and save nothing."""

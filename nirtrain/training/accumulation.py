@@ -13,17 +13,17 @@ from nirtrain.model.model import Model
 
 @dataclass(frozen=True)
 class Accumulation:
-    """The gradient holds sums, so parts of any size add up to the whole batch's."""
+    """Gradient accumulation. The gradient holds sums, so parts of any size add up to the whole."""
 
     model: Model
     gradient: Memory
     micro: int
     backward: Callable[[int, bool], Program]
-    """From a number of samples, and whether to add to the gradient."""
+    """Gives the backward pass for a number of samples, and for whether it adds to the gradient."""
 
     @contextmanager
     def of_batches(self, size: int, count: int) -> Iterator[Callable[[int], None]]:
-        """Gives a function that sums the gradient of the batch at a position, `count` times."""
+        """Yield a function to call `count` times. It sums the gradient of a position's batch."""
         share = self.model.ranks.share(size, self.model.network.group)
         adds = not 0 < len(share) <= self.micro
         # Recording may take seconds, so it is done before any rank waits for this one.
@@ -44,7 +44,9 @@ class Accumulation:
 
     @contextmanager
     def _summing(self, times: int) -> Iterator[Callable[[], None]]:
-        gradient, backend, ranks = self.gradient, self.model.backend, self.model.ranks
+        gradient = self.gradient
+        backend = self.model.backend
+        ranks = self.model.ranks
         in_place = ranks.size == 1 or isinstance(gradient, np.ndarray)
         on_host = gradient if in_place else backend.read(gradient)
         with ranks.summing(on_host, times) as add_up:

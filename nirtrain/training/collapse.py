@@ -54,7 +54,7 @@ class ConstantGuess:
         return CLEAR_STANDARD_ERRORS / math.sqrt(self.samples)
 
     def share(self, line: Line, split: str) -> float:
-        """Return the line's error as a share of this guess's, by the measure kindest to it."""
+        """Return an epoch's error as a share of this guess's. The lowest of the measures counts."""
         shares = []
         for key, error in self.errors.items():
             value = line[f"{split}_{key}"]
@@ -73,7 +73,7 @@ class ConstantGuess:
 
 
 def _errors(head: Head, samples: Samples, at: int) -> dict[str, float]:
-    """Return the best constant guess's errors for one head, under the names of a line's scores."""
+    """Return the best constant guess's errors for one head, named as in metrics.jsonl."""
     has_label = samples.has_label(at)
     labels = samples.labels(at, samples.rows[has_label])
     weights = samples.shares()[has_label]

@@ -36,7 +36,7 @@ def train_epoch(
 ) -> Iterator[None]:
     """Train on to step `until` of the run, pausing after each call of the trainer.
 
-    `noise_scale` is that of the epoch before. Watched steps look for the origin of a divergence.
+    `noise_scale` is the previous epoch's. `is_watched` looks for the origin of a divergence.
     """
     trainer.begin_epoch(epoch.epoch)
     train = partial(watched_steps, trainer) if is_watched else trainer.train

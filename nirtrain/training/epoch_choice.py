@@ -25,11 +25,11 @@ MOST_SAMPLES = 10_000
 """On more validation samples, luck adds too little to be worth the time."""
 
 MOST_OUTPUTS = 2**20
-"""Of all the samples together. They are saved in every checkpoint."""
+"""The most outputs of all the samples together, as they are saved in every checkpoint."""
 
 
 class EpochChoice:
-    """For each fold of the validation samples, its outputs in the epoch that the others prefer."""
+    """Keeps each validation fold's outputs, from the epoch that is best on the other folds."""
 
     def __init__(self, validation: Samples, scorers: Scorers) -> None:
         self._scorers = scorers
@@ -59,10 +59,11 @@ class EpochChoice:
                     self.tensors[name][is_in_fold] = getattr(outputs, name)[is_in_fold]
 
     def _rank(self, answers: list[Predictions], counts: NDArray[np.bool_]) -> tuple[float, float]:
-        """Return the `rank` of an epoch on some samples, without a line's standard errors."""
+        """Return the `rank` of an epoch on some samples. This skips the standard errors."""
         name = self._scorers.metric
         assert name
-        losses, values = [], []
+        losses = []
+        values = []
         for scorer, whole in zip(self._scorers, answers, strict=True):
             head = replace(whole, weights=whole.weights * counts)
             losses.append(LOSS.value(head))

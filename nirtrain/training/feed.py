@@ -24,19 +24,21 @@ class StepScores:
     losses: NDArray[Any]
     correct: int
     errors: NDArray[Any] | None
-    """For regression: prediction minus target, over `units.std`. Its square is weighted."""
+    """A regression's prediction minus target, over `units.std`. Its square is weighted."""
 
 
 class Feed:
-    """Recorded passes hold on to its `fields`, so they are filled again and never replaced.
+    """The fields that a step reads, and room for each of the `results` that it writes.
 
-    It has room for each of `results`.
+    Recorded passes hold on to the fields, so they are filled again and never replaced.
     """
 
     def __init__(
         self, model: Model, samples: Samples, results: Sequence[str], augment: Augment
     ) -> None:
-        backend, problem, count = model.backend, model.problem, len(samples)
+        backend = model.backend
+        problem = model.problem
+        count = len(samples)
         self.samples = samples
         self._model = model
         self._augment = augment if augment != Augment() and samples.mirrors is None else None
@@ -58,12 +60,13 @@ class Feed:
         }
         self._shares = None
         if samples.weights is not None:
-            # Of every row, as the members under `folds` take turns.
+            # Every row has one, as the members under `folds` take turns in this feed.
             self._shares = (samples.weights / samples.mean_weight()).astype(backend.dtype)
             self.fields["weights"] = backend.zeros(count)
 
     def arrange(self, rows: NDArray[np.int64]) -> None:
-        write, self._rows = self._model.backend.write, rows
+        self._rows = rows
+        write = self._model.backend.write
         write(self._images.order[: len(rows)], rows)
         if self.samples.targets is not None:
             write(self.fields["targets"][: len(rows)], self.samples.targets[rows])
@@ -78,13 +81,16 @@ class Feed:
         self._model.backend.write(self.fields["keys"], keys)
 
     def draw_moves(self, stream: Stream) -> None:
-        if (mirrors := self.samples.mirrors) is not None:
+        mirrors = self.samples.mirrors
+        if mirrors is not None:
             flips = stream.uniform(5 * len(self.samples))[::5] >= 0.5
             views = np.where(flips, mirrors[self._rows], self._rows)
             self._model.backend.write(self._images.order, views)
         if self._augment is None:
             return
-        flip, shift, cutout = self._augment.flip, self._augment.shift, self._augment.cutout
+        flip = self._augment.flip
+        shift = self._augment.shift
+        cutout = self._augment.cutout
         height, width = self.samples.inputs.shape[1:3]
         # The square that is cut out is centred on any pixel (DeVries and Taylor 2017).
         lowest = np.array([0, -shift, -shift, -(cutout // 2), -(cutout // 2)])
@@ -96,32 +102,37 @@ class Feed:
         self._model.backend.write(self.fields["correct"], 0)
 
     def collect(self, position: int, batches: int, size: int, share: range) -> StepScores:
-        """The results, with a row for each sample, joined from every rank's share of each batch."""
-        model, span = self._model, slice(position, position + batches * size)
+        """Return the results of some batches, joined from every rank's share of each."""
+        model = self._model
+        span = slice(position, position + batches * size)
         release(self.samples.inputs)
-        own = {}
+        local = {}
         for name, width in self._widths.items():
             array = model.backend.read(self.fields[name][span])
-            own[name] = array.reshape(batches, size, width)[:, share.start : share.stop]
-        shares = model.ranks.gather((int(model.backend.read(self.fields["correct"])[0]), own))
+            local[name] = array.reshape(batches, size, width)[:, share.start : share.stop]
+        correct = int(model.backend.read(self.fields["correct"])[0])
+        shares = model.ranks.gather((correct, local))
         self.forget_count()
-        arrays = {name: _side_by_side([part[name] for _, part in shares]) for name in own}
+        arrays = {name: _side_by_side([part[name] for _, part in shares]) for name in local}
         errors = None
         if "outputs" in arrays and self.samples.targets is not None:
             errors = self._errors(arrays["outputs"][:, model.problem.heads[0].median], span)
         return StepScores(arrays["losses"][:, 0], sum(count for count, _ in shares), errors)
 
     def _errors(self, outputs: NDArray[Any], span: slice) -> NDArray[Any]:
-        read, units = self._model.backend.read, self._model.problem.heads[0].units
-        errors: NDArray[Any] = (
-            units.predicted(outputs) - units.true(read(self.fields["targets"][span]))
-        ) / units.std
+        read = self._model.backend.read
+        units = self._model.problem.heads[0].units
+        targets = units.true(read(self.fields["targets"][span]))
+        errors: NDArray[Any] = (units.predicted(outputs) - targets) / units.std
+        if self._shares is not None:
+            errors = errors * np.sqrt(read(self.fields["weights"][span]))
+        return errors / units.std
         return (
             errors if self._shares is None else errors * np.sqrt(read(self.fields["weights"][span]))
         )
 
 
 def _side_by_side(shares: list[NDArray[Any]]) -> NDArray[Any]:
-    """From (batches, share, columns) for each rank, to a row for each sample."""
+    """Join the ranks' arrays of (batches, share, columns) into one with a row for each sample."""
     whole = shares[0] if len(shares) == 1 else np.concatenate(shares, axis=1)
     return whole.reshape(-1, whole.shape[2])

@@ -275,7 +275,8 @@ class Fit:
 
         The training samples have the last word, as a model that overfits has not diverged.
         """
-        problem, train = self.model.problem, self.members[0].samples
+        problem = self.model.problem
+        train = self.members[0].samples
         history = collapse.by_epoch(self.state.history)
         guess = ConstantGuess.on(train, problem)
         epoch = collapse.suspect_epoch(history, guess)

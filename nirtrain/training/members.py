@@ -38,7 +38,7 @@ class Member:
     samples: Samples
     seed: int
     tensors: dict[str, Tensors] = field(default_factory=dict)
-    """All that a step changes. They are a trainer's while the member is in one, else `store`'s."""
+    """All that a step changes. They lie in the member's trainer if it has one, or in `store`."""
 
     store: dict[str, Tensors] = field(default_factory=dict)
     """Copies of its tensors, each made when first needed. "best" holds its best weights."""
@@ -67,7 +67,8 @@ class Members(list[Member]):
         self.samples = samples
         self.validated = self[: config.folds or 1]
         """All but the refitted copies."""
-        self._config, self._backend = config, backend
+        self._config = config
+        self._backend = backend
         # A step on images has work enough for every thread, and takes too much memory to take
         # several at once.
         side_by_side = len(self) > 1 and ranks.size == 1 and problem.shape[:2] == (1, 1)
@@ -187,7 +188,7 @@ def _joined(sets: Sequence[Tensors]) -> Tensors | Prefixed:
 
 
 def _side_by_side(works: list[Iterator[None]]) -> Iterator[None]:
-    """Run each piece of work on a thread of its own, and yield whenever all have paused."""
+    """Run each piece of work on a separate thread, and yield whenever all have paused."""
     if len(works) == 1:
         yield from works[0]
         return

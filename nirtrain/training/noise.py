@@ -21,12 +21,12 @@ POINTS = 8
 MOST_SHARE_PER_POINT = 1 / 32
 FEWEST_SAMPLES = 256
 CLEAR_SIGNAL = 2
-"""In standard errors."""
+"""A signal counts if it is this many standard errors above 0."""
 
 
 @dataclass(frozen=True)
 class GradientMoments:
-    """Unbiased estimates, so several can be summed before one is divided by the other."""
+    """Unbiased estimates of signal and noise, so several can be summed before dividing."""
 
     signal: float = 0.0
     """The squared norm of the training set's mean gradient."""
@@ -44,40 +44,42 @@ class GradientMoments:
 
     @property
     def scale(self) -> float | None:
-        """None if no signal can be told from the noise, or the gradients do not vary."""
+        """The noise scale, or None if the signal is too faint or the gradients do not vary."""
         if not (0 < self.noise < math.inf and self.signal > CLEAR_SIGNAL * math.sqrt(self.doubt)):
             return None
         return float(f"{self.noise / self.signal:.4g}")
 
 
 def measure(trainer: Trainer, samples: int, count: int, position: int = 0) -> GradientMoments:
-    """From about `count` of the epoch's `samples`, starting at `position` in its order."""
-    if not (size := count // CHUNKS):
+    """Measure about `count` of the epoch's `samples`, starting at `position` in its order."""
+    size = count // CHUNKS
+    if not size:
         return GradientMoments()
     totals = [trainer.flat_gradient(position + chunk * size, size) for chunk in range(CHUNKS)]
     # The noise of two chunks is unrelated, so their product holds the signal alone.
     shared = [_dot(a, b) / size**2 for a, b in combinations(totals, 2)]
-    own = [_dot(total, total) / size**2 for total in totals]
-    if not all(map(math.isfinite, shared + own)):
+    squares = [_dot(total, total) / size**2 for total in totals]
+    if not all(map(math.isfinite, shared + squares)):
         return GradientMoments()
-    noise = size * (fmean(own) - fmean(shared))
-    # Except that they are drawn without replacement, which sets them a little against each other.
+    noise = size * (fmean(squares) - fmean(shared))
+    # Chunks are drawn without replacement, so their noise has a small negative correlation.
     signal = fmean(shared) + noise / samples
     doubt = variance(shared) / len(shared) * (1 - size * CHUNKS / samples)
     return GradientMoments(signal, noise, doubt)
 
 
 def points(steps: int) -> list[int]:
-    """The numbers of an epoch's steps after which to measure."""
+    """Return the numbers of an epoch's steps after which to measure."""
     return sorted({-(-steps * point // POINTS) for point in range(1, POINTS + 1)})
 
 
 def measure_ahead(
     trainer: Trainer, samples: int, position: int, expected: float | None
 ) -> GradientMoments:
-    """On the samples that come next, which the weights remember least.
+    """Measure on the samples that come next, which the weights remember least.
 
-    A faint signal takes more of them: twice the `expected` scale, in a few sizes to record.
+    A faint signal takes more samples: twice the `expected` scale. That is rounded to a power of
+    two, so that few sizes of pass need recording.
     """
     most = round(samples * MOST_SHARE_PER_POINT)
     wanted = 2 ** round(math.log2(2 * expected)) if expected else most
@@ -86,6 +88,6 @@ def measure_ahead(
 
 
 def _dot(a: NDArray[Any], b: NDArray[Any]) -> float:
-    """Not by BLAS, whose order of sums depends on the CPU."""
+    """Return the dot product without BLAS, whose order of sums depends on the CPU."""
     with np.errstate(over="ignore", invalid="ignore"):
         return float((a * b).sum())

@@ -15,7 +15,7 @@ from nirtrain.training.feed import StepScores
 from nirtrain.training.trainer import Trainer
 
 Norms = dict[str, dict[str, float]]
-"""By a parameter's name, the Euclidean norm of its "weight", "gradient" and "update"."""
+"""The Euclidean norms of each parameter's "weight", "gradient" and "update", by its name."""
 
 MEASURES = "weight", "gradient", "update"
 SMALLEST_SUM = 1e-25

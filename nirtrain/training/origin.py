@@ -57,7 +57,8 @@ def watched_steps(
         raise OriginFound(f"It began in {origin} at step {steps_done + 1:,}")
     half = len(rates) // 2
     for part in slice(0, half), slice(half, len(rates)):
-        start, done = position + part.start * batch_size, steps_done + part.start
+        start = position + part.start * batch_size
+        done = steps_done + part.start
         some_momenta = None if momenta is None else momenta[part]
         watched_steps(trainer, start, batch_size, rates[part], done, some_momenta)
     raise AssertionError("the same steps went wrong together, and not in halves")

@@ -19,8 +19,9 @@ class Pace:
         self._steps: dict[int, int] = {}
 
     def calls(self, sizes: NDArray[np.int64], first: int, stops: list[int]) -> Iterator[slice]:
-        """Runs of equal steps that cover `sizes[first:]`, and that cross none of `stops`."""
-        for end in sorted([*(np.flatnonzero(np.diff(sizes)) + 1).tolist(), *stops, len(sizes)]):
+        """Yield runs of equal steps that cover `sizes[first:]`, and that cross none of `stops`."""
+        size_changes = (np.flatnonzero(np.diff(sizes)) + 1).tolist()
+        for end in sorted([*size_changes, *stops, len(sizes)]):
             while first < min(end, len(sizes)):
                 last = min(end, len(sizes), first + self._steps.get(int(sizes[first]), 1))
                 yield slice(first, last)

@@ -1,4 +1,4 @@
-"""Where a training run stands. With the weights and the optimizer, it is all that there is."""
+"""The state of a training run. Resuming needs only this, the weights and the optimizer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,8 +12,9 @@ from nirtrain.schedules.growth import Epoch
 from nirtrain.schedules.steps import Line
 from nirtrain.training.feed import StepScores
 
-VALIDATED, REFITTED = "validated", "refitted"
-"""Under `refit`, a snapshot's names begin with these."""
+VALIDATED = "validated"
+REFITTED = "refitted"
+"""The prefixes of a snapshot's names under `refit`."""
 
 
 @dataclass
@@ -29,10 +30,10 @@ class MemberState:
     loss: float = 0.0
     correct: int = 0
     squared_error: float = 0.0
-    """These four are sums since the last line."""
+    """The four fields above are sums since the last line of metrics."""
 
     norms: dict[str, dict[str, float]] = field(default_factory=dict)
-    """Under `measure_norms`, those of the latest step that was measured since the last line."""
+    """The norms of the latest step that `measure_norms` measured since the last line."""
 
     def add(self, scores: StepScores) -> None:
         self.position += len(scores.losses)
@@ -46,7 +47,7 @@ class MemberState:
 
 @dataclass
 class FitState:
-    """It has no random state, as every draw follows from the seed and the position in the run."""
+    """A run's progress. It has no random state, as draws follow from the seed and the position."""
 
     members: list[MemberState]
     history: list[Line] = field(default_factory=list)

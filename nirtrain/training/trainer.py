@@ -1,4 +1,4 @@
-"""Steps: a model, its training samples and its optimizer."""
+"""Takes training steps, with a model, its training samples and its optimizer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +54,8 @@ class Trainer:
         self._draws = any(isinstance(value.op, Uniform) for value in ordered([outputs]))
         self._recording = Recording(model.weights, optimized(sinks, scored.losses), model.precision)
 
-        group, usual = model.network.group, min(self._recording.usual_samples, LARGEST_MICRO)
+        group = model.network.group
+        usual = min(self._recording.usual_samples, LARGEST_MICRO)
         self.micro = max((config.minibatch.micro or usual) // group, 1) * group
         """The most samples in one pass. It follows from the config and the shapes alone."""
 
@@ -68,8 +69,8 @@ class Trainer:
         self._update = Update(model, config, trace.measurements)
         self.optimizer_state = self._update.state
         self.average = self._update.average
-        """Under `average`, the model whose weights follow this one's. Load it before training."""
-        # Each program has buffers of its own, so only those of the present batch size are kept.
+        """The model that holds the weights' moving average, if any. Load it before training."""
+        # Each program has separate buffers, so only those of the present batch size are kept.
         programs = _Programs(model.backend, self._recording, self._feed, self._update)
         self._whole_step = lru_cache(SIZES_IN_EPOCH)(programs.whole_step)
         self._update_alone = lru_cache(SIZES_IN_EPOCH)(self._update.programs)
@@ -79,7 +80,7 @@ class Trainer:
 
     @cached_property
     def predictor(self) -> Predictor:
-        """Of the weights that are validated."""
+        """The predictor of the weights that are validated."""
         return Predictor(self.average or self.model)
 
     @property
@@ -90,7 +91,9 @@ class Trainer:
 
     def take_on(self, samples: Samples, seed: int) -> None:
         """Go on with another member, whose state is in `tensors`, on as many samples as before."""
-        self.samples, self._seed, self._epoch = samples, seed, None
+        self.samples = samples
+        self._seed = seed
+        self._epoch = None
         for changed in filter(None, (self.model, self.average)):
             changed.loads += 1
 
@@ -99,11 +102,13 @@ class Trainer:
         return all(tensors.is_finite() for tensors in everything)
 
     def begin_epoch(self, epoch: int) -> None:
-        """Order, dropout and augmentation follow from the seed and the epoch's number alone."""
+        """Draw the epoch's order, dropout and augmentation, from the seed and its number alone."""
         if epoch == self._epoch:
             return
         self._epoch = epoch
-        feed, seed, rows = self._feed, self._seed, self.samples.rows
+        feed = self._feed
+        seed = self._seed
+        rows = self.samples.rows
         if self._shuffles:
             rows = self.model.backend.shuffled(rows, shuffle_partners(seed, len(rows), epoch))
         self._arrange(rows, epoch)
@@ -116,9 +121,8 @@ class Trainer:
         if self._means:
             draws = Stream(self._seed).child("parts", epoch).bits(len(self.samples.inputs))
             observed = self.model.observed(replace(self.samples, rows=rows))
-            parts = (
-                draws[rows if self.samples.groups is None else self.samples.groups[rows]] % PARTS
-            )
+            groups = rows if self.samples.groups is None else self.samples.groups[rows]
+            parts = draws[groups] % PARTS
             self._feed.fill("target_means", self._means.for_training(observed, parts.astype(int)))
 
     def train(

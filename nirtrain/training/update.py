@@ -1,4 +1,4 @@
-"""From a batch's summed gradient to new weights and statistics."""
+"""Turns a batch's summed gradient into new weights and statistics."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -24,16 +24,17 @@ STEPS_AT_ONCE = 4096
 
 
 class Update:
-    """Frozen parameters have neither a gradient nor optimizer state."""
+    """The optimizer's part of a step. Frozen parameters have neither a gradient nor state."""
 
     def __init__(self, model: Model, config: Config, measurements: Sequence[Measurement]) -> None:
         self._model = model
         self._config = config
         self._measurements = measurements
-        backend, groups = model.backend, model.groups.learned
+        backend = model.backend
+        groups = model.groups.learned
         self._optimizers = {group: _optimizer(config.optimizer, group) for group in groups}
         self.gradient = Tensors([*model.groups.all_learned, *model.groups.measured], backend)
-        """Summed over the samples, not yet their mean."""
+        """The gradient, summed over the samples and not yet divided by their number."""
         users: dict[str, list[Parameter]] = {}
         for group, optimizer in self._optimizers.items():
             for name in optimizer.state_names:
@@ -52,17 +53,17 @@ class Update:
     def step_numbers(
         self, rates: NDArray[np.float64], momenta: NDArray[np.float64] | None, steps_done: int
     ) -> NDArray[Any]:
-        """What the optimizers need to know about each step, as a column."""
+        """Return a column for each step, with the numbers that the optimizers need in it."""
         with np.errstate(over="ignore"):  # an infinite rate is a divergence like any other
             rows = self._step_rows(rates, momenta, steps_done)
             return np.array([*rows.values()], self._model.backend.dtype)
 
     def set_steps(self, numbers: NDArray[Any]) -> None:
-        """For the repeats of the next program that updates; `STEPS_AT_ONCE` at most."""
+        """Set the numbers for the next program that updates, for `STEPS_AT_ONCE` steps at most."""
         self._model.backend.write(self._numbers[:, : numbers.shape[1]], numbers)
 
     def programs(self, batch_size: int) -> list[Program]:
-        """One update apart from its backward pass, to be run in order."""
+        """Return the programs of one update without its backward pass, to be run in order."""
         first = self._model.backend.recorder(1)
         self.record(first, batch_size)
         return [first.finish(), *(() if self.is_one_pass else self._rest_of_muon)]
@@ -70,7 +71,8 @@ class Update:
     def record(self, recorder: Recorder, batch_size: int) -> None:
         model = self._model
         scale: Tensor = 1 / batch_size
-        if clip_norm := self._config.optimizer.clip_norm:
+        clip_norm = self._config.optimizer.clip_norm
+        if clip_norm:
             squared_norm = recorder.squared_norm(self.gradient.covering(model.groups.all_learned))
             scale = recorder.map(clipped_share, squared_norm, scale, clip_norm)
         numbers = self._read_numbers(recorder)
@@ -82,18 +84,21 @@ class Update:
             else:
                 self._optimize(recorder, group, scale, numbers)
         for measurement in self._measurements:
-            if counted := measurement.counted(batch_size):
+            counted = measurement.counted(batch_size)
+            if counted:
                 operands = [1 / counted, measurement.momentum]
                 self._move(recorder, _towards, [*measurement.values], [], operands, numbers[None])
 
     @cached_property
     def _rest_of_muon(self) -> list[Program]:
-        """The orthogonalized directions take the place of the gradients."""
-        backend, programs = self._model.backend, []
+        """The programs that orthogonalize Muon's directions, and step along them."""
+        backend = self._model.backend
+        programs = []
         for parameter in self._model.groups.orthogonalized:
             matrices = (tensors.matrix(parameter) for tensors in (self._directions, self.gradient))
             programs.append(muon.Orthogonalizing(backend, *matrices))
-        numbers = self._read_numbers(last := backend.recorder(1))
+        last = backend.recorder(1)
+        numbers = self._read_numbers(last)
         for group in self._optimizers:
             if group.is_orthogonalized:
                 self._optimize(last, group, 1.0, numbers)
@@ -102,7 +107,8 @@ class Update:
     def _optimize(
         self, recorder: Recorder, group: Group, scale: Tensor, numbers: dict[Any, list[Tensor]]
     ) -> None:
-        optimizer, parameters = self._optimizers[group], self._model.groups.learned[group]
+        optimizer = self._optimizers[group]
+        parameters = self._model.groups.learned[group]
         state = [self.state.sets[name] for name in optimizer.state_names]
         operands = [scale, group.weight_decay, *optimizer.settings, *numbers[group]]
         self._move(recorder, optimizer.rule, parameters, state, operands, numbers[None])
@@ -118,14 +124,18 @@ class Update:
     ) -> None:
         state = [self._model.weights, *state]
         if self.average:
-            rule, state = average.Averaging(rule), [self.average.weights, *state]
+            rule = average.Averaging(rule)
+            state = [self.average.weights, *state]
         total, *memories = (tensors.covering(parameters) for tensors in (self.gradient, *state))
         recorder.update(rule, total, memories, *operands, *gain)
 
     def _step_rows(
         self, rates: NDArray[np.float64], momenta: NDArray[np.float64] | None, steps_done: int
     ) -> dict[tuple[Any, int], NDArray[np.float64]]:
-        """By what a group's numbers depend on, or None for the average's; and by position."""
+        """Return each number's values over the steps.
+
+        A row's key is its kind of group, or None for the average, and its place in the arguments.
+        """
         steps = np.arange(steps_done + 1, steps_done + 1 + len(rates))
         if momenta is None:
             momenta = np.full(len(rates), self._config.optimizer.first_momentum)
@@ -138,7 +148,7 @@ class Update:
         return {(kind, at): row for kind, some in rows.items() for at, row in enumerate(some)}
 
     def _read_numbers(self, recorder: Recorder) -> dict[Any, list[Tensor]]:
-        """This step's, for each group, and under None for the average."""
+        """Return this step's numbers for each group, and under None those for the average."""
         read: dict[Any, list[Tensor]] = {None: []}
         for (kind, _), row in zip(self._rows, self._numbers, strict=True):
             read.setdefault(kind, []).append(recorder.per_repeat(row))

@@ -48,7 +48,7 @@ def test_blank_pictures_give_finite_filters(cli, write_config):
 @pytest.mark.parametrize(
     ("layers", "shape", "message"),
     [
-        (["relu", "whiten"], (6, 6, 1), "make it first"),
+        (["relu", "whiten"], (6, 6, 1), "make it the first layer"),
         (["whiten"], (1, 1, 9), "needs images"),
         (["whiten"], (6, 6, 9), "up to 8 channels"),
         ([{"type": "whiten", "filters": 19}], (6, 6, 1), "at most 18"),
