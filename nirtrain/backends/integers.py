@@ -16,13 +16,13 @@ from nirtrain.backends.window import Window
 Array = NDArray[Any]
 
 LARGEST_WEIGHT = 126
-"""In steps. Rounding may add up to 1."""
+"""The largest weight, in steps of its column's scale. Rounding may add up to 1."""
 
 INPUT_STEPS = 126.99
 """An input's range is cut into just under 127 steps, so that no rounding can reach 128."""
 
 SMALLEST_RANGE = 1e-20
-"""A range of 0 would be divided by."""
+"""The least range, which saves a division by 0."""
 
 WORD = 4
 """The terms of a sum that lie together in 32 bits."""
@@ -37,7 +37,7 @@ LARGEST_BLOCK_SUM = 250
 
 @dataclass(frozen=True, eq=False)
 class UsualInput:
-    """What each channel of a product's input is expected to hold."""
+    """The expected statistics of each channel of a product's input."""
 
     mean: Array
     mean_square: Array
@@ -127,10 +127,12 @@ def in_words(weight: Array, window: Window) -> Array:
     """
     columns = weight.shape[1]
     by_window_row = weight.reshape(window.size, -1, columns)
-    if gap := -by_window_row.shape[1] % WORD:
+    gap = -by_window_row.shape[1] % WORD
+    if gap:
         by_window_row = np.pad(by_window_row, ((0, 0), (0, gap), (0, 0)))
     words = by_window_row.reshape(-1, WORD, columns)
-    if gap := -len(words) % BLOCK:
+    gap = -len(words) % BLOCK
+    if gap:
         words = np.pad(words, ((0, gap), (0, 0), (0, 0)))
     return words
 

@@ -22,7 +22,7 @@ from nirtrain.ranks import ALONE, Ranks
 
 
 class Model:
-    """Its weights start as zeros. Each of `ranks` holds the same, and gets the same results."""
+    """A network whose weights start as zeros. Every rank holds the same weights."""
 
     def __init__(
         self,
@@ -32,7 +32,8 @@ class Model:
         ranks: Ranks = ALONE,
         members: int | None = None,
     ) -> None:
-        self.problem = problem = choose_loss(config.loss, problem)
+        problem = choose_loss(config.loss, problem)
+        self.problem = problem
         self.backend = backend
         self.ranks = ranks
         self.precision = config.precision
@@ -41,28 +42,29 @@ class Model:
         optimizer = config.optimizer.model_copy(update={"groups": []} if members else {})
         factor = lr_factor(config.model, problem.backbone)
         held = config.model.freeze_statistics
-        self.groups = groups = Groups(optimizer, self.network.parameters, factor, held)
+        groups = Groups(optimizer, self.network.parameters, factor, held)
+        self.groups = groups
         self.weights = Tensors([*groups.all_learned, *groups.measured, *groups.frozen], backend)
         self.loads = 0
         self.updates = 0
-        """How often the weights were loaded, and trained. What is derived from them goes stale."""
+        """These two counts show when a value that was derived from the weights is stale."""
 
-    def twin(self) -> Self:
-        """The same model with weights of its own, which start as zeros."""
-        twin = copy(self)
-        twin.weights = Tensors([*self.weights.parameters.values()], self.backend)
-        return twin
+    def blank_copy(self) -> Self:
+        """Return the same model with weights of its own, which start as zeros."""
+        blank = copy(self)
+        blank.weights = Tensors([*self.weights.parameters.values()], self.backend)
+        return blank
 
     def load(self, weights: Mapping[str, NDArray[Any]]) -> None:
         self.weights.write(weights.items())
         self.loads += 1
 
     def ensemble(self, config: Config, backend: Backend) -> "Model":
-        """All the members of `folds` as one model, whose weights start as zeros."""
+        """Return all the members of `folds` as one model, whose weights start as zeros."""
         return Model(config, self.problem, backend, self.ranks, config.folds)
 
     def initialize(self, seed: int, samples: Samples | None = None) -> None:
-        """`samples` are the training ones, for what follows from them, such as bins."""
+        """Draw the first weights. Those such as bins are fitted to the training `samples`."""
         self.weights.write(self.network.initial_weights(seed))
         if samples and self.network.fitted:
             observed = self.observed(samples)
@@ -72,20 +74,22 @@ class Model:
 
     def observed(self, samples: Samples) -> Observed:
         assert samples.targets is not None
-        features, problem = samples.inputs[:, 0, 0], self.problem
-        scaling = problem.offset, problem.scale
         return Observed(
-            features,
+            samples.inputs[:, 0, 0],
             samples.targets,
             samples.rows,
-            *scaling,
+            self.problem.offset,
+            self.problem.scale,
             samples.weights,
             samples.groups,
             images=samples.inputs,
         )
 
     def scored(self, outputs: Value, weighted: bool = False) -> tuple[Scored, list[Value]]:
-        """Against the field "targets", with the sinks that every step has. Heads weigh alike."""
+        """Score the outputs against the field "targets". All heads have the same weight.
+
+        The second result has the sinks that every step needs.
+        """
         scored = score_heads(self.problem, outputs)
         losses = scored.losses if self.problem.only_head else scored.losses.mean("channels")
         scored = replace(scored, losses=losses * field_of("weights") if weighted else losses)

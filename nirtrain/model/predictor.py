@@ -1,4 +1,4 @@
-"""A model's outputs, in pieces short enough for a signal to be heard between them."""
+"""Computes a model's outputs in short pieces, so that Ctrl-C takes effect between two."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from nirtrain.nn.loss import score_heads
 
 PIECE_MULTIPLY_ADDS = 4e9
 PIECE_VALUES = 2**23
-"""Of a piece's inputs, and of its outputs."""
+"""The most values in a piece's inputs, and in its outputs."""
 
 SMALLEST_PIECE = 256
 LARGEST_PIECE = 65_536
@@ -24,48 +24,52 @@ LARGEST_PASS = 1024
 NOT_WANTED = np.zeros(0)
 
 Range = tuple[NDArray[np.float64], NDArray[np.float64]]
-"""The least and the most of each channel."""
+"""The lowest and the highest value of each channel."""
 
 
 class Outputs(NamedTuple):
-    """What a model gives for some samples."""
+    """A model's results for some samples."""
 
     outputs: NDArray[Any]
     """Probabilities under cross-entropy, else the model's own outputs."""
 
     predictions: NDArray[np.intp]
     losses: NDArray[Any]
-    """If the samples have labels. These two have a column for each head."""
+    """The losses of labelled samples. Like `predictions`, it has a column for each head."""
 
     doubts: NDArray[Any]
-    """If not: 0, unless an input is outside the usual range or an output is not finite."""
+    """A number for each unlabelled sample: 0, unless an input is unusual or an output overflows."""
 
     @staticmethod
     def joined(pieces: "Iterable[Outputs]") -> "Outputs":
-        if len(pieces := [*pieces]) == 1:
+        pieces = list(pieces)
+        if len(pieces) == 1:
             return pieces[0]
         return Outputs(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 class Predictor:
-    """It holds one piece of results at most, and follows the model's weights as they change."""
+    """Runs a model with its current weights, and holds one piece of results at most."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self._forwards: dict[tuple[np.dtype[Any], bool], Forward] = {}
 
     def pieces(self, samples: Samples) -> Iterator[Outputs]:
-        """For samples with labels. The ranks share the work, and each gets all the outputs."""
+        """Run labelled samples. The ranks share the work, and each gets all the outputs."""
         assert samples.targets is not None
-        ranks, inputs, heads = self.model.ranks, samples.inputs, len(self.model.problem.heads)
-        size = self._forward(inputs.dtype, True).piece * ranks.size
+        ranks = self.model.ranks
+        inputs = samples.inputs
+        heads = len(self.model.problem.heads)
+        size = self._forward(inputs.dtype, labelled=True).piece * ranks.size
         for start in range(0, len(samples), size):
             share = ranks.share(min(size, len(samples) - start))
             rows = samples.rows[start + share.start : start + share.stop]
             fields: dict[str, Any] = {"targets": samples.targets[rows].reshape(len(rows), heads)}
             if self.model.network.members:
                 fields["fold"] = -1 if samples.fold is None else samples.fold[rows, None]
-            own = [self._forward(inputs.dtype, True)(inputs, rows, **fields)] if len(rows) else []
+            forward = self._forward(inputs.dtype, labelled=True)
+            own = [forward(inputs, rows, **fields)] if len(rows) else []
             shares = [share for each in ranks.gather(own) for share in each]
             release(inputs)
             outputs, predictions, losses = map(np.concatenate, zip(*shares, strict=True))
@@ -73,29 +77,34 @@ class Predictor:
 
     def predict(self, inputs: NDArray[Any], usual: Range | None) -> Iterator[Outputs]:
         """Run inputs without labels, and note values outside `usual` while they are in cache."""
-        forward = self._forward(inputs.dtype, False, usual)
+        forward = self._forward(inputs.dtype, labelled=False, usual=usual)
         for start in range(0, len(inputs), forward.piece):
             outputs, predictions, doubts = forward(inputs[start : start + forward.piece])
             yield Outputs(outputs, predictions.astype(np.intp), NOT_WANTED, doubts)
 
     def _forward(self, dtype: np.dtype[Any], labelled: bool, usual: Range | None = None) -> Forward:
-        model = self.model
-        if not (forward := self._forwards.get((dtype, labelled))):
-            z, outside = model.network.forward(training=False, by_fold=labelled)[0], None
-            if usual and not _is_within(dtype, usual):
-                outside = _distance_outside(model.problem, dtype, usual)
-            scored = score_heads(model.problem, z)
-            last = scored.losses if labelled else (scored.outputs * 0).sum("channels")
-            wanted = scored.outputs, scored.predictions, last if outside is None else last + outside
-            sizes = _piece(model), (1, LARGEST_PASS)
-            forward = Forward(wanted, model.weights, model.problem, model.precision, *sizes)
-            self._forwards[dtype, labelled] = forward
-        forward.recording.refresh((model.loads, model.updates))
+        if (dtype, labelled) not in self._forwards:
+            self._forwards[dtype, labelled] = self._new_forward(dtype, labelled, usual)
+        forward = self._forwards[dtype, labelled]
+        forward.recording.refresh((self.model.loads, self.model.updates))
         return forward
+
+    def _new_forward(self, dtype: np.dtype[Any], labelled: bool, usual: Range | None) -> Forward:
+        """Return what computes the outputs, the predictions, and the losses or the doubts."""
+        model = self.model
+        outputs = model.network.forward(training=False, by_fold=labelled)[0]
+        scored = score_heads(model.problem, outputs)
+        # Zero times an output is NaN unless that output is finite.
+        last = scored.losses if labelled else (scored.outputs * 0).sum("channels")
+        if usual and not _is_within(dtype, usual):
+            last += _distance_outside(model.problem, dtype, usual)
+        wanted = scored.outputs, scored.predictions, last
+        passes = 1, LARGEST_PASS
+        return Forward(wanted, model.weights, model.problem, model.precision, _piece(model), passes)
 
 
 def _piece(model: Model) -> int:
-    """From shapes, never a clock: NumPy's rounding varies with the batch."""
+    """Return the samples in a piece. No clock may decide it, as NumPy's rounding depends on it."""
     work = sum(x.parameter_count * math.prod(x.output[:2]) for x in model.network.layers)
     widest = max(math.prod(model.problem.shape), model.problem.outputs)
     size = max(PIECE_MULTIPLY_ADDS / work, SMALLEST_PIECE)
@@ -107,7 +116,8 @@ def _distance_outside(problem: Problem, dtype: np.dtype[Any], usual: Range) -> V
 
     Normalizing keeps the order of values, so the limits are normalized too.
     """
-    x, wide = field_of("inputs", problem.shape), np.promote_types(dtype, np.float32)
+    x = field_of("inputs", problem.shape)
+    wide = np.promote_types(dtype, np.float32)
     with np.errstate(over="ignore"):
         limits = (np.array(usual, wide) - problem.offset.astype(wide)).astype(np.float32)
         least, most = map(constant, np.tile(np.nan_to_num(limits * problem.scale), x.pixels))
@@ -117,6 +127,7 @@ def _distance_outside(problem: Problem, dtype: np.dtype[Any], usual: Range) -> V
 
 
 def _is_within(dtype: np.dtype[Any], usual: Range) -> bool:
+    """Return whether every value of that type is in the range."""
     if dtype.kind == "f":
         return False
     return bool(usual[0].max() <= np.iinfo(dtype).min and np.iinfo(dtype).max <= usual[1].min())

@@ -16,7 +16,7 @@ from nirtrain.graph.value import Value, Varies, evaluate
 from nirtrain.model.tensors import Tensors
 
 USUAL_VALUES = 64_000_000
-"""Left to choose, a pass takes as many samples as keep this many values alive at once."""
+"""By default, a pass takes as many samples as keep this many values alive at once."""
 
 RECOMPUTE_ABOVE = 256_000_000
 MOST_VALUES = 2_000_000_000
@@ -24,9 +24,10 @@ MOST_VALUES = 2_000_000_000
 
 class Recording:
     def __init__(self, weights: Tensors, sinks: Sequence[Value], precision: Precision) -> None:
-        self._weights, self._rounds = weights, precision == "bfloat16"
+        self._weights = weights
+        self._in_bfloat16 = precision == "bfloat16"
         self._calls = calls_for(sinks)
-        # The plain back end keeps an array for every value, so recomputing would only add to them.
+        # The numpy back end keeps an array for every value, so recomputing would only add to them.
         self._held = memory.total if weights.backend.name == "numpy" else memory.peak
         self._peak = self._held(self._calls)
         self._steady: dict[Value, Matrix] = {}
@@ -42,10 +43,11 @@ class Recording:
         return min(self._calls, memory.recomputing(self._calls), key=self._held)
 
     def calls(self, samples: int) -> list[Call]:
-        """A pass that would not fit is refused here, before anything is allocated."""
+        """Return the calls of a pass. One that is too large is refused before it takes memory."""
         if samples * self._peak <= RECOMPUTE_ABOVE:
             return self._calls
-        if (values := samples * self._held(self._frugal_calls)) > MOST_VALUES:
+        values = samples * self._held(self._frugal_calls)
+        if values > MOST_VALUES:
             raise SettingError(
                 ("model", "layers"),
                 f"a pass over {samples:,} at once would hold {values:,} values, and the limit is "
@@ -60,11 +62,11 @@ class Recording:
         fields: Mapping[str, Any],
         gradient: Callable[[Parameter], Matrix] | None = None,
     ) -> None:
-        lowering = Lowering(recorder, fields, self._matrix, gradient, self._rounds)
+        lowering = Lowering(recorder, fields, self._matrix, gradient, self._in_bfloat16)
         lowering.record(self.calls(recorder.samples))
 
     def refresh(self, version: object) -> None:
-        """Work out again what follows from the weights, such as folded ones, if they changed."""
+        """Recompute the values derived from the weights, such as folded ones, if those changed."""
         if version != self._derived_at:
             for value, matrix in self._steady.items():
                 self._derive(value)
@@ -74,7 +76,8 @@ class Recording:
 
     def _matrix(self, value: Value) -> Matrix:
         if value not in self._steady:
-            backend, size = self._weights.backend, value.shape[1:]
+            backend = self._weights.backend
+            size = value.shape[1:]
             if isinstance(value.op, Parameter):
                 matrix = self._weights.matrix(value.op)
             else:

@@ -24,7 +24,8 @@ class Tensors(Mapping[str, NDArray[Any]]):
         self._spans: dict[str, slice] = {}
         end = 0
         for parameter in parameters:
-            start, end = end, end + backend.packed_size(parameter.rows, parameter.columns)
+            start = end
+            end += backend.packed_size(parameter.rows, parameter.columns)
             self._spans[parameter.name] = slice(start, end)
         self.memory = backend.zeros(end)
 
@@ -46,12 +47,13 @@ class Tensors(Mapping[str, NDArray[Any]]):
         return {name: parameter.saved_shape for name, parameter in self.parameters.items()}
 
     def copy(self) -> "Tensors":
-        twin = Tensors([*self.parameters.values()], self.backend)
-        twin.copy_from(self)
-        return twin
+        copied = Tensors([*self.parameters.values()], self.backend)
+        copied.copy_from(self)
+        return copied
 
-    def copy_from(self, twin: "Tensors") -> None:
-        self.backend.write(self.memory, self.backend.read(twin.memory))
+    def copy_from(self, source: "Tensors") -> None:
+        """Take the values of `source`, which must have the same parameters."""
+        self.backend.write(self.memory, self.backend.read(source.memory))
 
     def read_packed(self, name: str) -> NDArray[Any]:
         """Return a copy of a tensor in the back end's layout, which adds only zeros to it."""
@@ -71,8 +73,9 @@ class Tensors(Mapping[str, NDArray[Any]]):
         return Matrix(self.memory, start, parameter.rows, parameter.columns)
 
     def covering(self, neighbours: Sequence[Parameter]) -> Any:
-        """The memory of parameters that lie side by side."""
-        first, last = self._spans[neighbours[0].name], self._spans[neighbours[-1].name]
+        """Return the memory of parameters that lie side by side."""
+        first = self._spans[neighbours[0].name]
+        last = self._spans[neighbours[-1].name]
         return self.memory[first.start : last.stop]
 
     def is_finite(self) -> bool:

@@ -1,4 +1,4 @@
-"""Named arrays: as safetensors with a checksum in the metadata, and against a model's shapes."""
+"""Reads and writes named arrays as safetensors with a checksum, and checks their shapes."""
 
 import hashlib
 import json
@@ -24,9 +24,10 @@ def write_tensors(
     keep_old_as: Path | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Each group's arrays, named with its key in front, in the bytes that the library would write.
+    """Write each group's arrays, with the group's key in front of their names.
 
-    The library needs them all in memory at once; here, a group may make each one when asked.
+    The safetensors library would write the same bytes, but it needs all arrays in memory at once.
+    Here, a group may make each one when asked.
     """
     homes = {prefix + name: (group, name) for prefix, group in groups.items() for name in group}
     forms: dict[str, tuple[np.dtype[Any], tuple[int, ...], int]] = {}
@@ -40,11 +41,13 @@ def write_tensors(
     digest = _checksum((name, fetch(name)) for name in sorted(homes))
     header: dict[str, Any] = {"__metadata__": {CHECKSUM_KEY: digest, **(metadata or {})}}
     # The widest types go first, so that every array is aligned.
-    order, end = sorted(homes, key=lambda name: (-forms[name][0].itemsize, name)), 0
+    order = sorted(homes, key=lambda name: (-forms[name][0].itemsize, name))
+    offset = 0
     for name in order:
         dtype, shape, size = forms[name]
         code = f"{dtype.kind.upper()}{8 * dtype.itemsize}"
-        header[name] = {"dtype": code, "shape": shape, "data_offsets": [end, end := end + size]}
+        header[name] = {"dtype": code, "shape": shape, "data_offsets": [offset, offset + size]}
+        offset += size
     text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
     text += b" " * (-len(text) % 8)
     with replacing(path, keep_old_as) as partial, partial.open("wb") as file:
@@ -104,7 +107,7 @@ def check_fit(found: Weights, wanted: Mapping[str, tuple[int, ...]], path: Path)
 
 
 def apart(weights: Weights) -> tuple[Weights, Weights]:
-    """A backbone's, and the others."""
+    """Return the backbone's weights, and the others."""
     own = {name: weights[name] for name in weights if name.startswith(PREFIX)}
     return own, {name: weights[name] for name in weights if name not in own}
 
@@ -114,7 +117,7 @@ def checksum(tensors: Weights) -> str:
 
 
 def _from_bfloat16(data: bytes, shape: list[int], **_: Any) -> NDArray[np.float32]:
-    """NumPy lacks the type, which is the upper half of a float32."""
+    """Widen bfloat16 numbers, which NumPy lacks. Each is the upper half of a float32."""
     return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
 
 

@@ -133,7 +133,7 @@ class TrainedModel:
     @cached_property
     def before_refit(self) -> Predictor:
         """The copy of a refitted model that was trained without the validation rows."""
-        model = self.predictor.model.twin()
+        model = self.predictor.model.blank_copy()
         model.load(model.ranks.from_first(lambda: validated_weights(self.folder, self.finish)))
         return Predictor(model)
 

@@ -40,7 +40,7 @@ class Update:
             for name in optimizer.state_names:
                 users.setdefault(name, []).extend(groups[group])
         self.state = Prefixed({name: Tensors(some, backend) for name, some in users.items()})
-        self.average = model.twin() if config.average else None
+        self.average = model.blank_copy() if config.average else None
         self._directions = Tensors(model.groups.orthogonalized, backend)
         self._rows = list(self._step_rows(np.ones(1), None, 0))
         self._numbers = backend.zeros((len(self._rows), STEPS_AT_ONCE))

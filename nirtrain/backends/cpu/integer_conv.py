@@ -68,17 +68,17 @@ class Bytes:
     """A rounded input. Its offsets count bytes."""
 
     places: Rows
-    """Where the window stands for each output."""
+    """The window's corner for each output."""
 
     words: NDArray[np.int64]
-    """From there to each word under the window."""
+    """The offset from that corner to each word under the window."""
 
     ranges: Rows
-    """Where each output finds the step of its input, in floats."""
+    """The range of each output's input. These offsets count floats."""
 
 
 def _room_for_bytes(count: int) -> Ref:
-    """A kernel may write one vector of bytes past the end."""
+    """Return room for each sample's bytes. A kernel may write one vector past their end."""
     return per_sample(whole_vectors((count + LANES) // WORD + 1))
 
 

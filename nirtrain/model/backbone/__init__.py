@@ -1,1 +1,1 @@
-"""`model.pretrained`: from a name to a backbone's weights, and to a frozen one's features."""
+"""Finds the backbone that `model.pretrained` names, and computes a frozen one's features."""

@@ -1,4 +1,4 @@
-"""Features by the hash of their picture. A cache that cannot be used only costs time."""
+"""Keeps features on disk, by the hash of their picture. An unusable cache only costs time."""
 
 import hashlib
 import sqlite3
@@ -25,7 +25,8 @@ class FeatureCache:
         if self._path.exists():
             cache.mark_used(self._path)
             with suppress(OSError, sqlite3.Error), self._opened() as database:
-                query = f"SELECT * FROM features WHERE key IN ({','.join('?' * len(keys))})"
+                placeholders = ",".join("?" for _ in keys)
+                query = f"SELECT * FROM features WHERE key IN ({placeholders})"
                 for key, values, crc in database.execute(query, keys):
                     if isinstance(values, bytes) and isal_zlib.crc32(key + values) == crc:
                         found[key] = np.frombuffer(values, np.float32)
@@ -33,7 +34,8 @@ class FeatureCache:
 
     def write(self, features: Mapping[bytes, NDArray[np.float32]]) -> None:
         rows = [(key, row.tobytes()) for key, row in features.items()]
-        if (size := sum(len(values) for _, values in rows)) > cache.limit():
+        size = sum(len(values) for _, values in rows)
+        if size > cache.limit():
             return
         with suppress(OSError, sqlite3.Error):
             cache.make_room(size)

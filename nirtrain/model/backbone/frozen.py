@@ -29,9 +29,10 @@ from nirtrain.version import __version__
 Array = NDArray[Any]
 Rows = NDArray[np.int64]
 
+NO_ROWS = np.zeros(0, np.int64)
 PICTURES_AT_ONCE = 128
 PICTURES_EACH = 16
-"""For each thread: enough to be worth reading the largest weights from memory."""
+"""The pictures that a thread takes at once, which share one reading of the largest weights."""
 
 
 class FrozenBackbone:
@@ -57,15 +58,15 @@ class FrozenBackbone:
         self._ranks = ranks
         assert problem.backbone
         trace = Trace(training=False, has_images=True)
-        self._y = y = pretrained.features(
-            trace, problem.backbone, field_of("inputs", problem.shape)
-        )
+        pixels = field_of("inputs", problem.shape)
+        self._output = pretrained.features(trace, problem.backbone, pixels)
         self._parameters = trace.layers[0].parameters
         self.shapes = {parameter.name: parameter.saved_shape for parameter in self._parameters}
         self._forwards: dict[np.dtype[Any], Forward] = {}
-        width = problem.beside + y.size
-        as_they_are = np.zeros(width), np.ones(width, np.float32)
-        self.head_problem = Problem((1, 1, width), problem.heads, *as_they_are, problem.fields)
+        width = problem.beside + self._output.size
+        offset = np.zeros(width)
+        scale = np.ones(width, np.float32)
+        self.head_problem = Problem((1, 1, width), problem.heads, offset, scale, problem.fields)
 
     def in_precision(self, precision: Precision) -> "FrozenBackbone":
         """Return the same backbone with that arithmetic."""
@@ -75,15 +76,17 @@ class FrozenBackbone:
 
     def dataset(self, dataset: Dataset, config: Config, progress: Progress) -> Dataset:
         """Return the data set with features in place of its training and validation pictures."""
-        train, validation = dataset.train, dataset.validation
-        shares = validation is not None and validation.inputs is train.inputs
-        rows = np.union1d(train.rows, validation.rows) if validation and shares else train.rows
-        flip = config.data.augment.flip
-        trained = train.rows
+        train = dataset.train
+        validation = dataset.validation
+        shares_pictures = validation is not None and validation.inputs is train.inputs
+        rows = trained = train.rows
         if dataset.is_refitted:
             rows = trained = np.arange(len(train.inputs))
-        features = self._of_rows(train, rows, progress, trained if flip else rows[:0])
-        if validation and shares:
+        elif validation and shares_pictures:
+            rows = np.union1d(train.rows, validation.rows)
+        flip = config.data.augment.flip
+        features = self._of_rows(train, rows, progress, mirrored=trained if flip else NO_ROWS)
+        if validation and shares_pictures:
             validation = replace(validation, inputs=features)
         elif validation:
             validation = self.samples(validation, progress)
@@ -92,7 +95,8 @@ class FrozenBackbone:
         return replace(dataset, train=train, validation=validation)
 
     def samples(self, samples: Samples, progress: Progress = SILENT) -> Samples:
-        features = self._of_rows(samples, samples.rows, progress, samples.rows[:0])
+        """Return the samples with features in place of their pictures."""
+        features = self._of_rows(samples, samples.rows, progress, mirrored=NO_ROWS)
         return replace(samples, inputs=features)
 
     def _of_rows(self, samples: Samples, rows: Rows, progress: Progress, mirrored: Rows) -> Array:
@@ -100,46 +104,55 @@ class FrozenBackbone:
 
         Only labelled pictures are likely to be seen again, so only their features are cached.
         """
-        pixels, views = samples.inputs, [rows, mirrored][: 1 + bool(len(mirrored))]
+        pixels = samples.inputs
+        beside = self._problem.beside
+        views = [rows, mirrored] if len(mirrored) else [rows]
         features = np.zeros((len(views), len(pixels), self.head_problem.shape[2]), np.float32)
-        features[..., : self._problem.beside] = (
-            0 if samples.beside is None else samples.beside[:, 0, 0]
-        )
+        if samples.beside is not None:
+            features[..., :beside] = samples.beside[:, 0, 0]
         if self.weights:
             is_cached = samples.targets is not None
             with progress.task("features", sum(map(len, views)), "pictures") as advance:
                 for view, wanted in enumerate(views):
                     for start in range(0, len(wanted), PICTURES_AT_ONCE):
                         some = wanted[start : start + PICTURES_AT_ONCE]
-                        seen = pixels, some
                         if view:
-                            seen = pixels[some, :, ::-1].copy(), np.arange(len(some))
-                        found = self._features(*seen, is_cached, advance)
-                        features[view, some, self._problem.beside :] = found
+                            flipped = pixels[some, :, ::-1].copy()
+                            every_row = np.arange(len(some))
+                            found = self._features(flipped, every_row, is_cached, advance)
+                        else:
+                            found = self._features(pixels, some, is_cached, advance)
+                        features[view, some, beside:] = found
                         release(pixels)
         return features.reshape(-1, *self.head_problem.shape)
 
     @cached_property
     def _cache(self) -> FeatureCache | None:
-        problem, backend = self._problem, self._backend
+        problem = self._problem
         assert problem.backbone
         formulas = problem.backbone.model_dump(exclude={"name", "revision", "sha256"})
         inputs = problem.shape, problem.offset.tolist(), problem.scale.tolist()
-        key = __version__, backend.name, self._precision, formulas, inputs, checksum(self.weights)
+        arithmetic = __version__, self._backend.name, self._precision
+        key = *arithmetic, formulas, inputs, checksum(self.weights)
         return FeatureCache(repr(key)) if self._ranks.is_first else None
 
     def _features(self, pixels: Array, rows: Rows, is_cached: bool, advance: Advance) -> Array:
-        ranks, cache = self._ranks, self._cache if is_cached else None
+        """Return the features of those rows. The ranks share out the ones that are not cached."""
+        ranks = self._ranks
+        cache = self._cache if is_cached else None
         keys = [hashlib.sha256(pixels[row] if is_cached else row).digest() for row in rows]
         known = ranks.from_first(lambda: cache.read(keys) if cache else {})
-        missing = [*{key: at for at, key in enumerate(keys) if key not in known}.values()]
+        # Copies of a picture have one key, so only one of them is run.
+        missing = list({key: at for at, key in enumerate(keys) if key not in known}.values())
         own = [missing[at] for at in ranks.share(len(missing))]
         found: Features = {}
-        for start in range(0, len(own), size := self._forward(pixels.dtype).piece if own else 1):
-            some = own[start : start + size]
-            features = self._forward(pixels.dtype)(pixels, rows[some])[0].astype(np.float32)
-            found |= {keys[at]: row for at, row in zip(some, features, strict=True)}
-            advance(len(some))
+        if own:
+            forward = self._forward(pixels.dtype)
+            for start in range(0, len(own), forward.piece):
+                some = own[start : start + forward.piece]
+                features = forward(pixels, rows[some])[0].astype(np.float32)
+                found |= {keys[at]: row for at, row in zip(some, features, strict=True)}
+                advance(len(some))
         advance(len(rows) - len(own))
         found = {key: row for part in ranks.gather(found) for key, row in part.items()}
         if cache and found:
@@ -155,11 +168,10 @@ class FrozenBackbone:
             # NumPy's rounding varies with a sample's place in the pass, and a GPU's with its size.
             fixed = {"numpy": 1, "cuda": 16}.get(self._backend.name)
             size = fixed or PICTURES_EACH * self._backend.threads
-            y = self._y
+            output = self._output
             if self._precision == "int8":
-                y = in_integers(y, weights, self._problem)
-            forward = Forward(
-                [y], weights, self._problem, self._precision, size, (fixed or 1, size)
+                output = in_integers(output, weights, self._problem)
+            self._forwards[dtype] = Forward(
+                [output], weights, self._problem, self._precision, size, passes=(fixed or 1, size)
             )
-            self._forwards[dtype] = forward
         return self._forwards[dtype]

@@ -9,7 +9,9 @@ from typing import TypeVar
 from nirtrain.errors import InputError
 from nirtrain.progress import Progress
 
-CONFIG, PROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
+CONFIG = "config.json"
+PROCESSOR = "preprocessor_config.json"
+WEIGHTS = "model.safetensors"
 SIGN_IN = "set HF_TOKEN to a valid token of yours"
 HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?")
 T = TypeVar("T")
@@ -23,17 +25,19 @@ class Files:
     """The hub's commit. The first file settles it for the others."""
 
     def find(self, file: str) -> Path | None:
-        """None if the model has no such file."""
+        """Return the file's path, or None if the model has no such file."""
         if match := HUB_NAME.fullmatch(self.name):
             path = self._from_hub(match[1], file, self.revision or match[2])
             self.revision = path.parent.name if path else self.revision
             return path
         if not Path(self.name).is_absolute() or not Path(self.name).is_dir():
             raise InputError(f"{self.name} is neither a folder nor a name on Hugging Face")
-        return path if (path := Path(self.name, file)).is_file() else None
+        path = Path(self.name, file)
+        return path if path.is_file() else None
 
     def read(self, file: str, parse: Callable[[Path], T]) -> T:
-        if not (path := self.find(file)):
+        path = self.find(file)
+        if not path:
             raise InputError(f"{self.name} has no {file}")
         try:
             return parse(path)
@@ -43,7 +47,7 @@ class Files:
             raise InputError(f"its files describe no model: {problem}; {remedy} again") from None
 
     def _from_hub(self, repository: str, file: str, revision: str | None) -> Path | None:
-        """What is in the cache is used as it is, with no request."""
+        """Download a file. One that is in the cache is used as it is, with no request."""
         from huggingface_hub import errors, get_token, hf_hub_download, try_to_load_from_cache
 
         try:

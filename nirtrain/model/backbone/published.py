@@ -71,7 +71,7 @@ def describe(name: str, progress: Progress) -> Backbone:
 
 
 def published_weights(backbone: Backbone, progress: Progress) -> Weights:
-    """Return the very weights that `describe` saw."""
+    """Return the backbone's weights, which must be the ones that `describe` saw."""
     weights = Files(backbone.name, progress, backbone.revision).read(WEIGHTS, _weights)
     if checksum(weights) != backbone.sha256:
         problem = f"the weights of {backbone.name} have changed since this run began"

@@ -14,7 +14,7 @@ from nirtrain.files import read_limited
 from nirtrain.model.backbone.hub import CONFIG, PROCESSOR, Files
 
 Settings = dict[str, Any]
-"""Fields of a `Backbone`."""
+"""Some fields of a `Backbone`."""
 
 USUAL_SIDE = 224
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -32,7 +32,7 @@ TIMM_HARMLESS = re.compile(
     r"layers|channels|depth_multiplier|depth|embed_dim|patch_size|img_size"
     r"|num_classes|drop_\w*rate|zero_init_last"
 )
-"""Those of timm's `model_args` that show in the tensors' shapes, or only act in training."""
+"""The keys of timm's `model_args` that show in the tensors' shapes, or only act in training."""
 
 PROCESSOR_STEPS = {"do_convert_rgb", "do_resize", "do_center_crop", "do_rescale", "do_normalize"}
 
@@ -134,7 +134,8 @@ def _of_processor(files: Files, kind: ModelType) -> Settings:
     crops = processor.get("do_center_crop", kind.crops)
     size = processor.get("crop_size" if crops else "size", {})
     side = size if isinstance(size, int) else size.get("height") or size.get("shortest_edge")
-    mean, std = 0, 1
+    mean = 0
+    std = 1
     if processor.get("do_normalize", True):
         mean = processor.get("image_mean", kind.pixels["mean"])
         std = processor.get("image_std", kind.pixels["std"])

@@ -25,7 +25,7 @@ FAMILIES: dict[Family, Callable[[Part, Value], Value]] = {
 }
 
 NEVER_IN_INTEGERS: dict[Family, tuple[str, ...]] = {"dinov2": ("backbone.encoder.layer.0.mlp.",)}
-"""How the names of the weights begin that stay in float32 under `precision: int8`.
+"""The prefixes of the weights that stay in float32 under `precision: int8`.
 
 On a flat patch, DINOv2's first MLP cancels most of its input, and rounding would swamp the rest.
 """

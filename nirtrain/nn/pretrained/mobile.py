@@ -25,7 +25,7 @@ class Stage:
     activation: Activation
     squeeze: Activation = relu
     gate: Activation = hard_sigmoid
-    """With `squeeze`, the activations of squeeze-and-excitation (Hu et al. 2018)."""
+    """`squeeze` and `gate` are the activations of squeeze-and-excitation (Hu et al. 2018)."""
 
 
 LARGE = (

@@ -24,7 +24,7 @@ class Part:
     backbone: Backbone
 
     def __getitem__(self, name: str | int) -> "Part":
-        """Its parameters go into the same list."""
+        """Return the part of that name. Its parameters join this part's list."""
         return Part(replace(self.layer, key=(*self.layer.key, name)), self.backbone)
 
     def __contains__(self, name: str | int) -> bool:
@@ -32,7 +32,7 @@ class Part:
         return any(f"{tensor}.".startswith(start) for tensor in self.backbone.shapes)
 
     def __iter__(self) -> Iterator["Part"]:
-        """Its numbered parts."""
+        """Yield the numbered parts, in order."""
         return (self[index] for index in takewhile(self.__contains__, count()))
 
     @property
@@ -46,10 +46,12 @@ class Part:
         return self.backbone.shapes[self._name]
 
     def conv(self, x: Value, stride: int = 1, padded: bool = True) -> Value:
-        """Or a linear layer, on each pixel."""
+        """Apply a convolution, or a linear layer to each pixel."""
         filters, channels, *window = self["weight"].shape
-        size, groups = window[0] if window else 1, max(x.channels // channels, 1)
-        padding, patch = size // 2 * padded, (size, size, x.channels // groups)
+        size = window[0] if window else 1
+        groups = max(x.channels // channels, 1)
+        padding = size // 2 if padded else 0
+        patch = size, size, x.channels // groups
         height, width = ((length + 2 * padding - size) // stride + 1 for length in x.shape[:2])
         if min(height, width) < 1:
             raise SettingError(("data", "size"), f"this backbone needs at least {size}x{size}")
@@ -66,7 +68,7 @@ class Part:
         return layer_norm(self.layer, x, eps=self.backbone.eps)
 
     def vectors(self, channels: int, rows: int = 1, role: Role = "bias") -> Value:
-        """A tensor that is saved as it is used: a row of channels, or several."""
+        """Return a tensor that is saved as it is used: a row of channels, or several."""
         shape = (*(1 for _ in self.shape[:-2]), rows, channels)[-len(self.shape) :]
         parameter = Parameter(self.layer.name, shape, role, patch=(1, 1, rows))
         self.layer.parameters.append(parameter)

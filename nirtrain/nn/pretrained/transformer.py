@@ -20,7 +20,7 @@ from nirtrain.nn.pretrained.part import Part
 
 @dataclass(frozen=True)
 class BlockNames:
-    """What a family calls the parts of a block."""
+    """A family's names for the parts of a block."""
 
     first_norm: str
     second_norm: str
@@ -93,8 +93,10 @@ def _bicubic(old: int, new: int) -> NDArray[np.float64]:
     """Return the matrix that resamples by Keys's (1981) cubic, as PyTorch does."""
     centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
     taps = np.floor(centres).astype(int) + np.arange(-1, 3)
-    d = np.abs(taps - centres)
-    weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+    distance = np.abs(taps - centres)
+    near = (1.25 * distance - 2.25) * distance * distance + 1
+    far = -0.75 * (((distance - 5) * distance + 8) * distance - 4)
+    weights = np.where(distance <= 1, near, far)
     shares = np.zeros((new, old))
     np.add.at(shares, (np.arange(new)[:, None], taps.clip(0, old - 1)), weights)
     return shares

@@ -105,8 +105,10 @@ def quantize_pixels_kernel(
     ranges_step: Int,
 ) -> None:
     """Give each pixel at `places` a range of its own. A vector of ranges is found at once."""
-    highs, lows = code.scratch(LANES), code.scratch(LANES)
-    factors, shifts = code.scratch(1), code.scratch(1)
+    highs = code.scratch(LANES)
+    lows = code.scratch(LANES)
+    factors = code.scratch(1)
+    shifts = code.scratch(1)
     for lane in code.range(0, LANES):
         highs[lane * LANES] = lows[lane * LANES] = code.zeros
     for sample in code.range(0, samples):

@@ -16,7 +16,8 @@ from nirtrain.backends.cpu.target import LANES, SUMS_IN_REGISTERS, has_feature
 from nirtrain.backends.integers import BLOCK, WORD
 from nirtrain.backends.llvm.values import I32, Integer, intrinsic_call
 
-I8, I16 = ir.IntType(8), ir.IntType(16)
+I8 = ir.IntType(8)
+I16 = ir.IntType(16)
 Words = Sequence[Integer]
 
 
@@ -71,14 +72,14 @@ def _plain(total: Integer, inputs: Words, weights: Words) -> Integer:
 
 @dataclass(frozen=True)
 class Instructions:
-    """How one kind of CPU multiplies words."""
+    """The way that one kind of CPU multiplies words."""
 
     add_products: Callable[[Integer, Words, Words], Integer]
     lanes: int
     """The 32-bit lanes of one register."""
 
     words: int = 1
-    """How many words of a sum `add_products` takes at once."""
+    """The number of words of a sum that `add_products` takes at once."""
 
     @property
     def sums_in_registers(self) -> int:
@@ -110,7 +111,8 @@ def joined(registers: Words) -> Integer:
     if len(registers) == 1:
         return registers[0]
     half = len(registers) // 2
-    low, high = joined(registers[:half]), joined(registers[half:])
+    low = joined(registers[:half])
+    high = joined(registers[half:])
     return low.shuffled(high, list(range(2 * low.raw.type.count)))
 
 
