@@ -11,7 +11,7 @@ __all__ = ["Run", "__version__", "compare", "init", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that the command line does not pay for NumPy to print its help.
+    # The API is imported on first use, so that printing the help does not wait for NumPy.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from nirtrain import api

@@ -18,12 +18,12 @@ class InputError(NirtrainError):
 
 
 class DoubtError(InputError):
-    """Data that can be read in two ways. `init` takes the likelier, and writes it down."""
+    """Data that can be read in two ways. `init` writes the likelier into the config."""
 
     def __init__(self, message: str, answers: list[dict[str, Any]] | None = None) -> None:
         super().__init__(message)
         self.answers = answers or []
-        """Keys of `data`, each with what to add to it."""
+        """The settings for the likelier reading. Each maps keys of `data` to what to add there."""
 
 
 class SettingError(InputError):

@@ -6,8 +6,9 @@ from nirtrain.errors import InputError
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
-    """Refuse `purpose`, with an install hint, unless these top-level modules can be imported."""
-    if missing := [module for module in modules if find_spec(module) is None]:
+    """Raise an error that says how to install `extra`, unless these modules can be imported."""
+    missing = [module for module in modules if find_spec(module) is None]
+    if missing:
         raise InputError(
             f"{purpose} needs {' and '.join(missing)}; "
             f'in the nirtrain checkout, run: pip install ".[{extra}]"'

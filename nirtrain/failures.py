@@ -1,4 +1,4 @@
-"""Which exceptions users can cause, and so get a message instead of a traceback."""
+"""Turns the exceptions that users can cause into messages, in place of tracebacks."""
 
 import sys
 

@@ -26,7 +26,7 @@ PARTIAL_FOLDER_MODE = 0o777 if sys.platform == "win32" else 0o700
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turn the system's refusals into a message that names the file."""
+    """Turn an `OSError` in the block into a message that names the file."""
     try:
         yield
     except OSError as error:
@@ -37,7 +37,7 @@ def writing(path: Path) -> Iterator[None]:
 def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
     """Yield a file to write, which then takes the place of `path` atomically and durably.
 
-    It gets the permissions of the file that it replaces, or else those of any new file.
+    The file gets the permissions of the one that it replaces, or else those of any new file.
     """
     with writing(path):
         folder = path.with_name(f"{_partial_prefix(path)}{os.urandom(6).hex()}.partial")
@@ -103,7 +103,8 @@ def read_limited(path: Path, most_bytes: int) -> bytes:
     try:
         if not path.is_file():
             raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
-        if (size := path.stat().st_size) > most_bytes:
+        size = path.stat().st_size
+        if size > most_bytes:
             raise InputError(f"{path}: {size:,} bytes is past the limit of {most_bytes:,}")
         return path.read_bytes()
     except OSError as error:

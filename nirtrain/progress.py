@@ -1,4 +1,4 @@
-"""How lower layers tell the user what they are doing, without knowing about terminals."""
+"""Progress reports from the lower layers, which know nothing about terminals."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -10,14 +10,14 @@ Advance = Callable[[int], None]
 
 
 class Progress:
-    """Shows nothing; `display` overrides it for a terminal."""
+    """A reporter that shows nothing. `display` overrides it for a terminal."""
 
     def say(self, message: str) -> None:
-        """One line of plain text for the user."""
+        """Show the user one line of plain text."""
 
     @contextmanager
     def task(self, description: str, total: int, unit: str = "samples") -> Iterator[Advance]:
-        """A bar for the length of the block: call what it yields with each amount of work done."""
+        """Show a bar during the block. Yield a function to call with each amount of work done."""
         yield lambda amount: None
 
 
@@ -25,7 +25,7 @@ SILENT = Progress()
 
 
 class LoggedProgress(Progress):
-    """Notices go to the `nirtrain` logger, and there are no bars."""
+    """A reporter that sends notices to the `nirtrain` logger, and shows no bars."""
 
     def say(self, message: str) -> None:
         logging.getLogger("nirtrain").warning(printable_lines(message))

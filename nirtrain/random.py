@@ -1,4 +1,4 @@
-"""Every use of chance: SplitMix64 (Steele, Lea and Flood 2014), read at any position.
+"""All random numbers, from SplitMix64 (Steele, Lea and Flood 2014), read at any position.
 
 The generator's state is a counter, so a draw depends only on its stream and its position, never on
 the thread, micro-batch or process that asks for it.
@@ -20,7 +20,7 @@ class Stream:
     state: int
 
     def child(self, *keys: str | int) -> "Stream":
-        """An independent stream for one purpose, such as `child("dropout", epoch)`."""
+        """Return an independent stream for one purpose, such as `child("dropout", epoch)`."""
         stream = self
         for key in keys:
             position = zlib.crc32(key.encode()) + 2**62 if isinstance(key, str) else key
@@ -38,20 +38,21 @@ class Stream:
         return z
 
     def uniform(self, count: int, start: int = 0) -> NDArray[np.float64]:
-        """Draws strictly between 0 and 1."""
+        """Return uniform draws that lie strictly between 0 and 1."""
         return ((self.bits(count, start) >> np.uint64(12)).astype(np.float64) + 0.5) * 2.0**-52
 
     def normal(self, count: int, start: int = 0) -> NDArray[np.float64]:
-        """Standard normal draws, by the Box-Muller transform."""
+        """Return standard normal draws, by the Box-Muller transform."""
         radius, angle = self.uniform(2 * count, 2 * start).reshape(count, 2).T
         draws: NDArray[np.float64] = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
         return draws
 
 
 def shuffle_partners(seed: int, samples: int, epoch: int) -> NDArray[np.int64]:
-    """For a Fisher-Yates shuffle: item `i`, from the last down to 1, swaps with `partners[i]`.
+    """Return the swaps of a Fisher-Yates shuffle.
 
-    The seed's own stream runs on from one epoch to the next; `epoch` counts from 1.
+    Each item `i`, from the last down to 1, swaps with `partners[i]`. The seed's stream continues
+    from one epoch to the next, and `epoch` counts from 1.
     """
     draws = Stream(seed).bits(samples - 1, (epoch - 1) * (samples - 1))
     partners = np.zeros(samples, np.int64)

@@ -1,4 +1,4 @@
-"""What differs between the shells of Windows and the others: quotes and wildcards."""
+"""Quoting and wildcards, which differ between Windows' shells and the others."""
 
 import glob
 import re

@@ -1,4 +1,4 @@
-"""Holding back a request to stop until the work so far is saved."""
+"""Delays a request to stop until the work so far is saved."""
 
 import signal
 import threading
@@ -11,11 +11,15 @@ STOP_SIGNALS = [getattr(signal, name) for name in STOP_NAMES if hasattr(signal, 
 
 
 class Stop(KeyboardInterrupt):
-    """Once a plain KeyboardInterrupt has passed through `exec`, Python ends itself with SIGINT."""
+    """A request to stop.
+
+    It is a subclass because Python ends itself with SIGINT once a plain KeyboardInterrupt has
+    passed through `exec`.
+    """
 
 
 def put_off(number: int, frame: FrameType | None) -> bool:
-    """If the signal came inside the compiler, send it again in a moment.
+    """Return whether the signal arrived inside the compiler and, if so, resend it in a moment.
 
     An exception there can leave LLVM with half an object, and crash the process.
     """
@@ -27,10 +31,10 @@ def put_off(number: int, frame: FrameType | None) -> bool:
 
 
 class StopSignals:
-    """In this block a stop signal only sets `received`: the engine is not safe to cut short.
+    """A block in which a stop signal only sets `received`, as the engine is unsafe to interrupt.
 
-    On leaving the block the signal goes to the handler that was there before, so a program that
-    trains through the Python API stops in its own way.
+    When the block ends, the signal goes to the previous handler. So a program that trains through
+    the Python API stops in its own way.
     """
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ import msvcrt  # noqa: E402
 ENABLE_VIRTUAL_TERMINAL_PROCESSING = 4
 DACL_SECURITY_INFORMATION = 4
 
-# Copies of our own: the ones in `ctypes.windll` are shared with other libraries, which change them.
+# These are private copies, as other libraries share and change the ones in `ctypes.windll`.
 KERNEL32 = ctypes.WinDLL("kernel32")
 ADVAPI32 = ctypes.WinDLL("advapi32")
 

@@ -1,4 +1,4 @@
-"""The operations that a step is made of, once for each kind of machine."""
+"""The back ends: the operations that a step is made of, once for each kind of machine."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -15,7 +15,10 @@ def open_backend(
     notify: Callable[[str], None] = lambda message: None,
     dtype: str = "float32",
 ) -> "Backend":
-    """`notify` hears when kernels are being compiled. Only `numpy` has a choice of `dtype`."""
+    """Return the back end of this name.
+
+    `notify` is called with a message when kernels have to be compiled. Only `numpy` uses `dtype`.
+    """
     if name == "numpy":
         from nirtrain.backends.numpy import NumpyBackend
 
@@ -37,7 +40,7 @@ def open_backend(
 
 
 def gains_by_bfloat16() -> bool:
-    """Whether `compiled` is faster with it on this CPU. Elsewhere it is somewhat slower."""
+    """Return whether bfloat16 speeds up `compiled` on this CPU. On others it is a little slower."""
     try:
         from nirtrain.backends.cpu.target import MULTIPLIES_PAIRS
     except (ImportError, OSError, InputError):

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 SMALLEST_FACTOR = 2.0**-56
-"""Of a rounded product. No denormal can come of larger ones, so it cannot matter who flushes."""
+"""The smallest factor of a bfloat16 product that does not count as zero.
+
+Larger factors cannot produce a denormal, so it does not matter whether a processor flushes those.
+"""
 
 
 def identity(x: Any) -> Any:
@@ -24,13 +27,13 @@ def variance_about(variance: Any, mean: Any, centre: Any) -> Any:
 
 @singledispatch
 def exp(x: Any) -> Any:
-    """It may saturate beyond e^60, and give 0 below e^-60."""
+    """Return e^x. A back end may saturate beyond e^60, and give 0 below e^-60."""
     return np.exp(x)
 
 
 @singledispatch
 def log(x: Any) -> Any:
-    """Of a positive number."""
+    """Return the natural logarithm of a positive number."""
     return np.log(x)
 
 
@@ -41,12 +44,13 @@ def as_float(bits: Any) -> Any:
 
 @singledispatch
 def bfloat16(x: Any) -> Any:
-    """The nearest, with ties to even; or 0, below `SMALLEST_FACTOR`."""
+    """Round to the nearest bfloat16, with ties to even. Anything below `SMALLEST_FACTOR` is 0."""
     bits = nearest_high_half(flushed(x, SMALLEST_FACTOR).astype(np.float32).view(np.int32))
     return np.where(x == x, bits.view(np.float32), x)
 
 
 def nearest_high_half(bits: Any) -> Any:
+    """Round a float32's bits to their upper 16, with ties to even."""
     return (bits + 0x7FFF + ((bits >> 16) & 1)) & -0x10000
 
 
@@ -55,7 +59,7 @@ def flushed(x: Any, smallest: float) -> Any:
 
 
 def polynomial(x: Any, *coefficients: float) -> Any:
-    """By Horner's rule, from the highest power down."""
+    """Evaluate by Horner's rule. The coefficients go from the highest power down."""
     total: Any = coefficients[0]
     for coefficient in coefficients[1:]:
         total = total * x + coefficient
@@ -64,7 +68,10 @@ def polynomial(x: Any, *coefficients: float) -> Any:
 
 @singledispatch
 def normal_cdf(x: Any) -> Any:
-    """Exact in float64; otherwise within 1e-7 (Abramowitz and Stegun, 26.2.17)."""
+    """Return the standard normal distribution function.
+
+    It is exact in float64, and otherwise within 1e-7 (Abramowitz and Stegun, 26.2.17).
+    """
     if getattr(x, "dtype", None) == np.float64:
         return 0.5 * np.vectorize(math.erfc, otypes=[np.float64])(-x / math.sqrt(2))
     t = 1 / (1 + 0.2316419 * np.abs(x))
@@ -78,7 +85,7 @@ def normal_density(x: Any) -> Any:
 
 
 def chance(index: Any, salt: Any, key: Any) -> Any:
-    """A number in [0, 1) from three uint32 values, by MurmurHash3's finalizer (Austin Appleby)."""
+    """Hash three uint32 values to a number in [0, 1), by MurmurHash3's finalizer (Appleby)."""
     bits = (index * 0x9E3779B1 + salt) ^ key
     bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
     bits = (bits ^ (bits >> 13)) * 0xC2B2AE35

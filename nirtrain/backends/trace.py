@@ -1,7 +1,7 @@
-"""A formula as data: the operations that it makes, taken down by calling it on symbols.
+"""A formula as data: its operations, recorded by calling it on symbols.
 
-A trace is all that a back end knows of a formula, so any callable will do, and two that compute
-the same share a kernel.
+A trace is all that a back end knows of a formula. So any callable will do, and two callables with
+the same trace share a kernel.
 """
 
 import operator
@@ -15,7 +15,8 @@ from nirtrain.backends import special
 from nirtrain.backends.base import Formula
 
 _ARITHMETIC = "add", "sub", "mul", "truediv"
-_COMPARISONS, _LOGIC = ("lt", "le", "gt", "ge", "eq", "ne"), ("and", "or", "invert")
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_LOGIC = ("and", "or", "invert")
 _OPERATORS = *_ARITHMETIC, "neg", *_COMPARISONS, *_LOGIC
 _SPECIAL: tuple[Any, ...] = special.exp, special.log, special.normal_cdf, special.bfloat16
 _NUMPY: tuple[Any, ...] = np.where, np.absolute, np.sqrt, np.rint, np.maximum, np.minimum
@@ -24,8 +25,10 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, f"__{name}__") for name in _OPERATORS},
     **{f.__name__: f for f in (*_NUMPY, *_SPECIAL)},
 }
-"""All that a formula may use, besides numbers. `&`, `|` and `~` are for comparisons, which
-elsewhere count as 0 or 1."""
+"""Everything that a formula may use, besides numbers.
+
+`&`, `|` and `~` combine comparisons. In any other operation, a comparison counts as 0 or 1.
+"""
 
 Step = tuple[Any, ...]
 """An operation's name and the numbers of its operands, or "number" and a float in hexadecimal."""
@@ -33,7 +36,7 @@ Step = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class Trace:
-    """Values are numbered: first the operands, and then the result of each step."""
+    """A formula's steps. Values are numbered: first the operands, then each step's result."""
 
     operands: int
     steps: tuple[Step, ...]
@@ -51,7 +54,7 @@ class Trace:
         return [values[i] for i in self.results]
 
     def returned(self, results: Sequence[Any]) -> Any:
-        """As the formula would give them: a tuple, or one on its own."""
+        """Return the results as the formula would: in a tuple, or one on its own."""
         return tuple(results) if self.gives_tuple else results[0]
 
 
@@ -64,12 +67,15 @@ def trace(formula: Formula, operands: int) -> Trace:
 
 
 class Symbol:
-    """Stands for a value. Using it adds a step, unless the same one has been taken before."""
+    """A placeholder for a value. Using it records a step, unless that step is already recorded."""
 
     def __init__(
         self, steps: dict[Step, int], operands: int, number: int, is_truth: bool = False
     ) -> None:
-        self.steps, self._operands, self._number, self._is_truth = steps, operands, number, is_truth
+        self.steps = steps
+        self._operands = operands
+        self._number = number
+        self._is_truth = is_truth
 
     def number_of(self, value: Any, as_truth: bool = False) -> int:
         if as_truth != (isinstance(value, Symbol) and value._is_truth):
@@ -85,9 +91,11 @@ class Symbol:
         name = _UFUNC_NAMES.get(name, name)
         if name not in OPERATIONS:
             raise TypeError(f"a formula cannot use {name}")
+        # The number of leading operands that are conditions.
         truths = len(operands) if name in _LOGIC else int(name == "where")
-        step = name, *(self.number_of(x, i < truths) for i, x in enumerate(operands))
-        return Symbol(self.steps, self._operands, self._take(step), name in _COMPARISONS + _LOGIC)
+        step = name, *(self.number_of(x, as_truth=i < truths) for i, x in enumerate(operands))
+        is_truth = name in _COMPARISONS + _LOGIC
+        return Symbol(self.steps, self._operands, self._take(step), is_truth=is_truth)
 
     def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> "Symbol":
         return self.apply(function.__name__, *operands)
@@ -107,7 +115,7 @@ _UFUNC_NAMES = {
     **{"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"},
     **{"equal": "eq", "not_equal": "ne"},
 }
-"""A NumPy scalar on the left of an operator calls these."""
+"""The ufuncs that NumPy calls when one of its scalars is on the left of an operator."""
 
 
 def _method(name: str, order: int = 1) -> Callable[..., Symbol]:

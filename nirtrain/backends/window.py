@@ -8,7 +8,10 @@ Shape = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Window:
-    """A square that slides over a padded image, stopping at `height` x `width` places."""
+    """A square that slides over a padded image, and stops at `height` x `width` places.
+
+    Each element of the square is a tap. `top` and `left` are the padding on those sides.
+    """
 
     size: int
     stride: int
@@ -17,10 +20,10 @@ class Window:
     top: int = 0
     left: int = 0
     dilation: int = 1
-    """The distance between its taps."""
+    """The distance between neighbouring taps."""
 
     groups: int = 1
-    """A convolution cuts channels and filters into this many runs, and pairs them in order."""
+    """The number of groups. Each group of filters reads only its own group of channels."""
 
     @property
     def span(self) -> int:
@@ -37,7 +40,7 @@ class Window:
 
     @property
     def reach(self) -> tuple[int, int]:
-        """The height and width of what it covers, padding included."""
+        """The height and width of all that the window covers, padding included."""
         return (
             (self.height - 1) * self.stride + self.span,
             (self.width - 1) * self.stride + self.span,

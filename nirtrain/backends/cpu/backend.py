@@ -47,10 +47,14 @@ class CompiledBackend(Backend):
         return aligned_zeros(int(np.prod(shape)), dtype or self.dtype).reshape(shape)
 
     def borrowing(self, program: Program, samples: int, images: Images) -> Borrower:
-        """The array is read where it lies, and the last pass stops at its end."""
+        """Read the caller's array in place, and stop the last pass at the array's end."""
         assert isinstance(program, CompiledProgram)
-        stand_in, order, every_row = images.inputs, images.order, images.order.copy()
-        start, shape, dtype = stand_in.ctypes.data, stand_in.shape[1:], stand_in.dtype
+        stand_in = images.inputs
+        order = images.order
+        every_row = images.order.copy()
+        start = stand_in.ctypes.data
+        shape = stand_in.shape[1:]
+        dtype = stand_in.dtype
 
         def run(inputs: NDArray[Any], rows: NDArray[np.int64] | None) -> None:
             if inputs.shape[1:] != shape or inputs.dtype != dtype or not inputs.flags.c_contiguous:
@@ -60,7 +64,7 @@ class CompiledBackend(Backend):
             program.run(0, -(-count // samples), count, inputs.ctypes.data - start)
 
         def run_a_copy(inputs: NDArray[Any], rows: NDArray[np.int64] | None) -> None:
-            """One sample is copied sooner than its address is found."""
+            """Copy the inputs, which for one sample is faster than finding their address."""
             stand_in[:] = inputs if rows is None else inputs[rows]
             program.run()
 

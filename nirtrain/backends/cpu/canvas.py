@@ -1,4 +1,4 @@
-"""Images with their padding around them."""
+"""Canvases: copies of images with their padding around them."""
 
 from nirtrain.backends.cpu.kernels.moving import clear, copy
 from nirtrain.backends.cpu.tape import Job
@@ -12,7 +12,7 @@ def needs_padding(window: Window, shape: Shape) -> bool:
 
 
 def padded(job: Job, x: View, window: Window, fill: float = 0) -> View:
-    """All that the window covers. A border of zeros is never written."""
+    """Return an image of all that the window covers. A border of zeros is never rewritten."""
     if not needs_padding(window, x.shape[1:]):
         return x
     canvas = new_view(x.shape[0], (*window.reach, x.channels), x.pitch, keeps_zeros=not fill)
@@ -25,7 +25,7 @@ def padded(job: Job, x: View, window: Window, fill: float = 0) -> View:
 
 
 def cropped(job: Job, canvas: View, window: Window, shape: Shape) -> View:
-    """The reverse of `padded`."""
+    """Return the image without its padding. This reverses `padded`."""
     height, width = window.reach
     covered = height >= window.top + shape[0] and width >= window.left + shape[1]
     x = new_view(canvas.shape[0], shape, keeps_zeros=not covered)
@@ -36,7 +36,7 @@ def cropped(job: Job, canvas: View, window: Window, shape: Shape) -> View:
 
 
 def _inside(canvas: View, x: View, window: Window) -> tuple[int, int, int]:
-    """Where the image begins on the canvas, and the rows and floats of it that fit."""
+    """Return the image's offset in the canvas, the rows that fit, and the floats of each row."""
     rows = min(x.shape[1], canvas.shape[1] - window.top)
     columns = min(x.shape[2], canvas.shape[2] - window.left)
     return window.top * canvas.line + window.left * canvas.pitch, rows, columns * x.pitch

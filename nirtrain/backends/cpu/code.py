@@ -1,7 +1,8 @@
-"""What a CPU's kernel is written with.
+"""The types that CPU kernels are written with. Running a kernel in Python emits its LLVM IR.
 
-A kernel takes a `Code` and then its arguments, each converted as its annotation says; its keywords
-choose a variant. It becomes a C function of one pointer, to those arguments as int64.
+A kernel takes a `Code` and then its run-time arguments, each converted to its annotated type. Its
+keyword arguments choose a variant at compile time. It becomes a C function that takes one pointer,
+to an int64 array of the arguments.
 """
 
 import inspect
@@ -30,21 +31,22 @@ FULL_BARRIER = 15
 
 
 class Int(Integer):
-    """One 64-bit integer."""
+    """A 64-bit scalar integer."""
 
     def in_lanes(self) -> Integer:
+        """Return this number as an int32 in every lane."""
         return Integer(self.builder, self.builder.trunc(self.raw, I32)).spread(LANES)
 
     def counting(self) -> Any:
-        """This number and those after it, one in each lane."""
+        """Return a vector of this number and those after it."""
         return self.in_lanes() + list(range(LANES))
 
     def first_lanes(self) -> Any:
-        """True in the first `self` lanes."""
+        """Return a mask that is true in the first `self` lanes."""
         return self.in_lanes() > list(range(LANES))
 
     def lowest_bit(self) -> "Int":
-        """The index of the lowest bit that is set."""
+        """Return the index of the lowest bit that is set."""
         found = intrinsic_call(self.builder, "llvm.cttz.i64", I64, self.raw, ir.IntType(1)(1))
         return Int(self.builder, found)
 
@@ -55,12 +57,12 @@ class Int(Integer):
 
 
 def nonzero_bits(x: Float) -> Int:
-    """Bit `i` is set if lane `i` is anything but zero, a NaN included."""
+    """Return an integer whose bit `i` is set if lane `i` is not zero. A NaN is not zero."""
     return Int(x.builder, x.builder.zext(x.builder.bitcast((x != 0).raw, ir.IntType(LANES)), I64))
 
 
 class Vectors(Pointer):
-    """Indexing reads or writes the vector that starts there."""
+    """A pointer. Indexing it reads or writes the whole vector that starts at that element."""
 
     def __init__(self, address: Int, dtype: DTypeLike) -> None:
         builder = address.builder
@@ -74,7 +76,7 @@ class Vectors(Pointer):
         return Int(self.builder, self.builder.ptrtoint(self.raw, I64))
 
     def load_some(self, index: Any, mask: Mask) -> Any:
-        """Lanes outside `mask` are zero, and unread."""
+        """Load a vector. Lanes outside `mask` are not read, and are zero."""
         kind = ir.VectorType(self.element, LANES)
         operands = (self + index).raw, I32(1), mask.raw, kind(None)
         name = f"llvm.masked.load.{mangled(kind)}.p0"
@@ -103,12 +105,12 @@ class Floats(Vectors):
         return moved
 
     def spread(self, index: Any = 0) -> Any:
-        """One float in every lane."""
+        """Return the float at `index`, broadcast to every lane."""
         return (self + index).load().spread(LANES)
 
 
 class Table(Vectors):
-    """Points at int32 values, which are read one at a time."""
+    """A pointer to int32 values, which are read one at a time."""
 
     def __init__(self, address: Int, dtype: str = "int32") -> None:
         super().__init__(address, dtype)
@@ -118,7 +120,7 @@ class Table(Vectors):
 
 
 class Longs(Table):
-    """Points at int64 values. The methods are for one that threads share."""
+    """A pointer to int64 values. Its methods are atomic, for a value that threads share."""
 
     def __init__(self, address: Int) -> None:
         super().__init__(address, "int64")
@@ -130,7 +132,7 @@ class Longs(Table):
         self.builder.atomic_rmw("add", self.raw, amount.raw, "acq_rel")
 
     def claim(self, seen: Int) -> Mask:
-        """Add one if it still holds `seen`, and say whether it did."""
+        """Add one to the value if it still equals `seen`, and return whether it did."""
         typed = self.builder.inttoptr(self.address.raw, I64.as_pointer())
         outcome = self.builder.cmpxchg(typed, seen.raw, (seen + 1).raw, "monotonic")
         return Mask(self.builder, self.builder.extract_value(outcome, 1))
@@ -154,7 +156,7 @@ class Code(Function):
         self.zeros = Float(self.builder, ir.VectorType(F32, LANES)(0))
 
     def scratch(self, vectors: int) -> Floats:
-        """Room on the stack."""
+        """Allocate that many vectors on the stack."""
         with self.builder.goto_entry_block():
             room = self.builder.alloca(self.zeros.raw.type, vectors)
         return Floats(Int(self.builder, self.builder.ptrtoint(room, I64)))
@@ -176,8 +178,10 @@ class Code(Function):
 
 
 def source_of(name: str, kernel: Callable[..., None], variant: dict[str, Any]) -> str:
+    """Return the LLVM IR of one variant of a kernel."""
     code = Code(name)
-    rest, arguments = Rest(Int(code.builder, code.function.args[0])), []
+    rest = Rest(Int(code.builder, code.function.args[0]))
+    arguments = []
     for parameter in list(inspect.signature(kernel).parameters.values())[1:]:
         if parameter.kind is not parameter.KEYWORD_ONLY:
             kind = parameter.annotation

@@ -34,47 +34,55 @@ def forward(
     y: View,
     finish: Finish | None,
 ) -> None:
-    a, patch = Rows(canvas.ref, canvas.places(window)), _patch(canvas, window)
+    a = Rows(canvas.ref, canvas.places(window))
+    patch = _patch(canvas, window)
     for panel in panels(weight):
         start = existing(whole(bias)) + panel.column if bias else None
         out = Rows(y.ref + panel.column, y.every_pixel())
         operands = a, patch, panel.ref, panel.width, out, panel.width, start
-        product(
-            job, *operands, finish=finish, cold="b" * is_large(weight), paired=weight.is_rounded
-        )
+        cold = "b" if is_large(weight) else ""
+        product(job, *operands, finish=finish, cold=cold, paired=weight.is_rounded)
 
 
 def by_filter(
     job: Job, weight: Matrix, window: Window, some: slice = slice(None)
 ) -> tuple[Ref, int]:
-    """Each thread's own copy of `some` channels as (filter, tap, channel); a filter's length."""
+    """Give each thread a copy of the weight's `some` channels, as (filter, tap, channel).
+
+    Return the copy, and the length of one filter in it.
+    """
     channels = weight.rows // window.area
     first, end, _ = some.indices(channels)
     pitch = whole_vectors(end - first)
     line = window.area * pitch
-    turned = per_thread(weight.columns * line)
+    transposed = per_thread(weight.columns * line)
     for panel in panels(weight):
         size = end - first, min(PANEL, weight.columns - panel.column)
         taps = window.area, channels * panel.width, pitch
-        source, target = panel.ref + first * panel.width, turned + panel.column * line
+        source = panel.ref + first * panel.width
+        target = transposed + panel.column * line
         transpose(job, source, panel.width, target, line, size, taps, ON_ENTRY)
-    return turned, line
+    return transposed, line
 
 
 def input_gradient(job: Job, dy: View, weight: Matrix, window: Window, canvas: View) -> None:
-    """Add each tap's share to the canvas in turn. A lone tap that reaches every pixel writes it."""
+    """Add each tap's share to the canvas. A single tap that reaches every pixel just writes it."""
     adds = window.size > 1 or window.places < canvas.pixels
     if adds:
         clear(job, canvas.ref)
-    turned, line = by_filter(job, weight, window)
+    transposed, line = by_filter(job, weight, window)
     taps = [(0, tap * canvas.pitch, shift) for tap, shift in enumerate(canvas.taps(window).each)]
-    a, filters = Rows(dy.ref, dy.every_pixel()), grid((weight.columns, 1))
+    a = Rows(dy.ref, dy.every_pixel())
+    filters = grid((weight.columns, 1))
     for column, width in column_spans(canvas.channels):
         out = Rows(canvas.ref + column, canvas.places(window))
-        product(job, a, filters, turned + column, line, out, width, resume=int(adds), batches=taps)
+        product(
+            job, a, filters, transposed + column, line, out, width, resume=int(adds), batches=taps
+        )
 
 
 def weight_gradient(job: Job, canvas: View, dy: View, window: Window, partial: Ref) -> None:
+    """Add the gradient from each grain's samples to the shard's `partial` sums."""
     patch = _patch(canvas, window)
     rows = len(patch.each)
     for column, width in column_spans(dy.channels):

@@ -24,25 +24,26 @@ SHARD = 4  # the task's number within its job
 POSITION = 5  # the first item's position in the epoch
 REPEAT = 6
 LATER = 7  # 1 unless these are the task's first items
-SHIFT = 8  # bytes from a recorded array of inputs to the borrowed one
+SHIFT = 8  # the bytes from the recorded array of inputs to a caller's array
 
-# A call is made when its moment has come.
+# A call's moment says on which grains it is made. See `tape` for the terms.
 ALWAYS = 1
 ON_ENTRY = 2  # once for each thread that works on the job
 AT_START = 4  # with a task's first items
-AT_END = 8  # with its last
+AT_END = 8  # with a task's last items
 
 TASK_FIELDS = 6  # first call, end of calls, first item, end of items, grain, shard
 LINE = 16  # counters lie this many int64 apart, so that no two share a cache line
-HEADER, VARIABLES = 16, 9
+HEADER = 16  # the int64 that a thread's row has for the driver's own arguments
+VARIABLES = 9  # the number of variables above
 PATIENCE = 200
-"""Turns of waiting before a thread starts to give way to others on its core."""
+"""The number of spins after which a waiting thread starts to yield its core."""
 
 WORTH_WAKING = 200_000
-"""Less work than this is done before a sleeping thread could join in."""
+"""The cost below which a run would be over before a sleeping thread could join it."""
 
 REQUEST = struct.Struct("4q")
-"""The first arguments of the driver, which change from run to run."""
+"""The driver's first arguments, which change from run to run."""
 
 
 def _yield_address() -> int:
@@ -58,7 +59,7 @@ YIELD_CPU = _yield_address()
 
 
 class Workers:
-    """The threads that help the caller's. A fork copies none of them, so its child starts anew."""
+    """The threads that help the calling thread. A forked child has none, so it starts its own."""
 
     def __init__(self, count: int) -> None:
         self._count = max(count, 1)
@@ -74,31 +75,34 @@ class Workers:
 @dataclass
 class CompiledProgram(Program):
     calls: NDArray[np.int64]
-    """For each call: its kernel's address, its moment, its number of arguments, and for each of
-    those (base, factor, variable)."""
+    """The kernel calls, one after another.
+
+    Each has its kernel's address, its moment and its number of arguments, and then (base, factor,
+    variable) for each argument.
+    """
 
     tasks: NDArray[np.int64]
     """Every thread's queue, one after another."""
 
     limits: NDArray[np.int64]
-    """(stages + 1, threads): the task at which each stage begins in each queue."""
+    """The index at which each stage begins in each queue, with shape (stages + 1, threads)."""
 
     samples: int
     positions: int
     most_repeats: int
-    """What its arrays have room for."""
+    """The limit on repeats that its arrays have room for, as `positions` is on positions."""
 
     cost: float
     driver: Any
     workers: Workers
     most_arguments: int
     keep_alive: list[Any]
-    """Whatever the tables hold an address of."""
+    """The arrays whose addresses are in the tables."""
 
     def run(
         self, position: int = 0, repeats: int = 1, stop: int = sys.maxsize, shift: int = 0
     ) -> None:
-        """A pass whose samples do not meet may `stop` short, at that position."""
+        """Replay the passes. A pass of independent samples may end early, at position `stop`."""
         end = position + repeats * self.samples
         if position < 0 or end > self.positions or repeats > self.most_repeats:
             raise IndexError(f"{repeats} passes from {position} overrun the program's arrays")
@@ -115,13 +119,14 @@ class CompiledProgram(Program):
 
     @cached_property
     def _alone(self) -> tuple[memoryview, int, NDArray[np.int64]]:
-        """With no worker that might wake late, one set of arguments serves every run."""
+        """The arguments for runs on one thread. No worker can wake late, so they are reused."""
         rows, counters = self._arguments(patience=0)
         return rows[0].data, rows.ctypes.data, counters
 
     def _arguments(self, patience: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """A row for each thread, and the counters that they share."""
-        stages, threads = len(self.limits) - 1, self.limits.shape[1]
+        """Return a row of arguments for each thread, and the counters that the threads share."""
+        stages = len(self.limits) - 1
+        threads = self.limits.shape[1]
         counters = np.zeros((1 + threads, LINE), np.int64)
         rows = np.zeros((threads, HEADER + VARIABLES + self.most_arguments + LINE), np.int64)
         tables = [table.ctypes.data for table in (self.calls, self.tasks, self.limits, counters)]
@@ -131,5 +136,5 @@ class CompiledProgram(Program):
         return rows, counters
 
     def _work(self, row: NDArray[np.int64], counters: NDArray[np.int64]) -> None:
-        """Holds on to `counters`, since a worker may wake after the run is over."""
+        """Run one thread. It keeps `counters` alive, as it may wake after the run is over."""
         self.driver(row.ctypes.data)

@@ -1,4 +1,4 @@
-"""Sums over the whole batch. They wait until the backward pass ends, and share one stage."""
+"""Sums over the whole batch. They are queued until the backward pass ends, and share one stage."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from nirtrain.backends.cpu.view import whole
 VECTORS_AT_ONCE = 256
 
 MOST_WAITING = 2_000_000
-"""More floats of partial sums than this are added up at once, to free their memory."""
+"""Partial sums of more floats than this are added up early, to free their memory."""
 
 Record = Callable[[Job, Ref], None]
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A job that works out the part `memory` of the gradient, and leaves it at `out`."""
+    """A job that computes the part `memory` of a gradient, and writes it to `out`."""
 
     job: Job
     memory: NDArray[Any]
@@ -36,15 +36,19 @@ class Gradients:
         self._partial: dict[Job, tuple[int, Callable[[], int]]] = {}
 
     def add(self, job: Job, memory: NDArray[Any], record: Record | None = None) -> None:
-        """`record` will be told where the job is to write; without it, that is `memory`."""
+        """Queue a job. `record` is later given the address to write to.
+
+        Without `record`, the job must already have calls that write to `memory`.
+        """
         self._waiting.append((job, memory, record))
 
     def add_rows(
         self, rows: Ref, count: Callable[[], int], gradient: Matrix, ready: int | None = None
     ) -> None:
-        """The gradient is the sum of a row for each sample or shard. Shards are counted late.
+        """Queue a gradient that is the sum of a row for each sample or shard.
 
-        `ready` is the first stage that could add them up.
+        `count` is a function because the number of shards is known only later. `ready` is the first
+        stage that could add the rows up.
         """
         memory = whole(gradient)
 
@@ -59,7 +63,7 @@ class Gradients:
             self._partial[job] = ready, count
 
     def take(self, tape: Tape, keep: bool) -> list[Piece]:
-        """Unless they are to be kept, the sums never leave the cache."""
+        """Record the queued jobs. Unless `keep` is set, their sums never leave the cache."""
         pieces = []
         while self._waiting:
             job, memory, record = self._waiting.pop()
@@ -68,7 +72,8 @@ class Gradients:
             width = len(memory) // job.items
             out = existing(memory).by(width)
             if record:
-                out = out if keep or is_early or self.accumulate else per_sample(width)
+                if not (keep or is_early or self.accumulate):
+                    out = per_sample(width)
                 record(job, out)
             if is_early:
                 tape.stages[ready].append(job)

@@ -1,7 +1,8 @@
-"""Convolutions in groups, a few vectors of outputs at a time.
+"""Grouped convolutions, computed in blocks of a few vectors of outputs.
 
-Such a block reads only the channels of the groups that it touches, through a copy of its weights
-with zeros between the groups. A depthwise convolution needs no zeros: each lane reads its own.
+A block reads only the channels of the groups that it touches, through a copy of its weights with
+zeros between the groups. A depthwise convolution needs no zeros, as each lane reads its own
+channel.
 """
 
 from collections.abc import Iterator
@@ -38,13 +39,13 @@ Indices = NDArray[Any]
 @dataclass(frozen=True)
 class Block:
     column: int
-    """Its first output."""
+    """The index of the block's first output."""
 
     sources: Indices
-    """The channels that it reads; if `lanewise`, only the first."""
+    """The channels that the block reads. If `lanewise`, only the first is listed."""
 
     weights: Indices
-    """(tap, source, output): where each weight lies in the packed matrix, or -1 for a zero."""
+    """Each weight's index in the packed matrix, or -1 for a zero, by (tap, source, output)."""
 
     lanewise: bool
 
@@ -57,7 +58,7 @@ class Block:
 
 
 def _blocks(weight: Matrix, window: Window, backwards: bool = False) -> Iterator[Block]:
-    """The outputs are the filters or, going `backwards`, the input's channels."""
+    """Yield the blocks. Their outputs are the filters or, if `backwards`, the input's channels."""
     places = unpack(np.arange(len(whole(weight))), weight.rows, weight.columns)
     places = places.reshape(window.area, -1, window.groups, weight.columns // window.groups)
     places = places.transpose((0, 2, 3, 1) if backwards else (0, 2, 1, 3))
@@ -74,17 +75,22 @@ def _blocks(weight: Matrix, window: Window, backwards: bool = False) -> Iterator
 
 
 def _spans(groups: int, outputs: int, lanewise: bool) -> Iterator[tuple[int, int, int, int]]:
-    """Each block's column, its own first and end, and its width. No block parts a narrow group."""
+    """Yield each block's column, the first and the end of the outputs it computes, and its width.
+
+    A group narrower than a vector is never split between blocks.
+    """
     total = groups * outputs
     together = total if lanewise else max(LANES // outputs, 1) * outputs
     for start in range(0, total, together):
-        for first in range(start, stop := min(start + together, total), PANEL):
-            width = whole_vectors((end := min(first + PANEL, stop)) - first)
+        stop = min(start + together, total)
+        for first in range(start, stop, PANEL):
+            end = min(first + PANEL, stop)
+            width = whole_vectors(end - first)
             yield min(first, whole_vectors(total) - width), first, end, width
 
 
 def _overlap(blocks: list[Block]) -> bool:
-    """If so, each adds to what is there: zeros, in the lanes that are not its own."""
+    """Return whether blocks overlap. Each must then add to the output, with zeros elsewhere."""
     return any(a.column + a.width > b.column for a, b in pairwise(blocks))
 
 
@@ -98,11 +104,13 @@ def _multiply(
     start: Ref | None,
     adds: bool,
 ) -> None:
-    """`taps` has the offset in `a` of each tap that takes part."""
+    """Record one block's product. `taps` has the offset in `a` of each tap that takes part."""
     weights = block.weights[list(taps)]
-    b, reads = per_thread(weights.size), block.reads(np.array(list(taps.values())))
+    b = per_thread(weights.size)
+    reads = block.reads(np.array(list(taps.values())))
     pick(job, existing(whole(weight)), weights, b, ON_ENTRY)
-    out, start = Rows(out.ref + block.column, out.offsets), start and start + block.column
+    out = Rows(out.ref + block.column, out.offsets)
+    start = start and start + block.column
     product(
         job, a, reads, b, block.width, out, block.width, start, int(adds), lanewise=block.lanewise
     )
@@ -111,10 +119,13 @@ def _multiply(
 def forward(
     job: Job, canvas: View, weight: Matrix, bias: Matrix | None, window: Window, y: View
 ) -> None:
-    a, out = Rows(canvas.ref, canvas.places(window)), Rows(y.ref, y.every_pixel())
+    a = Rows(canvas.ref, canvas.places(window))
+    out = Rows(y.ref, y.every_pixel())
     taps = dict(enumerate(canvas.taps(window).each))
-    start, blocks = bias_row(bias, y), list(_blocks(weight, window))
-    if adds := _overlap(blocks):
+    start = bias_row(bias, y)
+    blocks = list(_blocks(weight, window))
+    adds = _overlap(blocks)
+    if adds:
         target = Operand(y.ref, y.stride, y.pitch)
         apply(job, IDENTITY, [Operand(start)], [target], (ITEMS, y.pixels, y.channels))
     for block in blocks:
@@ -125,7 +136,8 @@ def weight_gradient(
     job: Job, canvas: View, dy: View, weight: Matrix, window: Window, partial: Ref
 ) -> None:
     blocks = list(_blocks(weight, window))
-    sums, done = per_thread(sum(block.weights.size for block in blocks)), 0
+    sums = per_thread(sum(block.weights.size for block in blocks))
+    done = 0
     for block in blocks:
         reads = block.reads(canvas.taps(window).each)
         product(
@@ -147,19 +159,25 @@ def weight_gradient(
 
 
 def input_gradient(job: Job, dy: View, weight: Matrix, window: Window, dx: View) -> None:
-    """The pixels that lie alike between the window's stops meet the same taps, and gather."""
-    stride, (_, height, width, _) = window.stride, dx.shape
+    """Record dx by gathering from `dy`, with one convolution for each phase.
+
+    A pixel's phase is its position modulo the stride. All pixels of one phase meet the same taps.
+    """
+    stride = window.stride
+    _, height, width, _ = dx.shape
     margin = (window.span - 1) // stride
     rows, columns = np.arange(height) + window.top, np.arange(width) + window.left
     tall, wide = (int(axis[-1]) // stride + 1 for axis in (rows, columns))
     canvas = padded(job, dy, Window(margin + 1, 1, tall, wide, margin, margin))
     back, phases = np.divmod(np.arange(window.size) * window.dilation, stride)
     blocks = list(_blocks(weight, window, backwards=True))
-    if (adds := _overlap(blocks)) or len(set(phases)) < stride:
+    adds = _overlap(blocks)
+    if adds or len(set(phases)) < stride:
         clear(job, dx.ref)
     for phase in np.ndindex(stride, stride):
         down, right = (np.flatnonzero(phases == part) for part in phase)
-        ys, xs = rows[rows % stride == phase[0]], columns[columns % stride == phase[1]]
+        ys = rows[rows % stride == phase[0]]
+        xs = columns[columns % stride == phase[1]]
         if all(map(len, (down, right, ys, xs))):
             numbers = np.add.outer(down * window.size, right).ravel()
             offsets = _pixels(canvas, margin - back[down], margin - back[right]).each

@@ -28,9 +28,10 @@ from nirtrain.backends.cpu.target import LANES
 from nirtrain.backends.cpu.tasks import count_sharers, cut
 
 UNCACHED_FLOATS = 1_000_000
-"""A program with more than this has to wait for memory."""
+"""A program that uses more floats than this waits for memory, and so prefetches."""
 
 Term = tuple[int, int, int]
+"""An argument as the driver computes it: (base, factor, variable)."""
 
 
 class Linker:
@@ -52,7 +53,8 @@ class Linker:
         queues: list[list[list[int]]] = [[] for _ in range(self._threads)]
         limits = [[0] * self._threads]
         for stage in filter(None, self._tape.stages):
-            tasks, costs = [], []
+            tasks = []
+            costs = []
             for job in stage:
                 start = len(calls)
                 calls += self._encode(job)
@@ -87,7 +89,8 @@ class Linker:
             for argument in call.arguments:
                 if isinstance(argument, Ref):
                     self._check(argument, job.items, call.kernel.__name__)
-        words, grain = [], self._grains[job]
+        words = []
+        grain = self._grains[job]
         wanted = streams(job, grain) if self._placed.floats > UNCACHED_FLOATS else []
         clearing = [
             Call(clear_kernel, (("value", 0),), (Ref(store), grain * store.size), ON_ENTRY)
@@ -125,7 +128,7 @@ class Linker:
         return start, itemsize * argument.step, argument.variable
 
     def _check(self, ref: Ref, items: int, kernel: str) -> None:
-        """Kernels read through raw pointers, so each must be shown to stay in its store."""
+        """Check that a call stays inside its store, because kernels use raw pointers."""
         store = ref.store
         end = ref.offset + (ref.step if ref.extent is None else ref.extent)
         if ref.variable in self._room:

@@ -1,4 +1,4 @@
-"""Puts each kernel's machine code in memory, once, for the life of the process."""
+"""Loads each kernel's machine code once, for the life of the process."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -15,7 +15,10 @@ _addresses: dict[tuple[Kernel, Variant], int] = {}
 
 
 def kernel_address(kernel: Kernel, variant: Variant, on_compile: Callable[[], None]) -> int:
-    """A variant is plain data (a formula is there as its trace), so its text tells it apart."""
+    """Return the address of a kernel's variant, which is compiled unless it is in the cache.
+
+    A variant is plain data, with any formula as its trace, so its text identifies it.
+    """
     with LOCK:
         if (kernel, variant) not in _addresses:
             recipe = f"{kernel.__module__} {kernel.__name__} {variant}"

@@ -1,4 +1,4 @@
-"""Operations that take each row of an image as a matrix of the sample's own."""
+"""Batched matrix operations, which treat each row of each sample's image as a matrix."""
 
 import numpy as np
 
@@ -8,17 +8,19 @@ from nirtrain.backends.cpu.tape import Job, Times, grid
 from nirtrain.backends.cpu.view import View, column_spans, new_view
 
 ENOUGH_TOKENS = 64
-"""A transformer reads all its weights for each grain, which this many tokens pay for."""
+"""The tokens in a grain that make it worth reading all of a transformer's weights again."""
 
 
 def swap_height(job: Job, x: View) -> View:
     samples, height, width, channels = x.shape
     y = new_view(samples, (width, height, channels))
-    # A call for each step along the shorter axis.
-    across, along = (x.line, y.pitch), (x.pitch, y.line)
+    # There is one call for each step along the shorter axis.
+    across = (x.line, y.pitch)
+    along = (x.pitch, y.line)
     outer, inner = (across, along) if height < width else (along, across)
     for index in range(min(height, width)):
-        source, target = x.ref + index * outer[0], y.ref + index * outer[1]
+        source = x.ref + index * outer[0]
+        target = y.ref + index * outer[1]
         copy(job, source, inner[0], target, inner[1], max(height, width), x.pitch)
     return y
 
@@ -38,7 +40,8 @@ def matmul(job: Job, a: View, b: View) -> View:
     y = new_view(samples, (height, width, b.channels))
     job.least_grain = max(job.least_grain, ENOUGH_TOKENS // max(width, depth))
     steps = a.stride, b.stride, y.stride
-    left, terms = Rows(a.ref, grid((width, a.pitch))), grid((depth, 1))
+    left = Rows(a.ref, grid((width, a.pitch)))
+    terms = grid((depth, 1))
     shifts = np.outer(np.arange(height), (a.line, b.line, y.line))
     for column, span in column_spans(b.channels):
         out = Rows(y.ref + column, grid((width, y.pitch)))

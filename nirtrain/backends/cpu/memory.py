@@ -1,4 +1,4 @@
-"""Memory that begins at a cache line, and buffers that take turns in it."""
+"""Aligned allocation, and the sharing of memory between buffers with different lifetimes."""
 
 from bisect import bisect
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ def aligned_zeros(count: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
 
 
 class Need(NamedTuple):
-    """`size` floats, from the time `first` to the time `last`."""
+    """A buffer of `size` floats that is alive from the time `first` to the time `last`."""
 
     first: int
     last: int
@@ -27,10 +27,10 @@ class Need(NamedTuple):
 
 
 def overlay(needs: Mapping[Key, Need]) -> tuple[dict[Key, int], int]:
-    """Each buffer's offset, the lowest that is free when its time comes; and the room for all."""
+    """Return each buffer's offset, and the total size. Each gets the lowest gap that fits it."""
     events = [(need.first, False, key) for key, need in needs.items()]
     events += [(need.last, True, key) for key, need in needs.items()]
-    edges = [0, 1 << 62]  # where free stretches begin and end, by turns
+    edges = [0, 1 << 62]  # the starts and the ends of the free gaps, alternating
     offsets: dict[Key, int] = {}
     for _, is_over, key in sorted(events, key=lambda event: event[:2]):
         size = needs[key].size

@@ -1,7 +1,8 @@
-"""Hides the wait for memory behind arithmetic.
+"""Software prefetching, which hides the wait for memory behind arithmetic.
 
 A job's products keep the multipliers busy and the memory idle, and its other calls do the reverse.
-So each turn of a product's inner loop asks for one cache line that those calls will soon need.
+So each iteration (turn) of a product's inner loop prefetches one cache line that those calls will
+soon need. A stream is a buffer that is prefetched in this way.
 """
 
 import math
@@ -15,11 +16,11 @@ from nirtrain.backends.cpu.tape import Argument, Call, Coming, Job, Ref, Turns
 
 MOST_STREAMS = 6
 SMALLEST_STREAM = 16
-"""Floats for each item."""
+"""The fewest floats for each item that are worth a stream."""
 
 
 def streams(job: Job, grain: int) -> list[Ref]:
-    """Long-lived memory that the job walks through, from where it is next needed."""
+    """Return the long-lived buffers that the job walks through, each from its next use on."""
     last_product = max((i for i, call in enumerate(job.calls) if _turns(call)), default=0)
     found: dict[object, Ref] = {}
     touched: Counter[object] = Counter()
@@ -40,10 +41,16 @@ def streams(job: Job, grain: int) -> list[Ref]:
 
 
 def with_prefetching(job: Job, grain: int, refs: list[Ref]) -> list[Call]:
-    """The job's calls. `Turns` becomes a count of streams, and the `STREAM_FIELDS` of each."""
-    total, done, calls = sum(map(_turns, job.calls)), 0.0, []
+    """Return the job's calls, with each `Turns` replaced by a count of streams and their fields.
+
+    `kernels.product.STREAM_FIELDS` describes the fields.
+    """
+    total = sum(map(_turns, job.calls))
+    done = 0.0
+    calls = []
     for call in job.calls:
-        if isinstance(turns := call.arguments[-1], Turns):
+        turns = call.arguments[-1]
+        if isinstance(turns, Turns):
             plan = [_before_use(coming, turns, grain) for coming in turns.coming]
             for ref in () if plan else refs:
                 step = _bytes_each(ref.step * len(refs), total)
@@ -57,20 +64,23 @@ def with_prefetching(job: Job, grain: int, refs: list[Ref]) -> list[Call]:
 
 
 def _before_use(coming: Coming, turns: Turns, grain: int) -> tuple[Argument, ...]:
-    floats, start = coming.floats + coming.per_item * grain, coming.ref
-    own = turns.per_item * grain / turns.batches / len(turns.coming)
+    """Return the fields of a stream that fetches `coming` just before the product reads it."""
+    floats = coming.floats + coming.per_item * grain
+    start = coming.ref
+    turns_each = turns.per_item * grain / turns.batches / len(turns.coming)
     if coming.line:
         return (
             start,
             4 * coming.line,
-            _bytes_each(floats, own / turns.depth),
+            _bytes_each(floats, turns_each / turns.depth),
             start,
             4 * coming.jump,
         )
-    return start, _bytes_each(floats, own), 0, start, 4 * coming.jump
+    return start, _bytes_each(floats, turns_each), 0, start, 4 * coming.jump
 
 
 def _bytes_each(floats: int, turns: float) -> int:
+    """Return the bytes to advance in each turn, which is at most a cache line."""
     return min(math.ceil(4 * floats / turns), LINE_BYTES)
 
 

@@ -1,4 +1,4 @@
-"""Records how numbers enter and leave a pass."""
+"""The part of the recorder for a pass's inputs, outputs and reshapes."""
 
 from dataclasses import replace
 from typing import Any
@@ -28,7 +28,7 @@ from nirtrain.backends.window import Shape
 Array = NDArray[Any]
 ONE_NUMBER = (1, 1, 1, 1)
 PERIOD = 1024
-"""An image's offsets and scales are spelt out for about this many floats, and then used again."""
+"""The offsets and scales are tiled to about this many floats, and then reused along an image."""
 
 
 class SourceRecorder(Recorder):
@@ -38,10 +38,13 @@ class SourceRecorder(Recorder):
 
     def gather(self, images: Images) -> View:
         _, height, width, channels = images.inputs.shape
-        shape, size = (height, width, channels), height * width * channels
+        shape = (height, width, channels)
+        size = height * width * channels
         pitch = channels if height * width > 1 else None
-        job, x = self._tape.by_sample(), new_view(self.samples, shape, pitch)
-        centre, pixels = images.centre(), min(height * width, whole_vectors(PERIOD // channels + 1))
+        job = self._tape.by_sample()
+        x = new_view(self.samples, shape, pitch)
+        centre = images.centre()
+        pixels = min(height * width, whole_vectors(PERIOD // channels + 1))
         offset, scale = (
             _in_vectors(np.tile(values, (1, pixels)), dtype)
             for values, dtype in ((centre, centre.dtype), (images.scale, np.float32))
@@ -56,20 +59,20 @@ class SourceRecorder(Recorder):
             offset_dtype=centre.dtype.name,
         )
         job.cost += 50 + 8 * size / LANES
+        # A look at a few rows estimates the share of inputs that are not zero.
         step = 1 if images.is_borrowed else len(images.inputs) // images.GLANCE + 1
         some = images.inputs[::step][: images.GLANCE]
         x = replace(x, density=float(np.mean(some != centre)))
         if images.moves is None:
             return x
-        moved, moves = (
-            new_view(self.samples, shape, pitch, keeps_zeros=True),
-            existing(images.moves).by(5, POSITION),
-        )
+        moved = new_view(self.samples, shape, pitch, keeps_zeros=True)
+        moves = existing(images.moves).by(5, POSITION)
         augment(job, x, moves, images.cutout, moved)
         return replace(moved, density=x.density)
 
     def take(self, values: Array) -> View:
-        y = new_view(self.samples, (1, 1, width := values[0].size), keeps_zeros=True)
+        width = values[0].size
+        y = new_view(self.samples, (1, 1, width), keeps_zeros=True)
         copy(self._tape.by_sample(), existing(values).by(width, POSITION), 0, y.ref, 0, 1, width)
         return y
 
@@ -83,14 +86,17 @@ class SourceRecorder(Recorder):
     def constant(self, values: Array) -> View:
         rows, channels = values.shape
         pitch = whole_vectors(channels)
-        return View(_in_vectors(values).by(pitch * (rows > 1)), (rows, 1, 1, channels), pitch)
+        step = pitch if rows > 1 else 0
+        return View(_in_vectors(values).by(step), (rows, 1, 1, channels), pitch)
 
     def vector(self, row: Matrix) -> View:
         return View(existing(whole(row)), (1, 1, 1, row.columns), whole_vectors(row.columns))
 
     def uniform(self, keys: Array, salt: int, shape: Shape) -> View:
-        job, y = self._tape.by_sample(), new_view(self.samples, shape)
-        sizes, by_position = (ITEMS, y.pixels, y.channels), existing(keys).by(1, POSITION)
+        job = self._tape.by_sample()
+        y = new_view(self.samples, shape)
+        sizes = (ITEMS, y.pixels, y.channels)
+        by_position = existing(keys).by(1, POSITION)
         job.call(uniform_kernel, *sizes, by_position, salt, y.ref, y.stride, y.pitch)
         job.cost += 10 * y.stride / LANES
         return y
@@ -98,10 +104,15 @@ class SourceRecorder(Recorder):
     def reshape(self, x: View, shape: Shape) -> View:
         if shape[2] == x.channels:
             return x if shape == x.shape[1:] else View(x.ref, (x.shape[0], *shape), x.pitch)
-        flattens, size = x.pixels > 1, x.pixels * x.channels
+        flattens = x.pixels > 1
+        size = x.pixels * x.channels
         if flattens and shape[2] < size:
             return self.reshape(self.reshape(x, (1, 1, size)), shape)
-        if x.pitch == x.channels if flattens else shape[2] % LANES == 0 and x.stride == size:
+        if flattens:
+            has_same_layout = x.pitch == x.channels
+        else:
+            has_same_layout = shape[2] % LANES == 0 and x.stride == size
+        if has_same_layout:
             return View(x.ref, (self.samples, *shape), whole_vectors(shape[2]), x.density)
         y = new_view(self.samples, shape, keeps_zeros=True)
         image = x if flattens else y
@@ -110,7 +121,7 @@ class SourceRecorder(Recorder):
         return y
 
     def _widened(self, x: View) -> View:
-        """With whole vectors in each pixel."""
+        """Return `x`, copied if need be so that each pixel takes a whole number of vectors."""
         if x.pixels == 1 or x.pitch % LANES == 0:
             return x
         y = new_view(self.samples, x.shape[1:], keeps_zeros=True)
@@ -119,7 +130,7 @@ class SourceRecorder(Recorder):
 
 
 def _in_vectors(rows: Array, dtype: DTypeLike = np.float32) -> Ref:
-    """A copy with zeros after each row, up to a whole number of vectors."""
+    """Return a copy with zeros after each row, up to a whole number of vectors."""
     memory = aligned_zeros(len(rows) * whole_vectors(rows.shape[1]), dtype)
     memory.reshape(len(rows), -1)[:, : rows.shape[1]] = rows
     return existing(memory)

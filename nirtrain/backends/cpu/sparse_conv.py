@@ -1,4 +1,4 @@
-"""The gradients of a convolution whose own gradient is mostly zeros."""
+"""The gradients of a convolution, when the gradient of its output is mostly zeros."""
 
 from nirtrain.backends.base import Matrix
 from nirtrain.backends.cpu.conv import by_filter
@@ -12,17 +12,19 @@ from nirtrain.backends.window import Window
 
 
 def input_gradient(job: Job, dy: View, weight: Matrix, window: Window, canvas: View) -> None:
-    """At each place, add the filters that have a gradient there."""
-    turned, length = by_filter(job, weight, window)
+    """Add to the canvas, at each place of the window, the filters that have a gradient there."""
+    transposed, length = by_filter(job, weight, window)
     run = window.size * canvas.pitch
-    filters = Patches(turned, grid((weight.columns, length)), run)
+    filters = Patches(transposed, grid((weight.columns, length)), run)
     out = Patches(canvas.ref, canvas.places(window), canvas.line)
     sparse_product(job, dy.ref, dy.pitch, filters, out, (window.size, run))
 
 
 def weight_gradient(job: Job, canvas: View, dy: View, window: Window, partial: Ref) -> None:
-    """For each filter, add up the patches at the places where it has a gradient."""
-    size, filters, places = window.size, dy.channels, whole_vectors(dy.pixels) | LANES
+    """Sum, for each filter, the input's patches at the places where it has a gradient."""
+    size = window.size
+    filters = dy.channels
+    places = whole_vectors(dy.pixels) | LANES
     # An odd number of vectors in a row spreads a column over the sets of the cache.
     by_place = per_sample(filters * places)
     transpose(job, dy.ref, dy.pitch, by_place, places, (dy.pixels, filters))
@@ -33,11 +35,12 @@ def weight_gradient(job: Job, canvas: View, dy: View, window: Window, partial: R
     out = Patches(sums, grid((filters, size * run)), run)
     sparse_product(job, by_place, places, patches, out, (size, run))
 
-    # Back to a row for each weight: line by line if the pixels lie tight, else pixel by pixel.
+    # Transpose to the weight's layout: a line at a time, or a pixel if the pixels are padded.
     pieces, step = (size, run) if canvas.pitch == canvas.channels else (window.area, canvas.pitch)
     rows = window.area * canvas.channels
     for column, width in column_spans(filters):
-        source, target = sums + column * size * run, partial + column * rows
+        source = sums + column * size * run
+        target = partial + column * rows
         block = min(width, filters - column), rows // pieces
         batches = pieces, step, rows // pieces * width
         transpose(job, source, size * run, target, width, block, batches, AT_END)

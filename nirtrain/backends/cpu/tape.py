@@ -1,7 +1,15 @@
-"""A pass as it is being recorded: stages of jobs, made of kernel calls on symbolic memory.
+"""A pass while it is being recorded: stages of jobs, made of kernel calls on symbolic memory.
 
-A stage ends with every thread waiting for the others. A job makes all of its calls on a few items
-(a grain) before it goes on to the next few, so what one call writes is in cache for the next.
+The CPU back end's terms are:
+
+job:   a list of kernel calls that is applied to a range of items.
+item:  the unit that a job is split by. It is a sample, unless the job says otherwise.
+stage: jobs that can run at the same time. It ends with a barrier for all threads.
+task:  the consecutive items of one job that a thread takes at once.
+grain: a few items of a task. The job makes all its calls on one grain before it starts the next,
+       so what one call writes is in cache for the next call.
+shard: a task of a job that keeps partial sums. The shards do not depend on the thread count.
+cost:  an estimate of time, in units of one vector multiply-add.
 """
 
 from collections.abc import Callable
@@ -19,33 +27,35 @@ Variant = tuple[tuple[str, Any], ...]
 
 MOST_SHARDS = 32
 SMALLEST_SHARD = 40_000
+"""The least cost that is worth a shard."""
+
 WORK_PER_PARTIAL_FLOAT = 24
 """A shard has to do this much work for each float of the partial sums that it adds."""
 
 
 @dataclass(eq=False)
 class Store:
-    """A stretch of memory: an existing array, or floats that the linker will find room for."""
+    """A buffer: an existing array, or floats that the linker will allocate."""
 
     size: int
-    """In elements, for each of what it is `per`."""
+    """The number of elements in each copy."""
 
     per: int = NOTHING
-    """One stretch in all, or one for each THREAD, SHARD or sample (FIRST)."""
+    """NOTHING for a single copy, or else a copy for each THREAD, SHARD or sample (FIRST)."""
 
     array: NDArray[Any] | None = None
     keeps_zeros: bool = False
-    """Whether some of it is never written, and read as zeros."""
+    """Whether a part of the buffer is never written, and must read as zeros."""
 
     jobs: int = 0
-    """How many use it."""
+    """The number of jobs that use the buffer."""
 
     crossed: bool = False
-    """Whether a call reads it across samples."""
+    """Whether any call uses the buffer through a `Ref` that `crosses`."""
 
     @property
     def is_local(self) -> bool:
-        """Samples that never leave one job need room for only a grain on each thread."""
+        """Whether only one job uses the samples, so that a thread needs room for only a grain."""
         return self.per == FIRST and self.jobs == 1 and not self.crossed
 
 
@@ -58,18 +68,23 @@ class Ref:
     step: int = 0
     variable: int = NOTHING
     extent: int | None = None
-    """How many elements from there a call touches for one item; by default, a whole step."""
+    """The number of elements from this address that a call touches for one item.
+
+    The default is a whole step. The linker checks it against the size of the store.
+    """
 
     crosses: bool = False
-    """Whether it steps in its own way, and not from one of the store's stretches to the next."""
+    """Whether the step was set by `by`, and so need not lead from one copy to the next."""
 
     def __add__(self, elements: int) -> "Ref":
         return replace(self, offset=self.offset + elements)
 
     def by(self, step: int, variable: int = FIRST) -> "Ref":
+        """Return this address, advancing by `step` elements for each unit of `variable`."""
         return replace(self, step=step, variable=variable if step else NOTHING, crosses=True)
 
     def spanning(self, extent: Any) -> "Ref":
+        """Return this address, with the `extent` that a call touches."""
         return replace(self, extent=int(extent))
 
 
@@ -92,13 +107,13 @@ def per_sample(floats: int, keeps_zeros: bool = False) -> Ref:
 
 
 def per_thread(floats: int) -> Ref:
-    """For one job."""
+    """Return a scratch buffer for each thread. Only one job may use it."""
     return Ref(Store(floats, THREAD), step=floats, variable=THREAD)
 
 
 @dataclass(frozen=True)
 class Times:
-    """An argument: `factor` times one of the driver's variables."""
+    """An argument whose value is `factor` times one of the driver's variables."""
 
     factor: int = 1
     variable: int = COUNT
@@ -110,7 +125,7 @@ AFTER_FIRST_GRAIN = Times(variable=LATER)
 
 @dataclass(frozen=True)
 class Offsets:
-    """A table of offsets. With a `step`, it repeats for each item, that much further on."""
+    """A table of offsets. With a `step`, the table repeats for each item, that much further on."""
 
     each: NDArray[np.int64]
     step: int | None = None
@@ -127,7 +142,7 @@ class Offsets:
 
 
 def grid(*axes: tuple[int, int], step: int | None = None) -> Offsets:
-    """The offsets of nested loops, each given as (count, stride), the outermost first."""
+    """Return the offsets of nested loops, each given as (count, stride), the outermost first."""
     offsets = np.zeros(1, np.int64)
     for count, stride in axes:
         offsets = (offsets[:, None] + np.arange(count) * stride).ravel()
@@ -136,21 +151,27 @@ def grid(*axes: tuple[int, int], step: int | None = None) -> Offsets:
 
 @dataclass(frozen=True)
 class Coming:
-    """What a product will read after each of its batches: `floats`, and `per_item` more."""
+    """The memory that a product reads after each of its batches, and so should prefetch.
+
+    Its length is `floats`, plus `per_item` for each item.
+    """
 
     ref: Ref
     floats: int = 0
     per_item: int = 0
     line: int = 0
-    """If not 0, there are as many again for each turn of a tile, this far apart."""
+    """If not 0, each iteration of a tile's inner loop has such a stretch, this far apart."""
 
     jump: int = 0
-    """From one batch's to the next one's."""
+    """The distance from one batch's memory to the next batch's."""
 
 
 @dataclass(frozen=True)
 class Turns:
-    """A product's last argument: how often its inner loop turns for each item. See `prefetch`."""
+    """A product's last argument, which `prefetch` replaces by the streams to prefetch.
+
+    `per_item` is the number of iterations (turns) of its inner loop for each item.
+    """
 
     per_item: float
     depth: int
@@ -177,15 +198,15 @@ class Job:
 
     largest_grain: int = 1024
     least_grain: int = 1
-    """More than fits the cache, if that saves reading larger weights again."""
+    """A grain may outgrow the cache up to this size, to save rereading large weights."""
 
     cost: float = 0
-    """For one item, in vector multiply-adds of the same duration. It follows from shapes alone."""
+    """The cost of one item. It must depend only on shapes."""
 
     partial_floats: int = 0
     calls: list[Call] = field(default_factory=list)
     stores: dict[Store, tuple[int, int]] = field(default_factory=dict)
-    """The first and the last call that uses each."""
+    """The indices of the first and the last call that use each store."""
 
     crosses: set[Store] = field(default_factory=set)
 
@@ -196,22 +217,24 @@ class Job:
         self.calls.append(Call(kernel, tuple(variant.items()), arguments, moment))
         for ref in arguments:
             if isinstance(ref, Ref):
-                ref.store.jobs += ref.store not in self.stores
-                self.stores[ref.store] = self.stores.get(ref.store, (now,))[0], now
+                if ref.store not in self.stores:
+                    ref.store.jobs += 1
+                first_call, _ = self.stores.get(ref.store, (now, now))
+                self.stores[ref.store] = first_call, now
                 if ref.crosses:
                     ref.store.crossed = True
                     self.crosses.add(ref.store)
 
     def partial_sums(self, floats: int) -> Ref:
-        """Room for each shard's own sum over its items."""
+        """Return a buffer in which each shard sums over its own items."""
         self.partial_floats += floats
         return Ref(Store(floats, SHARD), step=floats, variable=SHARD)
 
     @cached_property
     def shards(self) -> int:
-        """How a job with partial sums is cut. That fixes their rounding, so threads play no part.
+        """The number of shards. It decides the rounding, so it ignores the thread count.
 
-        Read it only once the job has all its calls.
+        Read it only after the job has all its calls.
         """
         affordable = self.cost * self.items / (WORK_PER_PARTIAL_FLOAT * self.partial_floats)
         affordable = min(affordable, self.cost * self.items / SMALLEST_SHARD)
@@ -228,7 +251,7 @@ class Tape:
         self._by_sample: Job | None = None
 
     def by_sample(self, least_grain: int = 1) -> Job:
-        """The job that carries samples through consecutive operations."""
+        """Return the open job whose items are samples, or start one in a new stage."""
         if self._by_sample is None or self._by_sample.least_grain < min(least_grain, self.samples):
             job = Job(self.samples, least_grain=least_grain)
             self.stage(job)
@@ -236,10 +259,10 @@ class Tape:
         return self._by_sample
 
     def before_all(self, job: Job) -> None:
-        """Add a job that needs nothing of the others."""
+        """Add a job that depends on no other job to the first stage."""
         self.stages[0].append(job)
 
     def stage(self, *jobs: Job) -> None:
-        """Add jobs that need everything before them, and nothing of one another."""
+        """Add a stage of jobs, which may depend on all earlier stages but not on each other."""
         self.stages.append(list(jobs))
         self._by_sample = None

@@ -1,4 +1,4 @@
-"""Updates of flat arrays. Each piece of a gradient is used by its own job, while still in cache."""
+"""Optimizer updates. The job that computes a piece of a gradient applies it while in cache."""
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
@@ -23,13 +23,14 @@ class Update:
 
 
 def in_rounds(updates: list[Update]) -> list[list[Update]]:
-    """In order, cut wherever an update touches memory that an earlier one of its round does."""
+    """Split the updates, in order, into rounds within which no two touch the same memory."""
     rounds: list[list[Update]] = [[]]
     touched: list[tuple[int, int]] = []
     for update in updates:
         spans = [byte_bounds(array) for array in (update.gradient, *update.state)]
         for start, end in spans:
-            if (at := bisect_left(touched, (end,))) and touched[at - 1][1] > start:
+            at = bisect_left(touched, (end,))
+            if at and touched[at - 1][1] > start:
                 rounds.append([])
                 touched = []
         for span in spans:
@@ -39,12 +40,14 @@ def in_rounds(updates: list[Update]) -> list[list[Update]]:
 
 
 def jobs_for(updates: list[Update], pieces: list[Piece]) -> list[Job]:
-    """The pieces' jobs, and more for whatever part of a gradient is in memory already."""
-    jobs, ordered = dict.fromkeys(piece.job for piece in pieces), sorted(pieces, key=_start)
+    """Add the updates to the pieces' jobs, and to new jobs for gradients already in memory."""
+    jobs = dict.fromkeys(piece.job for piece in pieces)
+    ordered = sorted(pieces, key=_start)
     for update in updates:
         first, end = (bisect_left(ordered, at, key=_start) for at in byte_bounds(update.gradient))
         for start, piece in _covering(update.gradient, ordered[first:end]):
-            span, width = slice(start, start + len(piece.memory)), piece.out.step
+            span = slice(start, start + len(piece.memory))
+            width = piece.out.step
             arrays = [Operand(existing(memory[span]).by(width)) for memory in update.state]
             inputs = [Operand(piece.out), *arrays, *update.numbers]
             apply(piece.job, update.rule, inputs, arrays, (1, 1, Times(width)))
@@ -57,11 +60,12 @@ def _start(piece: Piece) -> int:
 
 
 def _covering(gradient: Array, pieces: list[Piece]) -> Iterator[tuple[int, Piece]]:
-    """Those pieces, with new ones in the gaps, each after its place in the gradient."""
+    """Yield the pieces, and new ones for the gaps, each with its offset in the gradient."""
     done = 0
     for piece in *pieces, None:
         start = (_start(piece) - gradient.ctypes.data) // 4 if piece else len(gradient)
-        if len(gap := gradient[done:start]):
+        gap = gradient[done:start]
+        if len(gap):
             yield done, Piece(Job(-(-len(gap) // LANES)), gap, existing(gap).by(LANES))
         if piece:
             yield start, piece

@@ -1,4 +1,4 @@
-"""How tensors and matrices lie in memory."""
+"""The memory layouts of tensors and matrices."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,22 +14,26 @@ from nirtrain.backends.cpu.target import CACHED_FLOATS, LANES, whole_vectors
 from nirtrain.backends.window import Shape, Window
 
 PANEL = 64
+"""The number of columns in a `Panel`."""
 
 
 @dataclass(frozen=True)
 class View:
-    """A channels-last tensor. Zeros fill each pixel up to its `pitch`, which is a whole number of
-    vectors everywhere but in the gathered images."""
+    """A channels-last tensor.
+
+    Its `pitch` is the number of floats from one pixel to the next, and zeros fill the gap after the
+    channels. The pitch is a whole number of vectors, except in the gathered images.
+    """
 
     ref: Ref
     shape: tuple[int, int, int, int]
     pitch: int
     density: float = 1
-    """A guess at the share of values that are not zero."""
+    """An estimate of the share of values that are not zero."""
 
     @property
     def stride(self) -> int:
-        """From one sample to the next; 0 if all samples share the values."""
+        """The floats from one sample to the next, or 0 if all samples share the values."""
         return self.ref.step if self.ref.variable == FIRST else 0
 
     @property
@@ -42,15 +46,16 @@ class View:
 
     @property
     def line(self) -> int:
+        """The floats from one row of the image to the next."""
         return self.shape[2] * self.pitch
 
     @property
     def pixel_step(self) -> int:
-        """From one pixel to the next, on through the following samples."""
+        """The floats from one pixel to the next, continuing through the following samples."""
         return self.pitch if self.pixels > 1 else self.stride
 
     def places(self, window: Window) -> Offsets:
-        """Where the window stands in each sample."""
+        """Return the offset of the window's corner at each place where it stands in a sample."""
         rows = window.height, window.stride * self.line
         return grid(rows, (window.width, window.stride * self.pitch), step=self.stride)
 
@@ -58,8 +63,9 @@ class View:
         return grid((self.pixels, self.pitch), step=self.stride)
 
     def taps(self, window: Window) -> Offsets:
-        """From the window's corner to each pixel under it."""
-        size, dilation = window.size, window.dilation
+        """Return the offset from the window's corner of each pixel under it. Those are its taps."""
+        size = window.size
+        dilation = window.dilation
         return grid((size, dilation * self.line), (size, dilation * self.pitch))
 
 
@@ -74,13 +80,13 @@ def new_view(
     pitch = pitch or whole_vectors(channels)
     floats = whole_vectors(height * width * pitch)
     if staggered and height * width == 1 and floats % 128 == 0:
-        floats += LANES  # or a column of samples would fall into a few sets of the cache
+        floats += LANES  # otherwise a column of samples falls into a few sets of the cache
     return View(per_sample(floats, keeps_zeros), (samples, *shape), pitch)
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Up to `PANEL` columns of a matrix. They lie together, so that a product reads one stream."""
+    """Up to `PANEL` columns of a matrix, stored together so that a product reads one stream."""
 
     ref: Ref
     column: int
@@ -89,7 +95,7 @@ class Panel:
 
 
 def column_spans(columns: int) -> Iterator[tuple[int, int]]:
-    """The first column of each panel, and its width in whole vectors."""
+    """Yield each panel's first column, and its width rounded up to whole vectors."""
     for column in range(0, columns, PANEL):
         yield column, whole_vectors(min(PANEL, columns - column))
 
@@ -102,17 +108,19 @@ def panels(matrix: Matrix) -> Iterator[Panel]:
 
 
 def whole(matrix: Matrix) -> NDArray[Any]:
+    """Return the flat array that holds all the matrix's panels."""
     end = matrix.offset + matrix.rows * whole_vectors(matrix.columns)
     flat: NDArray[Any] = matrix.memory[matrix.offset : end]
     return flat
 
 
 def is_large(matrix: Matrix) -> bool:
+    """Return whether the matrix outgrows the second-level cache."""
     return len(whole(matrix)) > CACHED_FLOATS
 
 
 def bias_row(bias: Matrix | None, y: View) -> Ref:
-    """Zeros stand in for a layer that has no bias."""
+    """Return the bias, or a row of zeros for a layer that has none."""
     return existing(whole(bias) if bias else np.zeros(y.pitch, np.float32))
 
 

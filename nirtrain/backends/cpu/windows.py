@@ -1,4 +1,4 @@
-"""Records products and pools, choosing each one's method by its shapes alone."""
+"""The part of the recorder for products and pools. Each one's method depends only on shapes."""
 
 import math
 from collections.abc import Callable, Hashable
@@ -32,6 +32,9 @@ from nirtrain.backends.cpu.winograd_by_panel import PanelTiling
 from nirtrain.backends.trace import trace
 from nirtrain.backends.window import POINT, Shape, Window
 
+DENSEST_GRADIENT = 0.25
+"""The greatest share of nonzeros in `dy` at which the sparse method is considered."""
+
 
 class WindowRecorder(FormulaRecorder):
     def __init__(self, samples: int, accumulate: bool, link: Callable[[Tape], Program]) -> None:
@@ -41,7 +44,7 @@ class WindowRecorder(FormulaRecorder):
         self._pairs: dict[tuple[Job, View], View] = {}
 
     def _canvas(self, x: View, window: Window) -> View:
-        """A later job pads again, which costs less than keeping every sample's canvas."""
+        """Return `x` with its padding. Each job pads again, which costs less than storing it."""
         key = self._tape.by_sample(), x, window
         if key not in self._canvases:
             x = self._in_this_job(x) if window.groups == 1 else self._view(x)
@@ -60,9 +63,14 @@ class WindowRecorder(FormulaRecorder):
     def _form(
         self, weight: Matrix, key: Hashable, floats: int, make: Callable[[Job, Ref], None]
     ) -> Ref:
-        """Made once if no pass changes the weight, or else by each thread as it enters the job."""
+        """Return a transformed copy of a weight.
+
+        It is made once if no pass changes the weight, and otherwise by each thread as it enters the
+        job.
+        """
         if weight.forms is None:
-            make(self._tape.by_sample(), ref := per_thread(floats))
+            ref = per_thread(floats)
+            make(self._tape.by_sample(), ref)
             return ref
         if key not in weight.forms:
             tape = Tape(1)
@@ -79,17 +87,19 @@ class WindowRecorder(FormulaRecorder):
         return self._pairs[key]
 
     def _paired_weight(self, weight: Matrix, window: Window) -> Matrix:
-        """Made once if no pass changes the weight, or else at the start of each."""
+        """Return the weight in pairs, made once if it is fixed and otherwise in each pass."""
         if weight.forms is None:
             return rounding.paired_rows(self._tape, weight, window.area)
         if "pairs" not in weight.forms:
-            pairs = rounding.paired_rows(tape := Tape(1), weight, window.area)
+            tape = Tape(1)
+            pairs = rounding.paired_rows(tape, weight, window.area)
             weight.forms["pairs"] = Form(pairs, self._link(tape).run)
             weight.forms["pairs"].remake()
         return cast(Matrix, weight.forms["pairs"].memory)
 
     def conv(self, x: View, weight: Matrix, bias: Matrix | None, window: Window) -> View:
-        if tiling := _tiling(x, weight, window):
+        tiling = _tiling(x, weight, window)
+        if tiling:
             return self._tiled(x, weight, bias, tiling)
         y = new_view(self.samples, (window.height, window.width, weight.columns))
         self._direct(x, weight, bias, window, y, None)
@@ -107,7 +117,8 @@ class WindowRecorder(FormulaRecorder):
         y = new_view(self.samples, (window.height, window.width, weight.columns))
         if _can_finish(x, weight, window):
             views = [self._view(operand) for operand in operands]
-            if (finish := Finish(trace(formula, 1 + len(views)), y, views)).is_possible:
+            finish = Finish(trace(formula, 1 + len(views)), y, views)
+            if finish.is_possible:
                 self._direct(x, weight, bias, window, y, finish)
                 return y
         return cast(View, super().conv_then(x, weight, bias, window, formula, *operands))
@@ -161,9 +172,8 @@ class WindowRecorder(FormulaRecorder):
         tape = self._tape
         window = tiling.window
         cover = tiling.inputs
-        y = self._blank_canvas(
-            tiling.outputs, shape := (window.height, window.width, weight.columns)
-        )
+        shape = (window.height, window.width, weight.columns)
+        y = self._blank_canvas(tiling.outputs, shape)
         if isinstance(tiling, PanelTiling):
             tiling.forward_by_panel(tape, self._canvas(x, cover), weight, bias, y)
         else:
@@ -204,7 +214,7 @@ class WindowRecorder(FormulaRecorder):
                 grouped.input_gradient(job, dy, weight, window, dx)
             return dx
         convolution = Convolution(x, weight.columns, window)
-        is_sparse = dy.density <= 0.25 and convolution.prefers_sparse()
+        is_sparse = dy.density <= DENSEST_GRADIENT and convolution.prefers_sparse()
         tiling = None if is_sparse else convolution.tiling()
         cover = tiling.inputs if tiling else window
         canvas = self._canvas(x, cover) if gradient else x
@@ -231,8 +241,8 @@ class WindowRecorder(FormulaRecorder):
     ) -> View | None:
         by_filter = self._paired(dy) if of_input else None
         if gradient:
-            (of_x, x), (of_dy, dy) = map(rounding.paired_samples, (x, dy))
-            self._tape.stage(*of_x, *of_dy)
+            (x_jobs, x), (dy_jobs, dy) = map(rounding.paired_samples, (x, dy))
+            self._tape.stage(*x_jobs, *dy_jobs)
             dense.weight_gradient(self._gradients, x, dy, replace(gradient, is_rounded=True))
         if by_filter is None:
             return None
@@ -286,7 +296,7 @@ def _is_depthwise(x: View, weight: Matrix, window: Window) -> bool:
 
 
 def _tiling(x: View, weight: Matrix, window: Window) -> Tiling | None:
-    method = Convolution(x, weight.columns, window, weight.forms is not None)
+    method = Convolution(x, weight.columns, window, keeps_filters=weight.forms is not None)
     return None if weight.is_rounded or weight.usual_input else method.tiling()
 
 

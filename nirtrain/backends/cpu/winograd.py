@@ -1,8 +1,8 @@
 """Convolution with fewer multiplications, by Winograd's minimal filtering (Lavin and Gray 2016).
 
-A tile of the image and the filter are both taken, as polynomials, to their values at a few points.
-There the convolution is one product for each pair of points. The gradients run the same steps
-backwards, with each matrix transposed.
+A tile of the image and the filter are both treated as polynomials, and evaluated at a grid of
+points. At each point, the convolution is one matrix product over the channels. The gradients run
+the same steps backwards, with each transform transposed.
 """
 
 import math
@@ -37,7 +37,10 @@ POINTS = {
     7: (Fraction(1, 2), Fraction(1), Fraction(2)),
     8: (Fraction(1, 2), Fraction(1), Fraction(2)),
 }
-"""By the tile's side: these, their negatives, infinity and, if the side is even, zero."""
+"""The positive interpolation points for each side of a tile.
+
+The other points are their negatives, infinity and, if the side is even, zero.
+"""
 
 ZERO = Fraction(0)
 TILES_AT_ONCE = 16
@@ -53,9 +56,13 @@ class Transforms:
 
 @cache
 def transforms(side: int, size: int) -> Transforms:
-    """By Toom and Cook's construction, in exact arithmetic."""
+    """Return the transforms for a tile's side and a filter's size, by Toom and Cook's method.
+
+    They are computed in exact arithmetic, and rounded once.
+    """
     points = [sign * point for point in POINTS[side] for sign in (1, -1)]
-    points += [ZERO] * (side % 2 == 0)
+    if side % 2 == 0:
+        points.append(ZERO)
 
     def with_roots(roots: list[Fraction]) -> list[Fraction]:
         terms = [Fraction(1)]
@@ -89,10 +96,11 @@ def transposed(matrix: Rectangle) -> Rectangle:
 
 
 class Tiling:
-    """A stride-1 window's outputs, cut into tiles that each come from `side` x `side` inputs."""
+    """A split of a stride-1 convolution's output into tiles, each from `side` x `side` inputs."""
 
     def __init__(self, window: Window, side: int) -> None:
-        self.window, self.side = window, side
+        self.window = window
+        self.side = side
         step = side - window.size + 1
         counts = -(-window.height // step), -(-window.width // step)
         self.inputs = Window(side, step, *counts, window.top, window.left)
@@ -104,9 +112,11 @@ class Tiling:
         return self.points * len(whole(weight)) // self.window.area
 
     def least_grain(self, weight: Matrix) -> int:
-        """Kept filters that outgrow the cache are read from memory once for this many samples."""
+        """Return the samples that should share one read of fixed filters that outgrow the cache."""
         is_cold = weight.forms is not None and self.filter_floats(weight) > CACHED_FLOATS
-        return 1 << (ROWS_FOR_COLD_FILTERS // self.inputs.places).bit_length() if is_cold else 1
+        if not is_cold:
+            return 1
+        return 1 << (ROWS_FOR_COLD_FILTERS // self.inputs.places).bit_length()
 
     def transform_filters(self, weight: Matrix, job: Job, filters: Ref) -> None:
         channels = weight.rows // self.window.area
@@ -121,19 +131,21 @@ class Tiling:
         transform(job, self.matrices.filter, source, target, tap, moment=ON_ENTRY)
 
     def transform_backwards(self, job: Job, weight: Matrix, column: int, filters: Ref) -> None:
-        """For a panel of the input's channels, with a row for each filter."""
-        turned, length = by_filter(job, weight, self.window, slice(column, column + PANEL))
-        width, count = length // self.window.area, weight.columns
-        source = Tiles(turned, grid((count, length)), self.window.size * width, width)
+        """Transform the filters for one panel of the input's channels, with a row per filter."""
+        channels = slice(column, column + PANEL)
+        transposed_weight, length = by_filter(job, weight, self.window, channels)
+        width = length // self.window.area
+        count = weight.columns
+        source = Tiles(transposed_weight, grid((count, length)), self.window.size * width, width)
         target = self.matrix_tiles(filters, count * width, grid((count, width)))
         transform(job, self.matrices.filter, source, target, width, moment=ON_ENTRY)
 
     def forward(self, job: Job, x: View, filters: Ref, bias: Matrix | None, y: View) -> None:
-        """`x` and `y` are canvases for `inputs` and `outputs`."""
+        """Record the convolution. `x` and `y` are padded for the windows `inputs` and `outputs`."""
         start = bias_row(bias, y)
         for block in self._blocks():
             values = self._at_points(job, self.matrices.image, x, self.inputs, block)
-            sums = self.room(len(block), y.pitch)
+            sums = self.new_tiles(len(block), y.pitch)
             self.multiply(job, values, x.channels, filters, sums)
             out = self.tiles(y, self.outputs, block)
             transform(job, transposed(self.matrices.output_gradient), sums, out, y.pitch, start)
@@ -141,8 +153,12 @@ class Tiling:
     def gradients(
         self, job: Job, x: View, dy: View, partial: Ref | None, weight: Matrix, dx: View | None
     ) -> None:
-        """Either or both, as they share `dy` at the points. The canvas `dx` is added to."""
-        size, matrices = self.window.size, self.matrices
+        """Add the weight's gradient to `partial` and the input's to the canvas `dx`.
+
+        Either may be None. They are recorded together because they share the transform of `dy`.
+        """
+        size = self.window.size
+        matrices = self.matrices
         sums = per_thread(self.points * x.channels * dy.pitch)
         if dx:
             filters = per_thread(self.points * dy.channels * x.pitch)
@@ -150,14 +166,15 @@ class Tiling:
                 start = filters + self.points * column * dy.channels
                 self.transform_backwards(job, weight, column, start)
         for number, block in enumerate(self._blocks()):
-            slopes = self._at_points(job, matrices.output_gradient, dy, self.outputs, block)
+            dy_values = self._at_points(job, matrices.output_gradient, dy, self.outputs, block)
             if partial:
-                self._add_products(job, x, slopes, block, sums, 1 if number else AFTER_FIRST_GRAIN)
+                resume = 1 if number else AFTER_FIRST_GRAIN
+                self._add_products(job, x, dy_values, block, sums, resume)
             if dx:
-                shares = self.room(len(block), x.pitch)
-                self.multiply(job, slopes, dy.channels, filters, shares)
+                dx_values = self.new_tiles(len(block), x.pitch)
+                self.multiply(job, dy_values, dy.channels, filters, dx_values)
                 out_tiles = self.tiles(dx, self.inputs, block)
-                transform(job, transposed(matrices.image), shares, out_tiles, x.pitch, adds=True)
+                transform(job, transposed(matrices.image), dx_values, out_tiles, x.pitch, adds=True)
         if partial:
             for column, width in column_spans(dy.channels):
                 tap = x.channels * width
@@ -166,24 +183,24 @@ class Tiling:
                 transform(job, transposed(matrices.filter), source, target, tap, moment=AT_END)
 
     def _add_products(
-        self, job: Job, x: View, slopes: Tiles, block: range, sums: Ref, resume: Times | int
+        self, job: Job, x: View, dy_values: Tiles, block: range, sums: Ref, resume: Times | int
     ) -> None:
         values = self._at_points(job, self.matrices.image, x, self.inputs, block)
-        for column, width in column_spans(slopes.pitch):
+        for column, width in column_spans(dy_values.pitch):
             product(
                 job,
                 Rows(values.ref, grid((x.channels, 1))),
                 values.corners,
-                slopes.ref + column,
-                slopes.ref.step // len(block),
+                dy_values.ref + column,
+                dy_values.ref.step // len(block),
                 Rows(sums + self.points * column * x.channels, grid((x.channels, width))),
                 width,
                 resume=resume,
-                batches=self.each_point(values.pitch, slopes.pitch, x.channels * width),
+                batches=self.each_point(values.pitch, dy_values.pitch, x.channels * width),
             )
 
     def _blocks(self) -> Iterator[range]:
-        """A large image goes a few tiles at a time, so that their values stay in cache."""
+        """Split the tiles into blocks, so that a large image's transformed values stay in cache."""
         tiles = self.inputs.places
         count = min(-(-tiles // TILES_AT_ONCE), 64)
         return (range(tiles * i // count, tiles * (i + 1) // count) for i in range(count))
@@ -192,19 +209,19 @@ class Tiling:
         corners = Offsets(canvas.places(window).each[block], canvas.stride)
         return Tiles(canvas.ref, corners, canvas.line, canvas.pitch)
 
-    def room(self, tiles: int, pitch: int) -> Tiles:
+    def new_tiles(self, tiles: int, pitch: int) -> Tiles:
         tile = self.points * pitch + LANES  # staggered over the sets of the cache
         ref = per_sample(tiles * tile)
         return Tiles(ref, grid((tiles, tile), step=ref.step), self.side * pitch, pitch)
 
     def matrix_tiles(self, ref: Ref, floats: int, corners: Offsets | None = None) -> Tiles:
-        """A matrix of `floats` for each point."""
+        """Return tiles over a buffer that holds a matrix of `floats` for each point."""
         return Tiles(ref, corners or grid(), self.side * floats, floats)
 
     def _at_points(
         self, job: Job, matrix: Rectangle, x: View, window: Window, block: range
     ) -> Tiles:
-        values = self.room(len(block), x.pitch)
+        values = self.new_tiles(len(block), x.pitch)
         transform(job, matrix, self.tiles(x, window, block), values, x.pitch)
         return values
 
@@ -212,6 +229,9 @@ class Tiling:
         return np.outer(np.arange(self.points), steps)
 
     def multiply(self, job: Job, left: Tiles, depth: int, filters: Ref, out: Tiles) -> None:
+        cold = "a" if left.ref.crosses else ""
+        if filters.store.size > CACHED_FLOATS:
+            cold += "b"
         for column, width in column_spans(out.pitch):
             product(
                 job,
@@ -222,5 +242,5 @@ class Tiling:
                 Rows(out.ref + column, out.corners),
                 width,
                 batches=self.each_point(left.pitch, depth * width, out.pitch),
-                cold="a" * left.ref.crosses + "b" * (filters.store.size > CACHED_FLOATS),
+                cold=cold,
             )

@@ -1,7 +1,7 @@
 """Winograd's method for learned filters that are too large for every thread to transform.
 
-The whole batch is taken to the points first. Each panel of filters is then a job of its own, so it
-is transformed about once in a pass, and its gradient needs no partial sums.
+The whole batch is transformed first. Each panel of filters then gets a job, so it is transformed
+about once in a pass, and its gradient needs no partial sums.
 """
 
 from dataclasses import replace
@@ -22,14 +22,17 @@ class PanelTiling(Tiling):
     def forward_by_panel(
         self, tape: Tape, x: View, weight: Matrix, bias: Matrix | None, y: View
     ) -> None:
-        """`x` and `y` are canvases for `inputs` and `outputs`."""
-        values, jobs = self._of_batch(tape, self.matrices.image, x, self.inputs), []
+        """Record the convolution. `x` and `y` are padded for the windows `inputs` and `outputs`."""
+        values = self._transformed_batch(tape, self.matrices.image, x, self.inputs)
+        jobs = []
         for panel in panels(weight):
-            jobs.append(job := self._job(tape))
+            job = self._job(tape)
+            jobs.append(job)
             filters = per_thread(self.points * x.channels * panel.width)
             self.transform_panel(job, panel, x.channels, filters)
             sums = self._products(job, values, x.channels, filters, panel.width)
-            matrix, start = transposed(self.matrices.output_gradient), bias_row(bias, y)
+            matrix = transposed(self.matrices.output_gradient)
+            start = bias_row(bias, y)
             out = self._from_column(y, self.outputs, panel.column)
             transform(job, matrix, sums, out, panel.width, start + panel.column)
         tape.stage(*jobs)
@@ -44,29 +47,33 @@ class PanelTiling(Tiling):
         accumulate: bool,
         dx: View | None,
     ) -> None:
-        """The canvas `dx` is added to."""
-        slopes, jobs = self._of_batch(tape, self.matrices.output_gradient, dy, self.outputs), []
+        """Write the weight's `gradient`, and add the input's to the canvas `dx`, unless None."""
+        dy_values = self._transformed_batch(tape, self.matrices.output_gradient, dy, self.outputs)
+        jobs = []
         if gradient:
-            values = self._of_batch(tape, self.matrices.image, x, self.inputs)
+            values = self._transformed_batch(tape, self.matrices.image, x, self.inputs)
             for panel in panels(gradient):
-                jobs.append(job := Job(x.channels, least_grain=ROWS_AT_ONCE))
-                self._panel_gradient(job, values, slopes, tape.samples, panel, accumulate)
+                job = Job(x.channels, least_grain=ROWS_AT_ONCE)
+                jobs.append(job)
+                self._panel_gradient(job, values, dy_values, tape.samples, panel, accumulate)
         if dx:
             for column, width in column_spans(x.channels):
-                jobs.append(job := self._job(tape))
+                job = self._job(tape)
+                jobs.append(job)
                 filters = per_thread(self.points * dy.channels * width)
                 self.transform_backwards(job, weight, column, filters)
-                shares = self._products(job, slopes, dy.channels, filters, width)
+                dx_values = self._products(job, dy_values, dy.channels, filters, width)
                 out = self._from_column(dx, self.inputs, column)
-                transform(job, transposed(self.matrices.image), shares, out, width, adds=True)
+                transform(job, transposed(self.matrices.image), dx_values, out, width, adds=True)
         tape.stage(*jobs)
 
     def _job(self, tape: Tape) -> Job:
         return Job(tape.samples, least_grain=-(-ROWS_AT_ONCE // self.inputs.places))
 
-    def _of_batch(self, tape: Tape, matrix: Rectangle, x: View, window: Window) -> Tiles:
-        """A matrix for each point, with a row for each tile of each sample."""
-        tiles, row = window.places, x.pitch + LANES  # staggered over the sets of the cache
+    def _transformed_batch(self, tape: Tape, matrix: Rectangle, x: View, window: Window) -> Tiles:
+        """Return a matrix for each point, with a row for each tile of each sample."""
+        tiles = window.places
+        row = x.pitch + LANES  # staggered over the sets of the cache
         floats = tape.samples * tiles * row + LANES
         ref = shared(self.points * floats).by(tiles * row)
         values = self.matrix_tiles(ref, floats, grid((tiles, row), step=ref.step))
@@ -78,23 +85,26 @@ class PanelTiling(Tiling):
         return replace(every, ref=every.ref + column)
 
     def _products(self, job: Job, left: Tiles, depth: int, filters: Ref, width: int) -> Tiles:
-        self.multiply(job, left, depth, filters, out := self.room(self.inputs.places, width))
+        out = self.new_tiles(self.inputs.places, width)
+        self.multiply(job, left, depth, filters, out)
         return out
 
     def _panel_gradient(
-        self, job: Job, values: Tiles, slopes: Tiles, samples: int, panel: Panel, adds: bool
+        self, job: Job, values: Tiles, dy_values: Tiles, samples: int, panel: Panel, adds: bool
     ) -> None:
-        """An item is one of the input's channels."""
-        tiles, width, sums = self.inputs.places, panel.width, self.room(1, panel.width)
+        """Record one panel of the weight's gradient. The job's items are the input's channels."""
+        tiles = self.inputs.places
+        width = panel.width
+        sums = self.new_tiles(1, panel.width)
         product(
             job,
             Rows(values.ref.by(1), grid(step=1)),
             grid((samples * tiles, values.ref.step // tiles)),
-            (slopes.ref + panel.column).by(0),
-            slopes.ref.step // tiles,
+            (dy_values.ref + panel.column).by(0),
+            dy_values.ref.step // tiles,
             Rows(sums.ref, sums.corners),
             width,
-            batches=self.each_point(values.pitch, slopes.pitch, width),
+            batches=self.each_point(values.pitch, dy_values.pitch, width),
             cold="ab",
         )
         tap = job.items * width

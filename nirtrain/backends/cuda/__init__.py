@@ -1,4 +1,4 @@
-"""The operations as GPU kernels: written in Python, compiled to PTX by LLVM, run as a graph."""
+"""The `cuda` back end. Kernels are written in Python, compiled to PTX, and run as a CUDA graph."""
 
 from nirtrain.extras import require_extra
 

@@ -37,7 +37,7 @@ class CudaBackend(Backend):
         return array
 
     def hold(self, inputs: NDArray[Any]) -> Memory:
-        """A data set that does not fit stays where it is, and passes stream it."""
+        """Copy a data set to the GPU. One that does not fit stays on the host, and is streamed."""
         for copy, original in self._held.items():
             if original is inputs:  # training and validation rows often share an array
                 return copy
@@ -60,9 +60,9 @@ class CudaBackend(Backend):
         return packed[: rows * columns].reshape(rows, columns)
 
     def packed_size(self, rows: int, columns: int) -> int:
-        """A multiple of four floats, so that every matrix can be read four at a time."""
+        """Round up to a multiple of four floats, so that any matrix can be read four at a time."""
         return -(-rows * columns // 4) * 4
 
     def shuffled(self, rows: NDArray[np.int64], partners: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The swaps are sequential, so they are the CPU's job."""
+        """Shuffle on the CPU, because the swaps are sequential."""
         return self._host.shuffled(rows, partners)

@@ -1,4 +1,4 @@
-"""What a GPU's kernel is written with. Its integers have 32 bits, or 64 if loaded as such."""
+"""The types that GPU kernels are written with. Integers have 32 bits, unless loaded as 64."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,17 +13,23 @@ from nirtrain.backends.llvm import code
 from nirtrain.backends.llvm.code import Function, Variable
 from nirtrain.backends.llvm.values import F32, I32, I64, Float, Unsigned, Value, intrinsic_call
 
-GLOBAL, SHARED = ir.PointerType(addrspace=1), ir.PointerType(addrspace=3)
+GLOBAL = ir.PointerType(addrspace=1)
+SHARED = ir.PointerType(addrspace=3)
+
+BLOCK_THREADS = 256
 
 MOST_PARAMETERS = 500
-"""A launch takes 4,096 bytes of them, and each has up to 8. Further arguments go in memory."""
+"""The most arguments that are passed as parameters. Any more are passed in memory.
+
+A launch takes 4,096 bytes of parameters, and each has up to 8.
+"""
 
 
 @dataclass(frozen=True)
 class Launch:
     name: str
     source: str
-    """LLVM IR. Addresses and whatever follows from the batch size are arguments, not part of it."""
+    """The LLVM IR. Addresses, and numbers that depend on the batch size, are arguments instead."""
 
     grid: tuple[int, int]
     threads: int
@@ -33,10 +39,10 @@ class Launch:
 
 
 class Code(Function):
-    """One kernel in the making, with the arguments and the grid that it will be launched with."""
+    """A kernel that is being written, with the arguments and the grid for its launch."""
 
     def __init__(self, name: str, driver: Driver | None = None) -> None:
-        """Only a kernel with over `MOST_PARAMETERS` arguments needs the `driver`."""
+        """Start a kernel. It needs the `driver` only if it has over `MOST_PARAMETERS` arguments."""
         super().__init__(name)
         self._driver = driver
         self.function.calling_convention = "ptx_kernel"
@@ -49,22 +55,24 @@ class Code(Function):
     def start(
         self, threads: int, blocks: int, layers: int = 1
     ) -> tuple[Unsigned, Unsigned, Unsigned]:
-        """Set the grid. Gives this thread's number in its block, its block and its layer."""
-        self._threads, self._grid = threads, (blocks, layers)
+        """Set the grid to `blocks` x `layers` blocks of `threads` threads.
+
+        Return this thread's index in its block, and its block's two indices.
+        """
+        self._threads = threads
+        self._grid = (blocks, layers)
         bound = [self.function, "maxntidx", I32(threads)]
         self.module.add_named_metadata("nvvm.annotations", bound)
-        thread, block, layer = (
-            Unsigned(
-                self.builder, intrinsic_call(self.builder, f"llvm.nvvm.read.ptx.sreg.{name}", I32)
-            )
-            for name in ("tid.x", "ctaid.x", "ctaid.y")
-        )
-        return thread, block, layer
+        return self._register("tid.x"), self._register("ctaid.x"), self._register("ctaid.y")
+
+    def _register(self, name: str) -> Unsigned:
+        raw = intrinsic_call(self.builder, f"llvm.nvvm.read.ptx.sreg.{name}", I32)
+        return Unsigned(self.builder, raw)
 
     def each(self, count: int) -> Iterator[Unsigned]:
-        """Set a grid with a thread for each of `count` indices; the body is that thread's."""
-        thread, block, _ = self.start(256, -(-count // 256))
-        index = block * 256 + thread
+        """Set a grid with a thread for each of `count` indices, and yield this thread's index."""
+        thread, block, _ = self.start(BLOCK_THREADS, -(-count // BLOCK_THREADS))
+        index = block * BLOCK_THREADS + thread
         with self.when(index < self.integer(count)):
             yield index
 
@@ -75,7 +83,8 @@ class Code(Function):
             table = DeviceArray.copy_of(self._driver, slots)
             self._arguments[MOST_PARAMETERS] = np.uint64(table.address)
             self.reads.append(table)
-        name, source = self.function.name, self.source()
+        name = self.function.name
+        source = self.source()
         return Launch(
             name, source, self._grid, self._threads, self._arguments, self.reads, self.writes
         )
@@ -109,7 +118,10 @@ class Code(Function):
             return Float(self.builder, self._argument(F32, np.float32(value)))
 
     def pointer(self, array: DeviceArray) -> "Pointer":
-        """Arrays that one kernel takes must be the same or not overlap, if it writes to either."""
+        """Pass an array to the kernel, and return a pointer to it.
+
+        Two arrays must be the same or not overlap, if the kernel writes to either.
+        """
         raw = self._pointers.get(array.address)
         if raw is None:
             raw = self._argument(GLOBAL, np.uint64(array.address))
@@ -122,7 +134,7 @@ class Code(Function):
     # Storage
 
     def shared(self, floats: int) -> "Pointer":
-        """The block's shared memory. A kernel asks once."""
+        """Allocate the block's shared memory. A kernel may call this only once."""
         kind = ir.ArrayType(F32, floats)
         memory = ir.GlobalVariable(self.module, kind, "tiles", SHARED.addrspace)
         memory.type, memory.linkage, memory.align = SHARED, "internal", 16
@@ -154,11 +166,15 @@ class Variables:
 
 
 class Pointer(code.Pointer):
-    """Into `array` or, without one, into shared memory. The code notes what is read and written."""
+    """A pointer into `array`, or into shared memory if that is None.
+
+    It notes its reads and writes in the `Code`, and those decide which kernels must wait for which.
+    """
 
     def __init__(self, owner: Code, raw: Any, array: DeviceArray | None = None) -> None:
         super().__init__(owner.builder, raw, np.float32 if array is None else array.dtype)
-        self._owner, self._arrays = owner, [] if array is None else [array]
+        self._owner = owner
+        self._arrays = [] if array is None else [array]
 
     def __getitem__(self, offset: Any) -> Any:
         value = (self + offset).load()
@@ -173,8 +189,9 @@ class Pointer(code.Pointer):
         super().store(value, aligned_to)
 
     def load_run(self, count: int) -> list[Float]:
-        """1, 2 or 4 floats in one access. The address must be a multiple of their size."""
-        builder, run = self.builder, self.load(count, count).raw
+        """Load 1, 2 or 4 floats in one access. The address must be a multiple of their size."""
+        builder = self.builder
+        run = self.load(count, count).raw
         return [Float(builder, builder.extract_element(run, I32(i))) for i in range(count)]
 
     def store_run(self, values: Sequence[Float]) -> None:

@@ -1,4 +1,4 @@
-"""Pools, convolutions in groups, and each sample's own products: a thread for each sum, no tiles.
+"""Pools, grouped convolutions and batched products, with a thread for each output and no tiles.
 
 For a gradient, each input gathers from the windows over it, so that no two threads write one place.
 """
@@ -11,14 +11,14 @@ import numpy as np
 from nirtrain.backends.cuda.reduction import reduce
 from nirtrain.backends.cuda.tape import Emit, Tape
 from nirtrain.backends.cuda.tensors import Element, Kernel, Node
-from nirtrain.backends.cuda.windows import meeting, met
+from nirtrain.backends.cuda.windows import pixel_under_tap, place_of_window
 from nirtrain.backends.llvm.functions import SUM, Fold
 from nirtrain.backends.llvm.values import Unsigned
 from nirtrain.backends.special import as_float
 from nirtrain.backends.window import Window
 
 Terms = Callable[[Kernel, Element], Iterator[list[Any]]]
-"""Emits the loops for one output, and yields inside them."""
+"""A function that emits the loops for one output, and yields each term inside them."""
 
 
 def _fold(tape: Tape, outputs: Sequence[Node], terms: Terms, fold: Fold = SUM) -> None:
@@ -33,21 +33,22 @@ def _fold(tape: Tape, outputs: Sequence[Node], terms: Terms, fold: Fold = SUM) -
 
 
 def _under(code: Kernel, window: Window, x: Node, at: Element) -> Iterator[tuple[Any, Element]]:
-    """Each tap that falls inside `x` when the window is `at` a place, and where it falls."""
+    """Yield each tap that is inside `x` when the window is `at` a place, and its element of `x`."""
     for tap in code.range(0, window.area, unroll=min(window.area, 9)):
-        pixel, exists = met(window, x, at.pixel, tap)
+        pixel, exists = pixel_under_tap(window, x, at.pixel, tap)
         with code.when(exists):
             yield tap, at._replace(pixel=pixel)
 
 
 def _over(code: Kernel, window: Window, x: Node, at: Element) -> Iterator[tuple[Any, Element]]:
-    """Each tap that ever falls `at` a pixel of `x`, and the window's place when it does."""
+    """Yield each tap that ever covers the pixel `at` of `x`, and the window's place for it."""
     step = window.stride if window.dilation == 1 else 1
     covering = -(-window.size // step)
     for turn in code.range(0, covering**2, unroll=min(covering**2, 4)):
         row = (at.pixel // x.shape[2] + window.top) % step + turn // covering * step
         column = (at.pixel % x.shape[2] + window.left) % step + turn % covering * step
-        place, exists = meeting(window, x, at.pixel, tap := row * window.size + column)
+        tap = row * window.size + column
+        place, exists = place_of_window(window, x, at.pixel, tap)
         with code.when(exists & (row < window.size) & (column < window.size)):
             yield tap, at._replace(pixel=place)
 
@@ -78,8 +79,9 @@ def unpool(tape: Tape, dy: Node, choice: Node | None, window: Window, dx: Node) 
 def convolve(
     tape: Tape, source: Node, weight: Node, window: Window, out: Node, backwards: bool = False
 ) -> None:
-    """From the input to the output or, `backwards`, from the one's gradient to the other's."""
-    members, channels = source.channels // window.groups, weight.shape[0] // window.area
+    """Convolve the input or, if `backwards`, turn the output's gradient into the input's."""
+    members = source.channels // window.groups
+    channels = weight.shape[0] // window.area
 
     def terms(code: Kernel, at: Element) -> Iterator[list[Any]]:
         first = at.channel // (out.channels // window.groups) * members
@@ -95,12 +97,14 @@ def convolve(
 
 
 def weight_gradient(tape: Tape, x: Node, dy: Node, window: Window, gradient: Node) -> None:
-    channels, filters = x.channels // window.groups, dy.channels // window.groups
+    channels = x.channels // window.groups
+    filters = dy.channels // window.groups
 
     def term(code: Kernel, output: Unsigned, turn: Unsigned) -> list[Any]:
         row, column = output // dy.channels, output % dy.channels
-        at, product = Element(turn // dy.pixels, turn % dy.pixels, column), code.variables([0.0])
-        pixel, exists = met(window, x, at.pixel, row // channels)
+        at = Element(turn // dy.pixels, turn % dy.pixels, column)
+        product = code.variables([0.0])
+        pixel, exists = pixel_under_tap(window, x, at.pixel, row // channels)
         with code.when(exists):
             read = Element(at.sample, pixel, column // filters * channels + row % channels)
             product.set([code.value(x, read) * code.value(dy, at)])
@@ -130,7 +134,8 @@ def matmul(tape: Tape, a: Node, b: Node) -> Node:
     def terms(code: Kernel, at: Element) -> Iterator[list[Any]]:
         first = at.pixel // a.shape[2] * a.channels
         for k in code.range(0, a.channels):
-            left, right = at._replace(channel=k), at._replace(pixel=first + k)
+            left = at._replace(channel=k)
+            right = at._replace(pixel=first + k)
             yield [code.value(a, left) * code.value(b, right)]
 
     a.kept()

@@ -1,4 +1,4 @@
-"""Every call to NVIDIA's driver. All work goes to the default stream, and so happens in order."""
+"""The calls to NVIDIA's driver. All work goes to the default stream, and so runs in order."""
 
 import gc
 import weakref
@@ -34,11 +34,11 @@ class GraphNode:
     threads: int
     arguments: Sequence[np.generic]
     after: Sequence[int]
-    """The earlier nodes that this one waits for."""
+    """The indices of the earlier nodes that this one waits for."""
 
 
 class Handle:
-    """Something of the driver's, which is given back when this object goes."""
+    """A resource of the driver, which is released when this object is collected."""
 
     def __init__(self, raw: Any, release: Callable[[Any], None]) -> None:
         self.raw = raw
@@ -46,7 +46,7 @@ class Handle:
 
 
 class Driver:
-    """The first GPU that `CUDA_VISIBLE_DEVICES` leaves."""
+    """The connection to the first GPU that `CUDA_VISIBLE_DEVICES` makes visible."""
 
     def __init__(self) -> None:
         _require_driver()
@@ -74,7 +74,7 @@ class Driver:
 
     def _owned(self, raw: Any, free: Callable[[Any], Any]) -> Handle:
         def release(raw: Any) -> None:
-            # Statuses go unread: after a fault they all repeat the one that is being reported.
+            # Statuses are ignored: after a fault, they only repeat the one being reported.
             cu.cuCtxSetCurrent(self._context)
             cu.cuCtxSynchronize()
             free(raw)
@@ -102,7 +102,7 @@ class Driver:
         self._call(cu.cuMemcpyDtoH, contiguous.ctypes.data, address, contiguous.nbytes)
 
     def load(self, ptx: str, name: str) -> tuple[Handle, Any]:
-        """A module, and its function, which is valid as long as the module is kept."""
+        """Return a module and its function, which is valid for as long as the module is kept."""
         module = self._call(cu.cuModuleLoadData, ptx.encode() + b"\0")
         handle = self._owned(module, cu.cuModuleUnload)
         return handle, self._call(cu.cuModuleGetFunction, module, name.encode())
@@ -126,7 +126,7 @@ class Driver:
         return self._owned(self._call(cu.cuGraphInstantiate, graph.raw, 0), cu.cuGraphExecDestroy)
 
     def launch(self, graph: Handle, times: int) -> None:
-        """Returns before the work is done."""
+        """Queue the graph `times` times, and return without waiting for it."""
         stream = cu.CUstream(0)
         _checked(cu.cuCtxSetCurrent(self._context))
         for _ in range(times):
@@ -145,7 +145,8 @@ def _require_driver() -> None:
         ) from error
     if status != cu.CUresult.CUDA_SUCCESS:
         return  # cuInit says why
-    if (found := version // 1000) < needed:
+    found = version // 1000
+    if found < needed:
         older = f'run pip install "cuda-bindings=={found}.*", ' if found >= OLDEST_CUDA else ""
         raise InputError(
             f"NVIDIA's driver is for CUDA {found}.{version % 1000 // 10}, too old for "
@@ -154,7 +155,7 @@ def _require_driver() -> None:
 
 
 def _checked(answer: tuple[Any, ...]) -> Any:
-    """The bindings answer with a status and then the results. Gives the first result, if any."""
+    """Raise if the bindings' answer starts with a bad status. Return its first result, if any."""
     status, *results = answer
     if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise OutOfMemoryError

@@ -1,4 +1,4 @@
-"""How a pass finds its samples, whether the data set is on the GPU or is streamed to it."""
+"""Reading a pass's samples, from a data set that is on the GPU or is streamed to it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +17,7 @@ STAGE_BYTES = 1 << 25
 
 
 class Cursor:
-    """The position and the repeat. They are on the GPU, so every launch of a graph is the same."""
+    """The position and the repeat, kept on the GPU so that every launch of a graph is the same."""
 
     def __init__(self, driver: Driver, samples: int) -> None:
         self._memory = DeviceArray.empty(driver, (2,), np.int64)
@@ -40,7 +40,7 @@ class Cursor:
 
 
 class Stage:
-    """Room on the GPU for the samples of a few passes, out of a data set that stays on the host."""
+    """A staging buffer on the GPU for a few passes' samples, from a data set on the host."""
 
     def __init__(self, driver: Driver, images: Images, samples: int) -> None:
         self._inputs: NDArray[Any] = images.inputs
@@ -51,9 +51,10 @@ class Stage:
         self.memory = DeviceArray.empty(driver, shape, self._inputs.dtype)
 
     def fills(self, position: int, repeats: int) -> Iterator[int]:
-        """Fill it again and again, and each time give the number of passes that it holds.
+        """Refill the buffer repeatedly, and each time yield the number of passes that it holds.
 
-        The host picks out the next rows while the GPU works; the copy then waits its turn.
+        The host selects the next rows while the GPU works. The copy then waits for the GPU to
+        finish.
         """
         order = self._order[position : position + repeats * self._samples].read()
         for first in range(0, len(order), len(self.memory)):
@@ -74,10 +75,12 @@ def gather(driver: Driver, images: Images, x: Node, cursor: Cursor, stage: Stage
             at = x.element(index)
             position = cursor.position(code) + at.sample
             if stage is None:
-                inputs, row = images.inputs, code.pointer(images.order)[position]
+                inputs = images.inputs
+                row = code.pointer(images.order)[position]
             else:
                 turn = cursor.repeat(code) % code.integer(stage.passes)
-                inputs, row = stage.memory, turn * code.integer(samples) + at.sample
+                inputs = stage.memory
+                row = turn * code.integer(samples) + at.sample
             image = code.pointer(inputs) + row * (x.pixels * channels)
 
             def read(pixel: Any, at: Any = at, image: Any = image) -> Any:
@@ -89,9 +92,12 @@ def gather(driver: Driver, images: Images, x: Node, cursor: Cursor, stage: Stage
                 continue
             moves = code.pointer(images.moves) + position * 5
             flip, down, right, top, left = (moves[i] for i in range(5))
-            y, z, value = at.pixel // width, at.pixel % width, code.variables([0.0])
+            y = at.pixel // width
+            z = at.pixel % width
+            value = code.variables([0.0])
             is_cut = (y - top < images.cutout) & (z - left < images.cutout)
-            y, z = y - down, z - right
+            y = y - down
+            z = z - right
             with code.when((y < height) & (z < width) & ~is_cut):
                 value.set([read(y * width + (flip > 0).choose(width - 1 - z, z))])
             emit(index, value.get())

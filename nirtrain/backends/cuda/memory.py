@@ -11,12 +11,12 @@ from numpy.typing import DTypeLike, NDArray
 from nirtrain.backends.cuda.driver import Driver, Handle
 
 COPY_BYTES = 1 << 26
-"""The most that is copied on the host at once, on its way to the GPU."""
+"""The largest piece that is copied on the host, on its way to the GPU."""
 
 
 @dataclass(frozen=True, eq=False)
 class DeviceArray:
-    """Rows that are each contiguous and lie `pitch` bytes apart. Indexing gives views."""
+    """An array whose rows are contiguous, and start `pitch` bytes apart. Indexing gives views."""
 
     driver: Driver
     allocation: Handle
@@ -53,16 +53,18 @@ class DeviceArray:
             yield replace(self, address=address, shape=self.shape[1:], pitch=pitch)
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> "DeviceArray":
-        """Slices without a step, of the first axis or the first two."""
-        address, shape = self.address, list(self.shape)
+        """Return a view, for slices with no step of the first axis or the first two."""
+        address = self.address
+        shape = list(self.shape)
         strides = self.pitch, math.prod(shape[2:]) * self.dtype.itemsize
         for axis, part in enumerate(key if isinstance(key, tuple) else (key,)):
             kept = range(shape[axis])[part]
-            address, shape[axis] = address + kept.start * strides[axis], len(kept)
+            address += kept.start * strides[axis]
+            shape[axis] = len(kept)
         return replace(self, address=address, shape=tuple(shape))
 
     def _blocks(self) -> Iterator[tuple[int, slice]]:
-        """Contiguous runs of rows, each with its address."""
+        """Yield the address and the slice of each contiguous run of rows."""
         has_gaps = self.pitch != math.prod(self.shape[1:]) * self.dtype.itemsize
         rows = 1 if has_gaps else max(COPY_BYTES // self.pitch, 1)
         for first in range(0, len(self), rows):

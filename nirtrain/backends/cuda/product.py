@@ -1,7 +1,8 @@
-"""The one matrix product, behind dense layers, convolutions and both of their gradients.
+"""The matrix product behind dense layers, convolutions and both of their gradients.
 
-A block makes one tile of the result. It stages slabs of both factors in shared memory, fetching the
-next into registers meanwhile, and each thread keeps a small rectangle of sums in registers.
+A block of threads computes one tile of the result. It stages slabs of both factors in shared
+memory, and meanwhile fetches the next ones into registers. Each thread keeps a small rectangle of
+sums in registers.
 """
 
 from collections.abc import Callable
@@ -15,24 +16,24 @@ from nirtrain.backends.cuda.tensors import Kernel, Node
 from nirtrain.backends.llvm.values import Float, Mask, Unsigned
 
 PADDING = 4
-"""Floats after each row in shared memory, which spread a column over the banks."""
+"""The floats after each row in shared memory, which spread a column over the banks."""
 
 
 @dataclass(frozen=True)
 class Factor:
-    """A matrix that is read out of a stored node, and may never exist as such."""
+    """A matrix that is read from a stored node by index arithmetic, and is never built."""
 
     node: Node
     rows: int
     columns: int
     locate: Callable[[Unsigned, Unsigned], tuple[Any, Mask | None]]
-    """From a row and a column, the flat index and whether there is one; if not, it reads as 0."""
+    """A map from a row and a column to the flat index, and whether it exists. If not, it is 0."""
 
     contiguous: int
-    """Each run of this many columns lies together, at an index that is a multiple of it."""
+    """The length of the aligned runs of columns that are adjacent in memory."""
 
     sums_rows: bool = False
-    """Whether the product runs down the rows, rather than along the columns."""
+    """Whether the product sums down the rows, rather than along the columns."""
 
     @property
     def length(self) -> int:
@@ -52,7 +53,7 @@ class Tile:
     width: int
     rows: int
     columns: int
-    """Each thread has `rows` x `columns` sums."""
+    """The width of each thread's rectangle of sums, as `rows` is its height."""
 
     depth: int = 16
 
@@ -74,16 +75,19 @@ TILES = (
     Tile(32, 32, 2, 2, depth=32),
     Tile(16, 16, 1, 1, depth=32),
 )
-"""From the most arithmetic for each load down to the most threads for a small result."""
+"""The tile shapes, from the most arithmetic per load to the most threads for a small result."""
+
+MOST_WASTE = 1.35
+"""A tile may cover this many times the area that the best-fitting tile covers."""
 
 
 def choose_tile(height: int, width: int, depth: int) -> tuple[Tile, int]:
-    """The first tile that wastes little and fills the GPU, and the parts to cut each sum into."""
+    """Return the first tile that wastes little and fills the GPU, and the parts of each sum."""
     covered = {tile: tile.count(height, width) * tile.height * tile.width for tile in TILES}
     suitable = (
         tile
         for tile in TILES
-        if covered[tile] <= 1.35 * min(covered.values())
+        if covered[tile] <= MOST_WASTE * min(covered.values())
         and tile.count(height, width) * max(depth // 256, 1) >= FULL_GRID
     )
     tile = next(suitable, TILES[-1])
@@ -95,7 +99,10 @@ def choose_tile(height: int, width: int, depth: int) -> tuple[Tile, int]:
 
 
 def multiply(tape: Tape, a: Factor, b: Factor, out: Node) -> None:
-    """out[i, j] is the sum over k of a[i, k] * b[j, k]; `sums_rows` swaps a factor's indices."""
+    """Record out[i, j] = the sum over k of a[i, k] * b[j, k].
+
+    A factor with `sums_rows` has its two indices swapped.
+    """
     tile, parts = choose_tile(a.length, b.length, a.depth)
     share = -(-a.depth // (parts * tile.depth)) * tile.depth
     layers = -(-a.depth // share)
@@ -126,13 +133,16 @@ def multiply(tape: Tape, a: Factor, b: Factor, out: Node) -> None:
             a_slab.fetch(first + tile.depth)
             b_slab.fetch(first + tile.depth)
             for k in code.range(0, tile.depth, unroll=tile.depth):
-                xs, ys = a_slab.read(rows, k), b_slab.read(columns, k)
+                xs = a_slab.read(rows, k)
+                ys = b_slab.read(columns, k)
                 pairs = [(x, y) for x in xs for y in ys]
                 totals.set([x.fma(y, t) for (x, y), t in zip(pairs, totals.get(), strict=True)])
             code.barrier()
 
-        # Through shared memory, so that neighbours write neighbours and riders are emitted once.
-        corner, values = shared + (rows.first * pitch + columns.first), iter(totals.get())
+        # The sums go through shared memory, so that global writes are coalesced, and the fused
+        # formulas are emitted only once.
+        corner = shared + (rows.first * pitch + columns.first)
+        values = iter(totals.get())
         for row in (offset + i for offset in rows.offsets for i in range(rows.run)):
             for column in columns.offsets:
                 run = [next(values) for _ in range(columns.run)]
@@ -147,7 +157,7 @@ def multiply(tape: Tape, a: Factor, b: Factor, out: Node) -> None:
 
 
 class Share:
-    """A thread's `count` places along a tile's side: runs of up to 4, next to its neighbours'."""
+    """A thread's `count` places along a tile's side, in runs of up to 4 beside its neighbours'."""
 
     def __init__(self, lane: Unsigned, count: int, side: int) -> None:
         self.run = min(count, 4)
@@ -156,7 +166,7 @@ class Share:
 
 
 class Slab:
-    """`tile.depth` terms for `side` places of one factor, as `shared[term, place]`."""
+    """The part of one factor in shared memory: `tile.depth` terms for each of `side` places."""
 
     def __init__(
         self,
@@ -170,12 +180,16 @@ class Slab:
         length: Unsigned,
         stop: Unsigned,
     ) -> None:
-        self._code, self._factor, self._shared = code, factor, shared
-        self._origin, self._length, self._stop = origin, length, stop
+        self._code = code
+        self._factor = factor
+        self._shared = shared
+        self._origin = origin
+        self._length = length
+        self._stop = stop
         self._pitch = side + PADDING
         self._source = code.buffer(factor.node)
         self._run = 4 if factor.contiguous % 4 == 0 else 1
-        # Neighbouring threads fetch along the factor's columns, which is how memory lies.
+        # Neighbouring threads fetch along the factor's columns, which are adjacent in memory.
         self._rows, columns = (tile.depth, side) if factor.sums_rows else (side, tile.depth)
         in_a_row = columns // self._run
         self._column = thread % in_a_row * self._run
@@ -188,10 +202,11 @@ class Slab:
         return (row, self._column) if self._factor.sums_rows else (self._column, row)
 
     def fetch(self, first: Any) -> None:
-        """From global memory into registers, starting at the term `first`."""
+        """Load from global memory into registers, starting at the term `first`."""
         for row, registers in self._fetches:
             term, place = self._term_and_place(row)
-            term, place = first + term, self._origin + place
+            term = first + term
+            place = self._origin + place
             wanted = (row < self._rows) & (term < self._stop) & (place < self._length)
             at = (term, place) if self._factor.sums_rows else (place, term)
             index, exists = self._factor.locate(*at)
@@ -200,7 +215,7 @@ class Slab:
                 registers.set((self._source + index).load_run(self._run))
 
     def stage(self) -> None:
-        """From registers into shared memory."""
+        """Store the fetched registers in shared memory."""
         for row, registers in self._fetches:
             term, place = self._term_and_place(row)
             target = self._shared + (term * self._pitch + place)

@@ -28,7 +28,7 @@ class Loader:
 
 
 class GraphProgram(Program):
-    """Kernels wait only for those whose memory they share, so branches run side by side."""
+    """A pass in which a kernel waits only for those whose memory it shares, so branches overlap."""
 
     def __init__(
         self,
@@ -38,14 +38,16 @@ class GraphProgram(Program):
         cursor: Cursor,
         stage: Stage | None,
     ) -> None:
-        self._driver, self._cursor, self._stage = driver, cursor, stage
+        self._driver = driver
+        self._cursor = cursor
+        self._stage = stage
         self._graph = driver.graph(
             [
                 GraphNode(loader.function(one), one.grid, one.threads, one.arguments, after)
                 for one, after in zip(launches, prerequisites(launches), strict=True)
             ]
         )
-        # The graph has only the addresses of its buffers and functions.
+        # The graph holds only addresses, so this keeps its buffers and functions alive.
         self._in_use = launches, loader
 
     def run(self, position: int = 0, repeats: int = 1) -> None:

@@ -1,4 +1,4 @@
-"""Each operation of a pass, as a kernel or as a formula that its readers compute."""
+"""Records each operation of a pass, as a kernel or as a formula that its readers compute."""
 
 import math
 import operator
@@ -26,10 +26,10 @@ from nirtrain.backends.trace import trace
 from nirtrain.backends.window import Shape, Window
 
 FEW_CHANNELS = 16
-"""Up to here, each thread that needs a sum over the channels makes it, which saves a launch."""
+"""With at most this many channels, each thread reduces them itself, which saves a launch."""
 
 LONGEST_CHAIN = 16
-"""A value that takes more nodes than this is stored, so that deep models stay linear."""
+"""A value that takes more formulas than this is stored, so that work stays linear in depth."""
 
 SCALAR = (1, 1, 1, 1)
 ORIGIN = Element(0, 0, 0)
@@ -59,7 +59,7 @@ class CudaRecorder(Recorder):
         node.adds = self.accumulate
         return node
 
-    # In and out
+    # Inputs and outputs
 
     def gather(self, images: Images) -> Node:
         if not isinstance(images.inputs, DeviceArray):
@@ -102,9 +102,9 @@ class CudaRecorder(Recorder):
         key = self.take(keys)
 
         def compute(scope: Scope, at: Element) -> Any:
-            own_key = scope.value(key, at)
-            index = own_key.like(at.pixel * shape[2] + at.channel)
-            return chance(index, scope.code.integer(salt), own_key)
+            sample_key = scope.value(key, at)
+            index = sample_key.like(at.pixel * shape[2] + at.channel)
+            return chance(index, scope.code.integer(salt), sample_key)
 
         return self._lazy((self.samples, *shape), compute)
 
@@ -116,16 +116,18 @@ class CudaRecorder(Recorder):
         y.reshapes = x
         return y
 
-    # Choosing
+    # Indexing
 
     def pick(self, tensors: Sequence[Node], channels: Sequence[int]) -> Node:
         chosen = DeviceArray.copy_of(self._driver, np.array(channels, np.int32))
 
         def compute(scope: Scope, at: Element) -> Any:
-            channel, value = scope.code.pointer(chosen)[at.channel], scope.code.constant(0)
+            channel = scope.code.pointer(chosen)[at.channel]
+            value = scope.code.constant(0)
             for x in tensors:
-                own = scope.value(x, at._replace(channel=channel.at_most(x.channels - 1)))
-                value, channel = (channel < x.channels).choose(own, value), channel - x.channels
+                candidate = scope.value(x, at._replace(channel=channel.at_most(x.channels - 1)))
+                value = (channel < x.channels).choose(candidate, value)
+                channel = channel - x.channels
             return value
 
         shape = (self.samples, 1, 1, len(channels))
@@ -144,7 +146,8 @@ class CudaRecorder(Recorder):
 
     def lookup_gradient(self, indices: Node, dy: Node, gradient: Matrix) -> None:
         def term(code: Kernel, output: Unsigned, turn: Unsigned) -> list[Any]:
-            at, found = indices.element(turn), code.variables([0.0])
+            at = indices.element(turn)
+            found = code.variables([0.0])
             row = row_number(code.value(indices, at), code.integer(gradient.rows - 1))
             with code.when(row == output // dy.channels):
                 found.set([code.value(dy, Element(at.sample, at.channel, output % dy.channels))])
@@ -156,7 +159,8 @@ class CudaRecorder(Recorder):
     # Element-wise formulas and reductions
 
     def map(self, formula: Formula, *operands: Node | float, shape: Shape | None = None) -> Any:
-        traced, full = trace(formula, len(operands)), self.broadcast(operands, shape)
+        traced = trace(formula, len(operands))
+        full = self.broadcast(operands, shape)
 
         def compute(scope: Scope, at: Element) -> Any:
             return traced(_values(scope, operands, at), scope.code.constant)
@@ -171,7 +175,7 @@ class CudaRecorder(Recorder):
         compute: Callable[[Scope, Element], Any],
         operands: tuple[Node, ...],
     ) -> list[Node]:
-        """A node for each of the values that `compute` gives."""
+        """Return a node for each of the `count` values that `compute` returns."""
         whole = Node(shape, compute, operands)
 
         def pick(which: int) -> Node:
@@ -201,7 +205,8 @@ class CudaRecorder(Recorder):
 
         def means(x: Node, total: Node) -> Node:
             def compute(scope: Scope, at: Element) -> Any:
-                length, samples = scope.code.integer(group), scope.code.integer(self.samples)
+                length = scope.code.integer(group)
+                samples = scope.code.integer(self.samples)
                 run = length.like(at.sample) // length
                 size = (samples - run * length).at_most(length)
                 return scope.value(total, at._replace(sample=run)) / as_float(size)
@@ -211,7 +216,8 @@ class CudaRecorder(Recorder):
         totals = [Node((-(-self.samples // group), 1, 1, x.channels)) for x in tensors]
 
         def term(code: Kernel, output: Unsigned, member: Unsigned) -> list[Any]:
-            at, terms = totals[0].element(output), code.variables([0.0] * len(tensors))
+            at = totals[0].element(output)
+            terms = code.variables([0.0] * len(tensors))
             sample = at.sample * code.integer(group) + member
             with code.when(sample < code.integer(self.samples)):
                 terms.set(_values(Scope(code, {}), tensors, at._replace(sample=sample)))
@@ -268,10 +274,12 @@ class CudaRecorder(Recorder):
 
         reduce(self._tape, [self._gradient(gradient)], x.size // x.channels, term)
 
-    # Windows
+    # Convolution and pooling
 
     def _factors(self, is_rounded: bool, *factors: Node) -> list[Node]:
-        return [self.map(bfloat16, x).kept() if is_rounded else x for x in factors]
+        if not is_rounded:
+            return list(factors)
+        return [self.map(bfloat16, x).kept() for x in factors]
 
     def conv(self, x: Node, weight: Matrix, bias: Matrix | None, window: Window) -> Node:
         y = Node((self.samples, window.height, window.width, weight.columns))

@@ -1,4 +1,4 @@
-"""Sums and maxima, in an order that follows from the shapes alone. Nothing is atomic."""
+"""Sums and maxima, in an order that depends only on shapes. No atomic operation is used."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,12 +9,12 @@ from nirtrain.backends.llvm.functions import Fold
 from nirtrain.backends.llvm.values import Float, Unsigned
 
 FULL_GRID = 128
-"""Blocks that keep a large GPU busy. A constant, since the order of sums depends on it."""
+"""The blocks that keep a large GPU busy. It is fixed, since the order of sums depends on it."""
 
 THREADS = 512
 
 Term = Callable[[Kernel, Unsigned, Unsigned], Sequence[Float]]
-"""From an output's flat index and a term's number, that term for each of the outputs."""
+"""A function from an output's flat index and a term's number to that term of each output."""
 
 
 def power_of_two(at_least: float) -> int:
@@ -29,25 +29,30 @@ def reduce(
     fold: Fold | None = None,
     side_by_side: int = 16,
 ) -> None:
-    """Fold `terms` terms into each element of the outputs, which have one size; by default, add.
+    """Fold `terms` terms into each element of the outputs, which all have one size.
 
-    A block is `across` outputs by `along` threads, which take turns at the terms and then meet in
-    a tree. It has at least `side_by_side` outputs, for when neighbours read neighbouring memory.
+    The default fold is a sum. A block has `across` outputs, with `along` threads for each. Those
+    threads take turns at the terms, and then combine their totals in a tree. A block has at least
+    `side_by_side` outputs, which helps when neighbouring outputs read neighbouring memory.
     """
     fold = fold or Fold((0.0,) * len(outputs))
     count = outputs[0].size
     along = min(power_of_two(terms / 4), THREADS // min(side_by_side, power_of_two(count)))
     across = min(max(256 // along, side_by_side), power_of_two(count))
-    blocks, turns = -(-count // across), -(-terms // along)
+    blocks = -(-count // across)
+    turns = -(-terms // along)
     layers = min(turns // 16, -(-2 * FULL_GRID // blocks)) if blocks < FULL_GRID else 1
     layers = max(layers, 1)
 
     def body(code: Kernel, emit: Emit) -> None:
         thread, block, layer = code.start(across * along, blocks, layers)
-        output, lane = block * across + thread % across, thread // across
-        size, totals = code.integer(count), code.variables(fold.start)
+        output = block * across + thread % across
+        lane = thread // across
+        size = code.integer(count)
+        totals = code.variables(fold.start)
         with code.when(output < size):
-            first, stride = layer * along + lane, code.integer(layers * along)
+            first = layer * along + lane
+            stride = code.integer(layers * along)
             for j in code.range(first, code.integer(terms), stride, unroll=4 if turns > 8 else 1):
                 totals.set(fold.combine(totals.get(), term(code, output, j)))
         if along > 1:
@@ -77,7 +82,7 @@ def in_layers(
     layers: int,
     fold: Fold | None = None,
 ) -> None:
-    """Record a kernel whose grid's layers each emit a part of the outputs, one after another."""
+    """Record a kernel. If its grid has several layers, a second one folds their partial results."""
     if layers == 1:
         tape.step(name, body, *outputs)
         return

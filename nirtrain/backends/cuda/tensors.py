@@ -1,4 +1,4 @@
-"""The values of a pass. Most are never stored: each kernel that reads one computes it in place."""
+"""The values of a pass. Most are never stored, but computed by each kernel that reads them."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ from nirtrain.backends.cuda.driver import Driver
 from nirtrain.backends.cuda.memory import DeviceArray
 
 SMALLEST_SHARED = 1 << 20
-"""Nodes of fewer floats keep their memory, since sharing it makes their kernels take turns."""
+"""A node of fewer floats keeps its memory, as sharing would make kernels wait for each other."""
 
 
 class Element(NamedTuple):
@@ -25,7 +25,7 @@ class Element(NamedTuple):
 class Node:
     shape: tuple[int, ...]
     compute: "Callable[[Scope, Element], Any] | None" = None
-    """None for what a kernel of its own produces, and for what is in memory from the start."""
+    """The node's formula. It is None for a kernel's output, and for what starts in memory."""
 
     operands: tuple["Node", ...] = ()
     is_elementwise: bool = True
@@ -33,7 +33,7 @@ class Node:
 
     reshapes: "Node | None" = None
     is_kept: bool = False
-    """Stored although it could be computed, since a reader needs it in memory."""
+    """Whether the node is stored although it has a formula, because a reader needs it in memory."""
 
     memory: DeviceArray | None = None
     adds: bool = False
@@ -57,13 +57,13 @@ class Node:
 
     @property
     def cost(self) -> int:
-        """How many formulas of this size a reader would have to compute."""
+        """The number of formulas of this size that a reader would have to compute."""
         if self.is_stored:
             return 0
         return 1 + sum(x.cost for x in self.operands if x.size == self.size)
 
     def kept(self) -> "Node":
-        """The node in whose memory this one's values will lie."""
+        """Mark the values as stored, and return the node whose memory will hold them."""
         if self.reshapes:
             return self.reshapes.kept()
         self.is_kept = True
@@ -77,7 +77,7 @@ class Node:
         return (at.sample * self.pixels + at.pixel) * self.channels + at.channel
 
     def sources(self) -> dict["Node", bool]:
-        """The stored nodes that `compute` reads, and whether only at this node's flat index."""
+        """Map each stored node that `compute` reads to whether only the same index is read."""
         found: dict[Node, bool] = {}
         for operand in self.operands:
             in_step = self.is_elementwise and operand.size == self.size
@@ -88,31 +88,35 @@ class Node:
 
 
 class Buffers:
-    """Kernels are written last to first, so a node takes its memory at its last reader, and lets go
-    of it at its maker, for an earlier node to have."""
+    """The pool of memory for nodes.
+
+    Kernels are written last to first. So a node takes its memory at its last reader, and releases
+    it at the kernel that makes it, for an earlier node to use.
+    """
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
         self._free: list[DeviceArray] = []
-        self._lent: dict[Node, DeviceArray] = {}
+        self._in_use: dict[Node, DeviceArray] = {}
 
     def take(self, node: Node) -> DeviceArray:
         if node.size < SMALLEST_SHARED:
             return DeviceArray.empty(self.driver, (node.size,))
         fitting = [memory for memory in self._free if len(memory) >= node.size]
         if fitting:
-            self._free.remove(memory := min(fitting, key=len))
+            memory = min(fitting, key=len)
+            self._free.remove(memory)
         else:
             memory = DeviceArray.empty(self.driver, (node.size,))
-        self._lent[node] = memory
+        self._in_use[node] = memory
         return memory
 
     def release(self, *nodes: Node) -> None:
-        self._free += [self._lent.pop(node) for node in nodes if node in self._lent]
+        self._free += [self._in_use.pop(node) for node in nodes if node in self._in_use]
 
 
 class Kernel(Code):
-    """Code that can read nodes."""
+    """A `Code` that can read nodes."""
 
     def __init__(self, name: str, buffers: Buffers) -> None:
         super().__init__(name, buffers.driver)

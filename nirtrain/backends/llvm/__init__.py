@@ -1,1 +1,1 @@
-"""What the CPU and CUDA back ends share: writing a kernel in Python, and compiling it by LLVM."""
+"""The code that the CPU and CUDA back ends share, to write kernels and compile them by LLVM."""

@@ -30,7 +30,7 @@ class Pointer:
         return moved
 
     def load(self, lanes: int | None = None, aligned_to: int = 1) -> Any:
-        """One number or a vector. The address is a multiple of `aligned_to` numbers."""
+        """Load a scalar, or a vector of `lanes`, from a multiple of `aligned_to` elements."""
         kind = ir.VectorType(self.element, lanes) if lanes else self.element
         alignment = aligned_to * self.alignment
         return self.wrapped(self.builder.load(self.raw, typ=kind, align=alignment))
@@ -73,7 +73,7 @@ class Function:
         self.builder = ir.IRBuilder(self.function.append_basic_block())
 
     def int(self, number: Any) -> Any:
-        """`number` as the kind of integer that counts this processor's loops."""
+        """Return `number` as the type of integer that counts this processor's loops."""
         raise NotImplementedError
 
     def source(self) -> str:
@@ -92,7 +92,8 @@ class Function:
             index.value = current + step
 
     def as_long_as(self, condition: Callable[[], Mask], unroll: Any = 1) -> Iterator[None]:
-        builder, module = self.builder, self.module
+        builder = self.builder
+        module = self.module
         test, body, after = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)
         builder.position_at_end(test)

@@ -1,4 +1,4 @@
-"""LLVM IR to a processor's code, through a cache on disk.
+"""Compiles LLVM IR to a processor's code, through a cache on disk.
 
 A cache that is unwritable, full or damaged only costs time.
 """
@@ -22,7 +22,10 @@ from platformdirs import user_cache_path
 from nirtrain.backends.llvm import functions  # noqa: F401 (it registers `exp` and `log`)
 
 LOCK = threading.RLock()
-"""LLVM is for one thread at a time. A fork waits for it, or the child would find it held."""
+"""The lock that lets only one thread use LLVM at a time.
+
+A fork waits for it, because the child would otherwise find it held for ever.
+"""
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -31,7 +34,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Notice:
-    """Tells the user, the first time that it is called, why a start is slow."""
+    """A callback that tells the user, on its first call only, why the start is slow."""
 
     def __init__(self, notify: Callable[[str], None], processor: str) -> None:
         self._notify = notify
@@ -48,7 +51,7 @@ class Target:
     name: str
     features: str
     is_host: bool
-    """The host gets an object file, and any other processor assembly."""
+    """Whether the target is this CPU, which gets an object file. Any other gets assembly."""
 
     def machine(self) -> Any:
         binding.initialize_all_targets()
@@ -58,7 +61,11 @@ class Target:
         )
 
     def code(self, recipe: str, source: Callable[[], str], on_compile: Callable[[], None]) -> bytes:
-        """`recipe` is all that `source` depends on, besides the files of the back ends."""
+        """Return the compiled code, from the cache if it is there.
+
+        `recipe` is the key. It must cover all that `source` depends on, besides the back ends'
+        files.
+        """
         folder = os.environ.get("NIRTRAIN_CACHE_DIR") or user_cache_path("nirtrain")
         key = digest(f"{llvmlite.__version__} {_sources_digest()} {self} {recipe}".encode())
         path = Path(folder, "kernels", f"{key}.gz")
@@ -75,7 +82,8 @@ class Target:
         return code
 
     def _compile(self, source: str) -> bytes:
-        machine, module = self.machine(), binding.parse_assembly(source)
+        machine = self.machine()
+        module = binding.parse_assembly(source)
         module.triple, module.data_layout = self.triple, str(machine.target_data)
         module.verify()
         options = binding.create_pipeline_tuning_options(speed_level=2)

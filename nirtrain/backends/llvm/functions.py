@@ -1,4 +1,4 @@
-"""Mathematics that is the same on every processor: no approximate instruction, and no library."""
+"""Mathematics with the same bits on every processor: no approximate instruction, no library."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +9,15 @@ import numpy as np
 from nirtrain.backends import special
 from nirtrain.backends.llvm.values import F32, F64, Float, Integer
 
-LN2_HIGH, LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
+LN2_HIGH = 0.693145751953125
+LN2_LOW = 1.4286068203094173e-06
 ROUNDER = 1.5 * 2**23
-"""Adding this leaves a float's nearest integer in the low bits of the sum."""
+"""A number that, added to a float, leaves its nearest integer in the low bits of the sum."""
 
 
 @special.exp.register
 def _exp(x: Float) -> Any:
-    """Saturates beyond e^60, and is 0 below e^-60, so that no denormal comes of it."""
+    """Return e^x. It saturates beyond e^60, and is 0 below e^-60 so that no denormal arises."""
     clamped = (x > 60).choose(60, x)
     shifted = clamped.fma(1.4426950408889634, ROUNDER)
     twos = shifted - ROUNDER
@@ -30,7 +31,10 @@ def _exp(x: Float) -> Any:
 
 @special.log.register
 def _log(x: Float) -> Any:
-    """For positive x, as 2^twos * m with m near 1, and log(m) = 2 atanh((m - 1) / (m + 1))."""
+    """Return log(x) for a positive x.
+
+    With x = 2^twos * m and m near 1, it uses log(m) = 2 atanh((m - 1) / (m + 1)).
+    """
     half_root_two = 0x3F3504F3
     bits = x.reinterpreted() + (0x3F800000 - half_root_two)
     twos = ((bits >> 23) - 127).converted()
@@ -47,14 +51,14 @@ def _bfloat16(x: Float) -> Any:
 
 
 def normalized(stored: Integer | Float, offset: Float, scale: Float) -> Float:
-    """See `Images`. The subtraction is as wide as `offset`."""
+    """Return (stored - offset) * scale. The subtraction has the precision of `offset`."""
     element = F64 if offset.raw.type == offset.with_lanes(F64) else F32
     result: Float = (stored.converted(element) - offset).converted() * scale
     return result
 
 
 def row_number(index: Float, last: Integer) -> Integer:
-    """A table's row, whatever `index` holds: a wrong one must not reach outside the table."""
+    """Return `index` as an integer from 0 to `last`, so that none can reach outside a table."""
     most = last.converted()
     inside = (index > 0).choose((index < most).choose(index, most), 0)
     return type(last)(index.builder, index.builder.fptosi(inside.raw, last.raw.type))
@@ -62,7 +66,11 @@ def row_number(index: Float, last: Integer) -> Integer:
 
 @dataclass(frozen=True)
 class Fold:
-    """Sums values or, with `takes_max`, finds the largest; and its first place, if two `start`."""
+    """A reduction: the sum or, with `takes_max`, the maximum.
+
+    `start` has the initial value of each result. With two results, the first is the index of the
+    first maximum.
+    """
 
     start: tuple[float, ...]
     takes_max: bool = False
@@ -75,14 +83,17 @@ class Fold:
             return [x + y for x, y in zip(a, b, strict=True)]
         if len(a) == 1:
             return [np.maximum(*a, *b)]
-        (place, best), (other_place, other) = a, b
+        place, best = a
+        other_place, other = b
         wins = beats(other, best) | (~beats(best, other) & (other_place < place))
         return [wins.choose(other_place, place), wins.choose(other, best)]
 
 
 def beats(value: Float, best: Float) -> Any:
-    """A NaN beats any number, so that a divergence reaches the loss."""
+    """Return whether `value` replaces `best`. A NaN wins, so that a divergence reaches the loss."""
     return ~(value <= best) & (best == best)
 
 
-SUM, LARGEST, FIRST_LARGEST = Fold((0.0,)), Fold((-np.inf,), True), Fold((0.0, -np.inf), True)
+SUM = Fold((0.0,))
+LARGEST = Fold((-np.inf,), takes_max=True)
+FIRST_LARGEST = Fold((0.0, -np.inf), takes_max=True)

@@ -13,7 +13,10 @@ from llvmlite import ir
 
 from nirtrain.backends import special
 
-I32, I64, F32, F64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
+F32 = ir.FloatType()
+F64 = ir.DoubleType()
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -24,7 +27,7 @@ def intrinsic_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any
 
 
 def mangled(kind: Any) -> str:
-    """A type as the names of LLVM's intrinsics spell it."""
+    """Return a type's name as it is written in the names of LLVM's intrinsics."""
     if isinstance(kind, ir.VectorType):
         return f"v{kind.count}{mangled(kind.element)}"
     return str(kind.intrinsic_name)
@@ -34,7 +37,9 @@ def _operator(instruction: str, reflected: bool = False) -> Callable[[Any, Any],
     def apply(self: "Value", other: Any) -> "Value":
         operands = [self.raw, self.like(other).raw]
         emit = getattr(self.builder, instruction)
-        return type(self)(self.builder, emit(*operands[:: -1 if reflected else 1]))
+        if reflected:
+            operands.reverse()
+        return type(self)(self.builder, emit(*operands))
 
     return apply
 
@@ -55,17 +60,17 @@ class Value:
         self.raw = raw
 
     def like(self, other: Any) -> Self:
-        """`other` as a value of this type, if it is a Python number."""
+        """Return `other`, which may be a Python number, as a value of this type."""
         raw = other.raw if isinstance(other, Value) else self.raw.type(other)
         return type(self)(self.builder, raw)
 
     def with_lanes(self, element: Any) -> Any:
-        """The type that has an `element` for each of this value's lanes."""
+        """Return the type that has an `element` for each of this value's lanes."""
         kind = self.raw.type
         return ir.VectorType(element, kind.count) if isinstance(kind, ir.VectorType) else element
 
     def spread(self, lanes: int) -> Self:
-        """This one number in every lane."""
+        """Return this scalar, broadcast to every lane."""
         first = self.builder.insert_element(
             ir.VectorType(self.raw.type, lanes)(None), self.raw, I32(0)
         )
@@ -73,7 +78,7 @@ class Value:
         return vector.shuffled(vector, [0] * lanes)
 
     def shuffled(self, other: "Value", lanes: list[int]) -> Self:
-        """Lanes picked from `self` followed by `other`."""
+        """Return the given lanes of the concatenation of `self` and `other`."""
         picks = ir.VectorType(I32, len(lanes))(lanes)
         return type(self)(self.builder, self.builder.shuffle_vector(self.raw, other.raw, picks))
 
@@ -107,7 +112,7 @@ class Mask(Value):
 
 
 class Integer(Value):
-    """Division and `>>` are for numbers that are not negative."""
+    """A signed integer. Division and `>>` are only for numbers that are not negative."""
 
     conversion: ClassVar[str] = "sitofp"
     __add__ = __radd__ = _operator("add")
@@ -132,13 +137,13 @@ class Integer(Value):
 
 
 class Unsigned(Integer):
-    """A negative number counts as a huge one, so `x < n` checks both ends of a range."""
+    """An unsigned integer. A negative one counts as huge, so `x < n` checks both bounds."""
 
     comparison = "icmp_unsigned"
     conversion = "uitofp"
 
     def like(self, other: Any) -> Self:
-        """A narrower integer is widened."""
+        """Return `other` as a value of this type. A narrower integer is widened."""
         return type(self)(self.builder, self.builder.zext(super().like(other).raw, self.raw.type))
 
 
@@ -161,15 +166,16 @@ class Float(Value):
     def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> Any:
         if function in (np.maximum, np.minimum):
             a, b = map(self.like, operands)
-            return ((a < b if function is np.maximum else a > b) | (b != b)).choose(b, a)
+            b_wins = a < b if function is np.maximum else a > b
+            return (b_wins | (b != b)).choose(b, a)  # a NaN on either side is kept
         return self._call({np.abs: "fabs", np.sqrt: "sqrt", np.rint: "rint"}[function])
 
     def fma(self, factor: Any, addend: Any) -> "Float":
-        """self * factor + addend, rounded once."""
+        """Return self * factor + addend, rounded once."""
         return self._call("fma", factor, addend)
 
     def converted(self, element: Any = F32) -> "Float":
-        """To a type that is no wider."""
+        """Convert to a float type that is no wider."""
         return Float(self.builder, self.builder.fptrunc(self.raw, self.with_lanes(element)))
 
     def reinterpreted(self) -> Integer:

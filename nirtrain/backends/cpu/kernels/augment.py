@@ -1,4 +1,4 @@
-"""Flips, shifts and cutouts, a vector of a row at a time. See `Images.moves`."""
+"""The kernel for flips, shifts and cutouts. See `Images.moves`."""
 
 import numpy as np
 
@@ -27,23 +27,26 @@ def augment_kernel(
     cutout: Int,
     channel_of: Floats,
 ) -> None:
+    """Write augmented copies of images that have `height` rows of `line` floats.
+
+    It goes down each image one vector's width at a time, so the masks of the columns are made once.
+    """
     for sample in code.range(0, samples):
         flip, down, right, top, left = (all_moves[5 * sample + i] for i in range(5))
         shift = right * channels
         for i in code.range(0, line, LANES):
-            # Ones where the shifted row has a pixel; and the same without the cutout's columns.
+            # `whole` is 1 where the shifted row has a pixel. `cut` also excludes the cutout.
             ends = (line - i).first_lanes().choose(1, 0)
-            whole = (
-                (shift - i)
-                .first_lanes()
-                .choose(0, (line + shift - i).first_lanes().choose(ends, 0))
-            )
+            left_of_image = (shift - i).first_lanes()
+            not_past_image = (line + shift - i).first_lanes()
+            whole = left_of_image.choose(0, not_past_image.choose(ends, 0))
             before, until = ((edge * channels - i).first_lanes() for edge in (left, left + cutout))
             cut = before.choose(whole, until.choose(0, whole))
             for y in code.range(0, height):
                 kept = (y < top).choose(whole, (y < top + cutout).choose(cut, whole))
                 kept = (y < down).choose(0, (y < height + down).choose(kept, 0))
-                row, result = source + (sample * step + (y - down) * line), Variable(code.zeros)
+                row = source + (sample * step + (y - down) * line)
+                result = Variable(code.zeros)
                 with code.when(flip == 0):
                     result.value = row.load_some(i - shift, kept > 0)
                 # Reading backwards also reverses each pixel, so every channel has its own offset.

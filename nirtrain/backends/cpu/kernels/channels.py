@@ -1,4 +1,4 @@
-"""Kernels that give one number for each pixel, or for the whole batch."""
+"""Kernels that reduce each pixel's channels, or the whole batch, to one number."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ def fold_kernel(
     *,
     fold: Fold,
 ) -> None:
-    """Each lane folds every 16th channel, and the lanes then meet in a tree."""
+    """Reduce each pixel's channels. Each lane takes every 16th, and a tree then joins the lanes."""
     outs = [Floats(rest.take()) for _ in fold.start]
     whole_end = channels & -LANES
     for pixel in code.range(0, pixels):
@@ -54,7 +54,8 @@ def _fold_in(fold: Fold, totals: list[Variable[Float]], term: list[Float]) -> No
 
 
 def fold_channels(job: Job, fold: Fold, x: View, outs: Sequence[View]) -> None:
-    source, targets = x.ref.spanning(x.pixels * x.pitch), [out.ref for out in outs]
+    source = x.ref.spanning(x.pixels * x.pitch)
+    targets = [out.ref for out in outs]
     steps = x.pixel_step, outs[0].pixel_step
     job.call(fold_kernel, Times(x.pixels), x.channels, source, *steps, *targets, fold=fold)
     job.cost += x.pixels * len(outs) * (24 + 4 * x.pitch / LANES)

@@ -1,6 +1,6 @@
-"""A depthwise convolution's outputs, straight from an image that has no padding around it.
+"""The forward pass of a depthwise convolution, which needs no padded copy of the image.
 
-A few neighbours in a row share each pixel that is loaded. Taps are summed in their order.
+A few neighbouring outputs in a row share each pixel that is loaded. Taps are summed in order.
 """
 
 from nirtrain.backends.base import Matrix
@@ -13,8 +13,10 @@ from nirtrain.backends.llvm.code import Variable
 from nirtrain.backends.window import Window
 
 NEIGHBOURS = min(7, SUMS_IN_REGISTERS - 2)
+"""The number of outputs in a row that are summed at once."""
+
 LARGEST_SIZE = 9
-"""A row of the window is unrolled."""
+"""The largest side of a window, since a row of the window is unrolled."""
 
 
 def depthwise_kernel(
@@ -40,29 +42,31 @@ def depthwise_kernel(
     dilation: int,
     finish: Recipe | None,
 ) -> None:
-    finishing, blank = finish and Finishing(code, rest, finish), code.scratch(1)
+    finishing = finish and Finishing(code, rest, finish)
+    blank = code.scratch(1)
     blank[0] = code.zeros
-    meetings: dict[int, list[tuple[int, int]]] = {}
+    # For each input pixel along the row, the (neighbour, tap) pairs that read it.
+    readers: dict[int, list[tuple[int, int]]] = {}
     for neighbour in range(NEIGHBOURS):
         for tap in range(size):
-            meetings.setdefault(neighbour * stride + tap * dilation, []).append((neighbour, tap))
+            readers.setdefault(neighbour * stride + tap * dilation, []).append((neighbour, tap))
 
     def sums_at(x: Floats, row: Int, column: Int, channel: Int, has_edge: bool) -> list[Variable]:  # type: ignore[type-arg]
         panel = channel & -PANEL
         tap_step = (pitch - panel).at_most(PANEL)
-        own = weights + panel * size**2 + (channel - panel)
+        filters = weights + panel * size**2 + (channel - panel)
         sums = [Variable(bias[channel]) for _ in range(NEIGHBOURS)]
         for down in code.range(0, size):
             line = row + down * dilation
             with code.when((line >= 0) & (line < x_height)):
-                factors = [own[(down * size + tap) * tap_step] for tap in range(size)]
+                factors = [filters[(down * size + tap) * tap_step] for tap in range(size)]
                 pixel = x + (line * x_width + column) * pitch + channel
-                for across in sorted(meetings):
+                for across in sorted(readers):
                     at = pixel + across * pitch
                     if has_edge:
                         is_inside = (column + across >= 0) & (column + across < x_width)
                         at = Floats(is_inside.choose(at.address, blank.address))
-                    for neighbour, tap in meetings[across]:
+                    for neighbour, tap in readers[across]:
                         sums[neighbour].value = at[0].fma(factors[tap], sums[neighbour].value)
         return sums
 
@@ -70,7 +74,7 @@ def depthwise_kernel(
         corner = all_x + sample * x_step, row * stride - top, first * stride - left
         start = sample * y_step + row * width * pitch
         for channel in code.range(0, pitch, LANES):
-            # Backwards, so that a pixel past the end is overwritten by the true last one.
+            # Store in reverse, so that the true last pixel overwrites those past the end.
             for index, total in reversed(list(enumerate(sums_at(*corner, channel, has_edge)))):
                 pixel = start + (first + index).at_most(width - 1) * pitch
                 value = finishing(total.value, pixel, channel) if finishing else total.value
@@ -80,7 +84,7 @@ def depthwise_kernel(
         for row in code.range(0, height):
             for first in code.range(0, width, NEIGHBOURS):
                 column = first * stride - left
-                is_inside = (column >= 0) & (column + max(meetings) < x_width)
+                is_inside = (column >= 0) & (column + max(readers) < x_width)
                 for has_edge in False, True:
                     with code.when(~is_inside if has_edge else is_inside):
                         neighbours(sample, row, first, has_edge)

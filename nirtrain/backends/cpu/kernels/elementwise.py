@@ -1,4 +1,4 @@
-"""A formula over samples, pixels and channels: its results stored, or summed over the pixels."""
+"""Kernels that apply a formula to every element, and store its results or sum them over pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +12,12 @@ from nirtrain.backends.special import chance, identity
 from nirtrain.backends.trace import Trace, trace
 
 Sizes = tuple[Times | int, Times | int, Times | int]
-"""Samples, pixels and channels."""
+"""The numbers of samples, pixels and channels."""
 
 IDENTITY = trace(identity, 1)
+
+PIXELS_IN_RUN = 64
+"""A long sum is made of runs of this many terms, which keeps its rounding error small."""
 
 
 @dataclass(frozen=True)
@@ -23,14 +26,19 @@ class Operand:
     sample_step: int = 0
     pixel_step: int = 0
     is_scalar: bool = False
-    """One number for all the channels."""
+    """Whether one number is broadcast over all the channels."""
 
 
 class Stream:
-    """An `Operand` inside a kernel. `scalar` says for what it has one number, if it has."""
+    """An `Operand` inside a kernel.
+
+    `scalar` is "sample" or "pixel" if the operand has one number for each, and is otherwise empty.
+    """
 
     def __init__(self, rest: Rest, scalar: str = "") -> None:
-        self._start, self._step, self._pitch = Floats(rest.take()), rest.take(), rest.take()
+        self._start = Floats(rest.take())
+        self._step = rest.take()
+        self._pitch = rest.take()
         self.scalar = scalar
 
     def row(self, sample: Int, pixel: Int | int = 0) -> Any:
@@ -48,7 +56,8 @@ def map_kernel(
     formula: Trace,
     scalars: tuple[str, ...],
 ) -> None:
-    inputs, outputs = [Stream(rest, x) for x in scalars], [Stream(rest) for _ in formula.results]
+    inputs = [Stream(rest, x) for x in scalars]
+    outputs = [Stream(rest) for _ in formula.results]
     for sample in code.range(0, samples):
         fixed = {x: x.row(sample).spread() for x in inputs if x.scalar == "sample"}
         for pixel in code.range(0, pixels):
@@ -56,9 +65,9 @@ def map_kernel(
             fixed |= {x: rows[x].spread() for x in inputs if x.scalar == "pixel"}
             for channel in code.range(0, channels, LANES):
                 values = [fixed.get(x) or rows[x][channel] for x in inputs]
-                real = (channels - channel).first_lanes()
+                mask = (channels - channel).first_lanes()
                 for out, y in zip(outputs, formula(values, code.zeros.like), strict=True):
-                    rows[out][channel] = real.choose(y, 0)
+                    rows[out][channel] = mask.choose(y, 0)
 
 
 def sum_kernel(
@@ -73,16 +82,16 @@ def sum_kernel(
     formula: Trace,
     scalars: tuple[str, ...],
 ) -> None:
-    inputs, outputs = [Stream(rest, x) for x in scalars], [Stream(rest) for _ in formula.results]
+    inputs = [Stream(rest, x) for x in scalars]
+    outputs = [Stream(rest) for _ in formula.results]
     divisors = divisor.in_lanes().converted()
     for sample in code.range(0, samples):
         for channel in code.range(0, channels, LANES):
             targets = [out.row(sample) + channel for out in outputs]
             sums = [Variable((resume > 0).choose(target[0], 0)) for target in targets]
-            # Summing short runs first keeps the rounding of a long sum small.
-            for first in code.range(0, pixels, 64):
+            for first in code.range(0, pixels, PIXELS_IN_RUN):
                 runs = [Variable(code.zeros) for _ in targets]
-                for pixel in code.range(first, (first + 64).at_most(pixels)):
+                for pixel in code.range(first, (first + PIXELS_IN_RUN).at_most(pixels)):
                     rows = {x: x.row(sample, pixel) for x in inputs}
                     values = [rows[x].spread() if x.scalar else rows[x][channel] for x in inputs]
                     for run, term in zip(runs, formula(values, code.zeros.like), strict=True):
@@ -91,6 +100,12 @@ def sum_kernel(
                     total.value += run.value
             for target, total in zip(targets, sums, strict=True):
                 target[0] = (channels - channel).first_lanes().choose(total.value / divisors, 0)
+
+
+def _scalar_kind(operand: Operand) -> str:
+    if not operand.is_scalar:
+        return ""
+    return "pixel" if operand.pixel_step else "sample"
 
 
 def _call(
@@ -107,7 +122,7 @@ def _call(
         width = 1 if operand.is_scalar else whole_vectors(channels)
         ref = operand.ref.spanning((pixels - 1) * operand.pixel_step + width)
         arguments += ref, operand.sample_step, operand.pixel_step
-    scalars = tuple(x.is_scalar * ("pixel" if x.pixel_step else "sample") for x in inputs)
+    scalars = tuple(_scalar_kind(x) for x in inputs)
     job.call(kernel, *sizes, *arguments, formula=formula, scalars=scalars)
     job.cost += pixels * whole_vectors(channels) / LANES * 2 * (len(inputs) + len(outputs))
 
@@ -119,7 +134,7 @@ def apply(
     outputs: Sequence[Operand],
     sizes: Sizes,
 ) -> None:
-    """Outputs get zeros beyond the last channel."""
+    """Record `outputs = formula(*inputs)`. The outputs get zeros beyond their last channel."""
     _call(job, map_kernel, sizes, formula, inputs, outputs)
 
 
@@ -132,6 +147,10 @@ def sum_pixels(
     divisor: int = 1,
     resume: Times | int = 0,
 ) -> None:
+    """Record each sample's sum of the formula over its pixels, divided by `divisor`.
+
+    With `resume`, the sums start from what the outputs hold.
+    """
     _call(job, sum_kernel, (*sizes, divisor, resume), formula, inputs, outputs)
 
 
@@ -151,5 +170,5 @@ def uniform_kernel(
         for pixel in code.range(0, pixels):
             for channel in code.range(0, channels, LANES):
                 draws = chance((pixel * channels + channel).counting(), salt.in_lanes(), key)
-                real = (channels - channel).first_lanes()
-                out[sample * step + pixel * pitch + channel] = real.choose(draws, 0)
+                mask = (channels - channel).first_lanes()
+                out[sample * step + pixel * pitch + channel] = mask.choose(draws, 0)

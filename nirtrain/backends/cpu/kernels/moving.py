@@ -11,7 +11,7 @@ from nirtrain.backends.cpu.target import LANES, whole_vectors
 from nirtrain.backends.llvm.functions import normalized
 
 LOOK_AHEAD = 6
-"""Rows of a shuffled data set are asked for this many samples before they are needed."""
+"""A row of a shuffled data set is prefetched this many samples before it is needed."""
 
 
 def gather_kernel(
@@ -32,22 +32,27 @@ def gather_kernel(
     dtype: str,
     offset_dtype: str,
 ) -> None:
-    """`offset` and `scale` repeat after `period` numbers."""
-    rows, offset = Vectors(inputs + shift, dtype), Vectors(offset_address, offset_dtype)
+    """Read and normalize the rows that `order` lists, each of `size` numbers.
+
+    `offset` and `scale` repeat after `period` numbers.
+    """
+    rows = Vectors(inputs + shift, dtype)
+    offset = Vectors(offset_address, offset_dtype)
     full = size & -LANES
     rest = full % period
     for sample in code.range(0, samples):
-        row, target = rows + order[sample] * size, out + sample * step
-        coming = rows + order[(sample + LOOK_AHEAD).at_most(last_position - position)] * size
+        row = rows + order[sample] * size
+        target = out + sample * step
+        upcoming = rows + order[(sample + LOOK_AHEAD).at_most(last_position - position)] * size
         for first in code.range(0, full, period):
             for i in code.range(0, period.at_most(full - first), LANES):
-                (coming + first + i).prefetch()
+                (upcoming + first + i).prefetch()
                 target[first + i] = normalized(row[first + i], offset[i], scale[i])
-        (coming + (size - 1)).prefetch()
+        (upcoming + (size - 1)).prefetch()
         with code.when(full < size):
-            real = (size - full).first_lanes()
-            tail = normalized(row.load_some(full, real), offset[rest], scale[rest])
-            target[full] = real.choose(tail, 0)
+            mask = (size - full).first_lanes()
+            tail = normalized(row.load_some(full, mask), offset[rest], scale[rest])
+            target[full] = mask.choose(tail, 0)
 
 
 def shuffle_kernel(code: Code, order: Longs, partners: Longs, count: Int) -> None:
@@ -65,7 +70,8 @@ def pick_kernel(code: Code, count: Int, source: Floats, places: Table, target: F
 
 def pick(job: Job, source: Ref, places: NDArray[Any], target: Ref, moment: int) -> None:
     """Fill `target` with the floats at `places`, or with zero for a place of -1."""
-    source, target = source.spanning(places.max() + 1), target.spanning(places.size)
+    source = source.spanning(places.max() + 1)
+    target = target.spanning(places.size)
     job.call(pick_kernel, places.size, source, table(places), target, moment=moment)
 
 
@@ -96,7 +102,7 @@ def copy_kernel(
 def copy(
     job: Job, source: Ref, source_line: int, target: Ref, target_line: int, rows: int, width: int
 ) -> None:
-    """For each item, `rows` runs of `width` floats. Nothing else is read or written."""
+    """Copy `rows` runs of `width` floats for each item. Nothing else is read or written."""
     job.call(
         copy_kernel,
         *(ITEMS, rows, width),
@@ -112,10 +118,11 @@ def clear_kernel(code: Code, target: Floats, count: Int, *, value: float) -> Non
 
 
 def clear(job: Job, target: Ref, moment: int = ALWAYS, value: float = 0) -> None:
-    """Each item's floats or, at another moment, the thread's."""
+    """Fill each item's floats with `value`. At any `moment` but ALWAYS, fill the thread's."""
     count = Times(target.step) if moment == ALWAYS else target.step
     job.call(clear_kernel, target, count, moment=moment, value=value)
-    job.cost += 2 * target.step / LANES * (moment == ALWAYS)
+    if moment == ALWAYS:
+        job.cost += 2 * target.step / LANES
 
 
 def transpose_kernel(
@@ -131,9 +138,10 @@ def transpose_kernel(
     target_step: Int,
 ) -> None:
     for batch in code.range(0, batches):
-        source, target = all_source + batch * source_step, all_target + batch * target_step
+        source = all_source + batch * source_step
+        target = all_target + batch * target_step
         for row in code.range(0, rows, LANES):
-            real = (rows - row).first_lanes()
+            mask = (rows - row).first_lanes()
             for column in code.range(0, columns, LANES):
                 block = [
                     source[(row + i).at_most(rows - 1) * source_line + column] for i in range(LANES)
@@ -145,10 +153,10 @@ def transpose_kernel(
                     block = [
                         block[i].shuffled(block[i + half], z) for i in range(half) for z in zips
                     ]
-                # Backwards, so that a row past the end is overwritten by the true last one.
+                # Store in reverse, so that the true last row overwrites those past the end.
                 for i in reversed(range(LANES)):
                     line = (column + i).at_most(columns - 1)
-                    target[line * target_line + row] = real.choose(block[i], 0)
+                    target[line * target_line + row] = mask.choose(block[i], 0)
 
 
 def transpose(
@@ -161,9 +169,10 @@ def transpose(
     batches: tuple[int | Times, int, int] | None = None,
     moment: int = ALWAYS,
 ) -> None:
-    """`size` is the source's rows and columns. Zeros fill the target's rows up to whole vectors.
+    """Transpose matrices of `size` (rows, columns). The target's rows are padded with zeros.
 
-    `batches` is a count and the steps of source and target; by default there is one for each item.
+    `batches` has the number of matrices, and the steps between them in the source and in the
+    target. By default there is one matrix for each item.
     """
     rows, columns = size[0], 1 if isinstance(size[1], Times) else size[1]
     repeats, source_step, target_step = batches or (1, 0, 0)

@@ -1,8 +1,10 @@
-"""Factors in bfloat16, two neighbours of a sum in the room of one float, the earlier one low.
+"""Rounds factors to bfloat16 and packs them in pairs.
 
-`vdpbf16ps` multiplies such pairs at the rate of FMA. It gives the bits of two FMAs, the later
-term first, but for denormals, which it flushes. None can arise here: a rounded factor is a multiple
-of 2^-63, and a sum starts from a multiple of 2^-126. So any CPU can give the same bytes.
+A pair holds two neighbouring terms of a sum in the 32 bits of a float, the earlier in the low half.
+
+`vdpbf16ps` multiplies such pairs at the rate of FMA. It gives the bits of two FMAs, the later term
+first, except that it flushes denormals. None can arise here: a rounded factor is a multiple of
+2^-63, and a sum starts from a multiple of 2^-126. So any CPU can give the same bytes.
 """
 
 from llvmlite import ir
@@ -29,12 +31,14 @@ def _high_term(a: Float, b: Float, total: Float) -> Float:
 
 
 STEPS = [(0, _both_terms)] if MULTIPLIES_PAIRS else [(0, _high_term), (-2, _high_term)]
-"""What a product does for each pair: by how many bytes it moves its loads, and how it multiplies.
-To split a pair after one load would take more registers than AVX2 has."""
+"""A product's steps for each pair: the byte offset of its loads, and its multiply-add.
+
+Loading a pair once and splitting it would take more registers than AVX2 has.
+"""
 
 
 def _rounded(a: Float, b: Float, order: list[int]) -> Float:
-    """The numbers of `a` and then of `b`, in that order."""
+    """Round the 32 lanes of `a` and `b` to bfloat16, and pack them in the given `order`."""
     builder = a.builder
     if MULTIPLIES_PAIRS:
         operands = (flushed(x, SMALLEST_FACTOR).raw for x in (b, a))
@@ -60,43 +64,46 @@ def pair_kernel(
     *,
     down: bool,
 ) -> None:
-    in_turn = [lane + half for lane in range(LANES) for half in (0, LANES)]
+    interleaved = [lane + half for lane in range(LANES) for half in (0, LANES)]
     for item in code.range(0, count):
-        for row in code.range(0, rows, 1 + down):
+        for row in code.range(0, rows, 2 if down else 1):
             x = source + item * source_step + row * source_line
             y = out + item * out_step + (row >> int(down)) * out_line
             if down:
                 has_next = row + 1 < rows
                 below = x + has_next.choose(source_line, 0)
                 for i in code.range(0, width, LANES):
-                    y[i] = _rounded(x[i], has_next.choose(below[i], 0), in_turn)
+                    y[i] = _rounded(x[i], has_next.choose(below[i], 0), interleaved)
                 continue
             full = width & (-2 * LANES)
             for i in code.range(0, full, 2 * LANES):
-                y[i >> 1] = _rounded(x[i], x[i + LANES], sorted(in_turn))
+                y[i >> 1] = _rounded(x[i], x[i + LANES], sorted(interleaved))
             with code.when(full < width):
                 a, b = (x.load_some(i, (width - i).first_lanes()) for i in (full, full + LANES))
-                y[full >> 1] = _rounded(a, b, sorted(in_turn))
+                y[full >> 1] = _rounded(a, b, sorted(interleaved))
 
 
 Lines = tuple[Ref, int, int]
-"""Where some rows begin; the step from one item's to the next one's; and from row to row."""
+"""The address of some rows, the step from item to item, and the step from row to row."""
 
 
 def pair(
     job: Job, source: Lines, out: Lines, size: tuple[int, int], down: bool, count: int = 1
 ) -> None:
-    """Rounds `count` matrices of that size for each item, and pairs neighbours along a row or
-    `down` a column. An odd one out gets a zero. Whole vectors are written."""
+    """Round `count` matrices of `size` for each item, and pair neighbours in a row or `down` a
+    column.
+
+    An odd one out is paired with a zero. Whole vectors are written.
+    """
     rows, width = size
-    ends = (
-        ((rows - 1) * source[2] + width, (rows - 1) * out[2] + whole_vectors(-(-width // 2))),
-        ((rows - 1) * source[2] + whole_vectors(width), (rows - 1) // 2 * out[2] + width),
-    )[down]
-    arguments = [
-        each
-        for (ref, step, line), end in zip((source, out), ends, strict=True)
-        for each in (ref.spanning((count - 1) * step + end), step, line)
-    ]
+    if down:
+        source_end = (rows - 1) * source[2] + whole_vectors(width)
+        out_end = (rows - 1) // 2 * out[2] + width
+    else:
+        source_end = (rows - 1) * source[2] + width
+        out_end = (rows - 1) * out[2] + whole_vectors(-(-width // 2))
+    arguments: list[Ref | int] = []
+    for (ref, step, line), end in (source, source_end), (out, out_end):
+        arguments += ref.spanning((count - 1) * step + end), step, line
     job.call(pair_kernel, Times(count), rows, width, *arguments, down=down)
     job.cost += 4 * count * rows * whole_vectors(width) / LANES

@@ -1,7 +1,7 @@
-"""Replays a program on several threads, for many steps, without coming back to Python.
+"""The driver, which replays a program on several threads for many steps without Python.
 
-Each thread has a queue of tasks, so that it meets the same data in every step. One that runs out
-takes from the others, so a stage never waits for a thread that the system has put aside.
+Each thread has a queue of tasks, so that it meets the same data in every step. A thread that runs
+out steals from the others, so a stage never waits for a thread that the system has descheduled.
 """
 
 from typing import Any
@@ -13,7 +13,9 @@ from nirtrain.backends.llvm.code import Variable
 
 
 def _make_calls(code: Code, calls: Longs, task: Longs, variables: Longs, moment: Int) -> None:
-    at, end, arguments = Variable(task[0]), task[1], variables + driver.VARIABLES
+    at = Variable(task[0])
+    end = task[1]
+    arguments = variables + driver.VARIABLES
     for _ in code.as_long_as(lambda: at.value < end):
         call = calls + at.value
         count = call[2]
@@ -34,15 +36,22 @@ def _run_task(
     stop: Int,
     is_new_job: Any,
 ) -> None:
-    start, end, grain = task[2], task[3].at_most(stop - position), task[4]
-    variables[driver.SHARD], variables[driver.LATER] = task[5], code.int(0)
+    start = task[2]
+    end = task[3].at_most(stop - position)
+    grain = task[4]
+    shard = task[5]
+    variables[driver.SHARD] = shard
+    variables[driver.LATER] = code.int(0)
     moment = Variable(is_new_job.choose(code.int(ON_ENTRY), 0) + ALWAYS + AT_START)
     for first in code.range(start, end, grain):
-        variables[driver.FIRST], variables[driver.POSITION] = first, position + first
+        first_position = position + first
+        variables[driver.FIRST] = first
+        variables[driver.POSITION] = first_position
         variables[driver.COUNT] = grain.at_most(end - first)
         now = (first + grain < end).choose(moment.value, moment.value + AT_END)
         _make_calls(code, calls, task, variables, now)
-        variables[driver.LATER], moment.value = code.int(1), ALWAYS
+        variables[driver.LATER] = code.int(1)
+        moment.value = ALWAYS
 
 
 def replay_kernel(
@@ -63,34 +72,48 @@ def replay_kernel(
     thread: Int,
     variables: Longs,
 ) -> None:
-    """`counters` has the tasks done, then each queue's taken. A call's arguments go after this
-    thread's `variables`. A thread with no `patience` is the only one that runs."""
+    """Run one thread's part of `repeats` passes.
+
+    `counters` has the number of tasks finished, and then the number taken from each queue. A call's
+    arguments are written after this thread's `variables`. A `patience` of 0 means that no other
+    thread is running.
+    """
     job, spins, due = (Variable(code.int(0)) for _ in range(3))
 
     def drain(owner: Int, repeat: Int, ends: Longs) -> None:
-        counter, queue = counters + LINE * (1 + owner), limits[owner]
+        """Run the tasks of this stage that are left in the queue of the thread `owner`."""
+        counter = counters + LINE * (1 + owner)
+        queue = limits[owner]
         earlier = repeat * (limits[stages * threads + owner] - queue) - queue
-        finished, taken = Variable(code.int(0)), Variable(counter.latest())
+        finished = Variable(code.int(0))
+        taken = Variable(counter.latest())
         for _ in code.as_long_as(lambda: taken.value - earlier < ends[owner]):
             with code.when(counter.claim(taken.value)):
                 task = tasks + driver.TASK_FIELDS * (taken.value - earlier)
                 is_new_job = task[0] != job.value
                 first = position + repeat * samples
                 _run_task(code, calls, task, variables, first, stop, is_new_job)
-                job.value, finished.value = task[0], finished.value + 1
+                last_job = task[0]
+                count = finished.value + 1
+                job.value = last_job
+                finished.value = count
             taken.value = counter.latest()
         with code.when(finished.value > 0):
             counters.increase(finished.value)
 
-    variables[driver.THREAD], variables[driver.SHIFT] = thread, shift
+    variables[driver.THREAD] = thread
+    variables[driver.SHIFT] = shift
     with code.when(patience == 0):
         for counter in code.range(0, 1 + threads):
             counters[LINE * counter] = code.int(0)
     for repeat in code.range(0, repeats):
         variables[driver.REPEAT] = repeat
         for stage in code.range(0, stages):
-            job.value, spins.value, due_before = -1, 0, due.value
-            starts, ends = limits + stage * threads, limits + (stage + 1) * threads
+            due_before = due.value
+            job.value = -1
+            spins.value = 0
+            starts = limits + stage * threads
+            ends = limits + (stage + 1) * threads
             for owner in code.range(0, threads):
                 due.value += ends[owner] - starts[owner]
             for _ in code.as_long_as(lambda: counters.latest() < due.value):

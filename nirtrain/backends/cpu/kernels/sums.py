@@ -13,7 +13,7 @@ from nirtrain.backends.llvm.values import Float, Integer
 from nirtrain.backends.special import flushed
 
 Factors = Literal["floats", "pairs", "words"]
-"""What each 32 bits of a product's factors hold: a float32, two bfloat16 or four int8."""
+"""The content of each 32 bits of a product's factors: a float32, two bfloat16 or four int8."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Tile:
 
 
 class FloatSums:
-    """Each sum starts at its column's `start`, and takes its terms in order."""
+    """A tile's sums in floats. Each starts at its column's `start`, and adds its terms in order."""
 
     terms_at_once = 1
 
@@ -79,7 +79,7 @@ class Scales:
 
 
 class IntegerSums:
-    """The sums are exact, and are scaled as they leave their registers."""
+    """A tile's sums in integers. They are exact, and are scaled as they leave their registers."""
 
     terms_at_once = INSTRUCTIONS.words
 
@@ -93,7 +93,7 @@ class IntegerSums:
         self._ranges: dict[int, tuple[Float, Float]] = {}
 
     def row_at(self, a: Floats, offset: Int) -> Floats:
-        """The offset counts bytes."""
+        """Return the address of a row of `a`, whose `offset` counts bytes."""
         return Floats(a.address + offset)
 
     def add(self, sources: Sequence[Floats], columns: Table, b: Floats, b_step: Int) -> None:
@@ -110,7 +110,8 @@ class IntegerSums:
                 total.value = INSTRUCTIONS.add_products(total.value, inputs, factors)
 
     def result(self, row: int, vector: int) -> Any:
-        scales, channel = self._scales, self._tile.channels[vector]
+        scales = self._scales
+        channel = self._tile.channels[vector]
         if row not in self._ranges:
             found = scales.ranges + scales.range_of_row[self._tile.indices[row]]
             self._ranges[row] = found.spread(), found.spread(LANES)

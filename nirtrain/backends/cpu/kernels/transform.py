@@ -1,4 +1,4 @@
-"""Multiplies square tiles of pixels, on both sides, by a small fixed matrix: T X T'."""
+"""Winograd's transforms, which turn a square tile X of pixels into T @ X @ T.T for a fixed T."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,13 +30,14 @@ def _mirrored(row: Row) -> Row:
 
 
 def _pairs(rows: Sequence[Row]) -> list[int]:
-    """The rows that the next one mirrors, as it does for the points p and -p."""
+    """Return the index of each row that the next row mirrors, as for the points p and -p."""
     return [i for i in range(0, len(rows) - 1, 2) if rows[i + 1] == _mirrored(rows[i])]
 
 
 def _multiply(matrix: Rectangle, values: Sequence[Float]) -> list[Float]:
-    """matrix @ values, where mirrored rows or columns share their work."""
-    rows, values = [list(row) for row in matrix], list(values)
+    """Return matrix @ values. Mirrored rows or columns share their work."""
+    rows = [list(row) for row in matrix]
+    values = list(values)
     pairs = _pairs(matrix)
     for j in [] if pairs else _pairs(list(zip(*matrix, strict=True))):
         values[j : j + 2] = values[j] + values[j + 1], values[j] - values[j + 1]
@@ -66,7 +67,8 @@ def transform_kernel(
     matrix: Rectangle,
     adds_to: str,
 ) -> None:
-    outputs, inputs = len(matrix), len(matrix[0])
+    outputs = len(matrix)
+    inputs = len(matrix[0])
     halfway = code.scratch(outputs * inputs)
     for tile in code.range(0, count):
         for channel in code.range(0, width, LANES):
@@ -88,6 +90,8 @@ def transform_kernel(
 
 @dataclass(frozen=True)
 class Tiles:
+    """An address, the offset of each tile's corner, and the distances between rows and pixels."""
+
     ref: Ref
     corners: Offsets
     line: int
@@ -104,6 +108,13 @@ def transform(
     adds: bool = False,
     moment: int = ALWAYS,
 ) -> None:
+    """Record the transform of `width` channels of each tile.
+
+    A `bias` is added to the results. Otherwise, with `adds`, the results are added to the target.
+    """
+    adds_to = "target" if adds else "nothing"
+    if bias:
+        adds_to = "bias"
     arguments: list[Ref | Offsets | int] = []
     for tiles, side in (source, len(matrix[0])), (target, len(matrix)):
         extent = tiles.corners.last + (side - 1) * (tiles.line + tiles.pitch) + width
@@ -113,7 +124,7 @@ def transform(
         *(source.corners.count, width, *arguments, bias.spanning(width) if bias else 0),
         moment=moment,
         matrix=matrix,
-        adds_to="bias" if bias else "target" if adds else "nothing",
+        adds_to=adds_to,
     )
     if moment == ALWAYS:
         job.cost += len(source.corners.each) * width / LANES * 8 * len(matrix) * len(matrix[0])
@@ -132,7 +143,8 @@ def blank_kernel(
     bias: Floats,
 ) -> None:
     for place in code.range(0, count):
-        corner, unseen = x + places[place], Variable(patch_vectors)
+        corner = x + places[place]
+        unseen = Variable(patch_vectors)
         is_blank = Variable(code.int(1))
         for left in code.until_zero(unseen):
             is_blank.value = (nonzero_bits(corner[patch[left - 1]]) == 0).choose(code.int(1), 0)
@@ -143,12 +155,13 @@ def blank_kernel(
 
 
 def restore_blanks(job: Job, x: View, window: Window, y: View, bias: Ref) -> None:
-    """Where the window sees only zeros, give exactly the bias.
+    """Set the output to exactly the bias wherever the window covers only zeros.
 
-    A transform spreads its rounding over the tile. On a black background, with biases still at
-    zero, that would switch on a relu which should be off.
+    A transform spreads its rounding error over the tile. On a black background, with biases still
+    at zero, that would switch on a relu that should be off.
     """
-    places, outputs = x.places(window), y.places(replace(window, size=1))
+    places = x.places(window)
+    outputs = y.places(replace(window, size=1))
     patch = grid((window.size, x.line), (window.size * x.pitch // LANES, LANES))
     job.call(
         blank_kernel,
