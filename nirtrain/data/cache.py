@@ -17,7 +17,7 @@ from nirtrain.errors import InputError
 USUAL_GB = 20
 SMALLEST_RELEASED = 2**28
 ENTRY = re.compile(r"(features|pictures)-[0-9a-f]{32}[-.][\w.-]+")
-"""The folder may hold a user's files too. Only names with one of our digests count, or go."""
+"""The name of an entry. The folder may hold a user's files too, which are never deleted."""
 
 
 def folder() -> Path:
@@ -25,7 +25,7 @@ def folder() -> Path:
 
 
 def limit() -> float:
-    """In bytes."""
+    """Return the cache's size limit in bytes."""
     given = os.environ.get("NIRTRAIN_CACHE_GB") or USUAL_GB
     with suppress(ValueError):
         if 0 <= float(given) < math.inf:
@@ -36,13 +36,15 @@ def limit() -> float:
 def make_room(size: int) -> None:
     """Delete the entries that were used longest ago, until `size` more bytes fit the limit."""
     folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    room, entries = limit() - size, []
+    room = limit() - size
+    entries = []
     for path in folder().iterdir():
         with suppress(OSError):  # another process may be doing the same
             if ENTRY.fullmatch(path.name):
                 entries.append((path.stat(), path))
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
-        if (room := room - status.st_size) < 0:
+        room -= status.st_size
+        if room < 0:
             with suppress(OSError):
                 path.unlink()
 
@@ -53,7 +55,7 @@ def mark_used(path: Path) -> None:
 
 
 def release(array: NDArray[Any]) -> None:
-    """If it is a mapped file, what was read of it stops counting as this process's memory."""
+    """Drop the pages of a large mapped file, so that they no longer count as used memory."""
     base: Any = array
     while getattr(base, "base", None) is not None:
         base = base.base
@@ -64,7 +66,7 @@ def release(array: NDArray[Any]) -> None:
 
 
 def releasing(array: NDArray[Any], starts: range) -> Iterator[int]:
-    """The starts of cache-sized blocks of `array`, which is released now and then."""
+    """Yield the starts of the blocks of `array`, and `release` the array now and then."""
     for left, start in zip(reversed(range(len(starts))), starts, strict=True):
         yield start
         if left % 256 == 0:

@@ -33,7 +33,7 @@ class Column:
     """
 
     original: Any = None
-    """A typed source's own Arrow array, for writing the column out untouched."""
+    """The Arrow array of a typed source, kept so that the column can be written out unchanged."""
 
     def __init__(
         self,
@@ -51,9 +51,9 @@ class Column:
 
     @staticmethod
     def of_values(name: str, values: NDArray[np.floating[Any]], holds: Holds) -> "Column":
-        gaps = np.isnan(values)
-        if gaps.any():
-            return Column(name, values, gaps.astype(np.int32) - 1, [""], holds)
+        is_missing = np.isnan(values)
+        if is_missing.any():
+            return Column(name, values, is_missing.astype(np.int32) - 1, [""], holds)
         return Column(name, values, repeated(np.int32(-1), len(values)), [], holds)
 
     @staticmethod
@@ -64,7 +64,7 @@ class Column:
 
     @staticmethod
     def of_categories(values: "Column", codes: NDArray[Any]) -> "Column":
-        """Return a column whose `codes` are indices into `values`. A code of -1 is a gap."""
+        """Return a column whose `codes` are indices into `values`. A code of -1 is blank."""
         words = [*values.texts(), ""]
         return Column.of_words(
             values.name, codes.astype(np.int32) % len(words), words, "categories"
@@ -83,7 +83,8 @@ class Column:
         return len(self.values)
 
     def take(self, rows: Rows) -> "Column":
-        values, codes = take(self.values, rows), take(self.codes, rows)
+        values = take(self.values, rows)
+        codes = take(self.codes, rows)
         return Column(self.name, values, codes, self.words, self.holds)
 
     def followed_by(self, others: Sequence["Column"]) -> "Column":
@@ -124,14 +125,14 @@ class Column:
         codes = self.codes.copy()
         codes[bare] = inverse + len(self.words)
         words = self.words + [value_name(value, self.holds) for value in values]
-        spelt = Column.of_words(self.name, codes, words, self.holds)
-        spelt.original = self.original
-        return spelt
+        column = Column.of_words(self.name, codes, words, self.holds)
+        column.original = self.original
+        return column
 
     def texts(self) -> list[str]:
         """Return each cell as text."""
-        spelt = self.spelt()
-        return [spelt.words[code] for code in spelt.codes.tolist()]
+        column = self.spelt()
+        return [column.words[code] for code in column.codes.tolist()]
 
     def counts(self) -> list[int]:
         """Return how many cells have each word."""
@@ -143,7 +144,8 @@ class Column:
     def sample(self) -> list[str]:
         """The words of some cells that are not blank, from all over the column."""
         codes = self.codes[:: len(self) // SAMPLE + 1].tolist() if self.words else []
-        return [word for code in codes if code >= 0 and (word := self.words[code].strip())]
+        words = (self.words[code].strip() for code in codes if code >= 0)
+        return list(filter(None, words))
 
     def blanks(self) -> NDArray[np.bool_]:
         return self.where([not word.strip() for word in self.words])
@@ -170,7 +172,8 @@ class TensorColumn(Column):
 
     def __init__(self, name: str, array: NDArray[Any], channels_first: bool = False) -> None:
         super().__init__(name, repeated(np.nan, len(array)), np.empty(0, np.int32), [], "tensors")
-        self.array, self.channels_first = array, channels_first
+        self.array = array
+        self.channels_first = channels_first
 
     def take(self, rows: Rows) -> "TensorColumn":
         return TensorColumn(self.name, self.array[rows], self.channels_first)
@@ -186,7 +189,8 @@ class PictureColumn(Column):
     def __init__(self, names: Column, folders: NDArray[np.object_]) -> None:
         names = names.spelt()
         super().__init__(names.name, names.values, names.codes, names.words, "pictures")
-        self.names, self.folders = names, folders
+        self.names = names
+        self.folders = folders
 
     @staticmethod
     def of_paths(paths: Sequence[str]) -> "PictureColumn":
@@ -208,7 +212,8 @@ def value_name(value: Any, holds: Holds = "floats") -> str:
         return f"{moment}Z" if holds == "instants" else moment.removesuffix(" 00:00:00")
     if holds == "durations":
         minutes, seconds = divmod(abs(round(value)), 60)
-        return f"{'-' * int(value < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+        sign = "-" if value < 0 else ""
+        return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
     return np.format_float_positional(value + 0, trim="-")
 
 
@@ -232,7 +237,7 @@ class Frame:
     origin: str
     columns: list[Column]
     locate: Callable[[int], str]
-    """Returns a row's place for an error message, such as its file and line."""
+    """A function that gives a row's place for an error message, such as its file and line."""
 
     @staticmethod
     def joined(parts: Sequence["Frame"]) -> "Frame":
@@ -258,7 +263,8 @@ class Frame:
         return PurePath(self.origin).name
 
     def take(self, rows: Rows) -> "Frame":
-        chosen, locate = range(len(self))[rows] if isinstance(rows, slice) else rows, self.locate
+        chosen = range(len(self))[rows] if isinstance(rows, slice) else rows
+        locate = self.locate  # so that the new frame does not keep this one's columns alive
         columns = [column.take(rows) for column in self.columns]
         for taken, column in zip(columns, self.columns, strict=True):
             if column.original is not None and isinstance(rows, slice):

@@ -24,11 +24,11 @@ from nirtrain.random import Stream
 Keys = NDArray[np.uint64]
 Folds = NDArray[np.int8]
 
-FEW_TWINS = 0.01
-"""If under this share of the rows have a double, chance is too rare a cause to matter."""
+FEW_DUPLICATES = 0.01
+"""A share of rows with a duplicate that is so small that chance matches can be ignored."""
 
 COMMON = 0.25
-"""A sample with this share of the rows, such as a blank picture, is a kind of sample."""
+"""A sample that makes up this share of the rows, such as a blank picture, is not a copy."""
 
 UNLIKELY = 0.01
 """A later row counts as a copy only if chance would give fewer rows like it than this."""
@@ -49,7 +49,7 @@ def sample_keys(inputs: NDArray[Any], dtype: str | None = None) -> Keys:
         part = words[: len(block)]
         part[:, -1] = 0
         part.view(np.uint8)[:, :size] = block.view(np.uint8)
-        keys[start : start + step] = np.einsum("ij,j", _stirred(part), salts)
+        keys[start : start + step] = np.einsum("ij,j", _mixed(part), salts)
     return keys
 
 
@@ -62,11 +62,11 @@ def joined_keys(columns: Iterable[NDArray[Any]]) -> Keys:
             if column.dtype == np.uint64
             else (column + 0.0).astype(np.float64).view(np.uint64)
         )
-        keys = _stirred(_stirred(keys + np.uint64(1) + bits))
+        keys = _mixed(_mixed(keys + np.uint64(1) + bits))
     return np.asarray(keys)
 
 
-def _stirred(words: Keys) -> Keys:
+def _mixed(words: Keys) -> Keys:
     """Mix the bits in place, so that the high bits affect all others after the next product."""
     words ^= words >> np.uint64(32)
     words *= np.uint64(0xD6E8FEB86659FD93)
@@ -76,7 +76,7 @@ def _stirred(words: Keys) -> Keys:
 
 @dataclass(frozen=True)
 class Chance:
-    """For each row, how many rows like it to expect if the columns were independent."""
+    """The number of rows like each row that chance would give, if the columns were independent."""
 
     of_inputs: NDArray[np.float64]
     with_target: NDArray[np.float64]
@@ -86,13 +86,14 @@ class Chance:
         """Estimate the counts. Pictures have no `columns`, and only common ones match by chance."""
         ordered = np.sort(keys)
         expected = np.zeros(len(keys))
-        twins = np.count_nonzero(ordered[1:] == ordered[:-1])
-        if not columns and twins > max(COMMON * len(keys), 10):
+        duplicates = np.count_nonzero(ordered[1:] == ordered[:-1])
+        if not columns and duplicates > max(COMMON * len(keys), 10):
             expected += len(keys) * (_shares(keys) > COMMON)
-        elif columns and twins > FEW_TWINS / 2 * len(keys):
+        elif columns and duplicates > FEW_DUPLICATES / 2 * len(keys):
             expected += len(keys)
             for column in columns:
-                if (expected := expected * _shares(column)).max() < UNLIKELY:
+                expected = expected * _shares(column)
+                if expected.max() < UNLIKELY:
                     break
         return Chance(expected, expected * _shares(targets) if expected.any() else expected)
 
@@ -116,10 +117,10 @@ class Chance:
 
 @dataclass(frozen=True)
 class Membership:
-    """Which samples a run trained on, and which it validated on."""
+    """A run's record of the samples that it trained on, and of those that it validated on."""
 
     places: NDArray[np.int8]
-    """For each row of the training source: its fold, or a negative place from `split`."""
+    """The place of each row of the training source: its fold, `VALIDATION` or `UNUSED`."""
     validation: NDArray[np.int64]
     """The rows validated on, in whichever source they come from."""
     seen: Keys
@@ -128,11 +129,11 @@ class Membership:
     grains: Grains = field(default_factory=lambda: np.empty((0, grain.WIDTH), np.int8))
     """The fine detail of the last `len(grains)` pictures. It tells copies from look-alikes."""
     seen_folds: Folds = field(default_factory=lambda: np.array([EVERY_MEMBER], np.int8))
-    """For each of `seen`, or for all of them: the member that has never trained on it."""
+    """The member that has never trained on each of `seen`. A single value applies to them all."""
     groups: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
     """The keys of the groups in `data.group` that the model has trained on, in order."""
     groups_folds: Folds = field(default_factory=lambda: np.empty(0, np.int8))
-    """For each of `groups`: the member that has never trained on it."""
+    """The member that has never trained on each of `groups`."""
 
     def with_groups(self, keys: Keys, folds: Folds) -> "Membership":
         """Return this with the groups of some more rows, given each row's group and fold."""
@@ -200,14 +201,17 @@ class Copies:
         if tensors is None:
             keys = joined_keys(features or [np.arange(len(labels))])
         else:
-            keys, is_small = sample_keys(tensors), tensors[0].size == tensors.shape[3] <= MOST_ALIKE
+            keys = sample_keys(tensors)
+            is_small = tensors[0].size == tensors.shape[3] <= MOST_ALIKE
             features = list(tensors[:, 0, 0].T) if is_small else []
             if near_copies.applies(tensors.shape[1:]):
                 thumbnails = near_copies.thumbnails(tensors)
         chance = Chance.of(keys, features, labels)
         found: NDArray[Any] = chance.groups(keys, labels)
-        for others in groups, None if thumbnails is None else near_copies.alike(thumbnails):
-            found = found if others is None else merged(found, others)
+        if groups is not None:
+            found = merged(found, groups)
+        if thumbnails is not None:
+            found = merged(found, near_copies.alike(thumbnails))
         return Copies(found, chance, thumbnails, None if tensors is None else keys)
 
     def membership(

@@ -1,4 +1,4 @@
-"""Knowing the groups of `data.group` again in another file."""
+"""Recognizing the groups of `data.group` in another file."""
 
 import hashlib
 

@@ -31,7 +31,8 @@ def memory_limit() -> int:
 
 
 def check_memory(where: object, size: int, advice: str) -> None:
-    if size > (limit := memory_limit()):
+    limit = memory_limit()
+    if size > limit:
         raise InputError(
             f"{where}: needs {size / 2**30:,.1f} GiB of memory, and the limit on this machine is "
             f"{limit / 2**30:,.1f} GiB; {advice}"

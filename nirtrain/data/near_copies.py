@@ -26,9 +26,11 @@ SIDE = 12
 SMALLEST_GRAY = 32
 """Smaller gray pictures, such as handwritten digits, are often alike by chance."""
 
-TREES, LEAF = 3, 512
+TREES = 3
+LEAF = 512
+"""The most pictures in a leaf of a random projection tree."""
 CROWD = 12
-"""At most one picture in this many is a copy of the same one. More are a kind of picture."""
+"""Copies of one picture make up at most one in this many. A larger group is only look-alikes."""
 
 
 class Nearness(NamedTuple):
@@ -59,20 +61,23 @@ def thumbnails(pixels: NDArray[Any]) -> Thumbnails:
     across = np.einsum("sw,cd->wcds", _bins(width), np.eye(channels, dtype=np.float32))
     across = across.reshape(width * channels, channels * SIDE)
     areas = np.outer(down.sum(1), across.sum(0))
-    thumbs, done = np.empty((count, SIDE * SIDE * channels), np.int8), 0
+    thumbs = np.empty((count, SIDE * SIDE * channels), np.int8)
+    done = 0
     for block in blocks(pixels, np.arange(count)):
         sums = down @ _levels(block).reshape(len(block), height, -1)
         sums = sums.reshape(-1, width * channels) @ across
         cells = np.rint(sums.reshape(len(block), SIDE, -1) * (16 / areas))
         cells = cells.reshape(-1, SIDE, channels, SIDE).swapaxes(1, 2).reshape(-1, SIDE * SIDE)
         cells -= cells.mean(1, keepdims=True)
-        thumbs[done : (done := done + len(block))] = _stretched(cells.reshape(len(block), -1), 127)
+        thumbs[done : done + len(block)] = _stretched(cells.reshape(len(block), -1), 127)
+        done += len(block)
     return thumbs
 
 
 def alike(thumbs: Thumbnails) -> Rows:
     """Return for each picture the index of the first one in its group of look-alikes."""
-    firsts, sizes = list(range(len(thumbs))), [1] * len(thumbs)
+    firsts = list(range(len(thumbs)))
+    sizes = [1] * len(thumbs)
 
     def first_of(row: int) -> int:
         while firsts[row] != row:
@@ -129,11 +134,13 @@ def _pairs(
         limits[rows] = np.minimum(limits[rows], nearness.share * ordinary[rows])
         first, second = np.nonzero(distances < limits[rows, None])
         found.append((rows[first], leaf[second], distances[first, second]))
-    first, second, gaps = map(np.concatenate, zip(*found, strict=True))
+    first, second, pair_distances = map(np.concatenate, zip(*found, strict=True))
     # A leaf may hold only a few of a kind, which then stand out in that tree alone.
-    is_copy = (gaps < limits[first]) & (thumbs is not others or gaps < limits[second])
+    is_copy = (pair_distances < limits[first]) & (
+        thumbs is not others or pair_distances < limits[second]
+    )
     pairs = np.stack([first, second], 1)[is_copy]
-    return pairs[np.argsort(gaps[is_copy], kind="stable")], ordinary
+    return pairs[np.argsort(pair_distances[is_copy], kind="stable")], ordinary
 
 
 def _distances(thumbs: Thumbnails, others: Thumbnails) -> NDArray[np.float32]:

@@ -1,4 +1,4 @@
-"""One row as a dict, as a service gets it. Only the cells that need interpreting become columns."""
+"""The fast path for one row as a dict. Only the cells that need parsing become columns."""
 
 from typing import Any
 

@@ -11,11 +11,11 @@ from nirtrain.data.cache import releasing
 
 BLOCK_VALUES = 2**18
 MARGIN = 0.1
-"""A later value may pass the training range by this share of it, and is bounded there."""
+"""New values are clipped once they pass the training range by this share of it."""
 
 
 def blocks(inputs: NDArray[Any], rows: NDArray[np.int64]) -> Iterator[NDArray[Any]]:
-    """The given rows, flattened, a cache-sized run at a time."""
+    """Yield the given rows, flattened, in blocks that fit the CPU's cache."""
     flat = inputs.reshape(len(inputs), -1)
     step = min(max(1, BLOCK_VALUES // flat.shape[1]), 2**16)
     for start in releasing(inputs, range(0, len(rows), step)):
@@ -25,7 +25,7 @@ def blocks(inputs: NDArray[Any], rows: NDArray[np.int64]) -> Iterator[NDArray[An
 def extremes(
     inputs: NDArray[Any], rows: NDArray[np.int64], axis: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The least and the greatest of each feature (axis 0), or of each sample (axis 1)."""
+    """Return the minimum and maximum of each feature (axis 0), or of each sample (axis 1)."""
     lows, highs = zip(*((b.min(axis), b.max(axis)) for b in blocks(inputs, rows)), strict=True)
     if axis == 0:
         return np.min(lows, 0).astype(np.float64), np.max(highs, 0).astype(np.float64)
@@ -35,7 +35,7 @@ def extremes(
 def channel_moments(
     inputs: NDArray[Any], rows: NDArray[np.int64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The mean and the standard deviation of each channel."""
+    """Return the mean and the standard deviation of each channel."""
     channels = inputs.shape[-1]
     count = len(rows) * inputs[0].size // channels
 
@@ -62,12 +62,12 @@ def moments(values: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def _usable(deviation: Any, mean: Any) -> NDArray[np.float64]:
-    """A constant has no spread to divide by, apart from rounding noise, so it gets 1."""
+    """Return a deviation that is safe to divide by: 1 if it is only a constant's rounding noise."""
     return np.where(deviation > np.maximum(1e-12 * np.abs(mean), 1e-30), deviation, 1.0)
 
 
 def fingerprint(*arrays: NDArray[Any]) -> str:
-    """Checksums that tell whether data has changed; they read over 10 GB a second."""
+    """Return the arrays' joined checksums, which tell cheaply whether data has changed."""
     layouts = [isal_zlib.crc32(f"{array.shape}{array.dtype}".encode()) for array in arrays]
     return "".join(f"{checksum:08x}" for checksum in map(crc_of, arrays, layouts))
 

@@ -1,4 +1,4 @@
-"""Spreading a table's work over threads. Arrow and NumPy leave Python's lock free as they run."""
+"""Spreading a table's work over threads. Arrow and NumPy release the GIL as they run."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,14 +10,14 @@ THREADS = 4
 AHEAD = 2
 FEWEST_ROWS = 30_000
 MOST_COLUMNS = 250
-"""With fewer rows or more columns, the time goes to Python, where threads only take turns."""
+"""Threads help only within these limits. Outside them, most time is spent holding the GIL."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def each(work: Callable[[Item], Result], items: Iterable[Item], rows: int) -> list[Result]:
-    """For the parts of a table that is held whole, in order."""
+    """Return `work(item)` for each item, in order. Use threads if the table has enough `rows`."""
     if rows < FEWEST_ROWS:
         return list(map(work, items))
     with ThreadPoolExecutor(THREADS) as pool:
@@ -25,7 +25,7 @@ def each(work: Callable[[Item], Result], items: Iterable[Item], rows: int) -> li
 
 
 def ahead(work: Callable[[Item], Result], pieces: Iterator[Item], columns: int) -> Iterator[Result]:
-    """For the pieces of a file, in order. The next few are worked on while one is in use."""
+    """Yield `work(piece)` for each piece in order, while threads work on the next few."""
     first = deque(islice(pieces, AHEAD if columns <= MOST_COLUMNS else 0))
     if len(first) < AHEAD:
         yield from map(work, chain(first, pieces))

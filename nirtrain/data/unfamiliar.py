@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 Kind = Literal["out_of_range", "unseen", "missing"]
 NOTABLE_SHARE = 0.05
-"""Any new rows have a few cells that training did not."""
+"""The share of rows from which unfamiliar cells are reported. Any new data has a few."""
 WILD = 10
-"""Times its column's range: one value so far out is no ordinary one."""
+"""A single value is reported if it lies outside its column's range by this many times that range.
+"""
 FAR = 0.5
-"""Times its column's range: a value so far out makes its row unfamiliar."""
+"""A row is unfamiliar if a value lies outside its column's range by this share of that range."""
 MOST_NAMED = 3
 
 Strays = list[tuple[str, NDArray[np.intp]]]
@@ -25,8 +26,9 @@ class Unfamiliar:
     rows: int = 0
     cells: Counter[tuple[str, Kind]] = field(default_factory=Counter)
     wild: set[str] = field(default_factory=set)
+    """The columns that have a value `WILD` times their range out."""
     strays: Strays | None = None
-    """They are noted only if this is a list. Their rows count from the first of all `rows`."""
+    """The unfamiliar cells, or None if they are not collected. Rows count from the very first."""
 
     def for_block(self, rows: int) -> "Unfamiliar":
         """Return a count for the next rows, which `add` takes."""
@@ -64,7 +66,7 @@ class Unfamiliar:
         return taken
 
     def by_column(self) -> dict[str, dict[Kind, int]]:
-        """Gaps count only where they are all that a column has."""
+        """Return the counts by column. Missing values count only if the whole column is missing."""
         found: dict[str, dict[Kind, int]] = {}
         for (column, kind), count in self.cells.items():
             if count and (kind != "missing" or count == self.rows > 1):
@@ -72,9 +74,9 @@ class Unfamiliar:
         return found
 
     def lines(self) -> list[str]:
-        """One at most, and only of what may matter to the predictions."""
+        """Return a one-line notice of what may affect the predictions, or no lines."""
         notable = [
-            (count, f'"{column}": {_said(kind, count, self.rows)}')
+            (count, f'"{column}": {_described(kind, count, self.rows)}')
             for column, counts in self.by_column().items()
             for kind, count in counts.items()
             if count >= NOTABLE_SHARE * self.rows or column in self.wild
@@ -82,12 +84,13 @@ class Unfamiliar:
         if not notable:
             return []
         named = [text for _, text in sorted(notable, key=lambda pair: -pair[0])[:MOST_NAMED]]
-        more = f"; and {len(notable) - len(named):,} more" * (len(notable) > len(named))
-        return [f"Unlike the training data, {'; '.join(named)}{more}."]
+        if len(notable) > MOST_NAMED:
+            named.append(f"and {len(notable) - MOST_NAMED:,} more")
+        return [f"Unlike the training data, {'; '.join(named)}."]
 
 
-def _said(kind: Kind, count: int, rows: int) -> str:
+def _described(kind: Kind, count: int, rows: int) -> str:
     if kind == "missing":
         return f"missing in all {rows:,} rows"
-    values = f"{count:,} of {rows:,} value{'s' * (rows > 1)}"
+    values = f"{count:,} of {rows:,} {'values' if rows > 1 else 'value'}"
     return f"{values} {'unseen' if kind == 'unseen' else 'out of range'}"

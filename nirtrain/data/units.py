@@ -1,4 +1,4 @@
-"""Between a regression target's own units and the standardized ones that a model works in."""
+"""Converting a regression target between its original units and the model's standardized ones."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nirtrain.exact import rounded
 
 LARGEST_LOG = 88.0
-"""So that even a wild prediction is a finite float32."""
+"""The bound on a predicted logarithm, which keeps every prediction a finite float32."""
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,12 @@ class Units:
     mean: float = 0.0
     std: float = 1.0
     log_shift: float | None = None
-    """On a log scale, `mean` and `std` are those of `log(value + log_shift)`."""
+    """The shift of a log scale, if any. `mean` and `std` then describe `log(value + shift)`."""
 
     never_negative: bool = False
 
     def scaled(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        """Not finite where there is no logarithm."""
+        """Return the values on the log scale, if any. One that has no logarithm is not finite."""
         if self.log_shift is None:
             return values
         with np.errstate(all="ignore"):
@@ -32,11 +32,11 @@ class Units:
         return np.asarray((self.scaled(values) - self.mean) / self.std, np.float32)
 
     def true(self, targets: NDArray[Any]) -> NDArray[np.float64]:
-        """The reverse of `standardized`, to float32's precision; but 0 comes back as 0."""
+        """Undo `standardized`, to float32's precision. A target of 0 comes back as exactly 0."""
         return np.where(targets == self.standardized(np.zeros(1)), 0.0, self._values(targets))
 
     def shortest(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        """What `true` gave, with the fewest decimals that stand for the same targets."""
+        """Round the results of `true` to the fewest decimals that give the same targets."""
         targets = self.standardized(values)
         for rough in [values.round(decimals) for decimals in range(12, -1, -1)]:
             values = np.where(self.standardized(rough) == targets, rough, values)

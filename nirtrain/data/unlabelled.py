@@ -33,7 +33,7 @@ class Piece:
     inputs: NDArray[Any]
     beside: NDArray[np.float32] | None
     columns: list[Column]
-    """What to print beside each prediction: file names, or cells to keep."""
+    """The columns to print beside the predictions: file names, or the cells that were kept."""
     strays: Strays = field(default_factory=list)
 
 
@@ -44,9 +44,9 @@ class Unlabelled:
     progress: Progress
     keep: Sequence[str] = ()
     binds: bool = False
-    """Whether the config's reading keys were given for this very source."""
+    """Whether keys such as `data.header` were given for this source, and not for another."""
     unfamiliar: Unfamiliar = field(default_factory=Unfamiliar)
-    """Complete once every piece has been read."""
+    """Counts of what training never saw. They are complete once every piece has been read."""
 
     def pieces(self, source: Source) -> Iterator[Piece]:
         for table in open_parts(source, None, self.config, self.schema, self.binds):
@@ -55,7 +55,8 @@ class Unlabelled:
                 self.progress.say(note)
 
     def _pieces(self, table: Table) -> Iterator[Piece]:
-        schema, inputs = self.schema, input_columns(table, self.schema)
+        schema = self.schema
+        inputs = input_columns(table, schema)
         if self.keep and not table.has_cells:
             raise InputError(f"--keep copies a table's column, but {table.origin} is not a table")
         kept = [option_column(table, key, "--keep") for key in self.keep]
@@ -63,8 +64,10 @@ class Unlabelled:
         head = next(frames)
         notation = None
         if table.is_file:
-            own = replace(head, columns=head.columns[: len(inputs)])
-            notation = Notation(own, lambda: islice(table.frames(inputs, keep_blank=True), 1, None))
+            first_inputs = replace(head, columns=head.columns[: len(inputs)])
+            notation = Notation(
+                first_inputs, lambda: islice(table.frames(inputs, keep_blank=True), 1, None)
+            )
 
         def parse(frame: Frame) -> tuple[list[NDArray[Any]], list[Column]]:
             values = parse_inputs(schema, Parser(table, frame, self.config, notation))
@@ -73,7 +76,7 @@ class Unlabelled:
         if table.tensor is None:
             parsed = ahead(parse, self._cut(chain([head], frames)), len(inputs))
         else:
-            parsed = map(parse, self._tensors(Frame.joined([head, *frames]), bool(kept)))
+            parsed = map(parse, self._tensors(Frame.joined([head, *frames]), has_kept=bool(kept)))
         for values, given in parsed:
             encoded, beside = schema.encode(values, table.origin, self.unfamiliar)
             yield Piece(encoded, beside, given, self.unfamiliar.take_strays(len(encoded)))
@@ -82,11 +85,11 @@ class Unlabelled:
         widest = max(math.prod(self.schema.shape), sum(head.outputs for head in self.schema.heads))
         step = max(1, min(MOST_ROWS, MOST_VALUES // widest))
         for frame in frames:
-            starts = range(0, len(frame), step)
-            yield from (frame.take(slice(at, at + step)) if starts[1:] else frame for at in starts)
+            for start in range(0, len(frame), step):
+                yield frame.take(slice(start, start + step)) if len(frame) > step else frame
 
-    def _tensors(self, frame: Frame, has_kept: bool) -> Iterator[Frame]:
-        """Pictures are decoded, and unless other columns are kept, their names are."""
+    def _tensors(self, frame: Frame, *, has_kept: bool) -> Iterator[Frame]:
+        """Yield pieces with their pictures decoded. Unless columns are kept, add the file names."""
         with self.progress.task("predicting", len(frame)) as advance:
             for piece in self._cut([frame]):
                 if piece.columns[0].holds == "pictures":
@@ -94,10 +97,10 @@ class Unlabelled:
 
                     given = [] if has_kept else [_printable(piece.columns[0])]
                     piece = replace(piece, columns=[*piece.columns, *given])
-                    piece, is_sound = decoded(
-                        piece, self.config, self.schema.tensor, advance, False
+                    piece, is_readable = decoded(
+                        piece, self.config, self.schema.tensor, advance, cached=False
                     )
-                    for note in rows_left_out(piece, is_sound, "with an unreadable picture"):
+                    for note in rows_left_out(piece, is_readable, "with an unreadable picture"):
                         self.progress.say(note)
                 else:
                     advance(len(piece))
@@ -105,6 +108,9 @@ class Unlabelled:
 
 
 def _printable(files: Column) -> Column:
-    """With only its own words, since whoever writes a piece goes through all of them."""
+    """Return file names as printable text, in a column that has only this piece's words.
+
+    The writer of a piece goes through all of a column's words.
+    """
     names = list(map(file_text, files.texts()))
     return Column.of_words(files.name, np.arange(len(names), dtype=np.int32), names)

@@ -1,8 +1,8 @@
-"""When two spellings are one value, and which words stand for a gap."""
+"""Deciding when two spellings are one value, and which words stand for a missing value."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -30,12 +30,15 @@ LOOKALIKES: dict[int, str | None] = {0x2019: "'", 0x2212: "-"} | dict.fromkeys(m
 
 @lru_cache(2**16)  # fitting a category folds each of its words several times
 def fold(word: str) -> str:
-    """What `Yes`, `yes ` and `yes.` share, or `1` and `1.0`. Codes such as `01` stay apart."""
+    """Return a key that is the same for `Yes`, `yes ` and `yes.`, or for `1` and `1.0`.
+
+    Codes such as `01` and `1` get different keys.
+    """
     return _tidied(word).casefold()
 
 
 def spelling(word: str) -> str:
-    """The same, but that case counts in a code, such as `Aa` or `x1`, as it does not in a word."""
+    """Return a key as `fold` does, but keep the case of a code such as `Aa` or `x1`."""
     key = fold(word)
     is_word = len(set(key)) > 2 and not any(map(str.isdigit, key))
     return key if is_word or (len(key) > 1 and key in BOOLEANS) else _tidied(word)
@@ -52,31 +55,42 @@ def _tidied(word: str) -> str:
 
 
 def bare_number(key: str) -> str | None:
-    """A folded number as a spreadsheet saves it again: without zeros at either end."""
-    if not (number := _DECIMAL.fullmatch(key)):
+    """Return a folded number without zeros at either end, as a spreadsheet would save it.
+
+    Return None if the key is no number.
+    """
+    number = _DECIMAL.fullmatch(key)
+    if not number:
         return None
     sign, whole, fraction = number.groups("")
     return f"{sign}{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".rstrip(".")
 
 
 def is_no_reading(word: str) -> bool:
-    """Whether, among numbers or dates, this word marks a gap."""
-    return len(word) < 40 and ((key := fold(word)) in GAPS or bool(_NO_READING.fullmatch(key)))
+    """Return whether a word marks a missing value in a column of numbers or dates."""
+    if len(word) >= 40:
+        return False
+    key = fold(word)
+    return key in GAPS or bool(_NO_READING.fullmatch(key))
 
 
 def truth(word: str) -> bool | None:
+    """Return the boolean that a word such as `yes` or `0` means, or None for any other word."""
     key = fold(word)
-    return True if key in _TRUE else False if key in _FALSE else None
+    return key in _TRUE if key in BOOLEANS else None
 
 
 def natural_order(key: str) -> tuple[bool, float, str]:
-    """Sorts numbers by value, and before words."""
+    """Return a sort key that orders numbers by value, and puts them before words."""
     is_number = bool(_DECIMAL.fullmatch(key))
     return not is_number, float(key.replace(",", ".")) if is_number else 0.0, key
 
 
 def name_key(name: str) -> str:
-    """What the column names `Bill Length` and `bill_length` share, and `t-1` and `t+1` do not."""
+    """Return a key by which column names match, as `Bill Length` and `bill_length` do.
+
+    `t-1` and `t+1` get different keys.
+    """
     return _BETWEEN_WORDS.sub("", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
@@ -84,7 +98,9 @@ def commonest_spellings(words: Sequence[str], counts: Sequence[int], exact: bool
     """Return a spelling for each value, in order. With `exact`, only outer spaces are ignored."""
     used = sorted((-count, word) for word, count in zip(words, counts, strict=True) if count)
     is_flag = all(fold(word) in BOOLEANS or fold(word) in GAPS for _, word in used)
-    key_of = str.strip if exact else fold if is_flag else spelling
+    key_of: Callable[[str], str] = fold if is_flag else spelling
+    if exact:
+        key_of = str.strip
     found: dict[str, str] = {}
     for _, word in used:
         found.setdefault(key_of(word), word.strip())
@@ -92,14 +108,14 @@ def commonest_spellings(words: Sequence[str], counts: Sequence[int], exact: bool
 
 
 class Vocabulary:
-    """Finds which of the training data's values a word spells."""
+    """A lookup of the training data's values by any of their spellings."""
 
     def __init__(self, values: Sequence[str], any_case: bool) -> None:
         self._key = fold if any_case else spelling
         self._exact = {value: index for index, value in enumerate(values)}
-        self._spelt = {self._key(value): index for value, index in self._exact.items()}
+        self._by_key = {self._key(value): index for value, index in self._exact.items()}
         self._numbers: dict[str, int] = {}
-        for key, index in self._spelt.items():
+        for key, index in self._by_key.items():
             if number := _number_key(key):
                 self._numbers[number] = -1 if number in self._numbers else index
         truths = [(truth(value), index) for index, value in enumerate(values) if value]
@@ -107,16 +123,19 @@ class Vocabulary:
         self._truths = dict(truths) if is_boolean else {}
 
     def find(self, word: str) -> int:
-        """The value's index, or -1."""
-        if (index := self._exact.get(word, self._exact.get(word.strip()))) is not None:
+        """Return the index of the value that a word spells, or -1."""
+        index = self._exact.get(word, self._exact.get(word.strip()))
+        if index is not None:
             return index
-        if (index := self._spelt.get(key := self._key(word))) is not None:
+        key = self._key(word)
+        index = self._by_key.get(key)
+        if index is not None:
             return index
         return self._numbers.get(_number_key(key), self._truths.get(truth(key), -1))
 
 
 def _number_key(key: str) -> str:
-    """Alike for `02134` and `2134`, and for 0.1 and the float32 that is nearest to it."""
+    """Return a key that `02134` shares with `2134`, and 0.1 with the float32 nearest to it."""
     number = bare_number(key) or ""
     is_widened = (
         len(number) > 12 and "." in number[:8] and float(np.float32(number)) == float(number)

@@ -1,4 +1,4 @@
-"""What every kind of input has: it is parsed from cells, and fitted to the training rows."""
+"""The base of every kind of input, which is parsed from cells and fitted to the training rows."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -33,24 +33,24 @@ class Supervision:
     rows: NDArray[np.int64]
     """The training rows, without the held-out ones even under `refit`."""
     labels: Sequence[NDArray[Any]]
-    """For each target: a class's index or a standardized value, and NaN where there is none."""
+    """Each head's labels: class indices or standardized values, with NaN for a missing one."""
     classes: Sequence[int | None]
-    """For each target: its number of classes, or None for a quantity."""
+    """Each head's number of classes, or None for a regression."""
     weights: NDArray[Any]
     groups: NDArray[Any]
-    """Equal for rows that no split may separate."""
+    """A key for each row. Rows with the same key must stay on one side of any split."""
 
 
 @dataclass(frozen=True)
 class Fitting:
-    """What a column is fitted to."""
+    """The rows and settings that a column is fitted to."""
 
     rows: NDArray[np.int64]
     """The training rows. No other row may affect what is learnt."""
     config: DataConfig
     backbone: Backbone | None = None
     supervision: Supervision | None = None
-    """It is there if the kind of some column `learns_from_labels`."""
+    """The labels. They are given only if the kind of some column `learns_from_labels`."""
     time: str | None = None
     """The name of the column in `data.time`, if the model should extrapolate along it."""
     is_preview: bool = False

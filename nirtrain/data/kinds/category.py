@@ -29,19 +29,22 @@ _PLAIN_TYPES = {str, int, bool}
 
 @final
 class Category(ColumnKind):
-    """A category is one-hot over its `slots` or, if it is `indexed`, has a single feature: the
-    value's place in `values`, from 1, or 0 for any other value."""
+    """A categorical column.
+
+    It is one-hot over its `slots`, unless it is `indexed`. Then it has a single feature: the
+    value's position in `values`, counted from 1, or 0 for any other value.
+    """
 
     config_key: ClassVar[str] = "categorical"
 
     type: Literal["category"] = "category"
     values: list[str]
-    """A gap is the empty value, and comes first."""
+    """The categories. A missing value is the empty string, and comes first."""
     any_case: bool = False
     """Whether `m` is `M`. In a word, such as `male`, case never counts."""
     indexed: bool = False
     slots: NonNegativeInt = 0
-    """An unseen value comes after `values`, and so sets a slot only if there is one to spare."""
+    """The number of one-hot features. An unseen value sets the one after `values`, if any."""
 
     @property
     def width(self) -> int:
@@ -69,7 +72,7 @@ class Category(ColumnKind):
 
     @property
     def blank(self) -> int:
-        """The index of a gap. It is one past the values if training had no gap."""
+        """The index of a missing value. It is one past `values` if training had none."""
         return 0 if self.values[0] == "" else len(self.values)
 
     @cached_property
@@ -77,10 +80,10 @@ class Category(ColumnKind):
         return Vocabulary(self.values, self.any_case)
 
     @staticmethod
-    def of(column: Column, gaps: Collection[str], exact: bool) -> "Category":
+    def of(column: Column, missing_words: Collection[str], exact: bool) -> "Category":
         """Return a column's values. With `exact`, every spelling is a value of its own."""
         names = commonest_spellings(column.words, column.counts(), exact)
-        values = list(dict.fromkeys("" if fold(name) in gaps else name for name in names))
+        values = list(dict.fromkeys("" if fold(name) in missing_words else name for name in names))
         any_case = not exact and len(set(map(fold, values))) == len(values)
         return Category(name=column.name, values=sorted(values, key=bool), any_case=any_case)
 
@@ -120,26 +123,29 @@ class Category(ColumnKind):
         if column.holds == "floats":
             problem = "has lost its last digits as a float; save the column as text or integers"
             parser.refuse(column, np.abs(column.values) >= EXACT_INTEGERS, problem)
-        cells, gaps = column.spelt(), parser.missing(self.name)
-        return cells.per_cell([self.index(word, gaps) for word in cells.words], UNSEEN)
+        cells = column.spelt()
+        missing_words = parser.missing(self.name)
+        return cells.per_cell([self.index(word, missing_words) for word in cells.words], UNSEEN)
 
-    def index(self, word: str, gaps: Collection[str] = ()) -> int:
+    def index(self, word: str, missing_words: Collection[str] = ()) -> int:
         found = self.vocabulary.find(word)
-        is_gap = found == UNSEEN and ((key := fold(word)) in GAPS or key in gaps)
-        return self.blank if is_gap else found
+        if found != UNSEEN:
+            return found
+        key = fold(word)
+        return self.blank if key in GAPS or key in missing_words else UNSEEN
 
     def declare(self, graph: Graph) -> Symbol:
         return Symbol.input(graph, self.name, np.object_, (), 'a category; "" for a gap')
 
-    def spellings(self, gaps: Collection[str]) -> dict[str, int]:
-        """Return the usual ways to spell each value and a gap, each with its index."""
+    def spellings(self, missing_words: Collection[str]) -> dict[str, int]:
+        """Return the usual spellings of each category and of a missing value, with indices."""
         cased: dict[str, None] = {}
-        for value in (*self.values, *sorted({*GAPS, *BOOLEANS, *gaps}), "NaN"):
+        for value in (*self.values, *sorted({*GAPS, *BOOLEANS, *missing_words}), "NaN"):
             for word in value, fold(value), bare_number(value) or value, f"{value}.0", f"{value}.":
                 forms = word, word.lower(), word.upper(), word.title(), word.capitalize()
                 cased |= dict.fromkeys(forms)
         words = map("".join, product(("", " "), cased, ("", " ")))
-        indices = {word: self.index(word, gaps) for word in words}
+        indices = {word: self.index(word, missing_words) for word in words}
         return {word: index for word, index in indices.items() if index != UNSEEN}
 
     @classmethod
@@ -148,7 +154,7 @@ class Category(ColumnKind):
 
 
 class CategoryEncoder(KindEncoder[Category]):
-    """Gives the indexed columns' features, and then those of the one-hot columns."""
+    """An encoder that gives the indexed columns' features, and then the one-hot columns'."""
 
     dtype = np.int32
 

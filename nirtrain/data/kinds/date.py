@@ -219,7 +219,7 @@ class DateEncoder(QuantityEncoder[Date]):
             for part in column.parts
         ]
 
-    def unscaled(self, values: Any, gaps: Any) -> tuple[Any, Any]:
+    def unscaled(self, values: Any, is_missing: Any) -> tuple[Any, Any]:
         parts = date_parts(values, self._parts)
         wanted = np.concatenate(list(parts.values())).take(self._wanted, 0)
         return wanted, np.isnan(wanted)

@@ -1,4 +1,4 @@
-"""The training rows' labels, as the numbers that text is scored for."""
+"""The labels of the training rows, as the goals that a text column's linear models fit."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,8 +13,11 @@ from nirtrain.random import Stream
 
 FOLDS = 5
 MANY_GOALS = 8
-"""From this many, classes and tags are fitted by a squared hinge. Ridge regression does better
-for fewer, but a class among many is rare, and its errors on the other classes' rows swamp it."""
+"""With this many goals or more, classes and tags are fitted by a squared hinge loss.
+
+Ridge regression does better for fewer. But a class among many is rare, and ridge's errors on the
+other classes' rows swamp it.
+"""
 MOST_GOALS = 200
 MIXED_GOALS = 24
 """The number of random sums that stand for more than `MOST_GOALS`."""
@@ -24,16 +27,16 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Goals:
-    """One goal for a quantity or for two classes, and otherwise one for each class."""
+    """The values to fit: one goal for a regression or two classes, or else one for each class."""
 
     values: Floats
-    """(goals, rows)"""
+    """The value of each goal in each row, as (goals, rows)."""
     weights: Floats
-    """(goals, rows), and zero where a label is missing."""
+    """The weight of each of `values`. It is zero where a label is missing."""
     hinges: NDArray[np.bool_]
     """Whether each goal has values of 1 and -1, for a squared hinge. Others are standardized."""
     folds: NDArray[np.int8]
-    """For each row."""
+    """The fold of each row."""
 
     @property
     def fold_count(self) -> int:

@@ -1,7 +1,8 @@
-"""Which kind a column of the training data is.
+"""Inferring the kind of a training column.
 
-Every row has a say here, as the notation must explain them all. What is learnt about the values
-comes later, from the training rows alone. A doubt is refused, with the key that settles it.
+All rows are looked at here, since the notation must fit every one. The values themselves are learnt
+later, from the training rows alone. If a column can be read in two ways, the error names the key
+that settles it.
 """
 
 import re
@@ -55,7 +56,7 @@ def infer_number(column: Column, parser: Parser) -> Parsed[Number]:
 
 
 def _words(column: Column, parser: Parser) -> Inferred:
-    """Nothing can be learnt from values that never come again."""
+    """Read a column as categories, or leave it out if nearly all of its values are unique."""
     cells = column.spelt()
     counts = [count for word, count in zip(cells.words, cells.counts(), strict=True) if word]
     if sum(counts) > 2 and counts.count(1) > 0.9 * sum(counts):
@@ -65,24 +66,31 @@ def _words(column: Column, parser: Parser) -> Inferred:
 
 def _mostly_numbers(column: Column, parser: Parser) -> Inferred:
     amounts = parser.amounts(column)
-    if not (strays := parser.strays(amounts)):
+    strays = parser.strays(amounts)
+    if not strays:
         return _all_numbers(column, Number.infer(column, amounts, parser), parser)
-    values = amounts.values({"", unit := amounts.usual_unit()})
-    values, count = values[~np.isnan(values)], sum(amounts.counts[code] for code in strays)
-    words, distinct = {fold(amounts.cells.words[code]) for code in strays}, len(np.unique(values))
-    is_whole, has_digits = _are_whole(values), bool(re.search(r"\d", "".join(words)))
+    unit = amounts.usual_unit()
+    values = amounts.values({"", unit})
+    values = values[~np.isnan(values)]
+    distinct = len(np.unique(values))
+    is_whole = _are_whole(values)
+
+    # These describe the cells that are not numbers.
+    count = sum(amounts.counts[code] for code in strays)
+    words = {fold(amounts.cells.words[code]) for code in strays}
+    has_digits = bool(re.search(r"\d", "".join(words)))
     are_codes = len(words) > 1 and all(
         re.search(r"\d", w) and re.search(r"[^\W\d]", w) for w in words
     )
+
     is_named = ID_NAME.search(column.name) or _CODE_NAME.search(column.name)
-    if count > len(values) or (
-        is_whole and (is_named or (are_codes and 2 * distinct > len(values)))
-    ):
+    is_id = is_whole and (is_named or (are_codes and 2 * distinct > len(values)))
+    if count > len(values) or is_id:
         return _words(column, parser)
     is_rare = count < STRAY_SHARE * (len(values) + count) or (count == 1 and len(values) > 3)
     if is_rare or words & INFINITE or (unit and any(amounts.units[code] for code in strays)):
         error = stray_error(column, amounts, strays, parser)
-        # Answers such as "1 room" and "3 to 4" are few, and recur. A slip of the pen does not.
+        # Answers such as "1 room" and "3 to 4" are few, and recur. A typo does not.
         if has_digits and distinct + len(words) <= FEW_VALUES and count >= 2 * len(words):
             raise parser.doubt(error, categorical=[column.name])
         raise error
@@ -95,8 +103,9 @@ def _mostly_numbers(column: Column, parser: Parser) -> Inferred:
 
 
 def _all_numbers(column: Column, numbers: Parsed[Number], parser: Parser) -> Inferred:
-    """Unless their spelling or their name says that they are codes."""
-    values, name = numbers.values[~np.isnan(numbers.values)], column.name
+    """Keep a column of numbers as such, unless its spelling or name says that they are codes."""
+    name = column.name
+    values = numbers.values[~np.isnan(numbers.values)]
     if are_codes(column, values):
         return _words(column, parser)
     if not (len(values) and _are_whole(values)):
@@ -104,12 +113,11 @@ def _all_numbers(column: Column, numbers: Parsed[Number], parser: Parser) -> Inf
     is_id = ID_NAME.search(name) or _INDEX_NAME.fullmatch(name) or parser.is_row_names(column)
     if is_id or _CODE_NAME.search(name):
         found = _words(column, parser)
-        return found if found.kind else left_out("an id") if is_id else numbers
-    if (
-        column.holds == "text"
-        and _DATE_NAME.search(name)
-        and 2e4 < values.min() < values.max() < 6e4
-    ):
+        if found.kind:
+            return found
+        return left_out("an id") if is_id else numbers
+    may_be_serials = column.holds == "text" and _DATE_NAME.search(name)
+    if may_be_serials and 2e4 < values.min() < values.max() < 6e4:  # 1954 to 2064
         problem = "may be a spreadsheet's date; list the column under data.dates or data.numeric"
         error = parser.error(column, int(np.isnan(numbers.values).argmin()), problem)
         raise parser.doubt(error, dates=[name])
@@ -117,14 +125,17 @@ def _all_numbers(column: Column, numbers: Parsed[Number], parser: Parser) -> Inf
 
 
 def are_codes(column: Column, values: Values) -> bool:
-    """Digits that are lost in a number, and that recur: 02134, or 19 of them."""
+    """Return whether a column holds repeated codes whose digits a number would lose.
+
+    Such a code has a leading zero, like 02134, or has 16 digits or more.
+    """
     sample = column.sample
     if not (len(values) and sample and all(w.isdigit() or is_no_reading(w) for w in sample)):
         return False
     distinct = len(np.unique(values))
     if 2 * distinct > len(values) and values.max() < EXACT_INTEGERS:
         return False
-    words = {digits for word in column.words if (digits := word.strip()).isdigit()}
+    words = {word for word in map(str.strip, column.words) if word.isdigit()}
     recur = 2 * len(words) <= len(values) or distinct < len(words)
     return recur and any(map(_CODE.fullmatch, words))
 

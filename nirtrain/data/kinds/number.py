@@ -43,7 +43,7 @@ class Number(Quantity):
     """A currency, `%` or a word such as `kg`."""
     takes_any_unit: bool = False
     usual_marks: list[Literal["decimal", "thousands"]] = ["thousands"]
-    """What the mark in a cell such as 1.234 would usually be, going by the training values."""
+    """The usual role of the mark in a cell such as 1.234, going by the training values."""
     scaling: Scaling | None = None
 
     @property
@@ -78,7 +78,7 @@ class Number(Quantity):
 
     @staticmethod
     def infer(column: Column, amounts: Amounts, parser: Parser) -> Parsed["Number"]:
-        """Parse a training column, taking each word in `amounts` that is no number for a gap."""
+        """Parse a training column. Each word in `amounts` that is no number counts as missing."""
         unit = amounts.usual_unit()
         words = {fold(amounts.cells.words[code]) for code in amounts.others(unit)}
         codes = sorted(float(key) for key in parser.missing(column.name) if bare_number(key))
@@ -99,10 +99,10 @@ class Number(Quantity):
         if not len(ordered):
             return left_out("empty")
         usual = usual_values(ordered)
-        has_gaps = len(ordered) < len(fitting.rows)
-        if usual[0] == usual[-1] and not has_gaps:
+        has_missing = len(ordered) < len(fitting.rows)
+        if usual[0] == usual[-1] and not has_missing:
             return left_out("constant")
-        facts = {"scaling": Scaling.of(ordered, usual, fitting), "indicator": has_gaps}
+        facts = {"scaling": Scaling.of(ordered, usual, fitting), "indicator": has_missing}
         kind = self.spanning(usual).model_copy(update=facts)
         unit = f" {self.unit}" if self.unit not in ("", "%") else ""
         span = f"{self.shown(kind.low)} to {self.shown(kind.high)}{unit}"
@@ -127,7 +127,7 @@ class Number(Quantity):
             parser.refuse(column, column.codes < 0, NO_NUMBER)
         if column.holds in ("floats", "integers") and not column.words and self.unit != "%":
             return self._checked(column, column.filled(()), parser)
-        amounts = Amounts.of(column, parser.mark(column) or self._own_mark(column, parser))
+        amounts = Amounts.of(column, parser.mark(column) or self._training_mark(column, parser))
         cells = amounts.cells
         found = {unit for unit in amounts.units if unit}
         is_bare = not (self.unit or self.takes_any_unit)
@@ -147,14 +147,14 @@ class Number(Quantity):
             self._check_percentages(column, amounts, parser)
         return self._checked(column, values, parser)
 
-    def _own_mark(self, column: Column, parser: Parser) -> Mark:
+    def _training_mark(self, column: Column, parser: Parser) -> Mark:
         """Return the training data's decimal mark, unless a cell such as 1,234 suits the other."""
         if not (parser.notation and column.may_hold(".,")):
             return self.mark
         for word in doubtful(column.words):
             role = "decimal" if self.mark in word else "thousands"
-            suits_own = self._is_in_range(word, self.mark) and role in self.usual_marks
-            if self._is_in_range(word, OTHER_MARK[self.mark]) and not suits_own:
+            suits_training = self._is_in_range(word, self.mark) and role in self.usual_marks
+            if self._is_in_range(word, OTHER_MARK[self.mark]) and not suits_training:
                 raise parser.either_mark(column, word)
         return self.mark
 
@@ -168,7 +168,11 @@ class Number(Quantity):
         return bool(in_name) or parser.unit(self.name) == unit
 
     def _check_percentages(self, column: Column, amounts: Amounts, parser: Parser) -> None:
-        """12% is 0.12. Where only one side has the sign, a bare number may be 12 as well."""
+        """Refuse a bare number that could be a share or a percentage.
+
+        12% is read as 0.12. If only the training data or only the new data has percent signs, a
+        bare 12 might mean either.
+        """
         if self.unit:
             bare = amounts.values({""})
             in_doubt = ~self.is_inside(bare) & self.is_inside(bare / 100)
@@ -235,7 +239,7 @@ class NumberEncoder(QuantityEncoder[Number]):
 
 
 def stray_error(column: Column, amounts: Amounts, strays: list[int], parser: Parser) -> InputError:
-    """Return the error for the first cell that is neither a number nor a gap."""
+    """Return the error for the first cell that is neither a number nor missing."""
     row = amounts.cells.first_row(strays)
     word = fold(column.cell(row))
     problem = "is infinite" if word in INFINITE else "is not a number, unlike most of the column"

@@ -1,4 +1,4 @@
-"""What keeps a training row's own label out of the scores of its text."""
+"""Out-of-fold text scores, which keep a training row's label from leaking into its features."""
 
 import hashlib
 from collections.abc import Iterable
@@ -13,15 +13,18 @@ from nirtrain.data.kinds.learnt import Learnt
 
 
 class OutOfFold(Stored):
-    """For each text that was fitted, the change from its usual scores to those of the model that
-    never saw it. A text is known by its hash, so a later run finds it among any other rows."""
+    """The corrections that turn each training text's scores into its out-of-fold scores.
+
+    A text is identified by its hash, so that a later run finds it among any other rows.
+    """
 
     keys: Learnt
     corrections: Learnt
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        keys, corrections = self.keys.array, self.corrections.array
+        keys = self.keys.array
+        corrections = self.corrections.array
         if corrections.ndim != 2 or keys.shape != corrections.shape[:1] or not len(keys):
             raise ValueError("there must be a row of corrections for each key")
         return self

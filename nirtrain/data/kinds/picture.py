@@ -14,7 +14,7 @@ from nirtrain.progress import Advance
 
 
 def paths_in(frame: Frame) -> Sequence[str]:
-    """Of its first column."""
+    """Return the paths of the pictures in a frame's first column."""
     column = frame.columns[0]
     assert isinstance(column, PictureColumn)
     if column.folders[0] is None:
@@ -25,16 +25,19 @@ def paths_in(frame: Frame) -> Sequence[str]:
 def decoded(
     frame: Frame, config: DataConfig, tensor: Tensor | None, advance: Advance, cached: bool
 ) -> tuple[Frame, NDArray[np.bool_]]:
-    """With pixels in its first column, and rows placed by their files; and which rows remain."""
+    """Decode the pictures in a frame's first column. Return the frame, and which rows were kept.
+
+    The new frame names a row by its picture's path.
+    """
     paths = paths_in(frame)
     try:
         pixels = read_pictures(paths, config, tensor, advance, cached)
     except UnreadableError as error:
-        is_sound = np.array([path not in error.paths for path in paths])
-        if not (config.skip_unreadable and is_sound.any()):
+        is_readable = np.array([path not in error.paths for path in paths])
+        if not (config.skip_unreadable and is_readable.any()):
             raise
-        return decoded(frame.take(is_sound.nonzero()[0]), config, tensor, advance, cached)[
-            0
-        ], is_sound
+        readable = frame.take(np.flatnonzero(is_readable))
+        result, _ = decoded(readable, config, tensor, advance, cached)
+        return result, is_readable
     columns = [TensorColumn(frame.columns[0].name, pixels), *frame.columns[1:]]
     return Frame(frame.origin, columns, paths.__getitem__), np.ones(len(paths), bool)

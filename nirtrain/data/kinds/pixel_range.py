@@ -1,4 +1,4 @@
-"""Which values of an array of pictures stand for black and for white."""
+"""Finding the values that stand for black and for white in an array of pictures."""
 
 from typing import Any
 

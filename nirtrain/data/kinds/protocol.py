@@ -18,7 +18,7 @@ from nirtrain.graph.onnx_symbol import Symbol
 
 C = TypeVar("C", bound="ColumnKind")
 USUAL_SHARE = 0.01
-"""What happens in more than this share of the rows is no surprise."""
+"""An event that occurs in more than this share of the rows counts as usual."""
 RowValues = tuple[list[Any], list[int]]
 
 
@@ -45,7 +45,7 @@ class ColumnKind(Kind):
     @property
     @abstractmethod
     def feature_roles(self) -> Fields:
-        """What the features stand for, by their places among this column's."""
+        """The meaning of this column's features, by their position among them."""
 
     @property
     def known_words(self) -> Collection[str]:
@@ -54,7 +54,7 @@ class ColumnKind(Kind):
 
     @property
     def may_show_labels(self) -> bool:
-        """Whether the rows that it was fitted to would get features that show their labels."""
+        """Whether encoding the training rows as new data would leak their labels."""
         return False
 
     @property
@@ -85,7 +85,7 @@ class ColumnKind(Kind):
 
 
 class KindEncoder(ABC, Generic[C]):
-    """Turns values into features, for a table, for one row and for ONNX alike.
+    """An encoder of values into features. The same code serves a table, one row and ONNX.
 
     It takes all the columns of one kind at once, so that one row or a wide table costs little
     Python. Its arrays have a row for each column or feature, and a column for each sample.

@@ -1,4 +1,4 @@
-"""What numbers and dates share: gaps, scaling, and their encoder."""
+"""The base of number and date columns: missing values, scaling, and their encoder."""
 
 import re
 from abc import abstractmethod
@@ -28,24 +28,29 @@ Q = TypeVar("Q", bound="Quantity")
 
 
 class Scaling(Stored):
-    """One feature: `(value - mean) / std`, of the value held between `least` and `most`."""
+    """The scaling of one feature: clip to `least` and `most`, then `(value - mean) / std`."""
 
     median: float
-    """What a gap stands for."""
+    """The value that replaces a missing one."""
     mean: float
     std: Annotated[float, Field(gt=0)]
     least: float
     most: float
     distinct: Count = MANY
-    """How many different values training had."""
+    """The number of distinct values in training."""
 
     @staticmethod
     def of(ordered: Values, usual: Values, fitting: Fitting) -> "Scaling":
-        """The `usual` values set the scale. Where many lie beyond them, those stand well apart."""
+        """Fit a scaling to the `usual` values, which are the `ordered` ones without outliers.
+
+        If over 1% of the values lie beyond one end, that bound is moved out by a whole range, so
+        that they stay distinct from the usual ones.
+        """
         standardize = fitting.config.normalize in (None, "standardize")
         mean, std = moments(usual) if standardize else (0.0, 1.0)
         low, high = float(usual[0]), float(usual[-1])
-        below, above = ordered.searchsorted(low), len(ordered) - ordered.searchsorted(high, "right")
+        below = ordered.searchsorted(low)
+        above = len(ordered) - ordered.searchsorted(high, "right")
         under, over = (1 if count > len(ordered) / 100 else MARGIN for count in (below, above))
         return Scaling(
             median=float(usual[(len(usual) - 1) // 2] + usual[len(usual) // 2]) / 2 + 0.0,
@@ -58,16 +63,17 @@ class Scaling(Stored):
 
 
 class Quantity(ColumnKind):
-    """A column with a feature for each of its `scalings`, and with `indicator`, one for gaps."""
+    """A column with a feature for each of its `scalings`, and perhaps a missing-value indicator."""
 
     gap_words: list[str] = []
-    """Words that this column uses for a gap, beside the usual ones."""
+    """Words that mark a missing value in this column, besides the usual ones."""
     gap_codes: list[float] = []
-    """Values that stand for a gap, such as -9999."""
+    """Numbers that mark a missing value, such as -9999."""
     low: float = 0.0
     high: float = 0.0
     """The range of the usual training values."""
     indicator: bool = False
+    """Whether a last feature is 1 where the value is missing."""
 
     @property
     @abstractmethod
@@ -77,7 +83,7 @@ class Quantity(ColumnKind):
     @property
     @abstractmethod
     def meaning(self) -> str:
-        """What an exported model takes for this column."""
+        """A description of the input that an exported model takes for this column."""
 
     @abstractmethod
     def shown(self, value: float) -> str:
@@ -108,10 +114,10 @@ class Quantity(ColumnKind):
 
     def remarks(self, values: Values, far_off: int) -> str:
         """Return the end of the column's line in the summary."""
-        gaps = int(np.count_nonzero(np.isnan(values)))
-        remarks = missing_summary(gaps)
+        missing = int(np.count_nonzero(np.isnan(values)))
+        remarks = missing_summary(missing)
         words = [*self.gap_words, *map(self.shown, self.gap_codes)]
-        if gaps and words:
+        if missing and words:
             remarks += f", counting {', '.join(words)}"
         if far_off:
             remarks += f"; {far_off:,} far off, and bounded"
@@ -119,14 +125,14 @@ class Quantity(ColumnKind):
 
 
 class QuantityEncoder(KindEncoder[Q]):
-    """Bounds each value, puts the median in place of a gap, and standardizes."""
+    """An encoder that clips each value, fills in the median if it is missing, and standardizes."""
 
     dtype = np.float64
 
     def __init__(self, columns: Sequence[Q]) -> None:
         super().__init__(columns)
         codes = zip_longest(*(column.gap_codes for column in columns), fillvalue=np.nan)
-        self._gap_codes = list(map(upright, codes))
+        self._missing_codes = list(map(upright, codes))
         self._flagged = np.flatnonzero([column.indicator for column in columns])
 
         low = upright(column.low for column in columns)
@@ -141,22 +147,22 @@ class QuantityEncoder(KindEncoder[Q]):
         self._least = upright(scaling.least for scaling in scalings)
         self._most = upright(scaling.most for scaling in scalings)
 
-    def unscaled(self, values: Any, gaps: Any) -> tuple[Any, Any]:
-        """Return a row for each of the columns' scalings, and where those rows have gaps."""
-        return values, gaps
+    def unscaled(self, values: Any, is_missing: Any) -> tuple[Any, Any]:
+        """Return a row of values for each of the columns' scalings, and which are missing."""
+        return values, is_missing
 
     def features(self, stacked: Any, found: Unfamiliar | None) -> list[Any]:
-        for codes in self._gap_codes:
+        for codes in self._missing_codes:
             np.copyto(stacked, np.nan, where=stacked == codes)
-        gaps = np.isnan(stacked)
+        is_missing = np.isnan(stacked)
         if found:
-            self._count(stacked, gaps, found)
-        flags = [gaps.take(self._flagged, 0)] if len(self._flagged) else []
+            self._count(stacked, is_missing, found)
+        flags = [is_missing.take(self._flagged, 0)] if len(self._flagged) else []
 
-        values, gaps = self.unscaled(stacked, gaps)
+        values, is_missing = self.unscaled(stacked, is_missing)
         np.maximum(values, self._least, out=values)
         np.minimum(values, self._most, out=values)
-        np.copyto(values, self._median, where=gaps)
+        np.copyto(values, self._median, where=is_missing)
         values -= self._mean
         values /= self._std
         return [values, *flags]
@@ -167,28 +173,28 @@ class QuantityEncoder(KindEncoder[Q]):
         flags = [(at, column.width - 1) for at, column in columns if column.indicator]
         return scaled + flags
 
-    def _count(self, values: Values, gaps: NDArray[np.bool_], found: Unfamiliar) -> None:
+    def _count(self, values: Values, is_missing: NDArray[np.bool_], found: Unfamiliar) -> None:
         outside = (values < self._low) | (values > self._high)
-        if not np.count_nonzero(outside | gaps):
+        if not np.count_nonzero(outside | is_missing):
             return
         far = outside.sum(axis=1).tolist()
-        missing = gaps.sum(axis=1).tolist()
+        missing = is_missing.sum(axis=1).tolist()
         for at, column in enumerate(self.columns):
             found.cells[column.name, "missing"] += missing[at]
             if missing[at] and not column.indicator:
-                found.add_strays(column.name, gaps[at])
+                found.add_strays(column.name, is_missing[at])
             if far[at]:
                 found.add_outside(column.name, far[at], values[at], column.low, column.high)
 
 
 def in_order(values: NDArray[Any]) -> Values:
-    """Without the gaps."""
+    """Return the values sorted, without the missing ones."""
     ordered = np.sort(values)
     return ordered[: ordered.searchsorted(np.nan)]
 
 
 def usual_values(ordered: Values) -> Values:
-    """Without those that are far off, so long as many different ones remain."""
+    """Return sorted values without their outliers, provided that many distinct values remain."""
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     for sign in 1, -1:
         rest = sign * _without_far_top(sign * distinct[::sign])[::sign]
@@ -206,10 +212,12 @@ def _without_far_top(distinct: Values) -> Values:
 
 
 def possible_codes(values: NDArray[Any]) -> list[float]:
-    """Far-off values that may stand for a gap: one that recurs, or such as -9999 and 998."""
-    if not len(ordered := in_order(values)):
+    """Return the outliers that may mark a missing value: a lone repeated one, or -9999 or 998."""
+    ordered = in_order(values)
+    if not len(ordered):
         return []
-    usual, codes = usual_values(ordered), []
+    usual = usual_values(ordered)
+    codes = []
     for far in ordered[ordered < usual[0]], ordered[ordered > usual[-1]]:
         distinct = np.unique(far).tolist()
         if all(map(is_nines, distinct)) or (len(distinct) == 1 and len(far) > 2 and far[0]):

@@ -11,7 +11,7 @@ from nirtrain.data.kinds.tensor import Tensor
 from nirtrain.data.kinds.text import Text
 
 AnyColumn = Category | Number | Date | Text
-"""If the config lists a column under several kinds' keys, the last of these holds."""
+"""A column of any kind. If the config lists it under several keys, the last kind here wins."""
 
 AnyInput = Tensor | AnyColumn
 StoredColumn = Annotated[AnyColumn, Field(discriminator="type")]

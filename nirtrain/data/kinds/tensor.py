@@ -1,4 +1,4 @@
-"""A column of arrays, such as pictures' pixels: their one scale, and holding later ones to it."""
+"""A column of arrays, such as pictures' pixels: fitting their scale, and checking new ones."""
 
 from functools import cached_property
 from typing import Any, Literal, Self, final
@@ -23,7 +23,7 @@ from nirtrain.graph.onnx_symbol import Symbol
 
 LARGEST_VALUE = 1e38
 OTHER_SCALE = 16
-"""Times the training pictures' peak."""
+"""New values are on another scale if their peak differs from training's by this factor."""
 
 
 @final
@@ -35,17 +35,17 @@ class Tensor(Kind):
     channels_first: bool = False
     offset: list[float]
     scale: list[float]
-    """Per channel: the model sees `(inputs - offset) * scale`."""
+    """The model sees `(inputs - offset) * scale`. Both have a value for each channel."""
     low: float = 0.0
     high: float = 0.0
     """The training array's extremes, for noticing input on another scale."""
     dimmest: float = 0.0
-    """The least that any training sample's largest magnitude was."""
+    """The smallest peak of any training sample, where a peak is the largest absolute value."""
     white: float = 255.0
-    """Images: the value that an 8-bit picture's 255 stands for."""
+    """The value that 255 in an 8-bit picture is converted to."""
     resize: Resize = "stretch"
     bounds: tuple[list[float], list[float]] | None = None
-    """Arrays of features: the least and the most that each may be; later values are held to it."""
+    """The lower and upper bounds to which each feature is clipped. Images have none."""
     backbone: Backbone | None = None
 
     @property
@@ -67,7 +67,8 @@ class Tensor(Kind):
 
     @staticmethod
     def infer(column: TensorColumn, parser: Parser) -> Parsed["Tensor"]:
-        array, channels = column.array, column.array.shape[3]
+        array = column.array
+        channels = array.shape[3]
         kind = Tensor(
             name=column.name,
             shape=array.shape[1:],
@@ -81,24 +82,29 @@ class Tensor(Kind):
         return Parsed(kind, array)
 
     def fit(self, inputs: NDArray[Any], fitting: Fitting) -> Parsed["Tensor"]:
-        rows, config, backbone = fitting.rows, fitting.config, fitting.backbone
+        rows = fitting.rows
+        config = fitting.config
+        backbone = fitting.backbone
         lows, highs = extremes(inputs, rows, axis=int(self.is_image))
         low, high = float(lows.min()), float(highs.max())
         least, greatest = (lows, highs) if self.is_image else extremes(inputs, rows[:1000], axis=1)
         black, white = pixel_range(inputs, rows, low, high)
         channels = self.shape[2]
-        offset, spread = np.zeros(channels), np.ones(channels)
+        offset = np.zeros(channels)
+        spread = np.ones(channels)
         normalize = config.normalize or ("scale" if self.is_image else "standardize")
         if normalize == "standardize":
             offset, spread = channel_moments(inputs, rows)
         elif normalize == "scale":
-            offset, spread = offset + black, spread * (white - black)
+            offset = offset + black
+            spread = spread * (white - black)
         scale = 1 / spread
         room = MARGIN * (highs - lows)
         if backbone and not (self.is_image and channels in (1, 3)):
             raise no_pictures(f"images of {channels} channels" if self.is_image else "no images")
         if backbone and channels == 3:  # gray pixels become three channels only in the model
-            offset, scale = offset + backbone.mean / scale, scale / backbone.std
+            offset = offset + backbone.mean / scale
+            scale = scale / backbone.std
         facts = {
             "offset": offset.tolist(),
             "scale": scale.tolist(),
@@ -117,7 +123,7 @@ class Tensor(Kind):
         return column.array
 
     def limits(self, dtype: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Return the bounds in the type that a pass subtracts such inputs in.
+        """Return the bounds in the type in which the model normalizes inputs of `dtype`.
 
         Clipping then leaves the bits of the other samples' results as they were.
         """
@@ -192,8 +198,9 @@ def check_scale(inputs: NDArray[Any], where: str, tensor: Tensor) -> None:
         return
     low, high = float(inputs.min()), float(inputs.max())
     peak = max(high, -low)
-    # One far-off feature is bounded. A sample on another scale is far off in many of them.
-    too_large = peak > (limit := OTHER_SCALE * max(tensor.high, -tensor.low)) > 0
+    limit = OTHER_SCALE * max(tensor.high, -tensor.low)
+    too_large = peak > limit > 0
+    # A single outlying feature is clipped. A sample on another scale has many of them.
     if too_large and not tensor.is_image:
         too_large = bool((np.abs(inputs[:, 0, 0]) > limit).mean(axis=1).max() > 0.1)
     if (

@@ -23,7 +23,7 @@ SLOTS = 2 << BITS
 BASE = 0x9E3779B1
 _INVERSE = pow(BASE, -1, 2**32)
 BLANK = "   "
-"""What an empty cell becomes."""
+"""The text that stands for an empty cell."""
 _ALPHABETS = range(0xC0, 0x2000)
 _WORD = re.compile(r"[0-9a-z\xc0-\u1fff]+|\S")
 
@@ -31,10 +31,10 @@ Texts = NDArray[np.object_]
 
 
 class Tokenizer(Stored):
-    """How a cell is cut into words. A run keeps its own, so its tokens never change."""
+    """The rules for cutting a cell into words. A run saves them, so its tokens never change."""
 
     longest: PositiveInt = 100_000
-    """The characters of a cell that are read."""
+    """The most characters of a cell that are read."""
     folds: bool = True
     """Whether letters are folded as in a category, and the punctuation of every script is split
     off. Otherwise they are only put in lower case."""
@@ -65,9 +65,11 @@ class Bags:
     """A sparse matrix of ones. None of its rows, the bags, is empty."""
 
     slots: NDArray[np.integer]
+    """The column of each 1, in the order of the rows."""
     owners: NDArray[np.intp]
-    """The column and the row of each one, by row."""
+    """The row of each 1."""
     starts: NDArray[np.intp]
+    """The index in `slots` at which each row begins."""
 
     @staticmethod
     def of(texts: Sequence[str] | Texts) -> "Bags":

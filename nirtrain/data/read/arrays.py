@@ -1,4 +1,4 @@
-"""What an array means to a model: its layout and its labels."""
+"""Putting an array into the layout that a model reads, and reading an array of labels."""
 
 import math
 from functools import cache, lru_cache
@@ -33,7 +33,8 @@ def laid_out(
         array = array[..., None] if array.ndim == 3 else array.reshape(len(array), 1, 1, -1)
     if first:
         array = array.transpose(0, 2, 3, 1)
-    dtype, flags = _readable(array.dtype), array.flags
+    dtype = _readable(array.dtype)
+    flags = array.flags
     if not (flags.c_contiguous and flags.aligned and array.dtype == dtype):
         advice = "save it as a C-ordered, channels-last .npy file, which is read in place"
         check_memory(where, array.size * dtype.itemsize, advice)
@@ -74,14 +75,17 @@ def _layouts(shape: tuple[int, int, int], channels_first: bool) -> dict[tuple[in
         layouts[height, width] = False
     if channels == 1 or height == width == 1:
         layouts[math.prod(shape),] = False
-    return layouts | ({(): False} if shape == (1, 1, 1) else {})
+    if shape == (1, 1, 1):
+        layouts[()] = False
+    return layouts
 
 
 def _fitted(array: NDArray[Any], where: str, tensor: Tensor) -> tuple[NDArray[Any], bool]:
     """Reshape an array to the model's samples. It is tried as a batch, then as one sample."""
     layouts = _layouts(tensor.shape, tensor.channels_first)
     for found in array.shape[1:], array.shape:
-        if (first := layouts.get(found)) is not None:
+        first = layouts.get(found)
+        if first is not None:
             return array.reshape(-1, *(found if first else tensor.shape)), first
     expected = tensor.shape if tensor.is_image else tensor.shape[2:]
     raise InputError(

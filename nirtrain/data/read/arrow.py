@@ -20,7 +20,8 @@ from nirtrain.data.read.values import ListColumn, of_objects
 
 NOT_A_TIME = -(2**63)
 TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_CAST, _TO_DOUBLES = pc.get_function("cast"), pc.CastOptions.safe(pa.float64())
+_CAST = pc.get_function("cast")
+_TO_DOUBLES = pc.CastOptions.safe(pa.float64())
 _PLAIN = {
     ".": r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$",
     ",": r"^[-+]?(\d+,?\d*|,\d+)([eE][-+]?\d{1,2})?$",
@@ -29,10 +30,12 @@ _PLAIN = {
 
 
 class TextColumn(Column):
-    """Text that stays with Arrow until its words are asked for, as most numbers' never are."""
+    """A column of text that stays in Arrow until its words are needed. Most numbers' never are."""
 
     def __init__(self, name: str, text: pa.ChunkedArray, holds: Holds = "text") -> None:
-        self.name, self.text, self.holds = name, text, holds
+        self.name = name
+        self.text = text
+        self.holds = holds
         self.values = repeated(np.nan, len(text))
         self._plain: dict[str, Column] = {}
 
@@ -67,8 +70,9 @@ class TextColumn(Column):
         text = pc.ascii_trim_whitespace(self.text)
         matches = pc.match_substring_regex(text, _PLAIN[kind]).cast(pa.uint8())
         is_plain = _to_numpy(matches, np.uint8, 0).astype(bool)
-        rows, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
-        plain, values = text.take(_indices(rows)), np.full(len(self), np.nan)
+        rows = np.flatnonzero(is_plain)
+        plain = text.take(_indices(rows))
+        values = np.full(len(self), np.nan)
         try:
             if kind == "iso":
                 values[rows] = _seconds(plain.cast(pa.timestamp("us")))
@@ -77,7 +81,9 @@ class TextColumn(Column):
                 values[rows] = _to_numpy(plain.cast(pa.float64()), np.float64)
         except pa.ArrowInvalid:  # such as 30 February, which the slow reading will name
             return self
-        rest, codes = self.take(others), np.full(len(self), -1, np.int32)
+        others = np.flatnonzero(~is_plain)
+        rest = self.take(others)
+        codes = np.full(len(self), -1, np.int32)
         codes[others] = rest.codes
         return Column(self.name, values, codes, rest.words, "dates" if kind == "iso" else "floats")
 
@@ -85,7 +91,7 @@ class TextColumn(Column):
     def sample(self) -> list[str]:
         text = self.text.drop_null() if self.text.null_count * 2 > len(self) else self.text
         some = text.take(_spread(len(text))).to_pylist()
-        return [word for cell in some if cell and (word := cell.strip())]
+        return list(filter(None, (cell.strip() for cell in some if cell)))
 
     def blanks(self) -> NDArray[np.bool_]:
         lengths = pc.binary_length(pc.ascii_trim_whitespace(self.text))
@@ -105,7 +111,8 @@ def typed_column(name: str, part: Any, field: pa.Field | None = None) -> Column:
     array = part.to_arrow() if hasattr(part, "to_arrow") else part
     array = array if isinstance(array, pa.Array | pa.ChunkedArray) else pa.array(array)
     chunked = pa.chunked_array([array]) if isinstance(array, pa.Array) else array
-    if frequency := frequency_of(pa.field(name, array.type) if field is None else field):
+    frequency = frequency_of(pa.field(name, array.type) if field is None else field)
+    if frequency:
         counts = _to_numpy(chunked.cast(pa.int64()), np.int64, NOT_A_TIME)
         return Column.of_values(name, period_starts(name, counts, frequency), "dates")
     column = _converted(name, chunked)
@@ -114,7 +121,8 @@ def typed_column(name: str, part: Any, field: pa.Field | None = None) -> Column:
 
 
 def _converted(name: str, array: pa.ChunkedArray) -> Column:
-    kind, types = array.type, pa.types
+    kind = array.type
+    types = pa.types
     if types.is_dictionary(kind):
         first, *others = (
             Column.of_categories(
@@ -138,7 +146,8 @@ def _converted(name: str, array: pa.ChunkedArray) -> Column:
     if types.is_floating(kind) or types.is_null(kind):
         return Column.of_values(name, _doubles(array), "floats")
     if types.is_integer(kind):
-        if not (np.abs(values := _doubles(array)) >= EXACT_INTEGERS).any():
+        values = _doubles(array)
+        if not (np.abs(values) >= EXACT_INTEGERS).any():
             return Column.of_values(name, values, "integers")
         return TextColumn(name, array.cast(pa.string()), "integers")
     try:
@@ -162,9 +171,9 @@ def _seconds(array: pa.ChunkedArray) -> NDArray[np.float64]:
     return _doubles(ticks) / TICKS[array.type.unit]
 
 
-def _to_numpy(array: Any, dtype: DTypeLike, gap: float = 0) -> NDArray[Any]:
+def _to_numpy(array: Any, dtype: DTypeLike, if_null: float = 0) -> NDArray[Any]:
     if isinstance(array, pa.ChunkedArray):
-        parts = [_to_numpy(chunk, dtype, gap) for chunk in array.chunks]
+        parts = [_to_numpy(chunk, dtype, if_null) for chunk in array.chunks]
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
     valid, data = array.buffers()
     span = slice(array.offset, array.offset + len(array))
@@ -172,7 +181,7 @@ def _to_numpy(array: Any, dtype: DTypeLike, gap: float = 0) -> NDArray[Any]:
     if not array.null_count:
         return values
     present = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[span]
-    return np.where(present, values, np.array(gap, dtype))
+    return np.where(present, values, np.array(if_null, dtype))
 
 
 @lru_cache(8)

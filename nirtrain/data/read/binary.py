@@ -57,7 +57,8 @@ def archive_splits(path: Path) -> dict[Split, tuple[str, str]]:
 
 def archived_pair(path: Path, split: Split | None) -> tuple[str, str | None]:
     """Return the name of an `.npz` file's inputs and, if `split` is given, of its labels."""
-    names, splits = archive_names(path), archive_splits(path)
+    names = archive_names(path)
+    splits = archive_splits(path)
     usual = [name for x in ("x", "x_test", "x_train") for name in names if name.lower() == x]
     if split and splits:
         return next(splits[name] for name in (split, *reversed(splits)) if name in splits)
@@ -130,7 +131,8 @@ def _read(file: Any, path: Path, where: object, in_place: bool) -> NDArray[Any]:
         check_expansion(path, size)
         check_memory(where, size, "unpack it: a plain IDX or .npy file is read in place")
         # Reading past the end is also what verifies the archive's checksum.
-        data, found = np.empty(size + 1, np.uint8), 0
+        data = np.empty(size + 1, np.uint8)
+        found = 0
         while count := file.readinto(data[found : found + CHUNK].data):
             found += count
     if found != size:

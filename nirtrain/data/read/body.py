@@ -32,20 +32,23 @@ def is_value(cell: str) -> bool:
 
 
 class Body:
-    """What the columns hold, judged by rows that lie well below any header."""
+    """A profile of a table's columns, taken from rows that lie well below any header."""
 
     def __init__(self, rows: list[list[str]], width: int, data_words: Collection[str]) -> None:
-        rows, width = [row[:JUDGED_COLUMNS] for row in rows], min(width, JUDGED_COLUMNS)
+        rows = [row[:JUDGED_COLUMNS] for row in rows]
+        width = min(width, JUDGED_COLUMNS)
         some = rows[min(len(rows) // 2, 30) or 1 :][: max(30, 2000 // width)]
         columns = [
             [c for c in column if not is_no_reading(c)] for column in zip(*some, strict=False)
         ]
-        self._rows, self._data_words = some, data_words
+        self._rows = some
+        self._data_words = data_words
         self._words = [Counter(column) for column in zip(*rows, strict=False)]
         # A second header may repeat a name of the first. That does not make the name a value.
-        for words, first, second in zip(self._words, *rows[:2], strict=False) if rows[1:] else ():
-            if first == second and words[first] == 2 and not is_value(first):
-                words[first] = 1
+        if len(rows) > 1:
+            for words, first, second in zip(self._words, rows[0], rows[1], strict=False):
+                if first == second and words[first] == 2 and not is_value(first):
+                    words[first] = 1
         self._all_words: Counter[str] = Counter()
         for words in self._words:
             self._all_words.update(words)
@@ -58,8 +61,8 @@ class Body:
     def compare(self, cells: Sequence[str]) -> Counter[str]:
         """Count how a row's cells compare with their columns.
 
-        A cell is `alike` if it looks like the column's data. Above numbers or dates, any other is a
-        `gap` or a `name`, and a name may be a `unit` too. Above categories, any other is `new`.
+        A cell is `alike` if it looks like the column's data. Above numbers or dates, any other is
+        `missing` or a `name`, and a name may be a `unit` too. Above categories, any other is `new`.
         """
         found: Counter[str] = Counter()
         for cell, words, of_values, of_few in zip(
@@ -68,7 +71,7 @@ class Body:
             if fold(cell) in self._data_words:
                 found["alike"] += 1
             elif is_no_reading(cell):
-                found["gap"] += of_values and bool(cell)
+                found["missing"] += of_values and bool(cell)
             elif of_values:
                 found["alike" if _is_measure(cell) else "name"] += 1
                 found["unit"] += bool(_UNIT.fullmatch(cell))

@@ -24,7 +24,7 @@ def list_class_folders(
 ) -> tuple[Frame, list[str], list[str]]:
     """Return a frame of the labels, the pictures' paths, and notes on what was left out.
 
-    If `skip_masks` is None, a mask among the pictures is a doubt.
+    If `skip_masks` is None, a mask among the pictures raises a `DoubtError`.
     """
     paths: list[str] = []
     names: dict[str, int] = {}

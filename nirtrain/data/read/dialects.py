@@ -1,4 +1,4 @@
-"""How lines of text are cut into cells: by a delimiter, by position, or as ARFF."""
+"""Cutting lines of text into cells: by a delimiter, by position, or as ARFF."""
 
 import csv
 import re
@@ -28,7 +28,7 @@ class Dialect:
     """The escape character. Only ARFF has one, so it also means that % begins a comment."""
 
     cuts: tuple[int, ...] = ()
-    """For aligned columns whose cells hold spaces: the positions that are blank in every line."""
+    """The positions that are blank in every line, if aligned columns have spaces in their cells."""
 
     def records(self, lines: Iterable[str], first: int = 1) -> Iterator[Record]:
         if self.cuts:
@@ -40,12 +40,16 @@ class Dialect:
             lines = ("\n" if line.lstrip().startswith("%") else line for line in lines)
         options: dict[str, Any] = {"quotechar": self.quote, "escapechar": self.escape}
         parse = partial(csv.reader, delimiter=self.delimiter, skipinitialspace=True, **options)
-        limit, done, reader = csv.field_size_limit(2**30), 0, parse(lines := list(lines))
+        lines = list(lines)
+        reader = parse(lines)
+        done = 0
+        limit = csv.field_size_limit(2**30)
         try:
             for cells in reader:
-                own, cells = lines[done : reader.line_num], cells or [""]
-                has_break = own[1:] or cells[-1].endswith(("\n", "\r"))
-                is_closed = not has_break or _is_valid(parse(own, strict=True))
+                cells = cells or [""]
+                record_lines = lines[done : reader.line_num]
+                has_break = len(record_lines) > 1 or cells[-1].endswith(("\n", "\r"))
+                is_closed = not has_break or _is_valid(parse(record_lines, strict=True))
                 yield Record(first + done, first + reader.line_num - 1, cells, is_closed)
                 done = reader.line_num
         finally:
@@ -101,7 +105,7 @@ def find_dialect(head: Sequence[str], stated: str | None, expected: Expectation)
     if cuts := _blank_positions(lines):
         dialects.append(Dialect(" ", cuts=cuts))
     best = max((d for d in dialects if d is dialects[0] or d.delimiter in text), key=score)
-    # One column of names such as `New York`, unless a header says otherwise.
+    # Take this for one column of values such as `New York`, unless a header says otherwise.
     is_prose = best.delimiter == " " and len(expected.names) == 2 and not score(best)[0]
     return dialects[0] if is_prose else best
 

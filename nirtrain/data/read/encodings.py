@@ -1,4 +1,4 @@
-"""Which encoding a text file is in."""
+"""Finding the encoding of a text file."""
 
 import codecs
 from contextlib import suppress

@@ -96,7 +96,8 @@ def _parquet(path: Path) -> Table:
         """Yield the column names, and then each piece of the table."""
         try:
             with reading(path), pa.OSFile(str(path)) as source:
-                file, start = ParquetFile(source, coerce_int96_timestamp_unit="us"), 0
+                file = ParquetFile(source, coerce_int96_timestamp_unit="us")
+                start = 0
                 yield file.schema_arrow.names
                 for batch in file.iter_batches(max(PIECE_CELLS // max(len(names), 1), 1000)):
                     yield piece(batch, start)
@@ -106,7 +107,7 @@ def _parquet(path: Path) -> Table:
             raise InputError(f"{path}: cannot be read as a table: {cause}") from None
 
     names = column_names(next(read()), path)
-    return Table(str(path), names, True, lambda: islice(read(), 1, None))
+    return Table(str(path), names, named=True, pieces=lambda: islice(read(), 1, None))
 
 
 def _workbook(path: Path, stated: str | None, expected: Expectation) -> Table:
@@ -114,19 +115,28 @@ def _workbook(path: Path, stated: str | None, expected: Expectation) -> Table:
     head = enumerate(cells[:HEAD_ROWS], top + 1)
     shown = (Record(at, at, [str(cell).strip() for cell in row]) for at, row in head)
     layout = find_layout([record for record in shown if record.filled], str(path), expected)
-    # As with a blank line of text, an empty row is none, unless a gap could be nothing else.
+    # Empty rows are skipped, as blank lines are. In a lone column, they are missing values.
     numbered = enumerate(cells[layout.skip - top :], layout.skip + 1)
     rows = {at: row for at, row in numbered if len(row) == 1 or any(cell != "" for cell in row)}
-    lines, body = list(rows), list(zip(*rows.values(), strict=True))
-    if empty := lines and lines[-1] - lines[0] + 1 - len(lines):
-        notes.append(f"skipped {empty:,} empty row{'s' * (empty > 1)}")
+    lines = list(rows)
+    body = list(zip(*rows.values(), strict=True))
+    empty = lines[-1] - lines[0] + 1 - len(lines) if lines else 0
+    if empty:
+        notes.append(f"skipped {empty:,} empty {'rows' if empty > 1 else 'row'}")
     for position, column in enumerate(body[len(layout.names) :], len(layout.names) + 1):
         if any(cell != "" for cell in column):
             layout.names.append(f"column {position}")
     columns = list(map(of_objects, layout.names, body))
-    frames = [Frame(str(path), columns, lambda row: f"{path}:{lines[row]}")] * bool(body)
-    named, notes = bool(layout.header), notes + layout.notes
-    return Table(str(path), layout.names, named, frames.__iter__, notes, True, words=expected.words)
+    frames = [Frame(str(path), columns, lambda row: f"{path}:{lines[row]}")] if body else []
+    return Table(
+        origin=str(path),
+        names=layout.names,
+        named=bool(layout.header),
+        pieces=frames.__iter__,
+        notes=notes + layout.notes,
+        typed_by_hand=True,
+        words=expected.words,
+    )
 
 
 def _sheet(path: Path, stated: str | None, forced: bool) -> tuple[list[list[Any]], int, list[str]]:
@@ -167,7 +177,7 @@ def _sheet(path: Path, stated: str | None, forced: bool) -> tuple[list[list[Any]
     # A workbook stores the class 3 as 3.0.
     rows = [[int(c) if type(c) is float and c.is_integer() else c for c in row] for row in rows]
     note = f'read the largest sheet, "{sheet.name}"; data.sheet picks another'
-    return rows, top, [note] * (len(sheets) > 1)
+    return rows, top, [note] if len(sheets) > 1 else []
 
 
 def _check_workbook(path: Path) -> None:

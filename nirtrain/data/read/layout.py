@@ -1,4 +1,4 @@
-"""Where a table lies in a text file or a sheet: the notes above it, its header, its first row."""
+"""Finding the header and the first row of a table, below any notes, in a text file or a sheet."""
 
 import re
 from collections import Counter
@@ -36,7 +36,7 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Expectation:
-    """What is known of the table beforehand."""
+    """The facts about a table that are known before it is read."""
 
     names: Sequence[str]
     header: bool | int | None
@@ -60,7 +60,8 @@ class Expectation:
         found = wanted.intersection(
             name_key(cell) for cell in cells if not PLAIN_NUMBER.fullmatch(cell)
         )
-        return len(found) * (2 * len(found) >= min(len(wanted), len(cells)))
+        is_enough = 2 * len(found) >= min(len(wanted), len(cells))
+        return len(found) if is_enough else 0
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Layout:
     """The header's cells as they are written. It is empty if the columns have no names."""
 
     skip: int
-    """How many lines are above the first row."""
+    """The number of lines above the first row."""
 
     holds: Sequence[Holds]
     notes: list[str] = field(default_factory=list)
@@ -92,16 +93,22 @@ def find_layout(rows: list[Record], where: str, expected: Expectation) -> Layout
     at = _header_index(rows, width, body, where, expected)
     if at is None:
         at = next((i for i, row in enumerate(rows) if not _is_aside(row, usual, body)), 0)
-        header, cells, skip, under = [], [""] * width, rows[at].line - 1, []
+        header = []
+        cells = [""] * width
+        under = []
+        skip = rows[at].line - 1
     else:
-        header, cells, below = rows[at].cells, _names_in(rows[at], width), rows[at + 1 :]
+        header = rows[at].cells
+        cells = _names_in(rows[at], width)
+        below = rows[at + 1 :]
         if len(header) < width and not _start_with_row_names(below):
             cells = header
         cells = cells[: max(width, Record(0, 0, cells).extent)]
         under = _second_headers(below, body, expected)
         skip = rows[at + len(under)].last_line
     notes = _skipped(rows[:at], "above the table") + _skipped(under, "under the header")
-    notes += _skipped([rows[at]], "as a header") if header and not expected.usually_named else []
+    if header and not expected.usually_named:
+        notes += _skipped([rows[at]], "as a header")
     return Layout(column_names(cells, where), header, skip, ["text"] * len(cells), notes)
 
 
@@ -115,8 +122,9 @@ def _second_headers(below: list[Record], body: Body, expected: Expectation) -> l
 
 
 def _names_in(row: Record, width: int) -> list[str]:
-    """Return a header's names. NumPy puts a # before them, and R names no row names."""
-    cells = row.cells[row.cells[0] == "#" and len(row.cells) > width :]
+    """Return a header's names. NumPy puts a # before them, and R omits the first column's name."""
+    has_hash = row.cells[0] == "#" and len(row.cells) > width
+    cells = row.cells[1:] if has_hash else row.cells
     return ["", *cells] if len(cells) == width - 1 else cells
 
 
@@ -138,8 +146,10 @@ def _header_index(
     def is_remark(at: int) -> bool:
         return rows[at].cells[0].startswith("#") or len(rows[at].cells) != width
 
-    # A comment may hold the names too; and a row, the target's name as a value, as y beside n.
-    if (at := next((i for i in full if expected.found_in(rows[i].cells)), None)) is not None:
+    # The first line with the expected names is the header, unless it is a comment just above one.
+    # A later line must look like a header too, since a row may have a name such as y as a value.
+    at = next((i for i in full if expected.found_in(rows[i].cells)), None)
+    if at is not None:
         later = (i for i in full if at < i <= at + 5 and not is_remark(i) and is_remark(at))
         named = (i for i in later if expected.found_in(rows[i].cells))
         return next((i for i in named if body.is_header(rows[i].cells)), at)
@@ -149,14 +159,18 @@ def _header_index(
     candidates: list[tuple[bool, bool, int, int]] = []
     data_rows = 0
     for at in full:
-        if body.is_header(cells := _names_in(rows[at], width)):
+        cells = _names_in(rows[at], width)
+        if body.is_header(cells):
             stands_apart = at + 1 < len(rows) and rows[at + 1].line > rows[at].last_line + 1
             candidates.append((is_remark(at), stands_apart, -len(set(cells) - {""}), at))
-        elif (data_rows := data_rows + 1) > (1 if candidates else 5):
-            break
+        else:
+            data_rows += 1
+            if data_rows > (1 if candidates else 5):
+                break
     at = min(candidates)[-1] if candidates else (full or [0])[0]
-    found = body.compare(cells := rows[at].cells)
-    is_like_data = found["alike"] or found["gap"] or any(map(is_value, cells))
+    cells = rows[at].cells
+    found = body.compare(cells)
+    is_like_data = found["alike"] or found["missing"] or any(map(is_value, cells))
     # Where training had no header, one word above numbers is as likely to be a mistake.
     if stated or (candidates and (expected.usually_named or found["name"] > 1)):
         return at
@@ -169,7 +183,7 @@ def _header_index(
         raise DoubtError(
             f"{where}:{rows[at].line}: this line could be column names or a row of data; set "
             "data.header to true or false",
-            [{"header": True}] * (not is_like_data and body.are_new(cells)),
+            [{"header": True}] if not is_like_data and body.are_new(cells) else [],
         )
     return None if is_like_data else at
 
@@ -197,7 +211,9 @@ def _skipped(rows: Sequence[Record], place: str) -> list[str]:
         return []
     lines = f"line {rows[0].line}" if len(rows) == 1 else f"lines {rows[0].line} to {rows[-1].line}"
     start = " ".join(" ".join(rows[0].cells).split())
-    return [f'skipped {lines}, {place}: "{start[:30]}{"..." * (len(start) > 30)}"']
+    if len(start) > 30:
+        start = f"{start[:30]}..."
+    return [f'skipped {lines}, {place}: "{start}"']
 
 
 def column_names(header: Sequence[str], where: object = "inputs") -> list[str]:
@@ -210,11 +226,10 @@ def column_names(header: Sequence[str], where: object = "inputs") -> list[str]:
     names: dict[str, None] = {}
     for position, cell in enumerate(header, 1):
         # NumPy's savetxt writes the header as a comment.
-        stem = (
-            " ".join((cell.removeprefix("# ") if position == 1 else cell).split())
-            or f"column {position}"
-        )
-        name, copy = stem, 1
+        text = cell.removeprefix("# ") if position == 1 else cell
+        stem = " ".join(text.split()) or f"column {position}"
+        name = stem
+        copy = 1
         while name in names:
             copy += 1
             name = f"{stem} ({copy})"

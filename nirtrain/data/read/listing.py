@@ -1,4 +1,4 @@
-"""What is in a folder: splits, classes and pictures, or the parts of a table."""
+"""Listing a folder's splits, classes and pictures, or the parts of a table."""
 
 import os
 import re

@@ -1,6 +1,6 @@
 """Finding segmentation masks among labelled pictures, such as 007.png beside 007.jpg.
 
-A mask has the name of its picture, and few colours. As a sample it would teach the wrong thing.
+A mask has the name of its picture, and few colours. It must not be used as a sample.
 """
 
 import re
@@ -14,7 +14,7 @@ from nirtrain.errors import InputError
 
 MOST_COLOURS = 32
 BLACK_OR_WHITE = 0.95
-"""The share of pixels that are nearly so, in a mask that JPEG or resizing has blurred."""
+"""The share of nearly black or white pixels in a mask that JPEG or resizing has blurred."""
 
 _WORD = r"(?:masks?|seg|segmentations?|gt|ground_?truths?|labels?|annotations?)"
 _MASK_FOLDER = re.compile(rf"(?i)(?<=/){_WORD}/$")

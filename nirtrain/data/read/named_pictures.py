@@ -27,9 +27,11 @@ def picture_folder(table: Table, column: Column, stated: Path | None, binds: boo
     """
     if stated and binds:
         return stated
-    names, near = file_names(column.take(slice(20))), folders_near(table)
+    names = file_names(column.take(slice(20)))
+    near = folders_near(table)
     found = folders_with(names, [*near, *([stated] if stated else [])])
-    if len(found) > 1 and (split := SPLIT_WORD.search(Path(table.origin).name.lower())):
+    split = SPLIT_WORD.search(Path(table.origin).name.lower())
+    if len(found) > 1 and split:
         found = [x for x in found if split[0] in str(x).removeprefix(str(near[0])).lower()] or found
     if len(found) == 1:
         return found[0]
@@ -65,11 +67,13 @@ def _find(folder: Path, name: str) -> tuple[str, str]:
     endings = [""] if name.lower().endswith(PICTURES) else SUFFIXES
     for start in re.finditer("(?:^|(?<=/))(?=.)", name):
         tail = name[start.end() :]
-        # A Mac spells accents another way, and pandas adds .0 to ids that had a gap among them.
+        # A Mac spells accents another way, and pandas adds .0 to ids if some were missing.
         accents = (unicodedata.normalize(form, tail) for form in ("NFC", "NFD"))
         stems = dict.fromkeys([tail, *accents, tail.removesuffix(".0")])
         for stem, ending in product(stems, endings):
-            if os.path.isfile(path := os.path.join(folder, stem + ending)):  # noqa: PTH113, PTH118 - Path is slow, and raises for a long name
+            # `Path` is slow, and raises an error for a long name.
+            path = os.path.join(folder, stem + ending)  # noqa: PTH118
+            if os.path.isfile(path):  # noqa: PTH113
                 return path, name[: start.end()]
     return "", ""
 
@@ -88,7 +92,8 @@ def folders_with(names: Sequence[str], folders: Sequence[Path]) -> list[Path]:
     """Return the folders that have most of the pictures, by the longest endings of the names."""
     found: dict[int, dict[Path, Path]] = {}
     for folder in folders:
-        path, origin = next((hit for x in names[:3] if (hit := _find(folder, x))[0]), ("", ""))
+        hits = (_find(folder, name) for name in names[:3])
+        path, origin = next((hit for hit in hits if hit[0]), ("", ""))
         # Training and test pictures often share their names, so test/1.jpg is not train/1.jpg.
         said, here = (set(SPLIT_WORD.findall(Path(x).name.lower())) for x in (origin, folder))
         fits = path and (said <= here or not here)

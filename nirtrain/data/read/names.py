@@ -43,7 +43,8 @@ def no_such_column(names: Sequence[str], key: str | int) -> str:
 
 
 def configured_column(names: Sequence[str], key: str | int, setting: Key, where: object) -> int:
-    if (index := find_column(names, key)) is None:
+    index = find_column(names, key)
+    if index is None:
         raise SettingError(("data", *setting), f"{where} {no_such_column(names, key)}")
     if isinstance(key, int) and str(key) in names and names[index] != str(key):
         problem = f'is the name of one column, and the position of "{names[index]}"'
@@ -54,7 +55,8 @@ def configured_column(names: Sequence[str], key: str | int, setting: Key, where:
 def option_column(table: Table, text: str, option: str) -> int:
     """Find a column that an option names. Digits are a position, unless they are a name."""
     key = int(text) if re.fullmatch("[1-9][0-9]{0,8}", text) and text not in table.names else text
-    if (index := find_column(table.names, key)) is None:
+    index = find_column(table.names, key)
+    if index is None:
         raise InputError(f"{option}: {table.origin} {no_such_column(table.names, key)}")
     return index
 
@@ -101,16 +103,21 @@ def line_up(
 
 
 def require(table: Table, names: Sequence[str], found: dict[str, int]) -> None:
-    if missing := [name for name in names if name not in found]:
-        others = f" (nor {listed(missing[1:])})" if missing[1:] else ""
+    """Refuse a table that lacks any of `names`, given the columns that `line_up` found."""
+    missing = [name for name in names if name not in found]
+    if missing:
+        others = f" (nor {listed(missing[1:])})" if len(missing) > 1 else ""
         raise InputError(
             f'{table.origin}: has no column "{missing[0]}"{others}, which the model reads; its '
             f"columns are {listed(table.names)}"
         )
-    for name in names if table.absent else ():
-        if (row := table.absent.get(table.names[found[name]])) is not None:
+    if not table.absent:
+        return
+    for name in names:
+        key = table.names[found[name]]
+        if key in table.absent:
             raise InputError(
-                f'{table.origin}, index {row}: has no key "{table.names[found[name]]}", which the '
+                f'{table.origin}, index {table.absent[key]}: has no key "{key}", which the '
                 "model reads; give None for a gap"
             )
 

@@ -1,4 +1,4 @@
-"""How a column writes its numbers: `1234.5`, `1.234,5`, `($1,234.50)`, `12%` or `3.5 kg`."""
+"""Reading numbers as people write them: `1234.5`, `1.234,5`, `($1,234.50)`, `12%` or `3.5 kg`."""
 
 import math
 import re
@@ -43,7 +43,8 @@ _TO_FLOAT = {mark: str.maketrans(mark, ".", f"{OTHER_MARK[mark]}' ") for mark in
 def read_number(word: str, mark: Mark) -> tuple[float, str | None]:
     """Return a word's number and unit, or NaN and None if it is no number."""
     found = _PATTERNS[mark].fullmatch((word if word.isascii() else word.translate(_ASCII)).strip())
-    if found and (affixes := _affixes(found[1], found[3])):
+    affixes = _affixes(found[1], found[3]) if found else None
+    if found and affixes:
         value = float(found[2].translate(_TO_FLOAT[mark]))
         if math.isfinite(value):
             return affixes[0] * value, affixes[1]
@@ -57,11 +58,16 @@ def is_number(word: str) -> bool:
 @lru_cache(1000)
 def _affixes(before: str, after: str) -> tuple[int, str] | None:
     """Return the sign and the unit that the text before and after some digits gives them."""
-    before, after = before.replace(" ", ""), after.strip()
+    before = before.replace(" ", "")
+    after = after.strip()
     bracketed = "(" in before and ")" in after
     minuses = before.count("-") + (after == "-" or after.endswith(" -")) + bracketed
     before = re.sub(r"[-+(]" if bracketed else "[-+]", "", before)
-    after = after.replace(")" * bracketed, "").removesuffix("-" * bool(minuses)).strip()
+    if bracketed:
+        after = after.replace(")", "")
+    if minuses:
+        after = after.removesuffix("-")
+    after = after.strip()
     # A letter before the digits makes a code, such as A12, unless it names a currency.
     if minuses > 1 or (before and (after or not is_currency(before))):
         return None
@@ -80,12 +86,14 @@ def shown_mark(words: Iterable[str]) -> Mark | None:
     lead = 0
     for word in words:
         if ("." in word or "," in word) and not _DOUBTFUL.fullmatch(word):
-            lead += (read_number(word, ".")[1] is not None) - (
-                read_number(word, ",")[1] is not None
-            )
+            fits_point = read_number(word, ".")[1] is not None
+            fits_comma = read_number(word, ",")[1] is not None
+            lead += fits_point - fits_comma
             if abs(lead) == 3:
                 break
-    return "." if lead > 0 else "," if lead < 0 else None
+    if lead == 0:
+        return None
+    return "." if lead > 0 else ","
 
 
 def doubtful(words: Iterable[str]) -> list[str]:
@@ -118,7 +126,7 @@ class Amounts:
 
     @cached_property
     def unit_counts(self) -> Counter[str]:
-        """How many numbers have each unit; a bare number has the empty one."""
+        """The count of the numbers in each unit. A bare number has the empty unit."""
         found = Counter({"": len(self.cells) - sum(self.counts)})
         for unit, count in zip(self.units, self.counts, strict=True):
             if unit is not None:
@@ -132,10 +140,10 @@ class Amounts:
         of a lone `12b` would be one.
         """
         found = self.unit_counts
-        units = (unit for unit, _ in found.most_common() if unit)
-        return next(
-            (u for u in units if u == "%" or is_currency(u) or found[u] > 0.9 * found.total()), ""
-        )
+        for unit, count in found.most_common():
+            if unit and (unit == "%" or is_currency(unit) or count > 0.9 * found.total()):
+                return unit
+        return ""
 
     def others(self, *units: str) -> list[int]:
         """Return the codes of the words that are neither bare numbers nor in these units."""
@@ -149,12 +157,12 @@ class Amounts:
 
         `12%` gives exactly the same float as `0.12`.
         """
-        numbers = [
-            math.nan
-            if found not in units
-            else float(Decimal(repr(number)).scaleb(-2))
-            if found == "%" and per_hundred
-            else number
-            for number, found in zip(self.numbers, self.units, strict=True)
-        ]
+        numbers = []
+        for number, unit in zip(self.numbers, self.units, strict=True):
+            if unit not in units:
+                numbers.append(math.nan)
+            elif unit == "%" and per_hundred:
+                numbers.append(float(Decimal(repr(number)).scaleb(-2)))
+            else:
+                numbers.append(number)
         return self.cells.filled(numbers)

@@ -30,7 +30,7 @@ def memory_table(data: Any, where: str) -> Table:
     if not columns or not len(columns[0]):
         raise InputError(f"{where}: holds no rows")
     frame = Frame(where, columns, lambda row: f"{where}, index {row}")
-    table = Table(where, names, given is not None, [frame].__iter__, is_file=False)
+    table = Table(where, names, named=given is not None, pieces=[frame].__iter__, is_file=False)
     if not are_records(data) or min(map(len, data)) == len(names):
         return table
     lacking = ([key not in row for row in data] for key in given or ())
@@ -55,7 +55,8 @@ def labelled_table(data: Any, labels: Any) -> Table:
         is_table = getattr(labels, "shape", ())[1:] == (1,)
         labels = {getattr(labels, "name", None) or "label": labels[:, 0] if is_table else labels}
     given, parts = _names_and_parts(labels, "labels")
-    frame, names = next(table.pieces()), column_names([*table.names, *map(str, given or ())])
+    frame = next(table.pieces())
+    names = column_names([*table.names, *map(str, given or ())])
     for column in map(column_of, names[len(table.names) :], parts):
         check_count(len(frame), len(column), "inputs", "labels")
         frame.columns.append(column)

@@ -1,4 +1,4 @@
-"""One picture, as a person sees it."""
+"""Decoding one picture as a viewer would show it: upright, and on a white background."""
 
 import io
 import re
@@ -19,19 +19,21 @@ from nirtrain.data.read.listing import READABLE
 from nirtrain.data.read.resize import resize_floats
 from nirtrain.errors import InputError
 
-LARGEST_OWN_SIDE, DEFAULT_SIDE = 128, 64
+LARGEST_KEPT_SIDE = 128
+DEFAULT_SIDE = 64
+"""Without `data.size`, pictures get this side if they are larger than that, or differ in size."""
 GRAY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16L", "I;16B")
 # Naming the formats keeps Pillow from handing a disguised file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000", "TGA")
 FULL_SCALE = {"uint8": 255.0, "uint16": 65535.0, "float32": 0.0}
 LUMA = np.array([0.299, 0.587, 0.114])[:, None, None]
 DEEP = re.compile(r";16[BLN]|'RGB', 65535")
-"""Matches the arguments that Pillow gives the decoder of a 16-bit PNG, TIFF or PPM."""
+"""A pattern for the arguments that Pillow gives the decoder of a 16-bit PNG, TIFF or PPM."""
 
 
 @dataclass(frozen=True)
 class Form:
-    """What every picture of a set is turned into."""
+    """The shape, type and scale that every picture of a set is converted to."""
 
     shape: tuple[int, int, int]
     resize: Resize
@@ -40,10 +42,10 @@ class Form:
     """The value that an 8-bit picture's 255 becomes."""
 
     float_white: float = 1.0
-    """What white is in the set's float and 32-bit pictures, if they go into fewer bits."""
+    """The value of white in the set's float and 32-bit pictures, if they go into fewer bits."""
 
     takes_light: bool = True
-    """False for a model whose inputs were centred, which no ordinary picture is."""
+    """Whether the model can take ordinary pictures. It cannot if it trained on centred values."""
 
 
 class MixedError(Exception):
@@ -70,8 +72,9 @@ def form_for(picture: Picture, config: DataConfig, shared: Form | None = None) -
     channels = 1 if picture.image.mode in GRAY_MODES and not (shared and shared.shape[2] > 1) else 3
     if config.size:
         size = config.size[0], config.size[1]
-    elif max(size) > LARGEST_OWN_SIDE or (shared and size != shared.shape[:2]):
-        size, channels = (DEFAULT_SIDE, DEFAULT_SIDE), 3
+    elif max(size) > LARGEST_KEPT_SIDE or (shared and size != shared.shape[:2]):
+        size = DEFAULT_SIDE, DEFAULT_SIDE
+        channels = 3
     shape = *size, {"gray": 1, "rgb": 3, None: channels}[config.color]
     # Floats have no known white, so among others they take the others' type.
     dtype = max(picture.depth, shared.dtype if shared else "float32", key=FULL_SCALE.__getitem__)
@@ -81,7 +84,7 @@ def form_for(picture: Picture, config: DataConfig, shared: Form | None = None) -
 
 
 def size_of(path: str) -> tuple[int, int]:
-    """Return a picture's width and height, which are exact up to LARGEST_OWN_SIDE.
+    """Return a picture's width and height, which are exact up to LARGEST_KEPT_SIDE.
 
     An unreadable file gives zeros. It is reported later, together with any others.
     """
@@ -96,11 +99,12 @@ def open_picture(path: str, side: int = 0) -> Picture:
         raise InputError(f"{path}: cannot read this picture format; convert it to JPEG or PNG")
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs a tenth of a small picture
-            image = Image.open(io.BytesIO(content := file.readall()), formats=FORMATS)
+            content = file.readall()
+        image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MOST_PIXELS:
             raise Image.DecompressionBombError
-        # Past LARGEST_OWN_SIDE still, so that the picture does not pass for a small one.
-        image.draft(None, (max(side, LARGEST_OWN_SIDE + 1),) * 2)
+        # Stay above LARGEST_KEPT_SIDE, so that the picture does not pass for a small one.
+        image.draft(None, (max(side, LARGEST_KEPT_SIDE + 1),) * 2)
         return Picture(low_bytes=_low_bytes(image, content), image=_upright(image))
     except Image.DecompressionBombError:
         problem = f"the picture is past the limit of {MOST_PIXELS:,} pixels; shrink it"
@@ -116,12 +120,16 @@ def _low_bytes(image: ImageFile.ImageFile, content: bytes) -> Image.Image | None
 
     Pillow keeps only the high bytes, so decoding in the other byte order gives the low ones.
     """
-    layout, tags = str(image.tile[0].args if image.tile else ""), getattr(image, "tag_v2", {})
+    layout = str(image.tile[0].args if image.tile else "")
+    tags = getattr(image, "tag_v2", {})
     if image.mode in GRAY_MODES or not (DEEP.search(layout) or 16 in tags.get(BITSPERSAMPLE, ())):
         return None
-    if not (match := re.search(r"(RGB[AX]?;16)(.)", layout)) or tags.get(PLANAR_CONFIGURATION) == 2:
+    match = re.search(r"(RGB[AX]?;16)(.)", layout)
+    if not match or tags.get(PLANAR_CONFIGURATION) == 2:
         raise ValueError("this kind of 16-bit picture must be saved as a gray or RGB PNG")
-    mode, low = match[1] + "BL"[match[2] == "B"], Image.open(io.BytesIO(content), formats=FORMATS)
+    other_byte_order = "L" if match[2] == "B" else "B"
+    mode = match[1] + other_byte_order
+    low = Image.open(io.BytesIO(content), formats=FORMATS)
     low.tile = [
         tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode)
         for tile in low.tile
@@ -138,7 +146,9 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def pixels_of(picture: Picture, form: Form, path: str) -> NDArray[Any]:
-    image, channels, depth = picture.image, form.shape[2], picture.depth
+    image = picture.image
+    depth = picture.depth
+    channels = form.shape[2]
     if depth != "float32" and not form.takes_light:
         raise InputError(
             f"{path}: the model was trained on arrays with values below 0, and a picture has "
@@ -155,7 +165,8 @@ def pixels_of(picture: Picture, form: Form, path: str) -> NDArray[Any]:
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
-    if image.mode != (mode := "L" if channels == 1 else "RGB"):
+    mode = "L" if channels == 1 else "RGB"
+    if image.mode != mode:
         image = (image.convert("RGB") if image.mode == "LAB" else image).convert(mode)
     pixels = np.frombuffer(_resized(image, form).tobytes(), np.uint8).reshape(form.shape)
     return pixels if form.white == 255 else pixels.astype(np.float32) * form.white / 255
@@ -180,7 +191,8 @@ def _factor(depth: str, peak: float, form: Form, path: str) -> float:
     if form.dtype == "float32":
         return 1.0
     if peak > form.float_white * OVERSHOOT:
-        if not (whites := [white for white in WHITES if peak <= white * OVERSHOOT]):
+        whites = [white for white in WHITES if peak <= white * OVERSHOOT]
+        if not whites:
             raise InputError(
                 f"{path}: its values reach {peak:g}, which is brighter than the others' white; "
                 "save them all in one way"

@@ -1,4 +1,4 @@
-"""A set's decoded pictures as one mapped file, named after the contents of theirs."""
+"""A cache of decoded pictures. Each set is one mapped file, named by a hash of its contents."""
 
 import hashlib
 import math

@@ -53,7 +53,8 @@ def read_pictures(
             "cannot be turned into; give an array"
         )
     is_whole = tensor.dtype == "uint16" or (tensor.dtype, tensor.white) == ("uint8", 255)
-    dtype, takes_light = tensor.dtype if is_whole else "float32", tensor.low > -tensor.high / 4
+    dtype = tensor.dtype if is_whole else "float32"
+    takes_light = tensor.low > -tensor.high / 4
     form = Form(tensor.shape, tensor.resize, dtype, tensor.white, takes_light=takes_light)
     pixels = _read_all(paths, form, advance, cache)
     check_scale(pixels, paths[0], tensor)
@@ -75,23 +76,28 @@ def _read_all(
                 form = given if isinstance(given, Form) else form_for(open_picture(paths[0]), given)
                 size = len(paths) * math.prod(form.shape) * np.dtype(form.dtype).itemsize
                 if cache and size >= SMALLEST_CACHED:
-                    if (pixels := cache.find(form, choices)) is not None:
+                    pixels = cache.find(form, choices)
+                    if pixels is not None:
                         advance(len(paths))
                         return pixels
                     blocks = _decoded(paths, form, advance, config)
-                    if (pixels := cache.fill(form, choices, size, blocks)) is not None:
+                    pixels = cache.fill(form, choices, size, blocks)
+                    if pixels is not None:
                         return pixels
                 check_memory(paths[0], size, "set a smaller data.size, or make room for the cache")
-                pixels, done = np.empty((len(paths), *form.shape), form.dtype), 0
+                pixels = np.empty((len(paths), *form.shape), form.dtype)
+                done = 0
                 for block in _decoded(paths, form, advance, config):
-                    pixels[done : (done := done + len(block))] = block
+                    pixels[done : done + len(block)] = block
+                    done += len(block)
                 return pixels
         except MixedError as mixed:
             [given] = mixed.args
         except InputError as error:
             with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor() as pool:
                 tries = {x: pool.submit(lambda x: open_picture(x).depth, x) for x in paths}
-            problems = {x: str(e) for x, done in tries.items() if (e := done.exception())}
+            errors = {path: attempt.exception() for path, attempt in tries.items()}
+            problems = {path: str(found) for path, found in errors.items() if found}
             raise (UnreadableError(problems) if problems else error) from None
 
 
@@ -109,7 +115,8 @@ def _decoded(
         block = np.empty((len(run), *form.shape), form.dtype)
         for index, path in enumerate(run):
             picture = open_picture(path, max(form.shape[:2]))
-            if config and (suited := form_for(picture, config, form)) is not form:
+            suited = form_for(picture, config, form) if config else form
+            if suited is not form:
                 raise MixedError(suited)
             block[index] = pixels_of(picture, form, path)
         return block
@@ -117,9 +124,10 @@ def _decoded(
     # Tiny files are read in the interpreter, where threads only get in each other's way.
     tiny = sum(Path(path).stat().st_size for path in paths[:8] if Path(path).exists()) < 8 * 6000
     pool = ThreadPoolExecutor(1 if tiny else min(32, os.cpu_count() or 1))
-    starts, done = range(0, len(paths), step), 0
+    starts = range(0, len(paths), step)
+    done = 0
     try:
-        # In rounds, or a slow disk would leave the whole set waiting in memory.
+        # Work in rounds, or a slow disk would leave the whole set waiting in memory.
         for first in range(0, len(starts), 128):
             for block in pool.map(decode, starts[first : first + 128]):
                 done += len(block)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 RARE_DELIMITERS = ("\t", "|")
-"""Text seldom holds these, so a writer needs no quotes. Commas and semicolons follow RFC 4180."""
+"""Delimiters that text seldom holds, so files may have no quoting. Others follow RFC 4180."""
 
 
 @cache

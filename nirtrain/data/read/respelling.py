@@ -9,10 +9,10 @@ from nirtrain.data.cells import Column, Frame
 _WITH_POINT = re.compile(r"\s*(-?\d+)\.0\s*")
 
 
-def spelt_alike(files: Sequence[Frame], listed: Collection[int]) -> list[Frame]:
+def unify_spellings(files: Sequence[Frame], listed: Collection[int]) -> list[Frame]:
     """Return the files' frames, with one spelling for each whole number in the `listed` columns.
 
-    pandas adds the `.0` if a column has a gap. Where a single file has both spellings, as version
+    pandas adds the `.0` if a column has a blank. Where a single file has both spellings, as version
     numbers may, they are two values and both stay.
     """
     columns = [list(frame.columns) for frame in files]

@@ -22,7 +22,7 @@ from nirtrain.data.read.class_folders import list_class_folders
 from nirtrain.data.read.listing import Split, is_picture, pictures, split_folders, table_parts
 from nirtrain.data.read.names import listed
 from nirtrain.data.read.objects import are_records, check_count, has_named_columns, labelled_table
-from nirtrain.data.read.respelling import spelt_alike
+from nirtrain.data.read.respelling import unify_spellings
 from nirtrain.data.read.table import Table
 from nirtrain.errors import InputError, SettingError
 
@@ -44,8 +44,9 @@ def open_source(
         return first
     parts = [(table, names.line_up(table, first.names, first.named)) for table in (first, *others)]
     shared = [name for name in first.names if all(name in found for _, found in parts)]
-    for table, found in parts if schema is None else ():
-        names.require(table, first.names, found)
+    if schema is None:
+        for table, found in parts:
+            names.require(table, first.names, found)
 
     categories = {names.find_column(shared, key) for key in config.categorical}
 
@@ -53,7 +54,7 @@ def open_source(
         wanted = [(table, [found[name] for name in shared]) for table, found in parts]
         if schema is None and categories:
             files = [table.frame(columns) for table, columns in wanted]
-            yield from spelt_alike(files, [at for at in categories if at is not None])
+            yield from unify_spellings(files, [at for at in categories if at is not None])
         else:
             for table, columns in wanted:
                 yield from table.frames(columns)
@@ -215,7 +216,7 @@ def _in_memory(
     if hasattr(type(inputs), "toarray"):
         raise InputError("inputs: a sparse matrix cannot be read; give its .toarray()")
     if schema is None:
-        is_table = labels is None or has_named_columns(inputs) or _has_words_or_gaps(inputs)
+        is_table = labels is None or has_named_columns(inputs) or _has_words_or_missing(inputs)
     else:
         has_names = has_named_columns(inputs) or are_records(inputs)
         is_table = bool(schema.columns) or (config.pictures is not None and has_names)
@@ -227,12 +228,12 @@ def _in_memory(
     return _arrays(as_array(inputs, "inputs"), "inputs", given, config, schema)
 
 
-def _has_words_or_gaps(rows: Any) -> bool:
+def _has_words_or_missing(rows: Any) -> bool:
     if np.ma.is_masked(rows) and rows.ndim == 2:
         return True
     array = as_array(rows, "inputs")
-    has_gaps = array.dtype.kind == "f" and array.ndim == 2 and bool(np.isnan(array).any())
-    return has_gaps or array.dtype.kind not in "buif"
+    has_missing = array.dtype.kind == "f" and array.ndim == 2 and bool(np.isnan(array).any())
+    return has_missing or array.dtype.kind not in "buif"
 
 
 def _arrays(
@@ -243,7 +244,8 @@ def _arrays(
     schema: "Schema | None",
 ) -> Table:
     """Return a table of an array of inputs. `labels` is an array and the name of its origin."""
-    tensor, where = schema.tensor if schema else None, labels[1] if labels else str(origin)
+    tensor = schema.tensor if schema else None
+    where = labels[1] if labels else str(origin)
     columns = [as_labels(*labels)] if labels else []
     samples = TensorColumn("inputs", *laid_out(inputs, str(origin), config, tensor))
     check_finite(samples.array, str(origin))
@@ -261,15 +263,24 @@ def _picture_files(roots: Sequence[Path], split: Split | None, skip_masks: bool 
         return _of_tensors(replace(labels, columns=columns), notes)
     files = []
     for root in roots:
-        if not (found := pictures(root) if root.is_dir() else [str(root)]):
+        found = pictures(root) if root.is_dir() else [str(root)]
+        if not found:
             raise InputError(f"{root}: found no pictures in this folder or below it")
         files += found
     return _of_tensors(Frame(str(roots[0]), [PictureColumn.of_paths(files)], files.__getitem__), [])
 
 
 def _of_tensors(frame: Frame, notes: list[str]) -> Table:
-    table = Table(frame.origin, [c.name for c in frame.columns], True, [frame].__iter__, notes)
-    return replace(table, has_cells=False, tensor=0, targets=range(1, len(frame.columns)))
+    return Table(
+        origin=frame.origin,
+        names=[column.name for column in frame.columns],
+        named=True,
+        pieces=[frame].__iter__,
+        notes=notes,
+        has_cells=False,
+        tensor=0,
+        targets=range(1, len(frame.columns)),
+    )
 
 
 def _check_alike(frames: Sequence[Frame]) -> None:

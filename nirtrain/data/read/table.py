@@ -25,7 +25,7 @@ class Table:
     """Whether the table has a header."""
 
     pieces: Callable[[], Iterator[Frame]]
-    """Yields every row as the format holds it, in pieces. It can be called more than once."""
+    """A function that yields every row as stored, in pieces. It can be called more than once."""
 
     notes: list[str] = field(default_factory=list)
     """Notes on what was skipped. Reading the table adds to them."""
@@ -47,7 +47,7 @@ class Table:
     targets: Sequence[int] = ()
     """The indices of the labels, if they came apart from the inputs."""
     absent: Mapping[str, int] = field(default_factory=dict)
-    """For rows that came as dicts: the index of the first row that lacks each key."""
+    """The index of the first row that lacks each key, if the rows came as dicts."""
 
     def frames(self, indices: Sequence[int], keep_blank: bool = False) -> Iterator[Frame]:
         """Yield the chosen columns, a piece at a time.
@@ -64,7 +64,8 @@ class Table:
             raise InputError(f"{self.origin}: the table has column names but no rows")
 
     def frame(self, indices: Sequence[int]) -> Frame:
-        parts, cells = [], 0
+        parts = []
+        cells = 0
         for part in self.frames(indices):
             cells += len(part) * len(indices)
             check_memory(self.origin, 24 * cells, "train on part of the rows")
@@ -81,7 +82,8 @@ class Table:
             self.notes.append(text)
 
     def said(self) -> list[str]:
-        prefix = f"{PurePath(self.origin).name}: " * self.has_cells
+        """Return the notes as they are shown, each with the name of its table's file."""
+        prefix = f"{PurePath(self.origin).name}: " if self.has_cells else ""
         return [prefix + note for note in self.notes]
 
     def _tidied(self, keep_blank: bool) -> Iterator[Frame]:
@@ -102,7 +104,8 @@ class Table:
             yield self._without_ending(last)
 
     def _without_ending(self, frame: Frame) -> Frame:
-        filled, first = _filled_rows(frame), frame.columns[0]
+        filled = _filled_rows(frame)
+        first = frame.columns[0]
         while len(filled) > 2 and len(frame.columns) > 1:
             row = int(filled[-1])
             word = first.cell(row).strip()
@@ -122,6 +125,7 @@ class Table:
 def _filled_rows(frame: Frame) -> NDArray[np.int64]:
     blank = np.ones(len(frame), bool)
     for column in frame.columns:
-        if not (blank := blank & column.blanks()).any():
+        blank &= column.blanks()
+        if not blank.any():
             break
     return np.flatnonzero(~blank)

@@ -21,7 +21,9 @@ class ListColumn(Column):
     """A column of lists. A cell's word is the JSON list of its items, made only on demand."""
 
     def __init__(self, name: str, count: int, cells: Callable[[], Sequence[Any]]) -> None:
-        self.name, self._cells, self.holds = name, cells, "lists"
+        self.name = name
+        self.holds = "lists"
+        self._cells = cells
         self.values = repeated(np.nan, count)
 
     @cached_property
@@ -63,7 +65,8 @@ def _cell_by_cell(name: str, cells: Sequence[Any]) -> Column:
     holds: Holds = max(with_values or kinds, key=kinds.__getitem__, default="strings")
     alike = (holds, "integers") if holds == "floats" else (holds,)
     words: dict[str, int] = {}
-    values, codes = [np.nan] * len(typed), [-1] * len(typed)
+    values = [np.nan] * len(typed)
+    codes = [-1] * len(typed)
     for row, (kind, cell) in enumerate(typed):
         if isinstance(cell, str) or kind not in alike:
             word = cell if isinstance(cell, str) else value_name(cell, kind or holds)
@@ -74,6 +77,7 @@ def _cell_by_cell(name: str, cells: Sequence[Any]) -> Column:
 
 
 def _typed(cell: Any) -> tuple[Holds | None, float | str]:
+    """Return a cell's type and its number or word. A missing value has no type."""
     if isinstance(cell, str):
         return "strings" if cell else None, cell
     if isinstance(cell, float):
