@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import nirtrain
 from nirtrain.backends.numpy import NumpyBackend
 from nirtrain.jobs.sweep import search as sweeping
 from nirtrain.jobs.sweep.ranking import Row, SeedRun, critical_value, rank, read_ranking
@@ -51,6 +52,18 @@ def test_a_trial_is_the_run_that_train_makes(sweep, cli, monkeypatch):
     run = rows[-1]["runs"][1]
     assert run["score"] == last_epoch["val_accuracy"]
     assert models()[run["folder"]] == Path("alone/model.safetensors").read_bytes()
+
+
+def test_luck_in_the_choice_of_epoch_does_not_count(cli, table_config):
+    chance = np.random.default_rng(0)
+    noise = {f"x{at}": chance.normal(size=120) for at in range(8)}
+    table = noise | {"y": chance.choice(["a", "b"], 120)}
+    config = table_config(table, ["dense"], {"validation": 0.3}, epochs=15, lr=1.0, metric="auc")
+    [ranking] = cli("sweep", config, "--seeds=3", "--backend=numpy", "--json", status=0).lines
+    [row] = ranking["rows"]
+    runs = [nirtrain.load(Path("sweeps/t", x["folder"]), backend="numpy") for x in row["runs"]]
+    assert [x["score"] for x in row["runs"]] == [run.evaluate()["auc"] for run in runs]
+    assert row["mean"] < np.mean([max(line["val_auc"] for line in run.history) for run in runs])
 
 
 def test_it_skips_by_resolved_config_and_data(sweep):

@@ -5,7 +5,7 @@ from statistics import fmean
 from nirtrain.backends.base import Backend
 from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError
-from nirtrain.jobs.evaluate import score
+from nirtrain.jobs.evaluate import answer, score
 from nirtrain.jobs.sweep.ranking import Metric, SeedRun
 from nirtrain.jobs.sweep.trial import Trial
 from nirtrain.metrics.estimates import Score
@@ -16,10 +16,14 @@ from nirtrain.runs.trained import load_model
 from nirtrain.training.state import kept_line
 
 
-def seed_run(trial: Trial, metric: Metric, test: Samples | None, backend: Backend) -> SeedRun:
-    """Its score is that of the weights which the config keeps, before any extension."""
-    folder, config = RunFolder(trial.path), trial.loaded.config
-    record, everything = folder.record(), folder.history()
+def seed_run(
+    trial: Trial, metric: Metric, validation: Samples, test: Samples | None, backend: Backend
+) -> SeedRun:
+    """Return a trial's result: the score of the weights that it kept, before any extension."""
+    folder = RunFolder(trial.path)
+    config = trial.loaded.config
+    record = folder.record()
+    everything = folder.history()
     clock, length = ("step", config.steps) if config.steps else ("epoch", config.epochs)
     history = [line for line in everything if line[clock] <= length]
     run = SeedRun(
@@ -37,11 +41,17 @@ def seed_run(trial: Trial, metric: Metric, test: Samples | None, backend: Backen
         raise InputError(
             f"the validation data lacks a class, so it has no {named.label} to rank by"
         )
-    run.score, run.score_se = float(kept[metric]), kept.get(f"{metric}_se")
     # An extended run no longer has the weights that were ranked.
-    if test is not None and len(history) == len(everything):
+    has_its_model = len(history) == len(everything)
+    if has_its_model and (config.metric or test is not None):
         model = load_model(trial.path, backend.name, backend.threads)
-        run.test_score = _test_score(score(model, "test", test), metric.removeprefix("val_"))
+        if model.cross_validated_outputs:
+            # The best line is partly luck, and would favour the settings with the noisiest curves.
+            kept = model.scorers.line(answer(model, "validation", validation))
+        if test is not None:
+            run.test_score = _test_score(score(model, "test", test), metric.removeprefix("val_"))
+    run.score = float(kept[metric])
+    run.score_se = kept.get(f"{metric}_se")
     return run
 
 

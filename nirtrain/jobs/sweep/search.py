@@ -11,7 +11,6 @@ from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.tree import ConfigError
 from nirtrain.data.dataset import Dataset
-from nirtrain.data.samples import Samples
 from nirtrain.errors import InputError, SettingError
 from nirtrain.jobs.setup import checked_fit, load_data
 from nirtrain.jobs.sweep.grid import Candidate, Invalid, Point, require_valid
@@ -63,7 +62,7 @@ def sweep(
         _train(trials, dataset, opened, ranks, progress)
         for candidate, seeded in planned:
             row = _row(candidate, named, len(dataset.validation or ()))
-            scored = partial(_runs, seeded, metric, dataset.test if test else None, opened)
+            scored = partial(_runs, seeded, metric, dataset, opened, test=test)
             row.runs = ranks.from_first(scored)
             first = rows.setdefault(tuple(trial.path for trial in seeded), row)
             if first is not row:
@@ -186,6 +185,8 @@ def _row(point: Point, named: bool, validation_samples: int = 0) -> Row:
 
 
 def _runs(
-    trials: list[Trial], metric: Metric, test: Samples | None, backend: Backend
+    trials: list[Trial], metric: Metric, dataset: Dataset, backend: Backend, *, test: bool
 ) -> list[SeedRun]:
-    return [seed_run(trial, metric, test, backend) for trial in trials]
+    assert dataset.validation
+    test_samples = dataset.test if test else None
+    return [seed_run(each, metric, dataset.validation, test_samples, backend) for each in trials]
