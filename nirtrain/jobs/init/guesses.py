@@ -27,6 +27,11 @@ _RANK_NAME = re.compile(r"(?i)rank")
 FEWEST_LONE = 10
 """A column of ids or text has more than this many values that occur only once."""
 FEWEST_COUNTED_FROM_ANYWHERE = 150
+WIDEST_SPACING = 20
+"""The largest mean step of a row counter. Wider steps may be those of timestamps."""
+
+CLEAR_REPEATS = 10
+"""If chance would repeat this many values, it repeats none about 1 time in 20,000."""
 """In a table with this many rows, a row counter need not start at 0 or 1."""
 
 
@@ -149,15 +154,23 @@ def _is_prose(column: Column) -> bool:
 
 
 def _counts_rows(name: str, values: NDArray[np.float64], *, is_first: bool) -> bool:
-    """Return whether a column counts up or down through the rows, and skips few numbers."""
-    if len(values) < 10 or _TIME_NAME.search(name) or (not is_first and _RANK_NAME.search(name)):
+    """Return whether a column gives each row a number of its own, and skips few numbers."""
+    if _TIME_NAME.search(name) or (not is_first and _RANK_NAME.search(name)):
         return False
-    rising = values if values[0] < values[-1] else values[::-1]
-    if not rising[-1] - rising[0] <= 1.25 * len(values):
+    numbers = values[~np.isnan(values)]
+    count = len(numbers)
+    if count < max(10, 0.9 * len(values)):
         return False
+    spacing = np.ptp(numbers) / (count - 1)
+    if not 1 <= spacing <= WIDEST_SPACING or (numbers % 1).any():
+        return False
+    if count >= FEWEST_COUNTED_FROM_ANYWHERE:
+        # In any order of rows, a measure that is packed so closely would repeat some values.
+        expected_repeats = count / (2 * spacing)
+        return bool(expected_repeats >= CLEAR_REPEATS) and len(np.unique(numbers)) == count
     # In a short table, 20, 21, 22... may well be a measure, such as an age.
-    may_start = rising[0] in (0, 1) or len(values) >= FEWEST_COUNTED_FROM_ANYWHERE
-    return bool(may_start and (np.diff(rising) > 0).all() and (values == np.rint(values)).all())
+    rising = numbers if numbers[0] < numbers[-1] else numbers[::-1]
+    return bool(rising[0] in (0, 1) and spacing <= 1.25 and (np.diff(rising) > 0).all())
 
 
 def _missing_codes(kind: Any, values: Any) -> Iterable[float | str]:
