@@ -142,9 +142,10 @@ def new_fit(
     with loaded.locating():
         key = _key_that_needs_validation(config)
         if key and dataset.validation is None:
-            raise SettingError(
-                key, "needs validation data, and none was held out; raise data.validation"
-            )
+            advice = "raise data.validation"
+            if config.model.weights and config.data.validation:
+                advice = "add samples that the run in model.weights has not trained on"
+            raise SettingError(key, f"needs validation data, and none was held out; {advice}")
         if not all(target.classes for target in schema.targets):
             _require_unbounded_output(config)
         problem = schema.problem()

@@ -61,3 +61,10 @@ def test_groups_that_were_not_recorded_are_read_from_the_earlier_data(cli):
     Path("may.csv").unlink()
     with pytest.raises(nirtrain.errors.InputError, match='no record of its groups in "patient"'):
         train("july", range(80), weights="may")
+
+
+def test_weights_that_saw_every_group_ask_for_new_samples(cli):
+    train("may", range(60), validation=0)
+    overrides = ["model.weights=may", "data.validation=0.25", "keep=best"]
+    with pytest.raises(nirtrain.errors.InputError, match="add samples that the run in"):
+        nirtrain.train("may/config.yaml", overrides=overrides, backend="numpy")
