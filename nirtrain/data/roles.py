@@ -160,6 +160,9 @@ def times_in(column: Column, parser: Parser) -> NDArray[np.float64]:
     is_dated = column.holds in TIMES or looks_dated(column.sample)
     is_dated = is_dated or (not is_numeric and parser.holds_bare_dates(column))
     dates = Date.infer(column, parser) if is_dated else None
+    if not (dates or parser.holds_numbers(column)):
+        problem = "is not a date or a number, as data.time needs; write the dates like 2023-01-31"
+        parser.refuse(column, ~column.blanks(), problem)
     values = (dates or infer_number(column, parser)).values
     problem = "is not a date or a number, as data.time needs; fill it in, or remove the row"
     parser.refuse(column, np.isnan(values), problem)

@@ -63,6 +63,15 @@ def test_a_quoted_tsv_keeps_its_cells_of_several_lines(write):
     assert rows_of(write(file.getvalue()), ["y"]) == rows
 
 
+@pytest.mark.parametrize("delimiter", ",;")
+def test_quotes_that_join_rows_are_told_of(load, write, delimiter):
+    texts = {5: '"it opens', 20: 'and closes"', 30: '"a\nfew\nshort\nlines"'}
+    rows = [["ab"[at % 2], at / 7, texts.get(at, "plain")] for at in range(60)]
+    notes = load(write(lines([["y", "x", "text"], *rows], delimiter)), target="y").notes
+    [note] = (note for note in notes if "as one row" in note)
+    assert "lines 7 to 22" in note
+
+
 def test_a_cell_past_the_limit_is_not_called_unclosed(write, monkeypatch):
     monkeypatch.setattr("nirtrain.data.read.text.BLOCK", 2000)
     monkeypatch.setattr("nirtrain.data.read.text.LONGEST_LINE", 1000)
@@ -93,6 +102,15 @@ def test_a_compressed_table_is_the_table(write, packer):
     for damaged in packed[:-30], packed[:70] + bytes(20) + packed[90:]:
         with pytest.raises(InputError, match=r"damaged|cannot be unpacked"):
             rows_of(write(damaged, "t.packed"))
+
+
+@pytest.mark.parametrize("suffix", ["tar.gz", "feather", "pickle"])
+def test_another_kind_of_file_is_not_blamed_on_its_encoding(tmp_path, suffix):
+    frame = pytest.importorskip("pandas").read_csv(io.StringIO(SMALL))
+    path = tmp_path / f"t.{suffix}"
+    getattr(frame, f"to_{suffix}", frame.to_csv)(path)
+    with pytest.raises(InputError, match="not a kind of file that nirtrain reads"):
+        rows_of(path)
 
 
 def test_an_archive_of_several_tables_names_them(write):
@@ -139,11 +157,23 @@ def test_dates_without_separators_are_in_the_order_of_time(load, form, as_type, 
     assert dict(dataset.columns)["day"].startswith("date, 2022-11-01 to ")
 
 
-@pytest.mark.parametrize("form", ["%d%m%y", "%m%d%y", "%m%Y"])
-def test_six_digits_that_end_in_the_year_are_refused(load, refusal, write, form):
-    path = write(lines([["day", "y"], *([d.strftime(form), d.day / 7] for d in DAYS)]))
+@pytest.mark.parametrize(
+    "form", ["{:%d%m%y}", "{:%m%d%y}", "{:%m%Y}", "{:%V%Y}", "{0.day}{0.month}{0.year}"]
+)
+def test_short_dates_that_end_in_the_year_are_refused(load, refusal, write, form):
+    path = write(lines([["day", "y"], *([form.format(d), d.day / 7] for d in DAYS)]))
     assert "with the year last" in refusal(path, target="y", time="day")
     assert load(path, target="y", time="day", numeric=["day"]).validation
+
+
+def test_months_that_became_decimals_are_refused(refusal):
+    columns = {"day": [float(f"{day:%m.%Y}") for day in DAYS], "y": np.arange(60) / 7}
+    assert "with the year last" in refusal(InMemory.of(columns), target="y", time="day")
+
+
+def test_an_unknown_form_of_date_is_told_how_to_be_written(refusal):
+    columns = {"day": [f"{day:%d_%m_%Y}" for day in DAYS], "y": np.arange(60) / 7}
+    assert "like 2023-01-31" in refusal(InMemory.of(columns), target="y", time="day")
 
 
 @pytest.mark.parametrize(
@@ -201,6 +231,9 @@ LISTS = {
     "JSON": json.dumps,
     "tuples": lambda tags: repr(tuple(tags)),
     "sets": lambda tags: repr(set(tags)),
+    "frozen sets": lambda tags: repr(frozenset(tags)),
+    "Python 2": lambda tags: "[" + ", ".join(f"u{tag!r}" for tag in tags) + "]",
+    "NumPy's repr": lambda tags: repr(np.array(tags, object)),
     "NumPy": lambda tags: str(np.array(tags)),
     "NumPy's scalars": lambda tags: repr(list(np.array(tags))),
 }

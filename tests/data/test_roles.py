@@ -92,7 +92,7 @@ def test_a_run_from_memory_resumes_when_given_the_same_data(cli, kind):
     assert whole.evaluate()["accuracy"] > 0.9
     assert whole.evaluate(*data if isinstance(data, tuple) else [data])["overlap"] == 200
     half = nirtrain.train(config | {"epochs": 4}, backend="numpy")
-    with pytest.raises(InputError, match="give the same again"):
+    with pytest.raises(InputError, match="give the same data again"):
         nirtrain.load(half.folder).resume(8)
     nirtrain.load(half.folder, data=data).resume(8)
     assert len({(run.folder / "model.safetensors").read_bytes() for run in (whole, half)}) == 1

@@ -93,18 +93,28 @@ def are_bare_dates(sample: Sequence[str]) -> bool:
 
 
 def may_end_in_years(numbers: NDArray[np.float64]) -> bool:
-    """Return whether numbers such as 310123 or 12023 seem to be dates with the year last.
+    """Return whether numbers such as 310123, 12023 or 1.2023 seem to be dates with the year last.
 
-    Six digits have too many readings to be read, but these ones would sort in the wrong order.
+    They have too many readings to be read, but would sort in the wrong order.
     """
-    if numbers.min() < 10_100 or not 100_000 <= numbers.max() < 320_000 or (numbers % 1).any():
+    if (numbers % 1).any():
+        return _end_in_full_years(np.rint(numbers * 10_000))
+    if _end_in_full_years(numbers):
+        return True
+    if numbers.min() < 10_100 or not 100_000 <= numbers.max() < 320_000:
         return False
-    first, middle, last = numbers // 10_000, numbers // 100 % 100, numbers % 100
-    are_months = (first <= 12) & np.isin(middle, (19, 20))
+    first = numbers // 10_000
+    middle = numbers // 100 % 100
+    last = numbers % 100
     are_days = (np.minimum(first, middle) <= 12) & (middle >= 1) & (middle <= 31)
-    if are_months.all():
-        return len(np.unique(first)) > 2
     return bool(are_days.all()) and len(np.unique(last)) < len(np.unique(first))
+
+
+def _end_in_full_years(numbers: NDArray[np.float64]) -> bool:
+    """Return whether each number is a day, week, month or quarter, and then a year's digits."""
+    periods, years = np.divmod(numbers, 10_000)
+    are_dated = (periods >= 1) & (periods <= 3112) & (years >= 1900) & (years < 2100)
+    return bool(are_dated.all()) and len(np.unique(periods)) > 2
 
 
 def looks_dated(sample: Sequence[str]) -> bool:

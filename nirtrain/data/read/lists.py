@@ -9,16 +9,20 @@ from contextlib import suppress
 from nirtrain.data.cells import Column
 from nirtrain.data.words import is_no_reading
 
-_LIST = re.compile(r"\[(.*)\]|c?\((.*)\)|\{(.*)\}|set\(()\)", re.DOTALL)
+_LIST = re.compile(r"\[(.*)\]|c?\((.*)\)|\{(.*)\}", re.DOTALL)
+_CALL = re.compile(r"(?:array|list|set|frozenset)\((.*?)(?:,\s+dtype=[^,]*)?\)", re.DOTALL)
+"""A list inside the name of its type, as in array(['a'], dtype=object)."""
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BARE = r"""[^\s,'"()\[\]{}|;](?:[^,"()\[\]{}|;]*+)"""
+_VALUE = rf"""(?:u(?=['"]))?+({_QUOTED}|{_BARE})"""  # Python 2 wrote u'a'
 # NumPy puts only spaces between items, and its scalars look like np.str_('a').
-_ITEM = re.compile(rf"\s*+(?:np\.\w+\(({_QUOTED}|{_BARE})\)|({_QUOTED}|{_BARE}))\s*+,?", re.DOTALL)
+_ITEM = re.compile(rf"\s*+(?:np\.\w+\({_VALUE}\)|{_VALUE})\s*+,?", re.DOTALL)
 
 
 def items_of(word: str) -> list[str] | None:
     """Return the items of a list that is written out, or None if the word is no such list."""
-    found = _LIST.fullmatch(word.strip())
+    call = _CALL.fullmatch(word.strip())
+    found = _LIST.fullmatch(call[1] or "[]" if call else word.strip())
     if not found:
         return None
     inside = "".join(filter(None, found.groups())).strip()

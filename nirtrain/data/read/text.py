@@ -19,7 +19,7 @@ from nirtrain.data.limits import check_expansion
 from nirtrain.data.read.arrow import TextColumn
 from nirtrain.data.read.dialects import find_dialect, read_arff_header
 from nirtrain.data.read.encodings import find_encoding
-from nirtrain.data.read.files import CHUNK, unpacked
+from nirtrain.data.read.files import CHUNK, first_bytes, unpacked
 from nirtrain.data.read.layout import HEAD_ROWS, Expectation, Record, find_layout
 from nirtrain.data.read.quotes import (
     each_line_is_a_row,
@@ -35,8 +35,12 @@ BLOCK = 2**22
 """How many characters are read at once. A wide table reads more, as each column takes time."""
 
 LONGEST_LINE = 2_000_000
+FEWEST_SWALLOWED_ROWS = 3
 
 _ARFF = re.compile(r"(?i)(?:\s|%.*\n)*@relation")
+_BINARY = re.compile(rb"\0{4}|[\x01-\x08].*[\x01-\x08]", re.DOTALL)
+"""Matches the start of a tar, Feather, SQLite or pickle file, and hardly any text."""
+
 _PROSE = re.compile(r"^\W+$| ")
 """Matches a footnote. One word or number alone is more likely a row that was cut short."""
 
@@ -47,6 +51,7 @@ class TextFile:
         self._encoding = find_encoding(path, config.encoding, expected)
         head = self._head()
         self._may_have_stray_quotes = False
+        self._has_noted_swallowed_rows = False
         if path.name.lower().endswith((".arff", ".arff.gz")) or _ARFF.match("".join(head)):
             with self._open() as file:
                 self._dialect, layout = read_arff_header(file, str(path))
@@ -78,6 +83,11 @@ class TextFile:
             raise self._undecodable(line) from None
 
     def _undecodable(self, line: int) -> InputError:
+        if self._encoding == "utf-8" and _BINARY.search(first_bytes(self._path, 512)):
+            return InputError(
+                f"{self._path}: not a kind of file that nirtrain reads; unpack it, or save the "
+                "table as CSV in UTF-8, as Parquet or as xlsx"
+            )
         return InputError(
             f"{self._path}:{line}: not text in {self._encoding.replace('_', '-')}; if the line is "
             "correct, set data.encoding to the file's encoding, such as cp1252, or save it as UTF-8"
@@ -209,6 +219,7 @@ class TextFile:
         if self._width > 1 and [cell.strip() for cell in cells] == self._layout.header:
             self.table.note("skipped the header where it is repeated")
         elif fits and not footnotes:
+            self._note_swallowed_rows(record)
             return True
         elif may_be_remark and first.startswith("#"):
             self.table.note("skipped lines of remarks")
@@ -223,6 +234,20 @@ class TextFile:
                 f"holds {self._dialect.delimiter!r}, or set data.delimiter"
             )
         return False
+
+    def _note_swallowed_rows(self, record: Record) -> None:
+        """Note the first cell whose lines look like rows. Two stray quotes can make valid CSV."""
+        is_long = record.last_line - record.line >= FEWEST_SWALLOWED_ROWS
+        if not is_long or self._width == 1 or self._has_noted_swallowed_rows:
+            return
+        delimiter = self._dialect.delimiter
+        lines = delimiter.join(record.cells).splitlines()
+        if all(line.count(delimiter) == self._width - 1 for line in lines):
+            self._has_noted_swallowed_rows = True
+            self.table.note(
+                f"read lines {record.line} to {record.last_line} as one row, because quotes join "
+                "them; if they are separate rows, remove those quotes"
+            )
 
 
 def _parsed(block: bytes, delimiter: str, width: int) -> pa.Table:
