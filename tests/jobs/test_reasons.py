@@ -109,6 +109,14 @@ def test_the_command_lists_the_largest_effects_first(table_config, cli):
     cli("predict", "t.csv", "--reasons", 0, status=2)
 
 
+def test_a_class_keeps_a_name_that_an_added_column_has_too(table_config, cli):
+    columns = orders()
+    train(table_config(columns | {"y": np.where(columns["gift"], "base", "unfamiliar")}))
+    options = "--probabilities", "--unfamiliar", "--reasons", 1
+    header = cli("predict", "t.csv", *options, status=0).out.splitlines()[0]
+    assert ",base,unfamiliar,unfamiliar (added),reasons for,base (added)," in header
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float32", "uint8"])
 def test_an_array_of_features(cli, dtype):
     x = np.random.default_rng(0).uniform(0, 200, (200, 3)).astype(dtype)
@@ -143,6 +151,19 @@ def test_the_background_is_spread_like_the_data_and_holds_none_of_its_rows(table
     assert np.isclose(cells[:, None], numbers, atol=1e-5).sum(axis=2).max() < 4
 
 
+@pytest.mark.parametrize("rows", [12, 600])
+@pytest.mark.parametrize("other", ["tax", "sex"])
+def test_the_background_spells_out_no_row_of_a_narrow_table(table_config, rows, other):
+    """A tax rises with the income, and either sex fits half of the incomes."""
+    income = np.random.default_rng(0).uniform(1, 9, rows)
+    others = {"tax": income**2, "sex": np.resize(["f", "m"], rows)}
+    train(table_config({"income": income, other: others[other], "y": income}, epochs=1))
+    model = load_model(Path("run"))
+    scaling = model.schema.columns[0].scaling
+    kept = model.summary.background[:, :1]
+    assert not (kept == ((income - scaling.mean) / scaling.std).astype(np.float32)).any()
+
+
 def test_a_lost_or_foreign_summary_is_refused_but_predictions_go_on(table_config, cli):
     train(table_config())
     save("other.csv", orders(seed=1))
@@ -157,11 +178,12 @@ def test_a_lost_or_foreign_summary_is_refused_but_predictions_go_on(table_config
 
 
 @pytest.mark.parametrize("name", ["text", "targets", "forecast"])
-def test_a_run_of_format_3_has_reasons(repository, name):
+def test_a_run_of_format_3_has_reasons(repository, name, caplog):
     folder = repository / "tests/runs/format-3"
     data = folder / json.loads((folder / "expected.json").read_text("utf-8"))[name]["data"]
     run = nirtrain.load(folder / name)
     found = run.contributions(data)
+    assert "medians" in caplog.text
     if name == "forecast":
         wanted = run.predict(data)
     elif name == "text":

@@ -89,7 +89,7 @@ def test_the_summary_is_bounded_and_the_same_on_any_thread_count(table_config):
     runs = [nirtrain.train(config, threads=threads) for threads in (1, 2)]
     first, second = ((run.folder / "summary.safetensors").read_bytes() for run in runs)
     assert first == second
-    assert len(first) < 4000
+    assert len(first) < 12_000
 
 
 def test_an_array_of_features(cli):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
-from nirtrain.data.summary.background import background_of
+from nirtrain.data.summary.background import background_of, blur_rare_numbers
 from nirtrain.data.summary.groups import FEWEST_IN_GROUP
 from nirtrain.data.summary.pictures import MOST_PROBES, KnownPictures, most_pictures
 from nirtrain.data.summary.rows import KnownRows
@@ -71,7 +71,7 @@ def summarize(schema: Schema, train: Samples, validation: Samples | None) -> Sum
     places = _compared_places(schema, width)
     can_compare = len(places) and len(features) >= 2 * FEWEST_IN_GROUP
     return Summary(
-        _background(schema, features[: max(count // 2, FEWEST_ROWS)]),
+        _background(schema, features),
         np.array(open_columns, np.int64),
         KnownRows.of(features, places) if can_compare else None,
         pictures,
@@ -96,7 +96,9 @@ def _background(schema: Schema, features: NDArray[Any]) -> NDArray[Any] | None:
         unordered.add(schema.tensor.name)
     ordered = [span for name, span in spans.items() if name not in unordered]
     averaged = [span for name, span in spans.items() if name in unordered]
-    return background_of(features, ordered, averaged)
+    background = background_of(features, ordered, averaged)
+    blur_rare_numbers(background, features, schema.problem().fields.numbers)
+    return background
 
 
 def _compared_places(schema: Schema, width: int) -> NDArray[np.int64]:

@@ -14,10 +14,12 @@ class Rows:
 
     given: Sequence[Field]
     predicted: Sequence[Field]
+    added: Sequence[Field] = ()
+    """The columns of `--unfamiliar` and `--reasons`."""
 
     @property
     def fields(self) -> list[Field]:
-        return [*self.given, *self.predicted]
+        return [*self.given, *self.predicted, *self.added]
 
     def names(self) -> list[str]:
         """Return a distinct name for each field. If two clash, the prediction keeps the name."""
@@ -30,8 +32,9 @@ class Rows:
             return name
 
         predicted = [distinct(field.name, " (class)") for field in self.predicted]
+        added = [distinct(field.name, " (added)") for field in self.added]
         given = [distinct(field.name, " (given)") for field in self.given]
-        return given + predicted
+        return given + predicted + added
 
 
 def predicted_fields(model: TrainedModel, whole: Outputs, probabilities: bool) -> Iterator[Field]:

@@ -103,13 +103,13 @@ def predict_contributions(model: TrainedModel, data: Any, progress: Progress) ->
     """Return each column's share in each sample's prediction, as `Run.contributions` gives it."""
     from nirtrain.jobs.predict.reasons import Contributions, Explainer
 
-    explainer = Explainer(model)
+    explainer = Explainer(model, progress)
     found = Unfamiliar()
     parts = []
     for piece in _pieces(model, data, found, progress):
         features = model.features(piece.inputs, piece.beside)
         whole = Outputs.joined(model.predict(features))
-        parts.append(explainer.contributions(features, whole, progress))
+        parts.append(explainer.contributions(features, whole))
     _say_surprises(found, None, progress)
     return explainer.as_dict([Contributions.joined(each) for each in zip(*parts, strict=True)])
 
@@ -162,7 +162,7 @@ def predict_rows(
     if reasons:
         from nirtrain.jobs.predict.reasons import Explainer
 
-        explainer = Explainer(model)
+        explainer = Explainer(model, progress)
     tally = Tally(model) if unfamiliar else Tally.if_possible(model, ROWS_CHECKED_BY_COMMAND)
     schema, config = model.schema, model.config
     if overrides:
@@ -181,17 +181,18 @@ def predict_rows(
             features = model.features(piece.inputs, piece.beside)
             whole = Outputs.joined(model.predict(features))
             predicted = list(predicted_fields(model, whole, probabilities))
+            added = []
             if tally and unfamiliar:
                 marks = tally.mark(features, piece.strays)
-                predicted.append(Field("unfamiliar", marks.astype(np.int64)))
+                added.append(Field("unfamiliar", marks.astype(np.int64)))
             elif tally:
                 tally.count(features, piece.strays)
             if explainer and reasons:
-                contributions = explainer.contributions(features, whole, progress)
-                predicted += explainer.fields(contributions, reasons)
+                contributions = explainer.contributions(features, whole)
+                added += explainer.fields(contributions, reasons)
             kept = (column.spelt() for column in piece.columns)
             given = [Field(c.name, c.codes, c.words, original=c.original) for c in kept]
-            yield Rows(given, predicted)
+            yield Rows(given, predicted, added)
     count = None
     if tally and tally.is_notable(0 if unfamiliar else USUAL_SHARE):
         advice = "" if unfamiliar else "; --unfamiliar marks each one"

@@ -11,7 +11,7 @@ from nirtrain.data.summary.summary import MOST_COLUMNS, column_spans
 from nirtrain.data.tasks.base import Field
 from nirtrain.errors import InputError
 from nirtrain.model.predictor import Outputs
-from nirtrain.progress import Progress
+from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.trained import TrainedModel
 from nirtrain.scoring.shapley import Design
 
@@ -41,9 +41,10 @@ class Contributions:
 class Explainer:
     """Finds the Shapley values of a model's input columns. A row's do not depend on other rows."""
 
-    def __init__(self, model: TrainedModel) -> None:
+    def __init__(self, model: TrainedModel, progress: Progress = SILENT) -> None:
         self._model = model
-        self.background = _background(model)
+        self._progress = progress
+        self.background = _background(model, progress)
         """The features of the rows that a row is compared with."""
 
         width = self.background.shape[1]
@@ -55,9 +56,7 @@ class Explainer:
             self.column_of[span] = column
         self.design = Design.of(len(spans), len(self.background))
 
-    def contributions(
-        self, features: NDArray[Any], predicted: Outputs, progress: Progress
-    ) -> list[Contributions]:
+    def contributions(self, features: NDArray[Any], predicted: Outputs) -> list[Contributions]:
         """Return each target's reasons, given the rows' features and the model's outputs."""
         rows = features[:, 0, 0]
         background = self.background.astype(np.promote_types(rows.dtype, np.float32))
@@ -68,7 +67,7 @@ class Explainer:
             base = outputs.mean(axis=0, dtype=np.float64)[explained]
             found.append(Contributions(np.empty((len(rows), len(self.columns))), base, explained))
 
-        with progress.task("reasons", len(rows), "rows") as advance:
+        with self._progress.task("reasons", len(rows), "rows") as advance:
             for at, row in enumerate(rows):
                 of_mixed = self._mixed_outputs(row, background)
                 for reasons, mixed, plain in zip(found, of_mixed, of_background, strict=True):
@@ -120,7 +119,7 @@ class Explainer:
                 yield Field(f"{prefix}effect {place + 1}", effects[:, place])
 
 
-def _background(model: TrainedModel) -> NDArray[Any]:
+def _background(model: TrainedModel, progress: Progress) -> NDArray[Any]:
     schema = model.schema
     if schema.is_image and not schema.columns:
         raise InputError(
@@ -137,6 +136,10 @@ def _background(model: TrainedModel) -> NDArray[Any]:
     if model.summary is None:
         from nirtrain.runs.migration.background import typical_rows
 
+        progress.say(
+            f"An older nirtrain began {model.folder.path}, so its reasons compare each row with "
+            "the training data's medians. Train it again to compare with all of that data."
+        )
         return typical_rows(schema, width)
     assert model.summary.background is not None
     return model.summary.background
