@@ -144,6 +144,9 @@ class Value:
             return apply("power", self, exponent)
         return derived.whole_power(self, int(power.value)) if power.value else number(1)
 
+    def __repr__(self) -> str:
+        return f"Value(shape={self.shape})"
+
     def __bool__(self) -> bool:
         raise FormulaError("a formula cannot branch on a value; use np.where(condition, a, b)")
 

@@ -7,8 +7,8 @@ from nirtrain.training.fit import DivergedError, Fit
 from nirtrain.training.origin import OriginFound
 
 
-def find_origin(fit: Fit, folder: RunFolder, epochs: int) -> str | None:
-    """Return a sentence that names the layer, or None if no training step shows a fault.
+def with_origin(error: DivergedError, fit: Fit, folder: RunFolder, epochs: int) -> DivergedError:
+    """Return the error with a sentence that names the layer, if a training step shows a fault.
 
     It writes nothing, and leaves `fit` of no further use.
     """
@@ -19,5 +19,10 @@ def find_origin(fit: Fit, folder: RunFolder, epochs: int) -> str | None:
             for _ in fit.until(epochs):
                 pass
     except OriginFound as found:
-        return found.sentence
-    return None
+        if found.is_before_updates:
+            return DivergedError(
+                "training diverged before any weight had changed, so the rate is not the cause. "
+                f"{found.sentence}; check that formula, and the size of its inputs"
+            )
+        return error.with_origin(found.sentence)
+    return error

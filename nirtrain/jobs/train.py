@@ -13,7 +13,7 @@ from nirtrain.data.dataset import Dataset
 from nirtrain.data.summary.summary import summarize
 from nirtrain.errors import RunError
 from nirtrain.jobs.backbone import frozen_backbone
-from nirtrain.jobs.divergence import find_origin
+from nirtrain.jobs.divergence import with_origin
 from nirtrain.jobs.setup import load_data, new_fit
 from nirtrain.model.backbone.frozen import FrozenBackbone
 from nirtrain.progress import SILENT, Progress
@@ -142,8 +142,7 @@ def carry_on(training: Training, progress: Progress, listeners: Sequence[Listene
             raise
         # The run is already marked as diverged, so a signal may cut this search short.
         progress.say("Repeating the steps since the last checkpoint, to find what went wrong.")
-        origin = find_origin(training.fit, training.folder, training.record.epochs)
-        failure = error.with_origin(origin)
+        failure = with_origin(error, training.fit, training.folder, training.record.epochs)
         training.writer.update(failure=str(failure))
         raise failure from None
 

@@ -8,7 +8,7 @@ from typing import Any
 from nirtrain.backends.window import Window
 from nirtrain.config import model as configs
 from nirtrain.config.formulas import LayerFormula
-from nirtrain.errors import Key
+from nirtrain.errors import FormulaError, Key
 from nirtrain.graph.value import Value, field_of
 from nirtrain.nn.activation import activation
 from nirtrain.nn.embedding import embedding
@@ -25,6 +25,8 @@ def chain(block: Layer, layers: Sequence[configs.LayerConfig], x: Value) -> Valu
     for index, config in enumerate(layers):
         layer = Layer(block.trace, (*block.key, "layers", index), config.type, input=x)
         if isinstance(config, LayerFormula):
+            if not config.is_built_in:
+                outputs_alone(layer, config)  # it refuses what a single mode could not show
             x = _by_formula(layer, config, x)
         else:
             x = LAYERS[type(config)](layer, config, x)
@@ -43,13 +45,26 @@ def _by_formula(layer: Layer, config: LayerFormula, x: Value) -> Value:
 
 
 def outputs_alone(traced: Layer, config: LayerFormula) -> list[Value]:
-    """Return a layer's output in training and in prediction, apart from the layers before it."""
+    """Return a layer's output in training and in prediction, apart from the layers before it.
+
+    Both modes must have the same parameters and the same shape, as they share one set of weights.
+    """
     assert traced.input is not None
     x = field_of("x", traced.input.shape)
-    outputs = []
-    for training in True, False:
-        layer = Layer(replace(traced.trace, training=training), traced.key)
-        outputs.append(_by_formula(layer, config, x))
+    modes = [Layer(replace(traced.trace, training=mode), traced.key) for mode in (True, False)]
+    outputs = [_by_formula(layer, config, x) for layer in modes]
+    with blaming(config, ("model", *traced.key)):
+        unshared = set(modes[0].parameters) ^ set(modes[1].parameters)
+        if unshared:
+            raise FormulaError(
+                f"the parameter {min(each.name for each in unshared)} differs between training "
+                "and prediction; make it in every call, outside `if layer.training`"
+            )
+        if outputs[0].shape != outputs[1].shape:
+            raise FormulaError(
+                f"the layer gives {outputs[0].shape} in training and {outputs[1].shape} in "
+                "prediction; give both the same shape"
+            )
     return outputs
 
 

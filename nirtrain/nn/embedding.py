@@ -12,6 +12,7 @@ import numpy as np
 from nirtrain.backends.window import POINT
 from nirtrain.config.model import EmbeddingConfig
 from nirtrain.graph.ops import Input
+from nirtrain.graph.parameter import Role
 from nirtrain.graph.value import Value, constant, field_of, joined
 from nirtrain.nn import fitting, screening
 from nirtrain.nn.layer import Layer
@@ -46,8 +47,9 @@ def embedding(layer: Layer, config: EmbeddingConfig, x: Value) -> Value:
         if config.target_means:
             parts.append(_target_means(layer, indices))
     y = joined(parts)
-    role = "table" if config.relevance else "bias"  # weight decay applies to a table, not a bias
-    gain = layer.parameter("gain", (y.channels,), role, start=1)
+    # Weight decay applies to a table, and not to a bias.
+    role: Role = "table" if config.relevance else "bias"
+    gain = layer.parameter("gain", (y.channels,), role=role, start=1)
     if config.relevance and (flags or counts):
         # The input feature that each channel of y comes from, up to the categories.
         sources = [*flags, *counts]
@@ -120,8 +122,8 @@ def _bins(layer: Layer, counts: dict[int, int], bins: list[tuple[int, int]], x: 
 def _waves(layer: Layer, config: EmbeddingConfig, z: Value) -> Value:
     """Return periodic features with a learned frequency and phase (Gorishniy et al. 2022)."""
     count = z.channels * config.waves
-    frequency = layer.parameter("frequency", (count,), "bias", spread=config.frequency)
-    phase = layer.parameter("phase", (count,), "bias", spread=1)
+    frequency = layer.parameter("frequency", (count,), spread=config.frequency)
+    phase = layer.parameter("phase", (count,), spread=1)
     turns = z.pick([*range(z.channels)] * config.waves) * frequency + phase
     rest = turns - turns.round()
     return rest * (8 - 16 * rest.abs())  # two parabolas, within 0.06 of a sine
@@ -149,7 +151,7 @@ def _learnt(layer: Layer, size: int, indices: Value) -> Value:
     The table starts at zero, so a value that training never sees keeps a vector of zeros.
     """
     rows = _rows(layer)
-    table = layer.parameter("categories", (rows, size), "table", patch=(1, 1, rows))
+    table = layer.parameter("categories", (rows, size), role="table", patch=(1, 1, rows))
     return indices.lookup(table).reshape((1, 1, indices.channels * size))
 
 

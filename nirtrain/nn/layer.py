@@ -1,5 +1,6 @@
 """The `layer` that a formula gets beside its input. It gives parameters and random numbers."""
 
+import math
 import zlib
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -82,10 +83,11 @@ class Layer:
         self,
         name: str,
         shape: tuple[int, ...],
-        role: Role = "bias",
         start: float = 0,
-        patch: Shape = ONE,
         spread: float = 0,
+        *,
+        role: Role = "bias",
+        patch: Shape = ONE,
     ) -> Value:
         """Return a new parameter, which is saved in the given shape, as PyTorch would have it.
 
@@ -107,7 +109,7 @@ class Layer:
         if not is_count(units):
             raise FormulaError(f"`units` must be a whole number above 0, not {units!r}")
         patch = 1, 1, x.channels
-        weight = self.parameter(f"{name}.weight", (units, x.channels), "weight", patch=patch)
+        weight = self.parameter(f"{name}.weight", (units, x.channels), role="weight", patch=patch)
         y = x.conv(weight, Window(size=1, stride=1, height=x.shape[0], width=x.shape[1]))
         return y + self.parameter(f"{name}.bias", (units,)) if bias else y
 
@@ -124,7 +126,7 @@ class Layer:
     ) -> list[Value]:
         """Return new parameters, which `fit` works out before the first step."""
         patch = (1, 1, shape[0]) if len(shape) == 2 else patch
-        values = [self.parameter(name, shape, "fitted", patch=patch) for name in names]
+        values = [self.parameter(name, shape, role="fitted", patch=patch) for name in names]
         self.trace.fitted.append((self.parameters[-len(names) :], fit))
         return values
 
@@ -152,5 +154,5 @@ def _check_elementwise(shape: object, start: object, spread: object) -> None:
         raise FormulaError(
             f"a parameter's shape is (channels,) or (height, width, channels), not {shape!r}"
         )
-    if not (isinstance(start, Real) and isinstance(spread, Real)):
-        raise FormulaError("a parameter's `start` and `spread` are single numbers")
+    if not all(isinstance(number, Real) and math.isfinite(number) for number in (start, spread)):
+        raise FormulaError("a parameter's `start` and `spread` are single, finite numbers")

@@ -10,9 +10,9 @@ def dense(layer: Layer, config: DenseConfig, x: Value) -> Value:
     if config.units is None:
         raise layer.error("only the last dense layer can leave out `units`; add it")
     layer.description = f"dense {config.units}"
-    weight = layer.parameter("weight", (config.units, x.size), "weight", patch=x.shape)
+    weight = layer.parameter("weight", (config.units, x.size), role="weight", patch=x.shape)
     y = x.reshape((1, 1, x.size)).conv(weight, POINT)
-    return y + layer.parameter("bias", (config.units,), "bias") if config.bias else y
+    return y + layer.parameter("bias", (config.units,)) if config.bias else y
 
 
 def conv(layer: Layer, config: ConvConfig, x: Value) -> Value:
@@ -36,14 +36,14 @@ def conv(layer: Layer, config: ConvConfig, x: Value) -> Value:
     layer.description = f"conv {config.filters} {size}x{size}{stated}"
     window = Window(size, config.stride, height, width, top, left, config.dilation, config.groups)
     y = convolve(layer, "weight", x, config.filters, window)
-    return y + layer.parameter("bias", (config.filters,), "bias") if config.bias else y
+    return y + layer.parameter("bias", (config.filters,)) if config.bias else y
 
 
 def convolve(layer: Layer, name: str, x: Value, filters: int, window: Window) -> Value:
     size = window.size
     channels = x.channels // window.groups
     shape = filters, channels, size, size
-    return x.conv(layer.parameter(name, shape, "weight", patch=(size, size, channels)), window)
+    return x.conv(layer.parameter(name, shape, role="weight", patch=(size, size, channels)), window)
 
 
 def _axis(length: int, span: int, config: ConvConfig) -> tuple[int, int]:

@@ -1,11 +1,14 @@
 """Losses. Each gives one number for every sample, and the optimizer takes the mean."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nirtrain.backends.window import Shape
 from nirtrain.config.formulas import LossFormula
 from nirtrain.config.loss import (
     CrossEntropyConfig,
@@ -18,7 +21,9 @@ from nirtrain.config.loss import (
 from nirtrain.data.samples import Head, Problem
 from nirtrain.data.units import Units
 from nirtrain.errors import FormulaError, SettingError
-from nirtrain.graph.value import Value, constant, field_of, joined, where
+from nirtrain.graph.gradients import gradients
+from nirtrain.graph.parameter import Parameter
+from nirtrain.graph.value import Value, constant, field_of, joined, matrix_of, where
 from nirtrain.nn.layer import require_result
 from nirtrain.plugins.blame import blaming
 
@@ -164,14 +169,27 @@ def score(head: Head, z: Value, target: Value) -> Scored:
 def formula_losses(config: LossFormula, outputs: Value, target: Value) -> Value:
     """Return each sample's loss, by a user's function."""
     with blaming(config, ("loss",)):
-        losses: Value = type(config).function(outputs, target, **config.keyword_values)
+        function = partial(type(config).function, **config.keyword_values)
+        losses: Value = function(outputs, target)
         require_result(losses, outputs, "outputs")
+        require_result(losses, target, "target")
         if losses.shape != (*outputs.shape[:2], 1):
             raise FormulaError(
                 f"a loss gives one number for each sample, and this gives {losses.shape}; "
                 'end it with .sum("channels") or .mean("channels")'
             )
+        if not _has_gradient(function, outputs.shape):
+            raise FormulaError(
+                "the loss has no gradient, so nothing would be learnt; `outputs` reach it only "
+                "through a comparison, `round` or `detach`"
+            )
     return losses.broadcast(losses.shape)
+
+
+def _has_gradient(function: Callable[[Value, Value], Value], shape: Shape) -> bool:
+    """Return whether a loss passes any gradient back to the outputs."""
+    gain = matrix_of(Parameter("gain", (1,), "bias"), learned=True)
+    return bool(gradients(function(field_of("outputs", shape) * gain, field_of("target", shape))))
 
 
 def linked(problem: Problem, z: Value) -> Value:

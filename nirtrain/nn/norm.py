@@ -15,8 +15,8 @@ def batch_norm(layer: Layer, config: BatchNormConfig, x: Value) -> Value:
     """Normalize (Ioffe and Szegedy 2015) over fixed groups of samples (Hoffer et al. 2017)."""
     weight = layer.parameter("weight", (x.channels,), start=1)
     bias = layer.parameter("bias", (x.channels,))
-    mean = layer.parameter("running_mean", (x.channels,), "statistic")
-    variance = layer.parameter("running_var", (x.channels,), "statistic", start=1)
+    mean = layer.parameter("running_mean", (x.channels,), role="statistic")
+    variance = layer.parameter("running_var", (x.channels,), role="statistic", start=1)
     if all(map(layer.trains, layer.parameters[-2:])):
         mean, variance = x.moments(config.group)
         _measure(layer, config, x.pixels, mean, variance)

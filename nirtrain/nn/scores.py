@@ -29,7 +29,7 @@ def with_scores(layer: Layer, widths: list[int], x: Value, y: Value) -> Value:
     goals, factors = _wiring(fields, widths)
     blocks = [block for block in fields.scores if len(block) == goals[-1] + 1]
     for number, block in enumerate(blocks):
-        gain = layer.parameter(f"gain.{number}", (y.channels,), "bias", start=1)
+        gain = layer.parameter(f"gain.{number}", (y.channels,), start=1)
         shares = constant(np.array(factors) * 2 / len(blocks))
         y = y + x.pick([block[goal] for goal in goals]) * (gain * shares)
     return y

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +31,10 @@ def described(error: BaseException, path: str, otherwise: str) -> str:
     place = f"{_shown(path)}:{lines[-1]}" if lines else otherwise
     if isinstance(error, FormulaError):
         return f"{place}: {error}"
-    return f"{place}: {type(error).__name__}: {error}"
+    text = f"{place}: {type(error).__name__}: {error}"
+    if isinstance(error, AttributeError | TypeError) and re.search(r"\bValue\b", str(error)):
+        return f"{text}; docs/reference/formulas.md lists what a value can do"
+    return text
 
 
 @contextmanager

@@ -31,6 +31,8 @@ class OriginFound(Exception):
     """Ends the watched training."""
 
     sentence: str
+    is_before_updates: bool
+    """Whether the very first pass went wrong, in which case no rate is to blame."""
 
 
 def watched_steps(
@@ -53,8 +55,11 @@ def watched_steps(
     if len(rates) == 1:
         fault = f"were past {BLOWN_UP:,}" if math.isfinite(size) else "were not finite"
         in_update = f"{_named(layer)}, whose weights {fault}"
-        origin = _origin_in_pass(trainer, position, batch_size) or in_update
-        raise OriginFound(f"It began in {origin} at step {steps_done + 1:,}")
+        in_pass = _origin_in_pass(trainer, position, batch_size)
+        raise OriginFound(
+            f"It began in {in_pass or in_update} at step {steps_done + 1:,}",
+            is_before_updates=bool(in_pass) and steps_done == 0,
+        )
     half = len(rates) // 2
     for part in slice(0, half), slice(half, len(rates)):
         start = position + part.start * batch_size

@@ -31,7 +31,9 @@ def test_a_late_start_is_found_from_the_checkpoint(cli, write_config):
     plugins.lr_schedule("spike")(lambda progress: 1e30 if progress > 0.5 else 1)
     lr = {"base": 0.01, "schedule": "spike"}
     config = write_config(lr=lr, optimizer="sgd", checkpoint_seconds=0, epochs=4)
-    assert "whose weights were past 1,000 at step 12" in failure(cli, config)
+    error = failure(cli, config)
+    assert "whose weights were past 1,000 at step 12" in error
+    assert "lower rate" in error
 
 
 @pytest.mark.parametrize(
@@ -43,8 +45,10 @@ def test_a_formula_that_gives_nan(cli, write_config, formula, part):
     layers = [dense(8), residual("tanh", "mine", dense(8)), "relu", "dense"]
     error = failure(cli, write_config(model={"layers": layers}))
     assert f"in layers.1.layers.1 (mine), whose {part} was not finite at step 1" in error
+    assert "the rate is not the cause" in error
+    assert "lower rate" not in error
 
 
 def test_a_loss_that_gives_nan(cli, write_config):
-    plugins.loss("mine")(lambda outputs, target: (outputs - 100).log().sum("channels"))
+    plugins.loss("mine")(lambda outputs, target: (outputs - target - 100).log().sum("channels"))
     assert "began in the loss" in failure(cli, write_config(loss="mine"))

@@ -41,7 +41,8 @@ MISTAKES = [
     (lambda layer, x: np.concatenate([x, x]), "cannot use np.concatenate"),
     (lambda layer, x: math.exp(x), r"write x\.exp\(\)"),
     (lambda layer, x: np.array(x), "cannot become an array"),
-    (lambda layer, x: x.cumsum(), "no attribute 'cumsum'"),
+    (lambda layer, x: x.cumsum(), "no attribute 'cumsum'; docs/reference/formulas.md"),
+    (lambda layer, x: x.mean("channels", keepdims=True), "keepdims.*lists what a value can do"),
     (lambda layer, x: x.mean(-1), 'the axis is "channels" or "pixels", not -1'),
     (lambda layer, x: x[0], "only channels can be sliced"),
     (lambda layer, x: x[..., 9], "none of the 5 channels"),
@@ -54,6 +55,11 @@ MISTAKES = [
     (lambda layer, x: layer.linear("w", layer.linear("w", x, 5), 5), "already has a parameter"),
     (lambda layer, x: x * layer.random(x.shape), "a prediction cannot be random"),
     (lambda layer, x: None, "must return a value"),
+    (lambda layer, x: (x, x), r"returned \(Value\(shape=\(3, 2, 5\)\)"),
+    (lambda layer, x: x * layer.parameter("w", (5,), math.nan), "finite numbers"),
+    (lambda layer, x: x * layer.parameter("w", (5,)) if layer.training else x, "0.w differs"),
+    (lambda layer, x: x if layer.training else x * layer.parameter("w", (5,)), "0.w differs"),
+    (lambda layer, x: x.mean("pixels") if layer.training else x, "give both the same shape"),
     (lambda layer, x: layer.parameter("w", (5,)), "does not depend on `x`"),
 ]
 
@@ -64,6 +70,26 @@ def test_a_mistake_is_reported_at_its_line(formula, expected):
     place = rf"model\.layers\.0: \S*test_formulas\.py:{formula.__code__.co_firstlineno}"
     with pytest.raises(SettingError, match=f"{place}: .*{expected}"):
         engine("numpy", ["mine", "dense"], SHAPE)
+
+
+def test_a_parameter_takes_its_start_by_position_too():
+    plugins.layer("mine")(lambda layer, x: x * layer.parameter("w", (5,), 2))
+    made, _ = engine("numpy", ["mine", "dense"], SHAPE)
+    assert made.weights()["layers.0.w"].tolist() == [2] * 5
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        (lambda outputs, target: (outputs * outputs).sum("channels"), "not depend on `target`"),
+        (lambda outputs, target: (outputs.detach() * target).sum("channels"), "no gradient"),
+        (lambda outputs, target: ((outputs > 0) != target).sum("channels"), "no gradient"),
+    ],
+)
+def test_a_loss_that_could_teach_nothing_is_refused(formula, expected):
+    plugins.loss("mine")(formula)
+    with pytest.raises(SettingError, match=expected):
+        engine("numpy", ["dense"], SHAPE, loss="mine")
 
 
 def test_a_loss_must_suit_the_target_and_give_one_number():

@@ -56,9 +56,9 @@ class Part:
         if min(height, width) < 1:
             raise SettingError(("data", "size"), f"this backbone needs at least {size}x{size}")
         shape = (filters, patch[2], *[size] * len(window))
-        weight = self.layer.parameter("weight", shape, "weight", patch=patch)
+        weight = self.layer.parameter("weight", shape, role="weight", patch=patch)
         y = x.conv(weight, Window(size, stride, height, width, padding, padding, groups=groups))
-        return y + self.layer.parameter("bias", (filters,), "bias") if "bias" in self else y
+        return y + self.layer.parameter("bias", (filters,)) if "bias" in self else y
 
     def batch_norm(self, x: Value) -> Value:
         config = BatchNormConfig.model_construct(group=NORM_GROUP, eps=self.backbone.eps)
