@@ -1,4 +1,4 @@
-"""How far one model's metrics are from another's on the same samples.
+"""The differences between two models' metrics on the same samples.
 
 The error is that of each sample's difference, so a sample that both find hard adds nothing to it.
 """

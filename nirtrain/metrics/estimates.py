@@ -29,10 +29,10 @@ class Estimate:
 
     value: float
     influence: NDArray[np.float64]
-    """How far each sample moves the value, per unit of its share of the weight."""
+    """Each sample's effect on the value, per unit of its share of the weight."""
 
     trials: float | None = None
-    """For a figure that is a share: the part of the total weight that it rests on. A mean of
+    """The part of the total weight that the figure rests on, if the figure is a share. A mean of
     the classes' recalls, for example, is no surer than its rarest class allows."""
 
     least_error: float = 0.0

@@ -1,4 +1,4 @@
-"""What metrics need from a model's outputs: a few numbers for each sample."""
+"""The few numbers for each sample that metrics need from a model's outputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -42,7 +42,7 @@ class Predictions:
 
     of_positive: NDArray[Any] | None = None
     margins: NDArray[np.float64] | None = None
-    """How far the positive class's output is ahead of the other's."""
+    """The lead of the positive class's output over the other's."""
 
     costs: Costs | None = None
     skew: float = 1.0

@@ -24,19 +24,19 @@ class Totals:
 
 @dataclass(frozen=True)
 class Baseline:
-    """How well a rule that needs no model does on the same samples."""
+    """The scores of a rule that needs no model, on the same samples."""
 
     rule: str
-    """In words, such as "always the mean"."""
+    """The rule in words, such as "always the mean"."""
 
     values: dict[str, float]
-    """By the metric's name."""
+    """The rule's scores, by the metric's name."""
 
     label: str | None = None
     """The class that completes the words of `rule`, if any."""
 
     key: str = "baseline"
-    """What its JSON keys begin with."""
+    """The prefix of its JSON keys."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Confusion:
 
 @dataclass(frozen=True)
 class CalibrationBin:
-    """Samples of like probability: the mean of that, and how often it came true."""
+    """A bin of samples with similar probabilities: their mean, and how often they came true."""
 
     samples: int
     predicted: float
@@ -87,7 +87,7 @@ class ThresholdScores:
 @dataclass(frozen=True)
 class Intervals:
     below: dict[float, Score]
-    """By the quantile's level: the share of the samples at or below it."""
+    """The share of the samples at or below each quantile, by the quantile's level."""
 
     coverage: Score
     """The share of the samples between the outermost quantiles."""
@@ -97,7 +97,7 @@ class Intervals:
 
 @dataclass(frozen=True, kw_only=True)
 class Details:
-    """What a task reports besides its metrics. A part that does not apply is empty or None."""
+    """The figures that a task reports besides its metrics. One that does not apply is empty."""
 
     classes: list[ClassScores] = field(default_factory=list)
     new_classes: list[str] = field(default_factory=list)
@@ -107,7 +107,7 @@ class Details:
     confusion: Confusion | None = None
     reliability: Reliability | None = None
     threshold: float | None = None
-    """The one in use, or None if the likelier class is predicted."""
+    """The threshold in use, or None if the likelier class is predicted."""
 
     thresholds: list[ThresholdScores] = field(default_factory=list)
     r2: Score | None = None
@@ -123,14 +123,14 @@ class Slice:
     totals: Totals
     baselines: list[Baseline]
     difference: dict[str, Score] | None = None
-    """In a comparison: each metric minus the first run's."""
+    """Each metric minus the first run's, in a comparison."""
 
 
 @dataclass(frozen=True)
 class Slices:
     column: str
     slices: list[Slice]
-    """The worst first."""
+    """The slices, with the worst first."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,30 +148,30 @@ class TargetScores:
     """The config's metric if it applies, and otherwise the task's usual one."""
 
     tuned_on: list[str]
-    """What these same samples were used to choose, such as the epoch."""
+    """The settings that were chosen on these same samples, such as the epoch."""
 
     totals: Totals
     baselines: list[Baseline]
     details: Details
     overlap: int
-    """How many of the samples are copies of training samples."""
+    """The number of samples that are copies of training samples."""
 
     without_overlap: Totals | None
     """The totals of the other samples, if there are both copies and others."""
 
     first_copies: list[str]
-    """Where the first few copies are: each is a picture's file, or a table's line."""
+    """The places of the first few copies. Each is a picture's file, or a table's line."""
 
     out_of_reach: int
-    """How many of the samples have a label that the model cannot predict."""
+    """The number of samples whose label the model cannot predict."""
 
     unfamiliar: Mapping[str, Mapping[Any, int]]
     by: Slices | None = None
     difference: dict[str, Score] | None = None
-    """In a comparison: each metric minus the first run's."""
+    """Each metric minus the first run's, in a comparison."""
 
     difference_at_same_threshold: dict[str, Score] | None = None
-    """If the two runs' thresholds differ: the same, with the first run given this run's."""
+    """The differences when the first run uses this run's threshold, if the thresholds differ."""
 
     @property
     def is_no_worse(self) -> bool | None:
@@ -215,6 +215,6 @@ class Comparison:
 
     samples: int
     left_out: int
-    """How many samples were not scored, because one of the runs trained on them."""
+    """The number of samples that were not scored, because one of the runs trained on them."""
 
     runs: list[Scores]

@@ -35,24 +35,24 @@ class Outcomes(NamedTuple):
 class Metric:
     label: str
     formula: Callable[[Predictions], Estimate | None]
-    """It returns None if there is nothing to count, as for the AUC of one class."""
+    """The formula returns None if there is nothing to count, as for the AUC of one class."""
 
     needs: Needs
     rises: bool
     """Whether a higher value is better."""
 
     is_share: bool = False
-    """Whether it lies between 0 and 1."""
+    """Whether the metric lies between 0 and 1."""
 
     as_percent: bool = False
     reads_outputs: bool = False
-    """Whether it reads the model's outputs, and not only its predictions."""
+    """Whether the metric reads the model's outputs, and not only the predictions."""
 
     of_positive_class: bool = False
     """Whether its value depends on which of two classes is the positive one."""
 
     at_thresholds: Callable[[Outcomes], NDArray[Any]] | None = None
-    """If it depends on a threshold: its value at each one."""
+    """The metric's value at each threshold, if it depends on one."""
 
     break_even: Callable[[Predictions], float] | None = None
     """The true odds at which both predictions are as good. If given, it sets the threshold."""
@@ -61,7 +61,7 @@ class Metric:
     """The heading of a narrow column, if its name is too long."""
 
     json_key: str | None = None
-    """Its key in `eval --json`, if that is not its name."""
+    """The metric's key in `eval --json`, if that is not its name."""
 
     def estimate(self, answers: Predictions) -> tuple[Estimate, Predictions] | None:
         """Return the estimate for one head, with the samples that count for it."""
@@ -84,7 +84,7 @@ class Metric:
 
 
 class ClassTotals(NamedTuple):
-    """For each class, the weight of the samples that are of it, are predicted as it, and both."""
+    """The weight of the samples that are of each class, are predicted as it, and both."""
 
     actual: NDArray[np.float64]
     called: NDArray[np.float64]
@@ -304,7 +304,7 @@ METRICS = {
     "rmse": Metric(label="RMSE", formula=rmse, needs="a regression", rises=False),
     "mae": Metric(label="MAE", formula=mae, needs="a regression", rises=False),
 }
-"""By the name that a config uses. For each task, the first that applies is shown in training."""
+"""The metrics, by the names that a config uses. Training shows the first that applies."""
 
 LOSS = Metric(
     label="loss",

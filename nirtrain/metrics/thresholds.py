@@ -19,7 +19,7 @@ PRIOR_SAMPLES = 10
 """The belief that the model's odds are right counts for this many samples of the rarer class."""
 
 CORRECTIONS = 5
-"""Each correction moves the threshold, and so changes which samples are near it."""
+"""The number of corrections. Each moves the threshold, and so changes which samples are near it."""
 
 
 def best_threshold(answers: Predictions, name: str) -> float | None:
@@ -82,7 +82,7 @@ def _between(below: float, above: float) -> float:
 
 
 def _is_clearly_more_accurate(answers: Predictions, threshold: float | None) -> bool:
-    """One half is right for true probabilities, so another threshold must pass McNemar's test."""
+    """Return whether a threshold beats one half, by McNemar's test."""
     was_right = answers.predicted == answers.true
     is_right = called(answers, threshold).predicted == answers.true
     changes = (is_right.astype(np.int8) - was_right) * answers.weights

@@ -1,1 +1,1 @@
-"""From a model's outputs to calibrated predictions."""
+"""Turning a model's outputs into calibrated predictions, and finding their reasons."""

@@ -1,4 +1,4 @@
-"""What a run settles on held-out samples once it is trained, to turn outputs into predictions."""
+"""The calibration: settings that are fitted to held-out samples once a model is trained."""
 
 import math
 from itertools import accumulate
@@ -16,14 +16,20 @@ from nirtrain.metrics.thresholds import classes_at
 
 FEWEST_SAMPLES = 50
 CLEAR_GAIN = 3.0
-"""In total log likelihood. Chance alone gives true probabilities this much about 1 time in 70."""
+"""The rise in total log likelihood that a temperature must give. If the probabilities are already
+true, chance gives this much about 1 time in 70."""
 
 PRIOR_PRECISION = 4.0
-"""Of the temperature's logarithm: without it, samples that are all right would drive it to 0."""
+"""The precision of the prior on the temperature's logarithm. Without a prior, samples that are all
+predicted correctly would drive the temperature to 0."""
+
+MOST_NEWTON_STEPS = 20
+LONGEST_STEP = 0.5
+SHORTEST_STEP = 1e-3
 
 
 class Calibration(Stored):
-    """The default leaves the outputs as they are."""
+    """The settings that turn one head's outputs into predictions. The defaults change nothing."""
 
     temperature: Annotated[float, Field(gt=0)] = 1.0
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -31,13 +37,16 @@ class Calibration(Stored):
     """The class that is predicted if its probability is at least `threshold`."""
 
     quantile_shifts: tuple[float, ...] = ()
-    """In standardized units, for each level."""
+    """The amount that is added to each quantile, in standardized units."""
 
     trend: float = 0.0
-    """As in `Head`: the network applies it."""
+    """The value for `Head.trend`. The network applies it, so `outputs` does not."""
 
     def outputs(self, raw: Any, head: Head) -> Any:
-        """Rows of probabilities, scores, quantiles or one value: arrays, or an ONNX file's."""
+        """Return each sample's probabilities, scores, quantiles or value.
+
+        `raw` is an array, or a symbol of an ONNX file.
+        """
         if not head.classes:
             return head.units.predicted(self._quantiles(raw, head) if head.levels else raw)
         if self.temperature == 1:
@@ -45,12 +54,12 @@ class Calibration(Stored):
         return _softmax(log_of(raw) / self.temperature).astype(raw.dtype)
 
     def classes(self, outputs: Any) -> Any:
-        """By the threshold."""
+        """Return each sample's class index, as the threshold decides it."""
         assert self.threshold is not None
         return classes_at(outputs.take(self.positive, 1), self.positive, self.threshold)
 
     def _quantiles(self, raw: Any, head: Head) -> Any:
-        """Outward from the median, none may cross the one before it."""
+        """Return the shifted quantiles. Outward from the median, none crosses the one before it."""
         shifted = raw.astype(np.float64) + np.array(self.quantile_shifts or 0.0)
         columns = [shifted.take([at], 1) for at in range(len(head.levels))]
         lower = list(accumulate(columns[head.median :: -1], np.minimum))
@@ -61,10 +70,12 @@ class Calibration(Stored):
 def best_temperature(
     probabilities: NDArray[Any], true: NDArray[Any], weights: NDArray[np.float64]
 ) -> float:
-    """Temperature scaling (Guo et al. 2017), or 1 unless the samples clearly call for another."""
-    if (count := _effective_count(weights)) < FEWEST_SAMPLES:
+    """Return the temperature (Guo et al. 2017). It is 1 unless another is clearly better."""
+    count = _effective_count(weights)
+    if count < FEWEST_SAMPLES:
         return 1.0
-    logs, weights = log_of(probabilities), weights * (count / weights.sum())
+    weights = weights * (count / weights.sum())
+    logs = log_of(probabilities)
     leads = logs - logs[np.arange(len(logs)), true, None]
 
     def cost(log_power: float) -> float:
@@ -74,18 +85,23 @@ def best_temperature(
         return float((weights * losses).sum()) + PRIOR_PRECISION * log_power**2 / 2
 
     log_power = 0.0
-    for _ in range(20):  # Newton's method, with the part of the curvature that is positive
+    # This is Newton's method, with only the positive part of the curvature.
+    for _ in range(MOST_NEWTON_STEPS):
         scaled = math.exp(log_power) * leads
         chances = _softmax(scaled)
         expected = (chances * scaled).sum(axis=1)
         spread = (chances * scaled * scaled).sum(axis=1) - expected**2
         slope = float((weights * expected).sum()) + PRIOR_PRECISION * log_power
         curvature = float((weights * spread).sum()) + max(slope, 0) + PRIOR_PRECISION
-        log_power -= (step := min(max(slope / curvature, -0.5), 0.5))
-        if abs(step) < 1e-3:
+        step = min(max(slope / curvature, -LONGEST_STEP), LONGEST_STEP)
+        log_power -= step
+        if abs(step) < SHORTEST_STEP:
             break
-    # Three digits, as the last bits of `exp` vary with the CPU.
-    return float(f"{math.exp(-log_power):.3g}") if cost(0) - cost(log_power) > CLEAR_GAIN else 1.0
+    is_clearly_better = cost(0) - cost(log_power) > CLEAR_GAIN
+    if not is_clearly_better:
+        return 1.0
+    # Keep three digits, because the last bits of `exp` vary with the CPU.
+    return float(f"{math.exp(-log_power):.3g}")
 
 
 def best_shift(excess: NDArray[Any], level: float, weights: NDArray[np.float64]) -> float:
@@ -109,7 +125,7 @@ def best_shift(excess: NDArray[Any], level: float, weights: NDArray[np.float64])
 
 
 def _effective_count(weights: NDArray[np.float64]) -> float:
-    """Kish's: a few heavy samples say no more than a few samples."""
+    """Return Kish's effective sample size, in which a few heavy samples count as only a few."""
     return float(weights.sum() ** 2 / (np.square(weights).sum() or 1))
 
 

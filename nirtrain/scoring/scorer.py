@@ -1,4 +1,4 @@
-"""From a model's outputs to each head's predictions, and the calibration that they call for."""
+"""Decoding each head's outputs into predictions, and fitting its calibration."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
@@ -48,7 +48,7 @@ class Scorer:
     """The head's index."""
 
     span: slice
-    """Where its outputs are among the model's."""
+    """The place of the head's outputs among the model's."""
 
     metric: str | None
     """The config's metric, if it applies to this head."""
@@ -209,7 +209,10 @@ class Scorer:
         return calibration.model_copy(update={"threshold": threshold, "positive": answers.positive})
 
     def _can_fit_temperature(self, labels: NDArray[Any]) -> bool:
-        """Class weights ask for skewed probabilities, and a missing class would bias the fit."""
+        """Return whether a temperature may be fitted to samples with these labels.
+
+        Class weights skew the probabilities on purpose, and a missing class would bias the fit.
+        """
         loss = self.head.loss
         has_class_weights = isinstance(loss, CrossEntropyConfig) and loss.class_weight
         counts = np.array(self.head.class_counts)
@@ -242,7 +245,7 @@ class Scorers(list[Scorer]):
         config: Config | None = None,
         calibrations: Sequence[Calibration] = (),
     ) -> None:
-        """Without a config they have no metric, costs or stated threshold."""
+        """Make the scorers. Without a config they have no metric, costs or stated threshold."""
         self.metric = config.metric if config else None
         costs = config.costs if config else None
         for at, (head, span) in enumerate(zip(problem.heads, problem.spans, strict=True)):

@@ -1,8 +1,9 @@
 """Shapley values of a row's columns, against a background of other rows.
 
-A set of columns is worth the model's mean output when those columns have the row's cells, and the
-others have a background row's (Lundberg and Lee 2017). With few columns, every set is tried.
-Otherwise columns are added in sampled orders, each forward and backward (Mitchell et al. 2022).
+A mixed row has the row's own cells in a set of columns, and a background row's in the others. The
+set is worth the model's mean output for such rows (Lundberg and Lee 2017). With few columns, every
+set is tried. Otherwise the columns are added in sampled orders, each of which is used both forward
+and backward (Mitchell et al. 2022).
 """
 
 import math
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from nirtrain.random import Stream
 
 MOST_PASSES = 4096
-"""For one row, unless the background's rows need more to get one order each."""
+"""The forward passes for one row. More are used if each background row needs them for one order."""
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,17 @@ class Design:
     """
 
     from_row: NDArray[np.bool_]
-    """For each mixed row and each column: whether the cell is the row's."""
+    """Whether each cell of each mixed row comes from the row that is explained."""
 
     donors: NDArray[np.intp]
-    """For each mixed row: the background row that gives the other cells."""
+    """The background row that gives each mixed row its other cells."""
 
     before: NDArray[np.intp]
     after: NDArray[np.intp]
-    """For each term and each column: the outputs without the row's cell, and with it."""
+    """The numbers of the outputs without the row's cell and with it, for each term and column."""
 
     weights: NDArray[np.float64]
-    """For each term. They add up to 1."""
+    """The weight of each term in the sum. They add up to 1."""
 
     @staticmethod
     def of(columns: int, background_rows: int) -> "Design":
@@ -57,7 +58,7 @@ def every_set(columns: int, background_rows: int) -> Design:
     """Return the design that gives the exact values. A set is a number, with a bit for a column."""
     bits = 1 << np.arange(columns)
     sets = np.arange(2**columns)
-    members = sets[:, None] & bits > 0
+    members = (sets[:, None] & bits) > 0
     proper = members[1:-1]
 
     outputs = _numbered(background_rows, len(proper), np.arange(background_rows))
@@ -95,7 +96,7 @@ def sampled_orders(columns: int, background_rows: int, pairs: int) -> Design:
 
 
 def _numbered(lines: int, length: int, donors: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Return lines of outputs that each lead from a background row, by mixed rows, to the row."""
+    """Return the outputs' numbers, in lines of a background row, its mixed rows, and the row."""
     own = lines * length
     mixed = np.arange(own).reshape(lines, length)
     return np.column_stack([own + 1 + donors, mixed, np.full(lines, own)])

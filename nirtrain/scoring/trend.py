@@ -1,4 +1,4 @@
-"""Whether a regression's trend goes on past its last `data.time`."""
+"""Deciding whether a regression's trend continues past its last `data.time`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,27 +17,33 @@ LEAST_GAIN = 0.1
 
 
 def best_trends(train: Samples, validation: Samples, predictor: Predictor) -> list[float]:
-    """For each head of a model that holds its level: the lesser of the targets' slope in training
-    and the errors' slope in validation, if the two agree, and it pays."""
+    """Return a slope for each head of a model whose predictions have no trend yet.
+
+    It is the smaller of the targets' slope in training and the errors' slope in validation. It is 0
+    unless the two have the same sign, and it clearly lowers the validation error.
+    """
     problem = predictor.model.problem
-    trends, time = [0.0] * len(problem.heads), problem.fields.time
+    trends = [0.0] * len(problem.heads)
+    time = problem.fields.time
     if time is None:
         return trends
-    past, later = (each.inputs[each.rows, 0, 0, time].astype(float) for each in (train, validation))
-    ahead, shares = np.maximum(later - past.max(), 0), validation.shares()
+    past = train.inputs[train.rows, 0, 0, time].astype(float)
+    later = validation.inputs[validation.rows, 0, 0, time].astype(float)
+    ahead = np.maximum(later - past.max(), 0)
+    shares = validation.shares()
     centred = past - ordered_sum(past) / len(past)
     outputs = Outputs.joined(predictor.pieces(validation)).outputs
     for at, (head, span) in enumerate(zip(problem.heads, problem.spans, strict=True)):
         if head.classes or isinstance(head.loss, PoissonConfig):
             continue
         errors = validation.labels(at, validation.rows) - outputs[:, span][:, head.median]
-        before, since = (
-            _slope(centred, train.labels(at, train.rows), 1),
-            _slope(ahead, errors, shares),
-        )
+        before = _slope(centred, train.labels(at, train.rows), 1)
+        since = _slope(ahead, errors, shares)
         slope = min(before, since, key=abs) if before * since > 0 else 0.0
-        level, sloped = (_total(shares * np.square(errors - s * ahead)) for s in (0, slope))
-        trends[at] = slope if sloped < (1 - LEAST_GAIN) * level else 0.0
+        without_trend = _total(shares * np.square(errors))
+        with_trend = _total(shares * np.square(errors - slope * ahead))
+        if with_trend < (1 - LEAST_GAIN) * without_trend:
+            trends[at] = slope
     return trends
 
 
@@ -49,10 +55,10 @@ def with_trends(problem: Problem, trends: Sequence[float]) -> Problem:
 
 
 def _slope(x: NDArray[Any], y: NDArray[Any], weights: Any) -> float:
-    """Through the origin, by least squares."""
+    """Return the slope of the least-squares line through the origin."""
     return _total(weights * x * y) / (_total(weights * x * x * ~np.isnan(y)) or 1)
 
 
 def _total(values: NDArray[Any]) -> float:
-    """Of the samples that have a label."""
+    """Return the sum over the samples that have a label."""
     return ordered_sum(np.nan_to_num(values))

@@ -68,7 +68,8 @@ class Text(ColumnKind):
             return left_out("empty" if texts[0] == BLANK else "constant")
         goals = Goals.of(fitting.supervision)
         if fitting.is_preview:
-            scores, out_of_fold = stand_in_scores(texts, len(goals.values)), None
+            scores = stand_in_scores(texts, len(goals.values))
+            out_of_fold = None
         else:
             scores, out_of_fold = fit_scores(texts, goals)
         learnt = {"goals": scores.goals, "scores": scores, "out_of_fold": out_of_fold}
@@ -88,7 +89,8 @@ class Text(ColumnKind):
 
     @property
     def feature_roles(self) -> Fields:
-        by_words, by_runs = range(self.goals), range(self.goals, 2 * self.goals)
+        by_words = range(self.goals)
+        by_runs = range(self.goals, 2 * self.goals)
         return Fields(numbers=dict.fromkeys(range(self.width), MANY), scores=[by_words, by_runs])
 
     @property

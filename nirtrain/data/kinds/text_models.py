@@ -16,9 +16,9 @@ from nirtrain.random import Stream
 
 EPOCHS = 8
 EVIDENCE = 2 / 3
-"""How much a sample of an earlier piece adds to the precision of its tokens' weights."""
+"""The amount that a sample of an earlier piece adds to the precision of its tokens' weights."""
 AT_ONCE = 2**21
-"""The characters that are fitted together."""
+"""The number of characters that are fitted together."""
 
 Floats = NDArray[np.float32]
 
@@ -28,9 +28,9 @@ class FoldModels:
     """A bag's score is the sum of its tokens' weights over its norm, plus an intercept."""
 
     weights: Floats
-    """(goals, folds + 1, tokens). Each model leaves out its fold, and the last leaves out none."""
+    """The shape is (goals, folds + 1, tokens). Each model leaves out one fold, except the last."""
     intercepts: Floats
-    """(goals, folds + 1, 2): that of words, and that of runs of characters."""
+    """The shape is (goals, folds + 1, 2): an intercept for words, and one for characters."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Loss:
 
 
 RIDGE = Loss(2 / 3, is_hinge=False, intercept_precision=np.inf)
-"""For standardized quantities, which need no intercept."""
+"""The loss for standardized quantities, which need no intercept."""
 SQUARED_HINGE = Loss(1.5, is_hinge=True, intercept_precision=1)
 
 

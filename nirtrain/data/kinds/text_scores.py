@@ -13,11 +13,15 @@ from nirtrain.data.kinds.tokens import SLOTS, Bags, Texts, pieces
 from nirtrain.graph.onnx_symbol import Symbol
 
 WEIGHTS_AT_ONCE = 2**19
-"""A piece's characters, times the goals."""
+"""The most weights to gather at once: a piece's characters, times the goals."""
 
 
 class TextScores(Stored):
-    """Its features are each goal's score by words, then by runs of characters, then a length."""
+    """The weights of a column of text.
+
+    A cell's features are each goal's score by words, then each goal's score by runs of characters,
+    and last the cell's length.
+    """
 
     slots: Learnt
     """The slots that the training texts filled."""
@@ -26,11 +30,12 @@ class TextScores(Stored):
     the square of the IDF, and then each goal has a row of weights. Sums of its float16 values are
     exact in float64, so their order does not matter."""
     intercepts: Learnt
-    """One for each score."""
+    """An intercept for each score."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        slots, table = self.slots.array, self.table.array
+        slots = self.slots.array
+        table = self.table.array
         if table.ndim != 2 or slots.shape != (table.shape[1] - 1,):
             raise ValueError("the table must have a column for each slot, and one more")
         if slots.dtype != np.int32 or ((slots < 0) | (slots >= SLOTS)).any():
@@ -49,7 +54,8 @@ class TextScores(Stored):
 
     def features(self, texts: Texts) -> NDArray[np.float64]:
         """Return a row for each feature, and a column for each text."""
-        table, found = self.table.array, []
+        table = self.table.array
+        found = []
         for piece in pieces(texts, WEIGHTS_AT_ONCE // len(table)):
             bags = Bags.of(texts[piece]).renumbered(self.places)
             sums = bags.sums(table, np.float64)

@@ -18,7 +18,7 @@ FALSE_ALARMS = 0.02
 """The share of new pictures like the training ones that is to be called unfamiliar."""
 
 MOST_FALSE_ALARMS = 0.04
-"""Among held-out pictures."""
+"""The largest share of held-out pictures that may be called unfamiliar."""
 
 EXACT_IN_FLOAT32 = 2**24
 

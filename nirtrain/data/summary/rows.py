@@ -15,7 +15,7 @@ ROOM = 1.5
 """The limit is this many times the squared distance within which the usual rows lie."""
 
 LEAST_LIMIT = STEPS**2 / 4
-"""In a table of few different rows, all may lie on a centre."""
+"""A floor for the limit, since in a table of few different rows all may lie on a centre."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class KnownRows:
     """The centres of groups of similar training rows, and how far from them rows usually lie."""
 
     places: NDArray[np.int64]
-    """Which of the model's features are compared."""
+    """The indices of the model's features that are compared."""
 
     offset: NDArray[np.float64]
     scale: NDArray[np.float64]

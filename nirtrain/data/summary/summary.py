@@ -20,14 +20,14 @@ MOST_VALUES = 2**16
 """A table is summarized from a sample of about this many values, within the limits on its rows."""
 
 MOST_COLUMNS = 2000
-"""The limit for reasons."""
+"""The most columns that a model may have to give reasons."""
 
 Rows = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Summary:
-    """It depends on the data and on any frozen backbone, but never on the trained weights."""
+    """A summary of the training data. It depends on any frozen backbone, but not on training."""
 
     background: NDArray[Any] | None = None
     """The features of the rows that reasons compare a row with."""

@@ -1,4 +1,4 @@
-"""Predicting for an array in memory. The host checks its values only if the engine doubts one."""
+"""Predicting for an array in memory. NumPy checks its values only if the forward pass flags one."""
 
 from typing import Any
 
@@ -53,7 +53,7 @@ def predict_array(model: TrainedModel, data: Any, progress: Progress) -> list[Ou
 
 
 def _are_only_bounded(doubted: NDArray[Any], tensor: Tensor) -> bool:
-    """Whether no check could refuse them, so that the other samples need no look."""
+    """Return whether the flagged samples need only clipping, so the others need no check."""
     limit = min(OTHER_SCALE * max(tensor.high, -tensor.low), LARGEST_VALUE)
     return not tensor.is_image and -limit < float(doubted.min()) <= float(doubted.max()) < limit
 

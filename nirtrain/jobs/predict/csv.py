@@ -45,5 +45,5 @@ def _cells(field: Field) -> NDArray[Any]:
 
 
 def _format(field: Field) -> str:
-    """Every number reads back as itself: `str` sees to that for a float64, nine digits for 32."""
+    """Return a format by which a number reads back exactly. A float32 needs nine digits."""
     return "%.9g" if field.values.dtype == np.float32 else "%s"

@@ -1,4 +1,8 @@
-"""Marking and counting the samples that are unlike the training data."""
+"""Marking and counting the samples that are unlike the training data.
+
+A sample is unfamiliar if it is far from the training samples as a whole, or if it has a stray: a
+cell that is like none in its column, such as a new category.
+"""
 
 from typing import Any
 
@@ -29,7 +33,7 @@ class Tally:
 
     @staticmethod
     def if_possible(model: TrainedModel, first_rows: int) -> "Tally | None":
-        """Return None if the run cannot tell, since predictions themselves need no summary."""
+        """Return a tally, or None if the run cannot tell. Predictions themselves need none."""
         try:
             return Tally(model, first_rows)
         except InputError:
@@ -51,9 +55,11 @@ class Tally:
         has_stray = self._has_stray(len(features), strays)
         rows = np.append(np.arange(first), np.arange(first, len(features), STRIDE))
         others = self._is_far(features[rows]) & ~has_stray[rows]
-        later = np.count_nonzero(others[first:]) * (len(features) - first) // (len(rows) - first)
+        counted = np.count_nonzero(has_stray) + np.count_nonzero(others[:first])
+        sampled = others[first:]
+        estimated = np.count_nonzero(sampled) * (len(features) - first) // len(sampled)
         self._samples += len(features)
-        self.estimate += int(np.count_nonzero(has_stray) + np.count_nonzero(others[:first]) + later)
+        self.estimate += int(counted + estimated)
         self._is_exact = False
 
     def is_notable(self, usual_share: float) -> bool:

@@ -1,4 +1,4 @@
-"""Where predictions go. Nothing arrives until the last row is known to be good."""
+"""Writing predictions to a file or a stream. Nothing arrives until every row has been read."""
 
 import hashlib
 import shutil
@@ -26,7 +26,7 @@ OTHER_FORMATS = {
 
 @contextmanager
 def spooled(pieces: Iterable[Rows]) -> Iterator[TextIO]:
-    """All of the CSV, for a stream, where nothing can be taken back."""
+    """Yield a temporary file with all of the CSV, since a stream cannot take output back."""
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as spool:
         spool.writelines(csv_text(pieces))
         spool.seek(0)
@@ -34,14 +34,13 @@ def spooled(pieces: Iterable[Rows]) -> Iterator[TextIO]:
 
 
 def save(pieces: Iterable[Rows], out: Path, force: bool, option: str = "--out") -> None:
-    """As Parquet if the name says so, and otherwise as CSV."""
+    """Write the rows as Parquet if the file's name says so, and otherwise as CSV."""
     if out.is_char_device() or out.is_fifo():  # which cannot be replaced, only written
         with spooled(pieces) as spool, writing(out), _open_csv(out) as file:
             shutil.copyfileobj(spool, file)
         return
-    with Destination(
-        out, force, lambda path: _receipt(path).exists(), option
-    ).replacing() as partial:
+    destination = Destination(out, force, lambda path: _receipt(path).exists(), option)
+    with destination.replacing() as partial:
         if out.suffix.lower() == ".parquet":
             from nirtrain.jobs.predict.parquet import write_parquet
 
@@ -50,14 +49,15 @@ def save(pieces: Iterable[Rows], out: Path, force: bool, option: str = "--out") 
             with _open_csv(partial) as file:
                 file.writelines(csv_text(pieces))
         with suppress(OSError):  # without a receipt, replacing this file will take --force
-            (receipt := _receipt(partial)).parent.mkdir(parents=True, exist_ok=True)
+            receipt = _receipt(partial)
+            receipt.parent.mkdir(parents=True, exist_ok=True)
             receipt.touch()
 
 
 def check_destination(
     model: TrainedModel, paths: list[Path], out: Path, option: str = "--out"
 ) -> None:
-    """Not even `--force` writes over what the predictions come from."""
+    """Refuse to overwrite the data or the run, even under `--force`, and refuse other formats."""
     sources = [*paths, *(source for _, source in source_paths(model.config.data))]
     is_table = out.suffix in (".csv", ".parquet")
     in_run = out.resolve().parent == model.folder.path.resolve() and not is_table
@@ -75,7 +75,7 @@ def _open_csv(path: Path) -> TextIO:
 
 
 def _receipt(path: Path) -> Path:
-    """An empty file, named by the content of one that `predict` wrote.
+    """Return the path of the empty file that shows that `predict` wrote a file with this content.
 
     CSV has no room for its maker's name, and the true labels have the header of the predictions.
     """

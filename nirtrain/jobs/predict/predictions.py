@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.config.data import InMemory
+from nirtrain.config.data import DataConfig, InMemory
 from nirtrain.config.load import load_config
+from nirtrain.config.root import Config
 from nirtrain.data.kinds.protocol import USUAL_SHARE
 from nirtrain.data.read.files import suggesting_set
 from nirtrain.data.tasks.base import Field
@@ -164,18 +165,9 @@ def predict_rows(
 
         explainer = Explainer(model, progress)
     tally = Tally(model) if unfamiliar else Tally.if_possible(model, ROWS_CHECKED_BY_COMMAND)
-    schema, config = model.schema, model.config
-    if overrides:
-        for override in overrides:
-            if override.partition("=")[0].removeprefix("data.") not in READING_KEYS + OTHER_KEYS:
-                keys = ", ".join(f"data.{key}" for key in READING_KEYS + OTHER_KEYS)
-                raise InputError(f"--set {override}: predict takes only {keys}")
-        unstated = config.data.model_copy(update=dict.fromkeys(READING_KEYS))
-        config = load_config(config.model_copy(update={"data": unstated}), overrides).config
+    data = _overridden(model.config, overrides) if overrides else model.config.data
     found = Unfamiliar(strays=[] if tally else None)
-    reader = Unlabelled(
-        schema, config.data, progress, keep, binds=bool(overrides), unfamiliar=found
-    )
+    reader = Unlabelled(model.schema, data, progress, keep, binds=bool(overrides), unfamiliar=found)
     with suggesting_set():
         for piece in reader.pieces(paths):
             features = model.features(piece.inputs, piece.beside)
@@ -198,6 +190,18 @@ def predict_rows(
         advice = "" if unfamiliar else "; --unfamiliar marks each one"
         count = f"{tally.sentence()}{advice}."
     _say_surprises(found, count, progress)
+
+
+def _overridden(config: Config, overrides: Sequence[str]) -> DataConfig:
+    """Return the data config under `--set`, without the training file's notation."""
+    allowed = READING_KEYS + OTHER_KEYS
+    for override in overrides:
+        key = override.partition("=")[0].removeprefix("data.")
+        if key not in allowed:
+            keys = ", ".join(f"data.{name}" for name in allowed)
+            raise InputError(f"--set {override}: predict takes only {keys}")
+    unstated = config.data.model_copy(update=dict.fromkeys(READING_KEYS))
+    return load_config(config.model_copy(update={"data": unstated}), overrides).config.data
 
 
 def _check_probabilities(model: TrainedModel) -> None:

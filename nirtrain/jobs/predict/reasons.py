@@ -23,11 +23,11 @@ class Contributions:
     """One target's reasons for some rows."""
 
     values: NDArray[np.float64]
-    """For each row and column."""
+    """The Shapley values, with a row for each sample and a column for each input."""
 
     base: NDArray[np.float64]
     explained: NDArray[np.intp]
-    """For each row: which of the target's outputs its base and values add up to."""
+    """The index of the target's output that each row's base and values add up to."""
 
     @staticmethod
     def joined(pieces: "Sequence[Contributions]") -> "Contributions":
@@ -51,7 +51,7 @@ class Explainer:
         spans = column_spans(model.schema, width)
         self.columns = list(spans)
         self.column_of = np.empty(width, np.intp)
-        """For each feature, the index of its column."""
+        """The index of each feature's column."""
         for column, span in enumerate(spans.values()):
             self.column_of[span] = column
         self.design = Design.of(len(spans), len(self.background))
