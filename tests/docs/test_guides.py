@@ -18,6 +18,7 @@ from tests.portable import IS_WINDOWS
 REPOSITORY = Path(__file__).parents[2]
 GUIDES = sorted((REPOSITORY / "docs/guides").glob("*.md"))
 README = REPOSITORY / "README.md"
+ENGINE = REPOSITORY / "docs/engine.md"
 BLOCK = re.compile(r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
 EXTRAS = {"report": ("jinja2", "matplotlib"), "export": ("onnx",), "sklearn": ("sklearn",)}
 # The guide runs on this checkout and this interpreter, and installs nothing.
@@ -56,7 +57,7 @@ def examples_of(page):
     return text
 
 
-@pytest.mark.parametrize("guide", [*GUIDES, README], ids=lambda path: path.stem)
+@pytest.mark.parametrize("guide", [*GUIDES, README, ENGINE], ids=lambda path: path.stem)
 def test_guide(guide, tmp_path, monkeypatch, capsys):
     for folder in "configs", "data/fixtures":
         shutil.copytree(REPOSITORY / folder, tmp_path / folder)
