@@ -42,7 +42,7 @@ def run_command(arguments: Sequence[str]) -> int:
 
 
 class _Stopping:
-    """Makes each stop signal unwind the command, as Ctrl-C does."""
+    """A handler that makes each stop signal unwind the command, as Ctrl-C does."""
 
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
@@ -59,7 +59,7 @@ class _Stopping:
                 raise Stop
 
     def _swallowed(self, unraisable: Any) -> None:
-        """Python drops an exception in a callback or a finalizer, so send the stop again."""
+        """Send a stop again if Python dropped it, as it does in a callback or a finalizer."""
         if isinstance(unraisable.exc_value, KeyboardInterrupt):
             threading.Timer(0.01, signal.raise_signal, [self.received or signal.SIGINT]).start()
         elif not self.received:  # a stop leaves objects half built, which complain when freed

@@ -51,7 +51,8 @@ def _run_on(ranks: Ranks, arguments: Sequence[str]) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     except Exception as error:
-        if not (known := explained(error)):
+        known = explained(error)
+        if not known:
             raise
         print_message(f"error: {known}")
         return known.exit_status
@@ -59,13 +60,17 @@ def _run_on(ranks: Ranks, arguments: Sequence[str]) -> int:
 
 
 def _invoke(app: typer.Typer, arguments: Sequence[str]) -> None:
-    """Left to itself, Typer would print raw what was typed, and end even a success by exiting."""
+    """Run the app, and print its usage errors safely.
+
+    By default, Typer would echo control characters that were typed, and exit even on success.
+    """
     try:
         status = app(list(arguments), prog_name="nirtrain", standalone_mode=False)
     except Exception as error:
         if not (hasattr(error, "show") and hasattr(error, "exit_code")):  # its class is private
             raise
-        error.show(usage := io.StringIO())
+        usage = io.StringIO()
+        error.show(usage)
         print_message(usage.getvalue().rstrip())
         status = error.exit_code
     if status:
@@ -73,7 +78,7 @@ def _invoke(app: typer.Typer, arguments: Sequence[str]) -> None:
 
 
 def build_app(wanted: str | None) -> typer.Typer:
-    """Only the wanted command's file is imported, or all of them if it has none."""
+    """Build the app with only the `wanted` command, or with all if there is no such command."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,

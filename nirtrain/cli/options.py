@@ -52,7 +52,7 @@ BackendOption = Annotated[BackendName, typer.Option("--backend", help="The engin
 
 
 def read_config(path: Path, overrides: list[str] | None) -> "LoadedConfig":
-    """Call this before importing a job, so that a mistake in the config is reported at once."""
+    """Load a config. Call this before importing a job, so that a mistake is reported at once."""
     from nirtrain.config.load import load_config
 
     loaded = load_config(path, overrides or ())

@@ -26,19 +26,25 @@ class Column:
     width: int
     text: Callable[[Line], str]
     spare: int = 0
-    """How easily the column can be spared. A narrow terminal drops the highest first."""
+    """The column's rank for being dropped. A narrow terminal drops the highest first, never 0."""
 
 
 class EpochTable:
-    """On a terminal, a long run has rows at even intervals, and where the batch size changes."""
+    """A table of epochs that is printed a row at a time.
+
+    On a terminal, a long run shows only rows at even intervals, and where the batch size changes.
+    """
 
     def __init__(self, columns: Sequence[Column], plan: Plan, epochs: int) -> None:
-        self._columns, self._gap = list(columns), " "
-        self._clock, self._interval = "epoch", 1
+        self._columns = list(columns)
+        self._gap = " "
+        self._clock = "epoch"
+        self._interval = 1
         every = plan.config.validate_every
         if is_terminal(sys.stdout) and every:
             steps = sum(line["steps"] for line in plan.preview()) * epochs // plan.epochs
-            self._clock, self._interval = "step", every * _interval(-(-steps // every))
+            self._clock = "step"
+            self._interval = every * _interval(-(-steps // every))
         elif is_terminal(sys.stdout):
             self._interval = _interval(epochs)
         self._latest: Line | None = None
@@ -107,7 +113,8 @@ def training_table(plan: Plan, epochs: int) -> EpochTable:
         columns.append(_column(f"{prefix}loss", f"{split}_loss", 8, number))
         columns.append(_column(f"{prefix}rmse", f"{split}_rmse", 9, number, spare))
         columns.append(_column(f"{prefix}acc", f"{split}_accuracy", 7, percent, spare))
-    if (name := plan.config.metric) and name not in ("accuracy", "rmse"):
+    name = plan.config.metric
+    if name and name not in ("accuracy", "rmse"):
         heading, text = metric_column(name)
         columns.append(_column(heading, f"val_{name}", 9, text))
     columns.append(_column("noise", "noise_scale", 5, _noise_scale))

@@ -1,4 +1,4 @@
-"""What `export` wrote."""
+"""The results of `export`."""
 
 from rich.table import Table
 
@@ -20,7 +20,8 @@ def show_export(exported: Exported) -> None:
     for port in exported.outputs:
         _add_row(table, "out", port)
     show_result(table)
-    if (hidden := len(exported.inputs) - INPUTS_SHOWN) > 0:
+    hidden = len(exported.inputs) - INPUTS_SHOWN
+    if hidden > 0:
         print_result(f"and {counted(hidden, 'more input')}")
     print_message(f"Wrote {exported.path}")
 

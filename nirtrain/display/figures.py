@@ -10,7 +10,7 @@ def percent(share: float | None) -> str:
 
 
 def number(value: float | None) -> str:
-    """About four digits, in at most nine characters."""
+    """Return a number with about four digits, in at most nine characters."""
     if value is None:
         return NOTHING
     if 1000 <= abs(value) < 9_999_999:
@@ -37,6 +37,6 @@ def dimensions(shape: tuple[int, ...]) -> str:
 
 
 def short_name(name: str, width: int = 24) -> str:
-    """A user's name for a class or a column, safe to print."""
+    """Return a user's name for a class or a column, shortened and safe to print."""
     text = printable(name)
     return text if len(text) <= width else text[: width - 3] + "..."

@@ -19,11 +19,12 @@ class Bar:
     rise: float
     error: float | None
     length: float
-    """As a share of the longest."""
+    """The bar's length, as a share of the longest."""
 
 
 def bars(explained: Json) -> list[Bar]:
-    rises, errors = explained["importance"], explained["importance_se"]
+    rises = explained["importance"]
+    errors = explained["importance_se"]
     largest = max(0, *rises.values()) or 1
     shown = islice(rises.items(), MOST_COLUMNS_SHOWN)
     return [Bar(name, rise, errors[name], max(rise, 0) / largest) for name, rise in shown]
@@ -31,10 +32,13 @@ def bars(explained: Json) -> list[Bar]:
 
 def show_importance(explained: Json, target: str = "") -> None:
     if targets := explained.get("targets"):
-        for at, (name, own) in enumerate(targets.items()):
-            show_importance(own, f'{chr(10) * bool(at)}"{short_name(name)}" in ')
+        for at, (name, of_target) in enumerate(targets.items()):
+            if at:
+                print_result("")
+            show_importance(of_target, f'"{short_name(name)}" in ')
         return
-    size, split = counted(explained["samples"], "sample"), explained["split"].replace("_", "-")
+    size = counted(explained["samples"], "sample")
+    split = explained["split"].replace("_", "-")
     print_result(f"{target}{printable(explained['run'])}, on the {split} data ({size})")
     print_result(f"The loss is {number(explained['loss'])}. Shuffling a column adds this to it:\n")
     table = plain_table(left=("column",), right=("rise", "+/-"))
@@ -43,5 +47,6 @@ def show_importance(explained: Json, target: str = "") -> None:
         drawn = "#" * round(LONGEST_BAR * bar.length)
         table.add_row(short_name(bar.column, 32), number(bar.rise), number(bar.error), drawn)
     show_result(table)
-    if (more := len(explained["importance"]) - MOST_COLUMNS_SHOWN) > 0:
+    more = len(explained["importance"]) - MOST_COLUMNS_SHOWN
+    if more > 0:
         print_result(f"\n--json has the other {counted(more, 'column')}.")

@@ -13,7 +13,7 @@ from nirtrain.metrics.table import METRICS
 Writer = Callable[[float | None], str]
 
 RARE_CLASS_METRICS = ("auc", "f1")
-"""Unlike accuracy, these show whether a model ignores a rare class."""
+"""The metrics that show, as accuracy does not, whether a model ignores a rare class."""
 
 MOST_NEW_CLASSES_SHOWN = 5
 LEAST_PERCENT = 0.0001

@@ -1,4 +1,4 @@
-"""Writing text to standard output and standard error, whatever has become of them."""
+"""Writing text to standard output and standard error, even if they have been closed."""
 
 import errno
 import json

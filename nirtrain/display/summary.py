@@ -1,4 +1,4 @@
-"""What the data and the model are, before any training."""
+"""The summary of the data and the model that is shown before training."""
 
 from rich.table import Table
 
@@ -41,8 +41,8 @@ def summary(dataset: Dataset, *more: tuple[str, str], every_column: bool = True)
 
 
 def model_size(network: Network, members: int | None = None) -> str:
-    layers, parameters = len(network.layers), network.parameter_count
-    size = f"{counted(layers, 'layer')}, {counted(parameters, 'parameter')}"
+    layers = counted(len(network.layers), "layer")
+    size = f"{layers}, {counted(network.parameter_count, 'parameter')}"
     return f"{members} members of {size}" if members else size
 
 
@@ -57,10 +57,11 @@ def layer_table(network: Network) -> Table:
 
 def _sizes(dataset: Dataset) -> str:
     splits = {"training": dataset.train, "validation": dataset.validation, "test": dataset.test}
-    if (fold := dataset.train.fold) is not None:
+    fold = dataset.train.fold
+    if fold is not None:
         folds = fold[fold != EVERY_MEMBER].max(initial=0) + 1
-        own = {f"training in {counted(folds, 'fold')}": splits.pop("training")}
-        splits = own | {name: s for name, s in splits.items() if s and s.fold is None}
+        in_folds = {f"training in {counted(folds, 'fold')}": splits.pop("training")}
+        splits = in_folds | {name: s for name, s in splits.items() if s and s.fold is None}
     sizes = ", ".join(f"{len(samples):,} {name}" for name, samples in splits.items() if samples)
     shape = dataset.schema.shape
     if dataset.schema.is_image:
@@ -96,6 +97,7 @@ def _columns(columns: list[tuple[str, str]]) -> Table:
     ranked = sorted(range(len(columns)), key=lambda at: "left out" not in columns[at][1])
     for at in sorted(ranked[:MOST_COLUMNS_SHOWN]):
         grid.add_row(short_name(columns[at][0]), printable(columns[at][1]))
-    if (rest := len(columns) - MOST_COLUMNS_SHOWN) > 0:
+    rest = len(columns) - MOST_COLUMNS_SHOWN
+    if rest > 0:
         grid.add_row("...", f"and {rest:,} more")
     return grid

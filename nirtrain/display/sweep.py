@@ -15,17 +15,22 @@ from nirtrain.shell import quoted
 
 
 def show_ranking(ranking: Ranking, folder: Path) -> None:
-    rows, first = ranking.rows, ranking.rows[0]
+    rows = ranking.rows
+    first = rows[0]
     name = ranking.metric.removeprefix("val_")
     heading, text = ("val loss", number) if name == "loss" else metric_column(name)
     named = len({row.config for row in rows}) > 1 or not first.settings
-    keys = ["config"] * named + [printable(key) for key in first.settings]
-    tested = [heading.replace("val", "test")] * any(row.test_mean is not None for row in rows)
+    keys = ["config"] if named else []
+    keys += map(printable, first.settings)
+    has_test = any(row.test_mean is not None for row in rows)
+    tested = [heading.replace("val", "test")] if has_test else []
     headings = heading, "+/-", *tested, "updates", "time", "run"
-    table, narrow = plain_table(("", *keys), headings), plain_table([""], headings)
+    table = plain_table(("", *keys), headings)
+    narrow = plain_table([""], headings)
     marked = sum(row.tied for row in rows) > 1
     for row in rows:
-        cells = [printable(cell) for cell in [row.config] * named + list(row.settings.values())]
+        cells = [printable(row.config)] if named else []
+        cells += map(printable, row.settings.values())
         if row.invalid:
             figures = {heading: "invalid"}
         elif failed := row.diverged:
@@ -40,7 +45,8 @@ def show_ranking(ranking: Ranking, folder: Path) -> None:
                 "time": duration(row.seconds or 0),
                 "run": row.runs[0].folder,
             }
-        mark, numbers = "*" if marked and row.tied else "", [figures.get(h, "") for h in headings]
+        mark = "*" if marked and row.tied else ""
+        numbers = [figures.get(key, "") for key in headings]
         table.add_row(mark, *cells, *numbers)
         narrow.add_row(mark, *numbers)
     if fits(table, sys.stdout):

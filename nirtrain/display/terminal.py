@@ -56,7 +56,7 @@ def render(renderable: RenderableType, stream: TextIO | None) -> str:
 
 
 def show_result(renderable: RenderableType) -> None:
-    """Users' text lines up only if it has been through `printable`."""
+    """Print to standard output. Pass users' text through `printable` first, so that it lines up."""
     write(sys.stdout, render(renderable, sys.stdout))
 
 
@@ -69,7 +69,7 @@ def show_heading(text: str) -> None:
 
 
 def plain_table(left: Sequence[str], right: Sequence[str]) -> Table:
-    """Columns with these headings: text aligned left, then figures aligned right."""
+    """Return a table with these headings: text aligned left, then figures aligned right."""
     table = Table(box=None, pad_edge=False, collapse_padding=True, padding=(0, 2))
     for heading in left:
         table.add_column(heading, overflow="fold")
@@ -111,8 +111,9 @@ class TerminalProgress(Progress):
             nonlocal done, first, started, drawn_at
             done += amount
             now = time.monotonic()
-            if not first:  # it includes the start-up, so it does not count towards the speed
-                first, started, drawn_at = done, now, now
+            if not first:  # the first advance includes start-up, so the speed leaves it out
+                first = done
+                started = drawn_at = now
             elif visible and done > first and now - drawn_at >= REDRAW_SECONDS:
                 drawn_at = now
                 bar = _bar(description, done, total, unit, (done - first) / (now - started))

@@ -1,4 +1,4 @@
-"""What `train` and `resume` show. Only the epochs and the final score go to standard output."""
+"""The output of `train` and `resume`. Only the epochs and the final score go to standard output."""
 
 from collections.abc import Iterator
 
@@ -21,8 +21,11 @@ class TrainingDisplay(Listener):
         self._as_json = as_json
 
     def started(self, training: Training) -> None:
-        config, dataset, state = training.loaded.config, training.dataset, training.fit.state
-        epochs, backend = training.record.epochs, training.fit.model.backend
+        config = training.loaded.config
+        dataset = training.dataset
+        state = training.fit.state
+        epochs = training.record.epochs
+        backend = training.fit.model.backend
         self._table = training_table(training.fit.plan, epochs)
         losses = {head.loss.type: 0 for head in training.fit.model.problem.heads if head.loss}
         method = f"{' and '.join(losses)}, {config.optimizer.type}"
@@ -32,7 +35,8 @@ class TrainingDisplay(Listener):
         if config.steps and epochs == training.fit.plan.epochs:
             length = counted(training.fit.plan.budget, "step")
         run = f"{training.folder.path}, {length} on {backend.name}"
-        if (ranks := training.fit.model.ranks).size > 1:
+        ranks = training.fit.model.ranks
+        if ranks.size > 1:
             run += f", {ranks.size} ranks of {counted(backend.threads, 'thread')}"
         if state.steps:
             run += f", resumed after step {state.steps:,}"
@@ -48,9 +52,11 @@ class TrainingDisplay(Listener):
             self._table.add_row(line)
 
     def finished(self, training: Training) -> None:
-        config, history, state = training.loaded.config, training.history, training.fit.state
+        config = training.loaded.config
+        history = training.history
+        state = training.fit.state
         kept = history[state.best - 1 if config.keep == "best" else -1]
-        if training.fit.model.ranks.is_first:  # the others never heard it start
+        if training.fit.model.ranks.is_first:  # only the first rank has a table
             self._table.finish(kept)
         took = duration(sum(line["seconds"] for line in history))
         unit, check = ("step", "validation") if config.validate_every else ("epoch", "epoch")
@@ -74,18 +80,18 @@ class TrainingDisplay(Listener):
 
 
 def _forecast(training: Training) -> Iterator[str]:
-    """What the saved model makes of the latest rows, and of later ones."""
-    schema, calibrations = training.dataset.schema, training.model.calibrations
+    """Yield notes on whether the saved model was refitted, and whether it continues a trend."""
+    schema = training.dataset.schema
+    calibrations = training.model.calibrations
     if training.dataset.is_refitted:
         yield (
             "The saved model was trained on all rows. The validation scores are from a copy that "
             "was trained without the validation rows."
         )
     if any(column.type == "date" and column.is_time for column in schema.columns):
-        each = zip(
-            (name for t in schema.targets for name in t.head_names), calibrations, strict=False
-        )
-        going_on = ", ".join(f'"{short_name(name)}"' for name, own in each if own.trend)
+        names = (name for target in schema.targets for name in target.head_names)
+        heads = zip(names, calibrations, strict=False)
+        going_on = ", ".join(f'"{short_name(name)}"' for name, fitted in heads if fitted.trend)
         if going_on:
             yield f"Past the last date, the trend of {going_on} goes on, as it paid in validation."
         else:

@@ -36,7 +36,8 @@ def show_tuning(tuning: Tuning, config: Config) -> None:
     show_message(table)
     if sets_its_sizes(config):
         print_message("\nThe schedule is built on its first size, so that stays.")
-    if (largest := tuning.settings["minibatch"].get("max")) != config.minibatch.max:
+    largest = tuning.settings["minibatch"].get("max")
+    if largest != config.minibatch.max:
         print_message(f"Beyond a batch of {largest:,} its rate would be too high, hence `max`.")
     print_message(
         "\nThe probes see only the start of training, so `nirtrain sweep` may find better.\n"

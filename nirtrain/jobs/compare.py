@@ -35,9 +35,9 @@ class _Answered:
 def compare(
     models: Sequence[TrainedModel], source: Source, progress: Progress, by: str | None = None
 ) -> Comparison:
-    """Score each run on the samples that none trained on.
+    """Score each run on the samples that none of the runs trained on.
 
-    So that the scores are comparable, all runs get the same weights, groups and costs.
+    All runs get the same weights, groups and costs, so that their scores are comparable.
     """
     models = _with_same_costs(models)
     read = [load_labelled(source, m.config.data, as_earlier(m), progress) for m in models]

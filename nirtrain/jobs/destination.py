@@ -9,11 +9,11 @@ from nirtrain.errors import InputError
 from nirtrain.files import replacing, writing
 
 IsOwn = Callable[[Path], bool]
-"""Whether a file came from the very command that is about to replace it."""
+"""A test of whether an existing file was written by the command that is about to replace it."""
 
 
 def marked(mark: bytes, within: int) -> IsOwn:
-    """For a format that has room to name its maker in its first bytes."""
+    """Return a test of whether a file has `mark` in its first `within` bytes."""
 
     def has_mark(path: Path) -> bool:
         with path.open("rb") as file:
@@ -24,7 +24,10 @@ def marked(mark: bytes, within: int) -> IsOwn:
 
 @dataclass(frozen=True)
 class Destination:
-    """Checked when it is made, before the work, and again when the work is done."""
+    """An output file, which replaces another only with `force`, or if this command wrote that.
+
+    This is checked on construction, before the work, and again when the work is done.
+    """
 
     path: Path
     force: bool = False

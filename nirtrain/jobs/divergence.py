@@ -1,4 +1,4 @@
-"""After a divergence, trains again from the last checkpoint to say where it began."""
+"""Finding where a divergence began, by training again from the last checkpoint."""
 
 from contextlib import suppress
 

@@ -17,7 +17,7 @@ from nirtrain.random import Stream
 from nirtrain.runs.trained import TrainedModel
 
 MULTIPLY_ADDS = 1e11
-"""For all columns together. It sets how many rows are tried, between these limits."""
+"""The budget of work for all columns together. It sets how many rows are shuffled."""
 
 FEWEST_TRIALS = 128
 MOST_TRIALS = 20_000
@@ -35,7 +35,7 @@ def require_columns(model: TrainedModel) -> None:
 
 
 def explain(model: TrainedModel, split: str, samples: Samples, progress: Progress = SILENT) -> Json:
-    """All that `explain --json` prints. The largest rise comes first."""
+    """Return the importance of each column, largest first, as `explain --json` prints it."""
     columns = _columns(model.schema)
     work = len(columns) * model.predictor.model.network.parameter_count
     trials = int(min(max(MULTIPLY_ADDS / work, FEWEST_TRIALS), MOST_TRIALS))
@@ -51,14 +51,16 @@ def explain(model: TrainedModel, split: str, samples: Samples, progress: Progres
     if len(rows) < 2:
         raise InputError("explain needs at least two samples to shuffle; name more with --data")
     rows = rows[np.argsort(Stream(0).child("explain").bits(len(rows)))[:trials]]
-    sources, answers = model.schema.sources, answer(model, split, samples.copied(rows))
+    sources = model.schema.sources
+    answers = answer(model, split, samples.copied(rows))
     before = np.stack([each.losses for each in answers], axis=1)
     # Each row in turn takes the cell of the next, the one after, and so on: never its own.
     shuffles = min(trials // len(rows), MOST_SHUFFLES, len(rows) - 1)
     donors = np.concatenate([np.roll(rows, -1 - turn) for turn in range(shuffles)])
     donated = samples.inputs[donors]
 
-    names, changes = list(columns), dict[str, NDArray[Any]]()
+    names = list(columns)
+    changes: dict[str, NDArray[Any]] = {}
     step = max(VALUES_AT_ONCE // max(donated.size, shuffles * before.size), 1)
     with progress.task("shuffling", len(names), "columns") as advance:
         for start in range(0, len(names), step):
@@ -81,7 +83,7 @@ def explain(model: TrainedModel, split: str, samples: Samples, progress: Progres
 def _importance(
     before: NDArray[Any], changes: dict[str, NDArray[Any]], places: list[int], plain: Predictions
 ) -> Json:
-    """For the mean loss of the targets at those `places`."""
+    """Return one target's importances, by the mean loss of its heads, which are at `places`."""
     rises = {name: mean(each[:, places].mean(axis=1), plain) for name, each in changes.items()}
     names = sorted(rises, key=lambda name: -rises[name].value)
     return {
@@ -93,7 +95,7 @@ def _importance(
 
 
 def _columns(schema: Schema) -> dict[str, slice]:
-    """Each source column's features."""
+    """Return the slice of the features that belongs to each column, by its name."""
     if not schema.columns:
         return {f"x[{at}]": slice(at, at + 1) for at in range(schema.shape[2])}
     return schema.spans

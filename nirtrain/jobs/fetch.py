@@ -19,20 +19,21 @@ from nirtrain.progress import Advance, Progress
 
 CIFAR_BATCH_BYTES = 30_730_000
 CHUNK_BYTES = 16_000
-"""Small, since a chunk that breaks off is lost."""
+"""The size of a download's chunks. It is small, since a chunk that breaks off is lost."""
 
 
 def fetch(name: str, out: Path, mirror: str | None, progress: Progress) -> bool:
-    """Put the set's files in `out`, each whole and checked; False if they were there already."""
+    """Download and check a set's files into `out`. Return False if they were there already."""
     published = PUBLISHED[name]
     if mirror and not mirror.lower().startswith(("http://", "https://")):
         raise InputError(f"--mirror {mirror}: expected an address that starts with https://")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; name a folder with --out")
-    if not (wanted := _missing(name, published, out)):
+    wanted = _missing(name, published, out)
+    if not wanted:
         return False
     base = (mirror or published.base_url).removesuffix(wanted[0]).rstrip("/")
-    with _alone_in(out), progress.task(f"downloading {name}", published.kilobytes, "kB") as advance:
+    with _locked(out), progress.task(f"downloading {name}", published.kilobytes, "kB") as advance:
         for file in _missing(name, published, out):  # another fetch may just have ended
             # It stays if the download breaks off, and the next one goes on from there.
             partial = out / f".{file}.partial"
@@ -47,7 +48,7 @@ def fetch(name: str, out: Path, mirror: str | None, progress: Progress) -> bool:
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     lock = folder / ".fetch.lock"
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -65,7 +66,7 @@ def _missing(name: str, published: Published, out: Path) -> list[str]:
         whole = all(path.is_file() and path.stat().st_size == CIFAR_BATCH_BYTES for path in paths)
         return [] if whole else list(published.downloads)
     for file, checksum in published.downloads.items():
-        if (out / file).exists() and not _matches(out / file, checksum, True):
+        if (out / file).exists() and not _matches(out / file, checksum, unpack=True):
             raise _in_the_way(out / file, name)
     return [file for file in published.downloads if not (out / file).exists()]
 
@@ -74,7 +75,7 @@ def _in_the_way(path: Path, name: str) -> InputError:
     return InputError(f"{path} exists and is not {name}'s; delete it, or use another --out")
 
 
-def _matches(path: Path, checksum: str, unpack: bool) -> bool:
+def _matches(path: Path, checksum: str, *, unpack: bool) -> bool:
     algorithm, expected = checksum.split(":")
     digest = hashlib.new(algorithm, usedforsecurity=False)
     try:
@@ -90,9 +91,10 @@ def _download_checked(
     url: str, path: Path, published: Published, file: str, advance: Advance
 ) -> None:
     # What an earlier fetch left may be from a mirror that packs the file differently.
-    for _ in range(1 + path.exists()):
+    attempts = 2 if path.exists() else 1
+    for _ in range(attempts):
         _download(url, path, advance)
-        if _matches(path, published.downloads[file], not published.members):
+        if _matches(path, published.downloads[file], unpack=not published.members):
             return
         path.unlink()
     raise RunError(
@@ -102,13 +104,14 @@ def _download_checked(
 
 
 def _download(url: str, path: Path, advance: Advance) -> None:
-    """Asks again for as long as each attempt gets further than the last."""
-    advance((size := _size(path)) // 1000)
+    """Download a file, and retry for as long as each attempt gets further than the last."""
+    advance(_size(path) // 1000)
     while True:
+        size_before = _size(path)
         try:
             return _download_rest(url, path, advance)
         except (requests.RequestException, ValueError) as error:
-            if size < (size := _size(path)):
+            if _size(path) > size_before:
                 continue
             # The first cause says what happened; those round it repeat the address.
             cause: BaseException = error
@@ -129,9 +132,8 @@ def _download_rest(url: str, path: Path, advance: Advance) -> None:
             return  # there is no more
         response.raise_for_status()
         # A server may ignore the range, and send it all.
-        with path.open(
-            "ab" if response.status_code == HTTPStatus.PARTIAL_CONTENT else "wb"
-        ) as file:
+        mode = "ab" if response.status_code == HTTPStatus.PARTIAL_CONTENT else "wb"
+        with path.open(mode) as file:
             for chunk in response.iter_content(CHUNK_BYTES):
                 file.write(chunk)
                 advance(len(chunk) // 1000)
@@ -144,11 +146,12 @@ def _size(path: Path) -> int:
 
 
 def _extract(archive: Path, members: tuple[str, ...], name: str) -> None:
-    """By base name alone, so that no path in the archive is followed."""
+    """Extract the members by their base names, so that no path in the archive is followed."""
     with tarfile.open(archive, "r|gz") as tar:
         for member in tar:
             final = archive.parent / PurePosixPath(member.name).name
-            if final.name in members and (file := tar.extractfile(member)):
+            file = tar.extractfile(member) if final.name in members else None
+            if file:
                 content = file.read()
                 if final.exists() and final.read_bytes() != content:
                     raise _in_the_way(final, name)

@@ -1,4 +1,4 @@
-"""Bars that a finished run must clear on held-out data."""
+"""Quality gates: limits on the scores of a finished run on held-out data."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -22,24 +22,24 @@ def option(name: str) -> str:
 
 
 class Gate:
-    def __init__(self, bars: Mapping[str, float | None]) -> None:
-        """`bars` has the worst value that passes, by the metric's name."""
-        self._bars = {name: bar for name, bar in bars.items() if bar is not None}
-        for name, bar in self._bars.items():
-            if METRICS[name].is_share and not 0 <= bar <= 1:
-                raise InputError(f"{option(name)} is from 0 to 1, as in 0.95, not {bar:g}")
-            if not 0 <= bar < math.inf:
-                raise InputError(f"{option(name)} is a number from 0 up, not {bar:g}")
+    def __init__(self, limits: Mapping[str, float | None]) -> None:
+        """Take the worst value that passes, by the metric's name."""
+        self._limits = {name: limit for name, limit in limits.items() if limit is not None}
+        for name, limit in self._limits.items():
+            if METRICS[name].is_share and not 0 <= limit <= 1:
+                raise InputError(f"{option(name)} is from 0 to 1, as in 0.95, not {limit:g}")
+            if not 0 <= limit < math.inf:
+                raise InputError(f"{option(name)} is a number from 0 up, not {limit:g}")
 
     def __bool__(self) -> bool:
-        return bool(self._bars)
+        return bool(self._limits)
 
     def check_applies(self, model: TrainedModel, split: str) -> None:
         """Refuse, before any scoring, a gate that cannot judge this run on this split."""
-        if not self._bars:
+        if not self._limits:
             return
         usable = model.scorers.metrics
-        for name in self._bars:
+        for name in self._limits:
             if name not in usable:
                 raise InputError(
                     f"{model.folder.path}: {option(name)} needs {METRICS[name].needs}; "
@@ -53,11 +53,11 @@ class Gate:
             )
 
     def check(self, scores: Scores) -> None:
-        """Raise an error unless every target that has a bar's metric clears that bar."""
-        if not self._bars:
+        """Raise an error unless each limit is met by every target that has its metric."""
+        if not self._limits:
             return
         require_labels(scores)
-        for name in self._bars:
+        for name in self._limits:
             if not any(name in target.totals.metrics for target in scores.targets):
                 raise InputError(f"{option(name)} needs {METRICS[name].needs}; name another target")
         misses = [
@@ -69,7 +69,7 @@ class Gate:
             raise RunError("; ".join(misses))
 
     def _misses(self, run: str, target: TargetScores) -> Iterator[str]:
-        """Yield each bar that a target misses, leaving out any copies of training samples."""
+        """Yield each limit that a target misses, leaving out any copies of training samples."""
         copies = target.overlap
         totals = target.without_overlap if copies else target.totals
         if totals is None or copies > MOST_OVERLAP * target.samples:
@@ -79,7 +79,7 @@ class Gate:
                 f"samples are copies of training samples{such_as}; remove the overlap"
             )
         without = f", without {copies:,} copies of training samples," if copies else ""
-        for name, bar in self._bars.items():
+        for name, limit in self._limits.items():
             if name not in totals.metrics:
                 continue
             metric = METRICS[name]
@@ -89,9 +89,9 @@ class Gate:
                     f"{run}: these samples{without} have no {metric.label}, because a class "
                     "is absent; name other data with --data"
                 )
-            if metric.gain(value - bar) < 0:
+            if metric.gain(value - limit) < 0:
                 side = "below" if metric.rises else "above"
-                yield f"{metric.label} {value:.6g}{without} is {side} {option(name)} {bar:g}"
+                yield f"{metric.label} {value:.6g}{without} is {side} {option(name)} {limit:g}"
 
 
 def check_no_worse(comparison: Comparison) -> None:

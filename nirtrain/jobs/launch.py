@@ -1,4 +1,4 @@
-"""Whether a launcher started this process as one of several. If not, MPI is never imported."""
+"""Detecting whether a launcher started this process as one of several, without importing MPI."""
 
 import os
 from contextlib import suppress
@@ -27,14 +27,15 @@ def launched_ranks() -> Ranks:
 
 
 def is_first_on_host() -> bool:
-    """For when the ranks could not be joined."""
+    """Return whether this is its host's first process. It works even if MPI could not start."""
     return _first_number(RANKS_ON_HOST) == 0
 
 
 def _is_in_slurm_shell() -> bool:
-    """The shell of `srun --pty bash` is one task of several, but the others run nothing.
+    """Return whether this process was started from the shell of `srun --pty bash`.
 
-    All that it starts inherits its variables: a command with no terminal, and a real launch too.
+    That shell is one task of several, but the other tasks run nothing. All that it starts inherits
+    its variables, be it a command with no terminal or a real launch.
     """
     if "SLURM_PTY_PORT" not in os.environ or any(name in os.environ for name in FROM_MPIEXEC):
         return False

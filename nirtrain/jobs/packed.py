@@ -25,7 +25,9 @@ class PackedRun:
     """The files that predicting needs, as bytes. They are all that a pickle holds."""
 
     def __init__(self, files: Mapping[str, bytes], backend: str, threads: int | None) -> None:
-        self._files, self._backend, self._threads = files, backend, threads
+        self._files = files
+        self._backend = backend
+        self._threads = threads
         self._model: TrainedModel | None = None
         self._lock = Lock()
 
@@ -45,16 +47,16 @@ class PackedRun:
 def train_packed(
     data: Any, keys: Mapping[str, Any], overrides: Sequence[str], backend: str, threads: int | None
 ) -> PackedRun:
-    """`keys` belong to the config's `data`."""
+    """Train on data in memory by `init`'s recipe. `keys` go into the config's `data` section."""
     with TemporaryDirectory(prefix="nirtrain-") as scratch, as_value_errors():
-        folder, objects = Path(scratch, "run"), {"train": data}
+        folder = Path(scratch, "run")
         of_data = [override for override in overrides if override.startswith("data.")]
         config = DataConfig(train=InMemory.of(data), **keys)
         request = Request(overrides=of_data, guesses=False, trains=True)
         draft = draft_config(config, request, folder, LOGGED)
         for remark in draft.dataset.remarks():
             LOGGED.say(remark)
-        loaded = load_config(yaml.safe_load(draft.text), overrides).holding(objects)
+        loaded = load_config(yaml.safe_load(draft.text), overrides).holding({"train": data})
         is_drafted = not any(override.startswith(("folds", "refit")) for override in overrides)
         dataset = draft.dataset if is_drafted else None
         train(loaded, open_backend(backend, threads), out=folder, dataset=dataset, remember=False)
@@ -65,7 +67,7 @@ def train_packed(
 
 @contextmanager
 def as_value_errors() -> Iterator[None]:
-    """What scikit-learn's searches and pipelines expect of bad input."""
+    """Raise bad input as a `ValueError`, which scikit-learn's searches and pipelines expect."""
     try:
         yield
     except InputError as error:

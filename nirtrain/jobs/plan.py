@@ -1,4 +1,4 @@
-"""What a training would do, from the very objects that would do it."""
+"""`plan`: previewing a training, with the same objects that would carry it out."""
 
 import numpy as np
 
@@ -11,14 +11,15 @@ from nirtrain.training.fit import Fit
 
 
 def plan(loaded: LoadedConfig, progress: Progress = SILENT) -> tuple[Dataset, Fit]:
-    """It refuses whatever `train` would refuse before its first step."""
+    """Return the data and a loop to inspect. Refuse all that `train` would refuse at its start."""
     dataset = load_data(loaded, progress)
     return dataset, checked_fit(loaded, dataset, progress)
 
 
 def describe_updates(fit: Fit) -> list[str]:
-    """A sentence for each part of a step that the table of epochs does not show."""
-    config, sentences = fit.plan.config, []
+    """Return a sentence for each part of a step that the table of epochs does not show."""
+    config = fit.plan.config
+    sentences = []
     if config.optimizer.type == "muon":
         names = ", ".join(parameter.name for parameter in fit.model.groups.orthogonalized)
         sentences.append(f"Muon trains {names or 'no matrix'}; AdamW trains the rest.")

@@ -1,4 +1,4 @@
-"""Carrying a run on from its last checkpoint."""
+"""Resuming a run from its last checkpoint."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -145,8 +145,10 @@ def _stays_finished(
     progress: Progress,
 ) -> bool:
     """Return whether a finished run has nothing more to train, and if so say why."""
-    folder, config = writer.folder, writer.config
-    last, stopping = history[-1], config.early_stopping
+    folder = writer.folder
+    config = writer.config
+    stopping = config.early_stopping
+    last = history[-1]
     if stopping and kept_line(history, "best", config.metric) in history[: -stopping.patience]:
         progress.say(f"{folder.path} is finished: it stopped early, after {place(last, config)}.")
     elif epochs in (None, last["epoch"]) and steps in (None, last["step"]):

@@ -29,7 +29,7 @@ class Partition:
 
     column: str
     rows: dict[str, NDArray[np.int64]]
-    """By the value, the indices of its samples. A missing value is the empty string."""
+    """The indices of the samples that have each value. A missing value is the empty string."""
 
 
 def partition(

@@ -19,10 +19,11 @@ NAME = "events.out.tfevents.{}.nirtrain"
 
 
 class EventLog(Listener):
-    """Each start writes the whole history anew, so a resume leaves no line out or in twice.
+    """A listener that writes a run's scores as TensorBoard events.
 
-    The library frames the records, but its own file writer is not used: that has a thread, a
-    two-minute delay, and the host's name in the file's.
+    Each start writes the whole history anew, so that a resume neither skips nor repeats a row. The
+    library frames the records, but its file writer is not used: that starts a thread, delays writes
+    for two minutes, and puts the host's name in the file's name.
     """
 
     def __init__(self) -> None:
@@ -30,10 +31,12 @@ class EventLog(Listener):
         from tensorboard.compat.proto.event_pb2 import Event
         from tensorboard.summary.writer.record_writer import RecordWriter
 
-        self._event, self._record_writer = Event, RecordWriter
+        self._event = Event
+        self._record_writer = RecordWriter
 
     def started(self, training: Training) -> None:
-        folder, history = training.folder.path / FOLDER, training.history
+        folder = training.folder.path / FOLDER
+        history = training.history
         self._clock = "step" if training.loaded.config.validate_every else "epoch"
         elapsed = list(accumulate((line["seconds"] for line in history), initial=0.0))
         began = time.time() - elapsed[-1]
@@ -70,7 +73,7 @@ class EventLog(Listener):
 
 
 def continued_logs(run: Path, progress: Progress) -> list[Listener]:
-    """A run that has an event file keeps it up, if it can."""
+    """Return a listener that continues the run's event file, if it has one and can write it."""
     try:
         return [EventLog()] if (run / FOLDER).is_dir() else []
     except InputError as missing:

@@ -132,7 +132,7 @@ def test_a_console_is_asked_to_obey_ansi_codes(tmp_path):
 CTRL_C = """
 import ctypes, multiprocessing, os, signal, time
 from pathlib import Path
-from nirtrain.jobs.sweep.workers import _start_deaf_to_ctrl_c
+from nirtrain.jobs.sweep.workers import _start_ignoring_ctrl_c
 
 def work(pipe):
     pipe.send("ready")
@@ -142,7 +142,7 @@ if __name__ == "__main__":
     ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
     ours, theirs = multiprocessing.Pipe()
     worker = multiprocessing.Process(target=work, args=[theirs])
-    _start_deaf_to_ctrl_c(worker)
+    _start_ignoring_ctrl_c(worker)
     ours.recv()
     try:
         os.kill(0, signal.CTRL_C_EVENT)

@@ -30,7 +30,8 @@ def command(
     from nirtrain.jobs.explain import explain, require_columns
     from nirtrain.runs.trained import load_model
 
-    progress, source = TerminalProgress(), source_of(data, labels)
+    progress = TerminalProgress()
+    source = source_of(data, labels)
     model = load_model(run, backend, threads, progress)
     require_columns(model)
     explained = explain(model, *choose_samples(model, source, progress), progress)

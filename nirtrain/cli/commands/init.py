@@ -63,11 +63,9 @@ def command(
 
         out = out or default_config_path(path)
         data = sources_at(path, labels, test, task)
-        request, destination = (
-            Request(target or (), overrides or (), from_scratch),
-            Destination(out, force),
-        )
-        show_message(summary(write_config(data, request, destination, TerminalProgress())))
+        request = Request(target or (), overrides or (), from_scratch)
+        dataset = write_config(data, request, Destination(out, force), TerminalProgress())
+        show_message(summary(dataset))
     else:
         raise InputError(
             "give either the PATH of your data, or --example with one of these: "

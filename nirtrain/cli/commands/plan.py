@@ -23,7 +23,8 @@ def command(
         for part in summary(dataset), layer_table(fit.model.network):
             show_result(part)
             print_result("")
-        table, steps = plan_table(fit.plan), 0
+        table = plan_table(fit.plan)
+        steps = 0
         for line in fit.plan.preview():
             table.add_row(line)
             steps = line["step"]

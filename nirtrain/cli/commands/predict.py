@@ -61,7 +61,9 @@ def command(
         or any(first.glob("*/run.json"))
         or (len(paths) > 1 and not first.exists())
     )
-    run, paths = (first, paths[1:]) if is_run else (None, paths)
+    run = first if is_run else None
+    if is_run:
+        paths = paths[1:]
     if not paths:
         raise typer.BadParameter(f"{first} is a run; add the PATH of the data to predict on")
 

@@ -54,7 +54,8 @@ def command(
     from nirtrain.jobs.evaluate import source_of
     from nirtrain.jobs.report.facts import find_subject
 
-    subject = find_subject(runs or [], progress := TerminalProgress())
+    progress = TerminalProgress()
+    subject = find_subject(runs or [], progress)
     page = Destination(out or subject.default_out, force, marked(SIGNATURE, 4096))
     report = build_report(
         subject, source_of(data, labels), target_score, backend, threads, progress
@@ -65,4 +66,5 @@ def command(
         print_json({"report": str(page.path), "figures": [*map(str, files)], **report.figures})
     elif report.finding:
         print_result(report.finding)
-    print_message(f"Wrote {page.path}" + f", and {len(files)} figures in {figures}" * bool(files))
+    also = f", and {len(files)} figures in {figures}" if files else ""
+    print_message(f"Wrote {page.path}{also}")

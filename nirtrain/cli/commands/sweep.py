@@ -46,7 +46,8 @@ def command(
     from nirtrain.jobs.sweep.search import sweep
 
     folder = out or Path("sweeps", configs[0].stem)
-    progress, ranks = TerminalProgress(), launched_ranks()
+    progress = TerminalProgress()
+    ranks = launched_ranks()
     ranking = sweep(grid, seeds, folder, backend, threads, progress, ranks, test)
     if as_json:
         print_json({"folder": str(folder), **ranking.model_dump()})

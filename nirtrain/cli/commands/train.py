@@ -37,7 +37,8 @@ def command(
     from nirtrain.jobs.tensorboard import EventLog
     from nirtrain.jobs.train import train
 
-    progress, ranks = TerminalProgress(), launched_ranks()
+    progress = TerminalProgress()
+    ranks = launched_ranks()
     display = TrainingDisplay(progress, as_json)
     listeners = [display, EventLog()] if tensorboard else [display]
     opened = open_backend(backend, threads or ranks.threads, progress.say)

@@ -79,7 +79,7 @@ class Date(Quantity):
         cells = _as_dates(column, serial=serial)
         written = Written.of(cells.words)
         order = parser.order(column, written)
-        century = written.own_century()
+        century = written.likely_century()
         seconds = written.seconds(order, century, zoned=False)
         counts = np.array(cells.counts(), np.int64)
         unread = np.flatnonzero(np.isnan(seconds) & (counts > 0)).tolist()

@@ -27,7 +27,9 @@ _CLOCK = rf"(?P<hour>9+):(?P<minute>99)(?::(?P<second>99){_FRACTION})? ?(?P<half
 _OFFSET = r"(?P<zone>z|utc|gmt)?(?:(?P<east>[-+])(?P<hours>99)(?::?(?P<minutes>99))?)?"
 _TIME = rf"(?:,?[ t]+{_CLOCK} ?{_OFFSET})?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_DAY, _NAME, _YEAR = r"(?P<day>99?)(?:st|nd|rd|th)?", r"(?P<name>[a-z]+)\.?", r"(?P<year>9999|99)"
+_DAY = r"(?P<day>99?)(?:st|nd|rd|th)?"
+_NAME = r"(?P<name>[a-z]+)\.?"
+_YEAR = r"(?P<year>9999|99)"
 _SHAPES = [
     re.compile(shape)
     for shape in (
@@ -62,9 +64,8 @@ _NINES = str.maketrans("012345678", "9" * 9)
 @lru_cache(4096)
 def _match(shape: str) -> re.Match[str] | None:
     for pattern in _SHAPES:
-        if (found := pattern.fullmatch(shape)) and found.groupdict().get(
-            "name", "may"
-        ) in _MONTH_NAMES:
+        found = pattern.fullmatch(shape)
+        if found and ("name" not in pattern.groupindex or found["name"] in _MONTH_NAMES):
             return found
     return None
 
@@ -126,7 +127,7 @@ class Written:
     """The fields of each word, before the order of day and month and the century are settled."""
 
     fields: dict[str, NDArray[np.float64]]
-    """For each field, such as "year", its value in each word, or NaN if the word has none."""
+    """The value of each field, such as "year", in each word. It is NaN if the word has none."""
 
     @staticmethod
     def of(words: Iterable[str]) -> "Written":
@@ -161,7 +162,7 @@ class Written:
         """Return which words mean another date if the day and the month are swapped."""
         return np.asarray(self.has("first") & (self.fields["first"] != self.fields["next"]))
 
-    def own_century(self) -> int:
+    def likely_century(self) -> int:
         """Return the start of the hundred years that keep the two-digit years closest together."""
         years = np.unique(self.fields["year"][self.has("short")])
         if not len(years):
@@ -180,13 +181,11 @@ class Written:
         is_day_first = order == "day_first" if order else given["first"] > 12
         pair = given["first"], given["next"]
         day, month = np.where(is_day_first, pair, pair[::-1])
-        days, months = np.fmax(given["day"], day), np.fmax(given["month"], month)
+        days = np.fmax(given["day"], day)
+        months = np.fmax(given["month"], month)
         years = np.where(self.has("short"), century + (zero["year"] - century) % 100, zero["year"])
-        start = (
-            ((years - 1970) * 12 + np.nan_to_num(months) - 1)
-            .astype("int64")
-            .astype("datetime64[M]")
-        )
+        months_since_1970 = (years - 1970) * 12 + np.nan_to_num(months) - 1
+        start = months_since_1970.astype("int64").astype("datetime64[M]")
         first = start.astype("datetime64[D]").astype(np.int64)
         following = (start + np.timedelta64(1, "M")).astype("datetime64[D]").astype(np.int64)
         days = np.nan_to_num(days, nan=1)
@@ -203,6 +202,7 @@ class Written:
 
 
 def _cut(found: re.Match[str], digits: NDArray[np.uint32]) -> dict[str, Any]:
+    """Return the fields of all the words of one shape, given their digits as (words, places)."""
     groups = {name: text for name, text in found.groupdict().items() if text is not None}
     cut: dict[str, Any] = {"valid": 1}
     for name in groups.keys() & _FIELDS:

@@ -32,7 +32,7 @@ from nirtrain.data.threads import ahead
 from nirtrain.errors import InputError
 
 BLOCK = 2**22
-"""How many characters are read at once. A wide table reads more, as each column takes time."""
+"""The number of characters read at once. A wide table reads more, as each column takes time."""
 
 LONGEST_LINE = 2_000_000
 FEWEST_SWALLOWED_ROWS = 3
@@ -42,7 +42,7 @@ _BINARY = re.compile(rb"\0{4}|[\x01-\x08].*[\x01-\x08]", re.DOTALL)
 """Matches the start of a tar, Feather, SQLite or pickle file, and hardly any text."""
 
 _PROSE = re.compile(r"^\W+$| ")
-"""Matches a footnote. One word or number alone is more likely a row that was cut short."""
+"""A pattern for a footnote. One word or number alone is more likely a row that was cut short."""
 
 
 class TextFile:
@@ -61,12 +61,20 @@ class TextFile:
             self._may_have_stray_quotes = not is_always_quoted(head, self._dialect.delimiter)
             head = [self._with_quotes_settled(line) for line in head]
             layout = find_layout(self._dialect.filled_records(head), str(path), expected)
-        self._layout, self._width = layout, len(layout.names)
+        self._layout = layout
+        self._width = len(layout.names)
         self._header_line = "".join(head[layout.skip - 1 : layout.skip]).strip().encode()
         self.table = Table(
-            str(path), layout.names, bool(layout.header), self._pieces, layout.notes, True,
-            self._dialect.delimiter, self._encoding, expected.words,
-        )  # fmt: skip
+            origin=str(path),
+            names=layout.names,
+            named=bool(layout.header),
+            pieces=self._pieces,
+            notes=layout.notes,
+            typed_by_hand=True,
+            delimiter=self._dialect.delimiter,
+            encoding=self._encoding,
+            words=expected.words,
+        )
 
     @contextmanager
     def _open(self) -> Iterator[io.TextIOWrapper]:
@@ -98,14 +106,16 @@ class TextFile:
         size = remarks = 0
         with self._open() as file:
             while len(lines) < (HEAD_ROWS + remarks if size < CHUNK // 4 else 40):
-                if not (line := file.readline(LONGEST_LINE)):
+                line = file.readline(LONGEST_LINE)
+                if not line:
                     break
                 self._check_length(line, len(lines) + 1)
                 if line.count("\0") * 3 > len(line) > 3:
                     raise self._undecodable(len(lines) + 1)
                 lines.append(_clean(line))
                 size += len(line)
-                remarks += 2 * line.startswith("#")
+                if line.startswith("#"):
+                    remarks += 2
         if not "".join(lines).strip():
             raise InputError(f"{self._path}: the file is empty")
         return lines
@@ -139,7 +149,9 @@ class TextFile:
 
     def _blocks(self) -> Iterator[tuple[range, bytes]]:
         """Yield blocks of whole rows in UTF-8, each with the numbers of its lines."""
-        line, size, quote = self._layout.skip + 1, 0, self._dialect.quote
+        line = self._layout.skip + 1
+        size = 0
+        quote = self._dialect.quote
         times = max(1, min(self._width // 32, 4), min(self._width // 250, 32))
         with self._open() as file:
             for _ in range(self._layout.skip):
@@ -151,13 +163,16 @@ class TextFile:
                 room = LONGEST_LINE
                 while quotes % 2 and room > 0 and rest[-1]:
                     rest.append(file.readline(LONGEST_LINE))
-                    quotes, room = quotes + rest[-1].count(quote), room - len(rest[-1])
+                    quotes += rest[-1].count(quote)
+                    room -= len(rest[-1])
                 data = self._with_quotes_settled(_clean(block + "".join(rest))).encode()
                 lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 lines = lines or data.count(b"\r")
                 self._check_length(max(rest, key=len), line + lines)
-                check_expansion(self._path, size := size + len(block))
-                yield range(line, line + lines + (not data.endswith((b"\n", b"\r")))), data
+                size += len(block)
+                check_expansion(self._path, size)
+                unended = 0 if data.endswith((b"\n", b"\r")) else 1
+                yield range(line, line + lines + unended), data
                 line += lines
 
     def _pieces(self) -> Iterator[Frame]:
@@ -172,7 +187,8 @@ class TextFile:
 
     def _as_it_is(self, lines: Sequence[int], block: bytes) -> Frame | None:
         """Parse a block with Arrow alone. Return None unless each line is a plain row or empty."""
-        delimiter, header = self._dialect.delimiter, self._header_line
+        delimiter = self._dialect.delimiter
+        header = self._header_line
         spaced_quote = b'"' in block and f'{delimiter} "'.encode() in block
         is_odd = delimiter == " " or self._dialect.escape or not delimiter.isascii()
         if is_odd or spaced_quote or (header and header in block):
@@ -194,7 +210,8 @@ class TextFile:
         records = self._dialect.records(io.StringIO(block.decode(), newline=""), lines.start)
         rows = [record for record in records if self._is_row(record, footnotes)]
         cells = ([""] * self._width, *(row.cells[: self._width] for row in rows))
-        writer(text := io.StringIO()).writerows(cells)
+        text = io.StringIO()
+        writer(text).writerows(cells)
         table = _parsed(text.getvalue().encode(), ",", self._width)[1:]
         return self._frame(table, [row.line for row in rows])
 
@@ -203,7 +220,8 @@ class TextFile:
 
         One that does not fit is an error, unless it is blank, a comment, a footnote or the header.
         """
-        cells, first = record.cells, record.cells[0].strip()
+        cells = record.cells
+        first = cells[0].strip()
         if not record.is_closed and len(cells[-1]) >= LONGEST_LINE // 2:
             raise InputError(
                 f"{self._path}:{record.line}: a quoted cell runs past the limit of "
@@ -227,9 +245,11 @@ class TextFile:
             footnotes.append(record)
             self.table.note(f"skipped line {record.line}, below the table")
         elif record.extent:
-            line, found = (misfit := (footnotes or [record])[0]).line, len(misfit.cells)
+            # What seemed to be a footnote was a faulty row, if more rows follow it.
+            misfit = footnotes[0] if footnotes else record
+            found = f"{len(misfit.cells)} cells" if len(misfit.cells) > 1 else "1 cell"
             raise InputError(
-                f"{self._path}:{line}: this row has {found} cell{'s' * (found > 1)}, but the table "
+                f"{self._path}:{misfit.line}: this row has {found}, but the table "
                 f"has {self._width} columns; correct the row, with quotes around any cell that "
                 f"holds {self._dialect.delimiter!r}, or set data.delimiter"
             )
@@ -251,8 +271,9 @@ class TextFile:
 
 
 def _parsed(block: bytes, delimiter: str, width: int) -> pa.Table:
-    """Parse CSV into columns of strings. In a table of one column, an empty line is a gap."""
-    names, size = list(map(str, range(width))), max(len(block) // 2 + 1, 4 * LONGEST_LINE)
+    """Parse CSV into columns of strings. In a table of one column, an empty line is a row."""
+    names = list(map(str, range(width)))
+    size = max(len(block) // 2 + 1, 4 * LONGEST_LINE)
     return csv.read_csv(
         pa.BufferReader(block),
         csv.ReadOptions(column_names=names, block_size=size, use_threads=len(block) > size),

@@ -38,7 +38,7 @@ MOST_POINTS = 2000
 MOST_MARKED = 12
 MOST_UNSIMPLIFIED = 500
 OUTLYING = 2
-"""A rival whose errors are this many times the median rival's does not set the scale."""
+"""A compared run whose errors are this many times the median run's does not set the scale."""
 
 KEY = re.compile(r" ?([\w.]+)=")
 SIZE = 4.4, 3.2
@@ -51,7 +51,7 @@ LEGEND_ROW = 0.125
 """The height of a row of the legend, in inches."""
 
 LEGEND_CHARACTERS = 84
-"""About how many characters of the legend fit across a chart."""
+"""The number of characters of the legend that fit across a chart, roughly."""
 
 DEEPEST_RATE = 1000
 """A rate that anneals to 0 is drawn down to its peak divided by this."""
@@ -90,7 +90,7 @@ class Curve:
     y: Values
     color: str
     mark: str
-    """Its CSS class, by which a table row can pick it out."""
+    """The curve's CSS class, by which a table row can highlight it."""
 
     label: str = ""
     band: tuple[Values, Values] | None = None
@@ -100,14 +100,14 @@ class Curve:
     """Whether each value holds from the point before."""
 
     dotted: NDArray[np.bool_] | None = None
-    """Which points are dots, that the line passes by."""
+    """Whether each point is drawn as a dot, apart from the line."""
 
 
 @dataclass
 class Chart:
     title: str
     columns: dict[str, Any]
-    """What is drawn, as a table."""
+    """The numbers that are drawn, as the columns of a table."""
 
     body: str = ""
     """The SVG element."""
@@ -242,7 +242,8 @@ def calibration_chart(title: str, bins: Sequence[CalibrationBin]) -> Chart:
 
 def matrix_chart(title: str, counts: NDArray[np.int64]) -> Chart:
     """Draw a large confusion matrix with a pixel for each cell, and classes numbered from 0."""
-    (true, predicted), edge = counts.nonzero(), len(counts) - 0.5
+    true, predicted = counts.nonzero()
+    edge = len(counts) - 0.5
     chart = Chart(title, {"true": true, "predicted": predicted, "samples": counts[true, predicted]})
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     with _drawing(chart, "predicted class", "true class") as axes:
@@ -261,7 +262,8 @@ def tick_label(value: float) -> str:
 
 
 def _draw(axes: Axes, curve: Curve) -> Artist:
-    x, y, look = curve.x, curve.y, dict[str, Any](color=curve.color, gid=curve.mark)
+    x, y = curve.x, curve.y
+    look: dict[str, Any] = {"color": curve.color, "gid": curve.mark}
     if curve.band and curve.color != PALE:
         # Matplotlib simplifies a line, but not the outline of a band.
         starts = np.arange(0, len(x), -(-len(x) // MOST_UNSIMPLIFIED))
@@ -271,13 +273,15 @@ def _draw(axes: Axes, curve: Curve) -> Artist:
         )
         step: Any = "pre" if curve.is_stepped else None
         axes.fill_between(x[starts], *edges, step=step, alpha=BAND_OPACITY, linewidth=0, **look)
-    if (dotted := curve.dotted) is not None:
+    dotted = curve.dotted
+    if dotted is not None:
         every = int(dotted.sum()) // MOST_UNSIMPLIFIED + 1
         axes.plot(x[dotted], y[dotted], ".", markersize=3, markevery=every, alpha=0.5, **look)
         x, y = x[~dotted], y[~dotted]
     if curve.is_stepped:
         return axes.step(np.append(0, x), np.append(y[0], y), **look)[0]
-    return axes.plot(x, y, marker="o" * (len(x) <= MOST_MARKED), markersize=3, **look)[0]
+    marker = "o" if len(x) <= MOST_MARKED else ""
+    return axes.plot(x, y, marker=marker, markersize=3, **look)[0]
 
 
 def _legend(
@@ -358,10 +362,8 @@ def _ticks(axis: Axis, whole: bool = False, share: bool = False, at: Iterable[fl
 
     `at` are the values to label, if not round ones. A value too near the one before is skipped.
     """
-    place, (low, high) = (
-        np.log if axis.get_scale() == "log" else np.asarray,
-        axis.get_view_interval(),
-    )
+    place = np.log if axis.get_scale() == "log" else np.asarray
+    low, high = axis.get_view_interval()
     chosen: list[float] = []
     for value in sorted(at):
         if not chosen or place(value) - place(chosen[-1]) > (place(high) - place(low)) / 11:

@@ -34,7 +34,8 @@ class TableRow:
 
 
 def comparison_page(subject: Subject, target_score: float | None) -> Report:
-    entries, ranking = subject.entries, subject.ranking
+    entries = subject.entries
+    ranking = subject.ranking
     firsts = [entry.runs[0] for entry in entries if entry.runs]
     differing = differing_settings([run.config for run in firsts])
     settings = iter(zip(*differing.values(), strict=True))
@@ -52,10 +53,14 @@ def comparison_page(subject: Subject, target_score: float | None) -> Report:
         notes.append("These runs differ in their validation data, or in how it was encoded.")
     if len(entries) > MOST_DRAWN:
         notes.append(f"The charts show the first {MOST_DRAWN} rows.")
-    charts, remark, critical = compared_charts(entries), "", None
-    if scaling := batch_scaling([run for entry in entries for run in entry.runs], target_score):
+    charts = compared_charts(entries)
+    remark = ""
+    critical = None
+    scaling = batch_scaling([run for entry in entries for run in entry.runs], target_score)
+    if scaling:
         name, text = SCORES[scaling.metric]
-        goal, found = f"{text(scaling.score)} {name}", scaling.critical
+        goal = f"{text(scaling.score)} {name}"
+        found = scaling.critical
         if scaling.updates:
             charts.insert(0, scaling_chart("Critical batch size", f"updates to {goal}", scaling))
         answer = f"is {found}, a 95% interval" if found else "cannot be told from these runs"
@@ -111,7 +116,8 @@ def _ranked(entries: list[Entry], ranking: Ranking) -> list[dict[str, str]]:
                 "invalid" if row.invalid else f"{len(row.diverged)} of {len(row.runs)} diverged"
             )
             return {heading: failure, "+/-": NOTHING}
-        return {heading: "* " * (marked and row.tied) + text(row.mean), "+/-": text(row.error)}
+        mark = "* " if marked and row.tied else ""
+        return {heading: mark + text(row.mean), "+/-": text(row.error)}
 
     return [
         ({"config": row.config} if named else {})
@@ -124,18 +130,21 @@ def _ranked(entries: list[Entry], ranking: Ranking) -> list[dict[str, str]]:
 
 
 def _effort(runs: list[RunFacts]) -> dict[str, str]:
-    """The mean over the runs."""
-    if not (lines := [line for run in runs for line in run.history]):
+    """Return the cells for the updates and the time, as means over the runs."""
+    lines = [line for run in runs for line in run.history]
+    if not lines:
         return {"updates": NOTHING, "time": NOTHING}
     steps, seconds = (sum(line[key] for line in lines) / len(runs) for key in ("steps", "seconds"))
     return {"updates": f"{steps:,.0f}", "time": duration(seconds)}
 
 
 def _setting(value: Any) -> str:
-    """As in flow-style YAML, a section led by its type."""
+    """Return a setting as flow-style YAML would show it, but with a section's type in front."""
     if isinstance(value, dict):
         rest = ", ".join(f"{key}: {_setting(v)}" for key, v in value.items() if key != "type")
         return f"{value.get('type', '')} {{{rest}}}".removesuffix(" {}").strip()
     if isinstance(value, list):
         return f"[{', '.join(map(_setting, value))}]"
-    return NOTHING if value is None else value if isinstance(value, str) else json.dumps(value)
+    if value is None:
+        return NOTHING
+    return value if isinstance(value, str) else json.dumps(value)

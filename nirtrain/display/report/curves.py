@@ -1,4 +1,4 @@
-"""From runs' lines and steps to charts."""
+"""Charts of runs' scores and schedules."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -31,7 +31,9 @@ MOST_DRAWN = 100
 
 
 def color_of(position: int) -> str | None:
-    return None if position >= MOST_DRAWN else COLORS[position] if position < len(COLORS) else PALE
+    if position >= MOST_DRAWN:
+        return None
+    return COLORS[position] if position < len(COLORS) else PALE
 
 
 def run_charts(run: RunFacts) -> list[Chart]:
@@ -40,11 +42,11 @@ def run_charts(run: RunFacts) -> list[Chart]:
     charts = []
     for key, (name, scale) in MEASURES.items():
         curves = [
-            Curve(*_of_lines(f"{split}_{key}", along, run), color, "curve", label)
+            Curve(*_of_scores(f"{split}_{key}", along, run), color, "curve", label)
             for color, (split, label) in zip(COLORS, SPLITS.items(), strict=False)
         ]
         charts.append(line_chart(_title(name), curves, scale, along, name, kept=kept))
-    noise = Curve(*_of_lines("noise_scale", along, run), COLORS[1], "curve", NOISE)
+    noise = Curve(*_of_scores("noise_scale", along, run), COLORS[1], "curve", NOISE)
     for key, (name, scale) in SCHEDULED.items():
         curves = [Curve(*_of_steps(key, along, run), COLORS[0], "curve", name, is_stepped=True)]
         ticks: set[float] = set()
@@ -58,16 +60,18 @@ def run_charts(run: RunFacts) -> list[Chart]:
 
 def compared_charts(entries: Sequence[Entry]) -> list[Chart]:
     def curves(trace: Trace, is_stepped: bool = False) -> list[Curve]:
-        return [
-            Curve(x, y, color, f"entry-{position}", entry.name, band, is_stepped)
-            for position, entry in enumerate(entries)
-            if (color := color_of(position))
-            for x, y, band in [_over_seeds([trace(run) for run in entry.runs])]
-        ]
+        found = []
+        for position, entry in enumerate(entries):
+            color = color_of(position)
+            if color:
+                x, y, band = _over_seeds([trace(run) for run in entry.runs])
+                found.append(Curve(x, y, color, f"entry-{position}", entry.name, band, is_stepped))
+        return found
 
     def scores(split: str, key: str, along: str, by: str = "") -> Chart | None:
-        name, scale = f"{SPLITS[split]} {MEASURES[key][0]}", MEASURES[key][1]
-        drawn = curves(partial(_of_lines, f"{split}_{key}", along))
+        label, scale = MEASURES[key]
+        name = f"{SPLITS[split]} {label}"
+        drawn = curves(partial(_of_scores, f"{split}_{key}", along))
         return line_chart(_title(name) + by, drawn, scale, along, name, are_rivals=True)
 
     runs = [run for entry in entries[:MOST_DRAWN] for run in entry.runs]
@@ -81,7 +85,7 @@ def compared_charts(entries: Sequence[Entry]) -> list[Chart]:
         drawn = curves(partial(_of_full_steps, key, along), is_stepped=True)
         ticks = _sizes(runs) if key == "batch_size" else ()
         charts.append(line_chart(_title(name), drawn, scale, along, name, ticks))
-    drawn = curves(partial(_of_lines, "noise_scale", along))
+    drawn = curves(partial(_of_scores, "noise_scale", along))
     charts.append(line_chart(_title(NOISE), drawn, "positive", along, NOISE))
     return [chart for chart in charts if chart]
 
@@ -100,9 +104,9 @@ def _title(name: str) -> str:
 
 
 def _clock(runs: Sequence[RunFacts]) -> str:
-    return (
-        "updates" if any(run.config.steps or run.config.validate_every for run in runs) else "epoch"
-    )
+    """Return the usual x axis of these runs' charts."""
+    counts_steps = any(run.config.steps or run.config.validate_every for run in runs)
+    return "updates" if counts_steps else "epoch"
 
 
 def _sizes(runs: Sequence[RunFacts]) -> set[float]:
@@ -110,18 +114,18 @@ def _sizes(runs: Sequence[RunFacts]) -> set[float]:
     return {line[key] for run in runs for line in run.history for key in keys if line.get(key)}
 
 
-def _of_lines(key: str, along: str, run: RunFacts) -> tuple[Values, Values]:
+def _of_scores(key: str, along: str, run: RunFacts) -> tuple[Values, Values]:
     """Return a score at each validation, and where on the x axis that was."""
     scores = run.column(key)
     if along != "epoch":
-        return without_gaps(run.column(COSTS[along]).cumsum(), scores)
+        return without_nans(run.column(COSTS[along]).cumsum(), scores)
     if not run.config.validate_every:
-        return without_gaps(run.column("epoch"), scores)
-    # An epoch then gets the mean, by samples, of the lines that end in it.
+        return without_nans(run.column("epoch"), scores)
+    # An epoch then gets the mean, by samples, of the rows of scores that end in it.
     epochs, owners = np.unique(run.column("epoch"), return_inverse=True)
     samples = run.column("samples")
     means = np.bincount(owners, scores * samples) / np.bincount(owners, samples)
-    return without_gaps(epochs, means)
+    return without_nans(epochs, means)
 
 
 def _of_steps(key: str, along: str, run: RunFacts) -> tuple[Values, Values]:
@@ -131,12 +135,12 @@ def _of_steps(key: str, along: str, run: RunFacts) -> tuple[Values, Values]:
         samples = np.append(0, run.steps["batch_size"].cumsum(dtype=np.float64))
         ends = samples[np.append(0, run.column("step")).astype(int)]
         x = np.interp(samples[1:], ends, np.arange(len(ends)))
-    return without_gaps(x, run.steps[key].astype(np.float64))
+    return without_nans(x, run.steps[key].astype(np.float64))
 
 
 def _of_full_steps(key: str, along: str, run: RunFacts) -> tuple[Values, Values]:
     x, y = _of_steps(key, along, run)
-    return without_gaps(x, np.where(_are_short(y), np.nan, y)) if key == "batch_size" else (x, y)
+    return without_nans(x, np.where(_are_short(y), np.nan, y)) if key == "batch_size" else (x, y)
 
 
 def _are_short(sizes: Values) -> NDArray[np.bool_]:
@@ -146,7 +150,7 @@ def _are_short(sizes: Values) -> NDArray[np.bool_]:
     return np.asarray(sizes < np.minimum(pairs[:-3], pairs[3:]))
 
 
-def without_gaps(x: Values, y: Values) -> tuple[Values, Values]:
+def without_nans(x: Values, y: Values) -> tuple[Values, Values]:
     return x[~np.isnan(y)], y[~np.isnan(y)]
 
 

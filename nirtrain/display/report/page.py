@@ -14,7 +14,7 @@ from nirtrain.printable import printable
 from nirtrain.version import __version__
 
 SIGNATURE = b" - nirtrain</title>\n<style>"
-"""Near the top of every report."""
+"""The mark near the top of every report, by which an existing one is recognized."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Report:
     page: bytes
     charts: list[Chart]
     figures: dict[str, Any]
-    """For `--json`."""
+    """The figures that `--json` prints."""
 
     finding: str = ""
 
@@ -56,5 +56,5 @@ def _without_controls(value: object) -> object:
 
 
 def _last_part(place: str) -> str:
-    """`index 5` of an array, `cat.jpg` or `table.csv:12`."""
+    """Return the end of a sample's place, such as `index 5`, `cat.jpg` or `table.csv:12`."""
     return re.split(r"[/\\]|, (?=index \d+$)", place)[-1]

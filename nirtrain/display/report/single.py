@@ -22,7 +22,7 @@ from nirtrain.display.report.charts import (
     matrix_chart,
     scatter_chart,
 )
-from nirtrain.display.report.curves import run_charts, without_gaps
+from nirtrain.display.report.curves import run_charts, without_nans
 from nirtrain.display.report.page import Report, render
 from nirtrain.display.score_text import remarks, totals
 from nirtrain.display.scores import MOST_CLASSES_IN_MATRIX, commonest_mistakes
@@ -37,7 +37,9 @@ LARGEST_THUMBNAIL = 128
 
 
 def run_page(run: RunFacts, examined: list[Examined], notes: list[str]) -> Report:
-    record, schema, history = run.record, run.record.schema, run.history
+    record = run.record
+    schema = record.schema
+    history = run.history
     with run.loaded.locating():
         problem = choose_loss(run.config.loss, schema.problem())
         network = Network(run.config.model, problem)
@@ -125,8 +127,8 @@ def _decision_charts(details: Details, suffix: str) -> list[Chart]:
         precision = np.array([row.rates.precision for row in details.thresholds], np.float64)
         recall = np.array([row.rates.recall for row in details.thresholds], np.float64)
         curves = [
-            Curve(*without_gaps(x, precision), COLORS[0], "curve", "precision"),
-            Curve(*without_gaps(x, recall), COLORS[1], "curve", "recall"),
+            Curve(*without_nans(x, precision), COLORS[0], "curve", "precision"),
+            Curve(*without_nans(x, recall), COLORS[1], "curve", "recall"),
         ]
         title = f"Along the threshold{suffix}"
         charts.append(line_chart(title, curves, "share", "threshold", "share"))
@@ -134,7 +136,7 @@ def _decision_charts(details: Details, suffix: str) -> list[Chart]:
 
 
 def _picture(image: NDArray[Any], schema: Schema) -> str:
-    """A PNG in a data URL. Of other than three channels it shows the first three, or the first."""
+    """Return an image as a PNG in a data URL. It shows the first three channels, or the first."""
     tensor = schema.tensor
     assert tensor
     is_8_bit = tensor.dtype == "uint8" and tensor.high > 127

@@ -1,4 +1,4 @@
-"""From the folders that a user names to the page and its figures."""
+"""Building a report's page, and writing its charts as files."""
 
 import hashlib
 import re
@@ -21,7 +21,7 @@ from nirtrain.runs.trained import load_model
 
 MAKER = b"<!-- nirtrain; the SHA-256 of its CSV is "
 LONGEST_NAME = 100
-"""In bytes of UTF-8. Most disks allow 255."""
+"""The longest name of a chart's file, in bytes of UTF-8. Most disks allow 255."""
 
 
 def build_report(
@@ -32,7 +32,8 @@ def build_report(
     threads: int | None,
     progress: Progress,
 ) -> Report:
-    if not (run := subject.only_run):
+    run = subject.only_run
+    if not run:
         if source:
             raise InputError("--data scores one run, and a comparison reads no data; name one run")
         return comparison_page(subject, target_score)
@@ -63,7 +64,7 @@ def write_figures(charts: Sequence[Chart], folder: Path, force: bool) -> list[Pa
     drawings = []
     for chart, name in zip(charts, _file_names(charts), strict=True):
         table = _csv(chart)
-        files[Destination(folder / f"{name}.csv", force, _is_vouched_for, "--figures")] = table
+        files[Destination(folder / f"{name}.csv", force, _matches_its_svg, "--figures")] = table
         drawing = Destination(folder / f"{name}.svg", force, marked(MAKER, 256), "--figures")
         files[drawing] = MAKER + _checksum(table) + b" -->\n" + chart.body.encode()
         drawings.append(drawing.path)
@@ -106,7 +107,7 @@ def _csv(chart: Chart) -> bytes:
     return "".join(lines).encode(errors="backslashreplace")
 
 
-def _is_vouched_for(table: Path) -> bool:
+def _matches_its_svg(table: Path) -> bool:
     drawing = table.with_suffix(".svg")
     return drawing.is_file() and marked(_checksum(table.read_bytes()), 256)(drawing)
 

@@ -1,4 +1,4 @@
-"""From a graph to the bytes of an ONNX file."""
+"""Encoding a graph as the bytes of an ONNX file."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from nirtrain.graph.onnx_builder import IR_VERSION, OPSETS, Graph, Node, Port
 from nirtrain.version import __version__
 
 SIGNATURE = ModelProto(producer_name="nirtrain").SerializeToString()
-"""In the first bytes of every file of ours."""
+"""The mark near the start of every ONNX file that nirtrain writes."""
 
 
 def encode_model(graph: Graph, metadata: dict[str, str]) -> bytes:
@@ -27,7 +27,7 @@ def encode_model(graph: Graph, metadata: dict[str, str]) -> bytes:
         producer_version=__version__,
     )
     helper.set_model_props(model, metadata)
-    # In place, since the helpers would copy every weight three more times.
+    # Add the weights in place, since the helpers would copy each three more times.
     for name, array in graph.constants.items():
         raw = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
         model.graph.initializer.add(

@@ -32,10 +32,11 @@ class Exported:
 def export(
     run: Path | None, out: Path | None = None, progress: Progress = SILENT, force: bool = False
 ) -> Exported:
-    """Reads none of the run's data, and opens no back end."""
+    """Write a run's model as an ONNX file. This needs neither the run's data nor a back end."""
     require_extra("export", "export", "onnx")
     folder = RunFolder.find(run, progress)
-    record, loaded = folder.record(), folder.config()
+    record = folder.record()
+    loaded = folder.config()
     schema = record.schema
     kept = kept_model(folder, record, progress)
     with loaded.locating():

@@ -42,14 +42,14 @@ class Critical:
 @dataclass(frozen=True)
 class Scaling:
     metric: str
-    """A key of the lines."""
+    """The score's key in metrics.jsonl, such as `val_accuracy`."""
 
     score: float
     updates: dict[int, float]
-    """For each size that can be measured, by its quickest setting."""
+    """The updates that each measurable batch size needs, at its quickest setting."""
 
     critical: Critical | None
-    """None unless it lies among those sizes."""
+    """The critical batch size. It is None unless it lies among the measured sizes."""
 
     advice: list[str]
 
@@ -68,7 +68,10 @@ class Setting:
 
 
 def batch_scaling(runs: Sequence[RunFacts], score: float | None = None) -> Scaling | None:
-    """None unless one model and data set was trained at several fixed sizes."""
+    """Measure the updates that each batch size needs to reach a score.
+
+    Return None unless the runs are of one model and data set, at several fixed sizes.
+    """
     names = runs[0].config.metric, "accuracy", "rmse"
     scored = {key for run in runs for line in run.history[:1] for key in line}
     key = next((f"val_{name}" for name in names if f"val_{name}" in scored), "val_loss")
@@ -80,28 +83,31 @@ def batch_scaling(runs: Sequence[RunFacts], score: float | None = None) -> Scali
     if len(sizes) < (FEWEST_SIZES if score is None else 1):
         return None
     level = _chosen_level(sizes) if score is None else sign * score
-    chance = np.random.default_rng(0)
+    generator = np.random.default_rng(0)
     draws = {}
     by_seed = {}
     remarks = defaultdict(list)
     for size, settings in sizes.items():
-        if not (remark := _obstacle(settings, level)):
+        remark = _obstacle(settings, level)
+        if not remark:
             reaching = [setting for setting in settings if setting.best >= level]
-            measured = [_log_updates(setting, level, chance) for setting in reaching]
-            each = np.array([_resampled_mean(seeds, chance) for seeds in measured])
+            measured = [_log_updates(setting, level, generator) for setting in reaching]
+            each = np.array([_resampled_mean(seeds, generator) for seeds in measured])
             quickest = each.mean(axis=1).argmin()
             draws[size] = each.min(axis=0)
             by_seed[size] = measured[quickest].mean(axis=1)
             rate = reaching[quickest].rate
             rates = [setting.rate for setting in settings]
-            side = "above" if rate == max(rates) else "below" if rate == min(rates) else ""
-            remark = side and f"Add a rate {side} {rate:g}: it is the quickest"
+            if rate in (min(rates), max(rates)):
+                side = "above" if rate == max(rates) else "below"
+                remark = f"Add a rate {side} {rate:g}: it is the quickest"
         remarks[remark].append(str(size))
     advice = [f"{text} at batch {', '.join(some)}." for text, some in remarks.items() if text]
     critical = None
-    if len(draws) < FEWEST_SIZES:
+    found = _estimate(draws, by_seed) if len(draws) >= FEWEST_SIZES else None
+    if found is None:
         advice.insert(0, f"It takes {FEWEST_SIZES} sizes that can be measured; add sizes.")
-    elif (found := _estimate(draws, by_seed)).value > max(draws):
+    elif found.value > max(draws):
         advice.insert(0, f"It lies above those measured; add sizes such as {4 * max(draws)}.")
     elif found.value < min(draws):
         advice.insert(0, f"It lies below those measured; add sizes such as {-(-min(draws) // 4)}.")
@@ -128,8 +134,9 @@ def _settings_by_size(runs: Sequence[RunFacts], key: str, sign: int) -> dict[int
 
 
 def _obstacle(settings: list[Setting], level: float) -> str:
-    """What to do, if a size's updates to `level` cannot be measured."""
-    if not (reaching := [setting for setting in settings if setting.best >= level]):
+    """Return advice if a size's updates to `level` cannot be measured, or else ""."""
+    reaching = [setting for setting in settings if setting.best >= level]
+    if not reaching:
         return "Train longer, or add rates: the score is never reached"
     if any(scores[0] >= level for setting in reaching for _, scores in setting.curves):
         return "Set a lower validate_every: the first validation already has the score"
@@ -137,8 +144,11 @@ def _obstacle(settings: list[Setting], level: float) -> str:
 
 
 def _chosen_level(sizes: dict[int, list[Setting]]) -> float:
-    """Of the sizes' median scores, which they pass with room to spare, the lowest that measures
-    the most sizes."""
+    """Choose the score at which to compare the batch sizes.
+
+    The candidates are each size's median score, which that size passes with room to spare. The one
+    at which the most sizes can be measured wins, and the lowest breaks a tie.
+    """
 
     def median(setting: Setting) -> float:
         return min(float(np.median(scores)) for _, scores in setting.curves)
@@ -147,25 +157,29 @@ def _chosen_level(sizes: dict[int, list[Setting]]) -> float:
     return min(levels, key=lambda level: sum(bool(_obstacle(s, level)) for s in sizes.values()))
 
 
-def _log_updates(setting: Setting, level: float, chance: np.random.Generator) -> Floats:
+def _log_updates(setting: Setting, level: float, generator: np.random.Generator) -> Floats:
     """Return the logarithm of the updates to `level`, for each seed (row) and draw (column)."""
-    return np.log([_crossings(*curve, level, chance) for curve in setting.curves])
+    return np.log([_crossings(*curve, level, generator) for curve in setting.curves])
 
 
-def _resampled_mean(seeds: Floats, chance: np.random.Generator) -> Floats:
+def _resampled_mean(seeds: Floats, generator: np.random.Generator) -> Floats:
     """Return, for each draw, the mean over a resampling of the seeds."""
-    drawn = np.take_along_axis(seeds, chance.integers(len(seeds), size=seeds.shape), 0)
+    drawn = np.take_along_axis(seeds, generator.integers(len(seeds), size=seeds.shape), 0)
     return np.asarray(drawn.mean(axis=0))
 
 
-def _crossings(steps: Floats, scores: Floats, level: float, chance: np.random.Generator) -> Floats:
-    """The cut that best parts scores below `level` from those above, under random weights.
+def _crossings(
+    steps: Floats, scores: Floats, level: float, generator: np.random.Generator
+) -> Floats:
+    """Return `DRAWS` bootstrap estimates of the step at which a curve crosses `level`.
 
-    The first score to touch the level would be a lucky one, and the earlier for more validations.
-    Those after the last one to touch it are a collapse, or overfitting, and have no say.
+    Each is the cut that best separates the scores below the level from those above, under random
+    weights. The first score to reach the level would be a lucky one, and would come earlier with
+    more validations. Scores after the last one to reach it are a collapse or overfitting, and are
+    ignored.
     """
     below = level - scores[: np.flatnonzero(scores >= level)[-1] + 1]
-    votes = np.sign(below) * chance.exponential(size=(DRAWS, len(below)))
+    votes = np.sign(below) * generator.exponential(size=(DRAWS, len(below)))
     last = votes[:, :-1].cumsum(axis=1).argmax(axis=1)
     share = below[last] / (below[last] - below[last + 1])
     crossings: Floats = steps[last] + share * np.diff(steps)[last]
@@ -204,7 +218,7 @@ def _student_margin(by_seed: dict[int, Floats], value: float, floor: float) -> f
 
 
 def _fit(sizes: Floats, draws: Floats) -> tuple[Floats, Floats]:
-    """For each column, B_crit and the logarithm of S_min, by least squares."""
+    """Fit B_crit and the logarithm of S_min to each column of `draws`, by least squares."""
     guesses = np.geomspace(sizes.min() / FITTED_REACH, sizes.max() * FITTED_REACH, 2001)
     shapes = np.log1p(guesses[:, None] / sizes)
     centred = shapes - shapes.mean(axis=1, keepdims=True)

@@ -27,7 +27,7 @@ DEFAULT_NAME = "report.html"
 
 @dataclass(frozen=True)
 class RunFacts:
-    """Each file is read when it is first needed: a sweep shows little of most of its runs."""
+    """A run's files. Each is read on first use, as a sweep's page shows little of most runs."""
 
     folder: RunFolder
 
@@ -59,7 +59,7 @@ class RunFacts:
         return self.folder.steps(self.history)
 
     def column(self, key: str) -> NDArray[np.float64]:
-        """NaN where a line has no such figure."""
+        """Return one figure from each row of scores, with NaN where a row lacks it."""
         return np.array([line.get(key) for line in self.history], np.float64)
 
     def check(self) -> None:
@@ -68,7 +68,7 @@ class RunFacts:
 
     @property
     def kept_line(self) -> Line:
-        """The line of the finished model or, until there is one, the latest line."""
+        """The row of scores of the finished model or, until there is one, the latest row."""
         steps = self.record.finished_steps
         if not steps:
             return self.history[-1] if self.history else {}
@@ -88,10 +88,10 @@ class Entry:
 class Subject:
     entries: list[Entry]
     folder: Path | None
-    """The one folder that was named, if it was one."""
+    """The folder that the user named, or None if there were several."""
 
     ranking: Ranking | None = None
-    """A sweep's; its rows go with `entries`."""
+    """The ranking, if this is a sweep. It has a row for each of `entries`."""
 
     @property
     def only_run(self) -> RunFacts | None:
@@ -103,7 +103,10 @@ class Subject:
 
 
 def find_subject(paths: Sequence[Path], progress: Progress = SILENT) -> Subject:
-    """Each path is a run, a sweep or a folder of runs. With none, the run last trained."""
+    """Find the runs at some paths, each a run, a sweep or a folder of runs.
+
+    With no path, take the run that was trained last.
+    """
     paths = paths or [RunFolder.find(None, progress).path]
     folder = paths[0] if len(paths) == 1 else None
     if folder and (folder / RANKING).exists():
@@ -116,7 +119,7 @@ def find_subject(paths: Sequence[Path], progress: Progress = SILENT) -> Subject:
 
 
 def differing_settings(configs: Sequence[Config]) -> dict[str, list[Any]]:
-    """For each key, as `--set` spells it, whose value is not the same in all: every value."""
+    """Return every config's value for each key that differs, named as in `--set`."""
     return dict(_differences("", [c.model_dump(mode="json", exclude_none=True) for c in configs]))
 
 
@@ -154,7 +157,7 @@ def _differences(key: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]
 
 
 def _same_kinds(lists: list[list[Any]]) -> bool:
-    """Layers are compared by position only if they line up; else each list is one value."""
+    """Return whether lists have sections of the same types in order, and so compare by item."""
     kinds = [[item.get("type") for item in items if isinstance(item, dict)] for items in lists]
     return bool(kinds[0]) and all(found == kinds[0] for found in kinds)
 
@@ -170,7 +173,8 @@ def _runs_at(path: Path, progress: Progress) -> list[RunFolder]:
 
 
 def _sweep_entries(folder: Path, ranking: Ranking, progress: Progress) -> list[Entry]:
-    entries, gone = [], 0
+    entries = []
+    gone = 0
     for row in ranking.rows:
         paths = [folder / run.folder for run in row.runs if (folder / run.folder / RECORD).exists()]
         gone += len(row.runs) - len(paths)
@@ -183,7 +187,7 @@ def _sweep_entries(folder: Path, ranking: Ranking, progress: Progress) -> list[E
 
 
 def _distinct_names(paths: list[Path]) -> list[str]:
-    """The folders' own names or, if some share one, their paths from a common parent."""
+    """Return the folders' names or, if some share one, their paths from a common parent."""
     if len({path.name for path in paths}) == len(paths):
         return [path.name for path in paths]
     parent = os.path.commonpath(paths)

@@ -35,7 +35,7 @@ class Mistake:
 
     image: NDArray[Any] | None
     cells: dict[str, str]
-    """Of a sample that is no image, the first of those that the model reads."""
+    """The sample's first few input cells, by column. An image has none."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,15 @@ class Examined:
     run: Scores
     scores: TargetScores
     mistakes: list[Mistake]
-    """The worst first."""
+    """The mistakes, worst first."""
 
     explained: Json | None
     """The importance of each column, for a table or an array of features."""
 
     true: NDArray[Any]
+    """Each sample's label: a class index, or a value in the target's units."""
     predicted: NDArray[Any]
-    """For every sample: a class index, or a value in the target's units."""
+    """Each sample's prediction, in the same form."""
 
 
 def examine(
@@ -101,7 +102,7 @@ def _mistakes(
     has_confidence = len(heads) == 1 and scorers[0].head.has_probabilities
     confidences = heads[0].of_predicted if has_confidence else None
     rows = samples.rows[worst].tolist()
-    # The last first, so that a text file is scanned for its line numbers only once.
+    # Start with the last row, so that a text file is scanned for its line numbers only once.
     places = {row: samples.frame.locate(row) for row in sorted(rows, reverse=True)}
     return [
         Mistake(

@@ -38,7 +38,7 @@ class Candidate(Point):
     loaded: LoadedConfig
 
     def seeded(self, seeds: int) -> list[LoadedConfig]:
-        """The config with its own seed, and with each of the following ones."""
+        """Return the config with each of `seeds` consecutive seeds, starting from its own."""
         config = self.loaded.config
         return [
             replace(self.loaded, config=config.model_copy(update={"seed": seed % 2**64}))
@@ -49,9 +49,10 @@ class Candidate(Point):
 def build_grid(
     paths: Sequence[Path], varied: Sequence[str], overrides: Sequence[str], seeds: int
 ) -> list[Point]:
-    """A grid is refused only if no point of it is valid."""
+    """Return every point of the grid, valid or not. Refuse the grid if no point is valid."""
     axes = _read_axes(varied)
-    if (trials := len(paths) * prod(map(len, axes.values())) * seeds) > MOST_TRIALS:
+    trials = len(paths) * prod(map(len, axes.values())) * seeds
+    if trials > MOST_TRIALS:
         raise InputError(f"that is {trials:,} trials, and the limit is {MOST_TRIALS:,}; vary less")
     stems_differ = len({path.stem for path in paths}) == len(paths)
     grid: list[Point] = []
@@ -76,8 +77,10 @@ def _read_axes(varied: Sequence[str]) -> dict[str, list[str]]:
     axes: dict[str, list[str]] = {}
     for option in varied:
         name, _, text = option.partition("=")
-        place, key = Place(f"--vary {shortened(option)}"), split_key(name)
-        if "" in key or not (values := split_values(text, place, key)):
+        place = Place(f"--vary {shortened(option)}")
+        key = split_key(name)
+        values = [] if "" in key else split_values(text, place, key)
+        if not values:
             problem = "write KEY=A,B,C, as in --vary lr.base=0.1,0.01"
         elif key == ("seed",):
             problem = "seeds are averaged, not ranked; use --seeds N"

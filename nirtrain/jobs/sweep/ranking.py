@@ -19,17 +19,17 @@ NORMAL_95 = 1.96
 STUDENT_95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
 
 Metric = Annotated[str, Field(pattern=f"^val_(loss|{'|'.join(METRICS)})$")]
-"""A key of the lines."""
+"""A validation score's key in metrics.jsonl."""
 
 
 class SeedRun(BaseModel):
     seed: int
     folder: str
-    """Inside the sweep's folder."""
+    """The name of the run's folder, inside the sweep's."""
     score: float | None
-    """None if it diverged."""
+    """The validation score, or None if the run diverged."""
     score_se: float | None = None
-    """Its sampling error, if the config names its metric."""
+    """The score's sampling error, if the config names its metric."""
     test_score: float | None = None
     steps: int | None = None
     seconds: float | None = None
@@ -42,19 +42,19 @@ class Row(BaseModel):
     validation_samples: int
     runs: list[SeedRun] = []
     invalid: str | None = None
-    """Why it was not trained."""
+    """The reason why this setting was not trained, if it was not."""
     mean: float | None = None
-    """None if any seed diverged: the mean of the survivors would flatter it."""
+    """The mean score. It is None if any seed diverged, as the others' mean would be biased."""
     error: float | None = None
-    """One standard error."""
+    """The standard error of `mean`."""
     interval: float | None = None
     """Half the width of the 95% interval."""
     tied: bool = False
-    """Whether it is within noise of the first row."""
+    """Whether this row is within noise of the first row."""
+    # These three are means over the seeds too.
     test_mean: float | None = None
     steps: float | None = None
     seconds: float | None = None
-    """These three are means over the seeds too."""
 
     @property
     def diverged(self) -> list[SeedRun]:
@@ -89,7 +89,7 @@ class _Estimate:
 
 
 def rank(rows: list[Row], metric: Metric) -> Ranking:
-    estimates = [estimate for row in rows if (estimate := _estimate(row, metric))]
+    estimates = list(filter(None, (_estimate(row, metric) for row in rows)))
     estimates.sort(key=lambda estimate: estimate.mean, reverse=rises(metric))
     ranked = [
         estimate.row.model_copy(
@@ -114,7 +114,7 @@ def rises(metric: Metric) -> bool:
 
 
 def critical_value(freedom: int) -> float:
-    """Student's t for 95%, two-sided; beyond the table, by its series in 1 / freedom."""
+    """Return Student's t for a two-sided 95% interval: from a table, or by a series beyond it."""
     if not freedom:
         return NORMAL_95
     series = NORMAL_95 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
@@ -133,9 +133,10 @@ def _estimate(row: Row, metric: Metric) -> _Estimate | None:
     mean = fmean(scores)
     if len(set(scores)) > 1:
         return _Estimate(row, mean, stdev(scores) / sqrt(len(scores)), len(scores) - 1)
-    # Without a spread, the sampling error stands in; an RMSE's is for normal errors, and a
-    # loss is taken for its square.
-    count, measured = row.validation_samples, row.runs[0].score_se
+    # With no spread over seeds, use the sampling error. If that was not measured, an RMSE's is
+    # worked out for normal errors, and a loss is treated as the square of an RMSE.
+    count = row.validation_samples
+    measured = row.runs[0].score_se
     if rises(metric):
         return _Estimate(row, mean, max(measured or 0, _wilson_arm(mean, count) / NORMAL_95), 0)
     power = 2 if metric == "val_loss" else 1
@@ -143,14 +144,15 @@ def _estimate(row: Row, metric: Metric) -> _Estimate | None:
 
 
 def _wilson_arm(share: float, count: int) -> float:
-    """The longer side of Wilson's interval, which does not vanish at 100% as the usual one does."""
+    """Return the longer side of Wilson's interval. Unlike the usual one, it is not 0 at 100%."""
     pull = NORMAL_95**2 / count
     half = sqrt(pull * share * (1 - share) + pull**2 / 4)
     return (half + pull * abs(share - 0.5)) / (1 + pull)
 
 
 def _within_noise(first: _Estimate, other: _Estimate, metric: Metric) -> bool:
-    gap, error = abs(first.mean - other.mean), hypot(first.error, other.error)
+    gap = abs(first.mean - other.mean)
+    error = hypot(first.error, other.error)
     # However well the seeds agree, a few samples more right could be chance (McNemar's test).
     if rises(metric) and gap * first.row.validation_samples <= NORMAL_95**2:
         return True
@@ -166,7 +168,8 @@ def _verdict(ranked: list[Row]) -> str:
         return "Every setting diverged; try lower rates."
     if len(ranked) == 1:
         return "There is only one result, so nothing to compare it with."
-    if not (rivals := sum(row.tied for row in ranked) - 1):
+    rivals = sum(row.tied for row in ranked) - 1
+    if not rivals:
         return "The first row leads all others by more than noise."
     others = "the other marked one" if rivals == 1 else f"the {rivals} other marked ones"
     return f"The first row and {others} differ by no more than noise; more --seeds may part them."

@@ -1,4 +1,4 @@
-"""Trials side by side, a rank each. A rank trains its trial alone, and writes that run's folder."""
+"""Running a sweep under MPI. Each rank trains whole trials alone, and writes their folders."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from nirtrain.ranks import Ranks
 def run_on_ranks(
     trials: Sequence[Trial], dataset: Dataset, backend: Backend, ranks: Ranks, progress: Progress
 ) -> None:
-    """On an error or a signal, all stop at a checkpoint."""
+    """Share the trials among the ranks. On an error or a signal, all stop at a checkpoint."""
     if not trials:
         return
     folder = trials[0].path.parent

@@ -39,14 +39,18 @@ def sweep(
     ranks: Ranks = ALONE,
     test: bool = False,
 ) -> Ranking:
-    """Trials that `folder` already holds are not trained again. `test` adds the test scores."""
+    """Train and rank the grid. Trials that `folder` already holds are not trained again.
+
+    With `test`, the ranking also has the test scores.
+    """
     if (folder / RECORD).exists():
         raise InputError(f"{folder}: holds a run; give the sweep a folder of its own with --out")
     opened = open_backend(backend, threads or ranks.threads, progress.say)
     named = len({point.name for point in grid}) > 1
     rows: dict[tuple[Path, ...], Row] = {}
     invalid = [point for point in grid if isinstance(point, Invalid)]
-    metric, told = None, 0
+    metric = None
+    told = 0
     for candidates in _by_data([point for point in grid if isinstance(point, Candidate)]):
         dataset, planned = _plan(candidates, seeds, folder, test, invalid, progress)
         require_valid(invalid, len(grid))
@@ -75,12 +79,14 @@ def sweep(
 
 
 def _by_data(grid: Sequence[Candidate]) -> list[list[Candidate]]:
-    """Each group's data is loaded once, and only one group's is in memory at a time."""
+    """Group the candidates by their data, so that each data set is loaded once, in its turn."""
     groups = defaultdict(list)
     for candidate in grid:
         config = candidate.loaded.config
-        lenders = config.model.weights, config.model.pretrained
-        groups[config.data.model_dump_json(), lenders, config.folds, config.refit].append(candidate)
+        starts_from = config.model.weights, config.model.pretrained
+        groups[config.data.model_dump_json(), starts_from, config.folds, config.refit].append(
+            candidate
+        )
     return list(groups.values())
 
 
@@ -92,7 +98,10 @@ def _plan(
     invalid: list[Invalid],
     progress: Progress,
 ) -> tuple[Dataset | None, list[tuple[Candidate, list[Trial]]]]:
-    """Their data and each one's trials. Those that do not suit the data are added to `invalid`."""
+    """Return the candidates' data, and each candidate's trials.
+
+    Candidates that do not suit the data are added to `invalid`.
+    """
     try:
         dataset = _held_out_data(candidates[0].loaded, test, progress)
     except ConfigError as error:
@@ -135,10 +144,12 @@ def _metric(candidate: Candidate, dataset: Dataset, earlier: Metric | None) -> M
 def _train(
     trials: list[Trial], dataset: Dataset, backend: Backend, ranks: Ranks, progress: Progress
 ) -> None:
-    folder, distinct = trials[0].path.parent, {trial.path: trial for trial in trials}
+    folder = trials[0].path.parent
+    distinct = {trial.path: trial for trial in trials}
     ranks.require_same({"read different configs or data; give them the same": [*distinct]})
     pending = [distinct[path] for path in ranks.from_first(partial(_unfinished, distinct))]
-    if done := len(distinct) - len(pending):
+    done = len(distinct) - len(pending)
+    if done:
         progress.say(f"Skipping {done:,} of {len(distinct):,} trials, finished in {folder}.")
     with progress.task("sweeping", len(pending), "trials") as advance:
         try:

@@ -46,7 +46,7 @@ class Trial:
         threads: int | None,
         listeners: Sequence[Listener] = (),
     ) -> None:
-        """Train it, or carry it on. A divergence is recorded in the folder."""
+        """Train the trial, or resume it. A divergence is recorded in its folder."""
         with suppress(DivergedError):
             if self.has_begun:
                 resume(
@@ -68,14 +68,15 @@ class Trial:
 
 
 def starting_point(fit: Fit, loaded: LoadedConfig, dataset: Dataset) -> list[str]:
-    """Checksums of what a run depends on besides its settings, which leave out paths."""
+    """Return checksums of all that a run depends on besides its settings, which omit paths."""
     sums = [dataset.fingerprints["train"], dataset.fingerprints["validation"], __version__]
     sums.append(dataset.schema.model_dump_json())
     sums += [each.checksum for each in used_plugins(loaded.config, dataset.schema.problem())]
     if loaded.config.model.weights:
         weights = fit.snapshot().weights
         sums += [hashlib.sha256(weights[name].tobytes()).hexdigest() for name in sorted(weights)]
-    if (backbone := dataset.schema.backbone) and loaded.config.model.weights:
+    backbone = dataset.schema.backbone
+    if backbone and loaded.config.model.weights:
         with loaded.locating():
             sums.append(checksum(starting_weights(loaded.config, backbone, SILENT)))
     elif backbone:

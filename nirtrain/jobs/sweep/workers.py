@@ -1,4 +1,4 @@
-"""Trials side by side, a process each: small models scale better that way than over threads."""
+"""Running trials in parallel processes, over which small models scale better than over threads."""
 
 import multiprocessing
 import signal
@@ -26,12 +26,16 @@ def run_in_workers(
     threads: int,
     advance: Advance,
 ) -> None:
-    """`threads` is for each worker. On an error or a signal, all stop at a checkpoint."""
+    """Train the trials in `workers` processes, each with `threads` threads.
+
+    On an error or a signal, all stop at a checkpoint.
+    """
     # Not `fork`: this process has already started threads.
     context = multiprocessing.get_context("spawn")
     waiting = iter(trials)
     running: list[Connection] = []
-    processes, pipes = [], []
+    processes = []
+    pipes = []
     # Closing this asks every worker to stop. On Windows, `terminate` would kill them unsaved.
     their_lifeline, lifeline = context.Pipe(duplex=False)
 
@@ -45,7 +49,7 @@ def run_in_workers(
             ours, theirs = context.Pipe()
             arguments = theirs, their_lifeline, backend, threads, plugin_files.loaded
             process = context.Process(target=_work, args=arguments)
-            _start_deaf_to_ctrl_c(process)
+            _start_ignoring_ctrl_c(process)
             processes.append(process)
             pipes.append(ours)
             theirs.close()
@@ -72,7 +76,7 @@ def run_in_workers(
             process.join()
 
 
-def _start_deaf_to_ctrl_c(process: BaseProcess) -> None:
+def _start_ignoring_ctrl_c(process: BaseProcess) -> None:
     """Start a worker that ignores Ctrl-C. This process passes the request to stop on to it.
 
     A child inherits that Ctrl-C is ignored, so it prints no traceback even while it is importing.

@@ -9,27 +9,33 @@ from numpy.typing import NDArray
 from nirtrain.training import noise
 from nirtrain.training.trainer import Trainer
 
-LOWEST_RATE, HIGHEST_RATE = 1e-6, 10.0
-RUNGS, STEPS_PER_RUNG = 21, 10
+LOWEST_RATE = 1e-6
+HIGHEST_RATE = 10.0
+RUNGS = 21
+STEPS_PER_RUNG = 10
 BLOWN_UP = 3
+"""The range test ends when the loss is this many times its starting value."""
 
-NOISE_POINTS, STEPS_PER_POINT, SAMPLES_PER_POINT = 8, 30, 1024
+NOISE_POINTS = 8
+STEPS_PER_POINT = 30
+SAMPLES_PER_POINT = 1024
 
-TIMED_SAMPLES, TIMED_ROUNDS = 512, 3
+TIMED_SAMPLES = 512
+TIMED_ROUNDS = 3
 
 Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Rung:
-    """The mean loss of a few steps whose rates centre on `rate`."""
+    """One point of a range test: the mean loss of a few steps whose rates centre on `rate`."""
 
     rate: float
     loss: float
 
 
 class Walk:
-    """Trains a model step by step, on through as many epochs as that takes."""
+    """A training that is driven step by step, and starts new epochs as it needs them."""
 
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
@@ -38,16 +44,18 @@ class Walk:
         self._position = self.samples
 
     def take(self, count: int) -> int:
-        """The position of the next `count` samples."""
+        """Reserve the next `count` samples of the epoch, and return the position of the first."""
         if self._position + count > self.samples:
-            self._epoch, self._position = self._epoch + 1, 0
+            self._epoch += 1
+            self._position = 0
             self.trainer.begin_epoch(self._epoch)
         self._position += count
         return self._position - count
 
     def train(self, size: int, rates: Floats) -> float:
         """Take a step at each rate, and return the mean loss."""
-        total, at_once = 0.0, self.samples // size
+        total = 0.0
+        at_once = self.samples // size
         for start in range(0, len(rates), at_once):
             some = rates[start : start + at_once]
             outcome = self.trainer.train(self.take(size * len(some)), size, some, self._steps)
@@ -71,9 +79,11 @@ def range_test(walk: Walk, size: int) -> list[Rung]:
 
 
 def early_noise_scale(walk: Walk, size: int, rate: float) -> float | None:
-    """The noise scale over a short run, once its first, steep descent is over."""
-    rates, count = np.full(STEPS_PER_POINT, rate), min(SAMPLES_PER_POINT, walk.samples)
-    walk.train(size, np.concatenate([np.linspace(rate / len(rates), rate, len(rates)), rates]))
+    """Return the gradient noise scale over a short run, after the first steep fall of its loss."""
+    rates = np.full(STEPS_PER_POINT, rate)
+    warmup = np.linspace(rate / len(rates), rate, len(rates))
+    walk.train(size, np.concatenate([warmup, rates]))
+    count = min(SAMPLES_PER_POINT, walk.samples)
     moments = noise.GradientMoments()
     for _ in range(NOISE_POINTS):
         if not np.isfinite(walk.train(size, rates)):
@@ -83,7 +93,7 @@ def early_noise_scale(walk: Walk, size: int, rate: float) -> float | None:
 
 
 def speed(walk: Walk, size: int) -> float:
-    """Samples per second, in the best of a few rounds: the first also records the step."""
+    """Return the samples per second in the best of a few rounds. The first includes compiling."""
     rates = np.zeros(max(TIMED_SAMPLES // size, 2))
     seconds = []
     for _ in range(TIMED_ROUNDS):

@@ -9,11 +9,15 @@ from nirtrain.schedules.plan import Plan
 
 Settings = dict[str, Any]
 MOST_EXCESS = 2
+"""A `step` schedule stops growing the batch before its rate passes the best by this factor."""
 
 
 @dataclass(frozen=True)
 class BestRate:
-    """It grows with the size, ever less as that nears the noise scale (McCandlish et al. 2018)."""
+    """The best learning rate as a function of the batch size (McCandlish et al. 2018).
+
+    It grows with the size, and levels off as the size nears the gradient noise scale.
+    """
 
     known_size: int
     known_rate: float
@@ -26,12 +30,12 @@ class BestRate:
 
 
 def sets_its_sizes(config: Config) -> bool:
-    """Such a schedule is built on its first size, so only its rates are tuned."""
+    """Return whether the batch schedule builds on its first size, so that only rates are tuned."""
     return isinstance(config.minibatch.schedule, StepConfig | ExplicitConfig)
 
 
 def advised_settings(plan: Plan, size: int, best: BestRate) -> Settings:
-    """The config's `lr` and `minibatch` sections, for a run that starts at `size`."""
+    """Return the config's `lr` and `minibatch` sections, tuned for a run that starts at `size`."""
     config = plan.config
     lr = config.lr.model_dump(exclude_unset=True, exclude={"base"})
     minibatch = config.minibatch.model_dump(exclude_unset=True, exclude={"size"})
@@ -45,7 +49,7 @@ def advised_settings(plan: Plan, size: int, best: BestRate) -> Settings:
 
 
 def _limit(plan: Plan, base: float, best: BestRate) -> Settings:
-    """A `max` that stops a `step` schedule before its rate is far above the best."""
+    """Return the `max`, if any, that stops a `step` schedule before its rate is far too high."""
     largest = plan.config.minibatch.size
     for change in plan.changes:
         assert change.size and change.lr
@@ -58,19 +62,23 @@ def _limit(plan: Plan, base: float, best: BestRate) -> Settings:
 
 
 def _stage_by_stage(plan: Plan, start: int, best: BestRate) -> tuple[float, list[Settings]]:
-    """The hottest stage gets the best rate for its size, and the others stay as much cooler.
+    """Return the base rate and the steps of an `explicit` schedule, with each stage's rate tuned.
 
-    A stage's heat is its rate over the one that the usual scaling gives its size. So a rate
-    that follows the size becomes the best one throughout, and a rate that decays still does.
+    A stage's relative rate is its rate divided by the usual scaling for its batch size. The stage
+    with the highest gets the best rate for its size, and the others keep their ratios to it. So a
+    rate that follows the size becomes the best one throughout, and a rate that decays still does.
     """
     stages = [(start, plan.config.lr.base)]
     for change in plan.changes:
         size, rate = stages[-1]
         stages.append((min(change.size or size, plan.largest), change.lr or rate))
-    heats = [rate / size**best.power for size, rate in stages]
-    hottest = max(heats[: 1 + sum(plan.reaches(change.after_epoch) for change in plan.changes)])
+    relative_rates = [rate / size**best.power for size, rate in stages]
+    highest = max(
+        relative_rates[: 1 + sum(plan.reaches(change.after_epoch) for change in plan.changes)]
+    )
     base, *rates = (
-        best.at(size, min(heat / hottest, 1)) for (size, _), heat in zip(stages, heats, strict=True)
+        best.at(size, min(relative / highest, 1))
+        for (size, _), relative in zip(stages, relative_rates, strict=True)
     )
     changes = [
         {"after_epoch": _plain(change.after_epoch), "size": size, "lr": rate}
@@ -81,5 +89,5 @@ def _stage_by_stage(plan: Plan, start: int, best: BestRate) -> tuple[float, list
 
 
 def _plain(epochs: float) -> float:
-    """So that 3 is not printed as 3.0."""
+    """Return a whole number as an int, so that 3 is not printed as 3.0."""
     return epochs if epochs % 1 else int(epochs)

@@ -36,7 +36,7 @@ class SizeOption:
     lr: float
     samples_per_second: float
     sample_efficiency: float
-    """What a sample teaches at this size, as a share of what it would in a tiny batch."""
+    """The progress that one sample brings at this size, as a share of that in a tiny batch."""
 
     @property
     def useful_speed(self) -> float:
@@ -61,18 +61,20 @@ def tune(
     progress: Progress = SILENT,
     dataset: Dataset | None = None,
 ) -> Tuning:
-    config, dataset = loaded.config, dataset or load_data(loaded, progress)
-    if frozen := frozen_backbone(loaded, dataset, backend, progress):
-        frozen.dataset(dataset, config, progress)  # here the wait has a bar
+    config = loaded.config
+    dataset = dataset or load_data(loaded, progress)
+    frozen = frozen_backbone(loaded, dataset, backend, progress)
+    if frozen:
+        frozen.dataset(dataset, config, progress)  # compute the features now, with a progress bar
 
     def new_walk(number: int) -> Walk:
-        """Under `folds`, one member stands for all."""
+        """Start a fresh training with its own seed. Under `folds`, one member stands for all."""
         seeded = config.model_copy(update={"seed": (config.seed + number) % 2**64})
-        return Walk(
-            new_fit(replace(loaded, config=seeded), dataset, backend, frozen=frozen).trainer
-        )
+        fit = new_fit(replace(loaded, config=seeded), dataset, backend, frozen=frozen)
+        return Walk(fit.trainer)
 
-    samples = (walk := new_walk(0)).samples
+    walk = new_walk(0)
+    samples = walk.samples
     largest = min(config.minibatch.max or samples, max(samples // FEWEST_STEPS_PER_EPOCH, 1))
     sizes = [size for size in SIZES if size <= largest] or [largest]
     probe_size = min(PROBE_SIZE, sizes[-1])
@@ -84,7 +86,8 @@ def tune(
             advance(1)
         curve = _mean_curve(tests)
         knee = find_knee(curve)
-        if not (noise_scale := probes.early_noise_scale(walk, probe_size, knee)):
+        noise_scale = probes.early_noise_scale(walk, probe_size, knee)
+        if not noise_scale:
             raise RunError(
                 f"training broke down at a rate of {knee:.2g}, the range test's best; "
                 "set optimizer.clip_norm, or compare lower rates with `nirtrain sweep`"
@@ -92,7 +95,8 @@ def tune(
         advance(1)
         rate = knee * (ANNEALED_BOOST if falls(config.lr.schedule, config.epochs) else 1)
         power = scaling_power(None, config.optimizer.type)
-        best, options = BestRate(probe_size, rate, noise_scale, power), []
+        best = BestRate(probe_size, rate, noise_scale, power)
+        options = []
         given = [min(config.minibatch.size, samples)] if sets_its_sizes(config) else None
         for size in given or _worth_timing(sizes, noise_scale):
             efficiency = 1 / (1 + size / noise_scale)
@@ -103,8 +107,10 @@ def tune(
 
 
 def find_knee(curve: list[Rung]) -> float:
-    """The rate by which the loss has made most of its fall. The lowest point itself is too high:
-    there the steps already undo as much as they gain."""
+    """Return the rate by which a range test's loss has made most of its fall.
+
+    The rate of the lowest loss is too high: there the steps already undo as much as they gain.
+    """
     start = fmean(rung.loss for rung in curve[:3]) if curve else 0
     lowest = min((rung.loss for rung in curve[3:]), default=start)
     if not lowest < 0.98 * start:
@@ -120,14 +126,14 @@ def find_knee(curve: list[Rung]) -> float:
 
 
 def choose(options: list[SizeOption], noise_scale: float) -> SizeOption:
-    """The smallest size that learns nearly as fast as any, among those that waste few samples."""
+    """Return the smallest size that learns nearly as fast as any that wastes few samples."""
     thrifty = [o for o in options if o.batch_size <= LARGEST_NOISE_SHARE * noise_scale]
     fastest = max((option.useful_speed for option in thrifty), default=0)
     return next((o for o in thrifty if o.useful_speed >= NEARLY_AS_FAST * fastest), options[0])
 
 
 def _mean_curve(tests: list[list[Rung]]) -> list[Rung]:
-    """As far as every test got."""
+    """Return the mean of several range tests, up to the last rate that all of them reached."""
     return [
         Rung(rungs[0].rate, fmean(rung.loss for rung in rungs))
         for rungs in zip(*tests, strict=False)
@@ -135,5 +141,5 @@ def _mean_curve(tests: list[list[Rung]]) -> list[Rung]:
 
 
 def _worth_timing(sizes: list[int], noise_scale: float) -> list[int]:
-    """A few sizes up to the noise scale: much smaller ones are only slower."""
+    """Return a few sizes up to the noise scale. Much smaller ones are only slower."""
     return [size for size in sizes if size <= noise_scale][-4:] or sizes[:1]
