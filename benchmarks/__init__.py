@@ -1,1 +1,1 @@
-"""Measurements of nirtrain: a package for each question, and here what they share."""
+"""The benchmarks. There is a package for each question, and the modules here are shared."""

@@ -18,7 +18,7 @@ _CATEGORIES = (9, 16, 7, 15, 6, 5, 2, 42)
 
 
 def write_arrays(workload: Workload, data: Path, folder: Path) -> tuple[Path, Path]:
-    """Save the first `workload.samples` samples, going round again if the set has fewer.
+    """Save the first `workload.samples` samples, repeating the set if it has fewer.
 
     `data` holds the folders that `nirtrain fetch` writes.
     """
@@ -58,7 +58,7 @@ def _read(name: str, data: Path) -> Labelled:
 
 
 def _census_like(rows: int) -> Labelled:
-    """Standardized numbers and one-hot columns, labelled by a noisy linear rule."""
+    """Return standardized numbers and one-hot columns, labelled by a noisy linear rule."""
     chance = np.random.default_rng(0)
     columns = [chance.standard_normal((rows, _NUMBER_COLUMNS))]
     for count in _CATEGORIES:

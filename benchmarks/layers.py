@@ -1,7 +1,7 @@
-"""A config's layer list with its shapes worked out, for the peers to build from.
+"""A config's layer list with its shapes worked out, for the peers to build their models from.
 
-Nothing here comes from nirtrain, so a model built from it is a second opinion on what a config
-means, and a peer's process pays for none of our imports.
+This module imports nothing from nirtrain. So a model built from it is an independent reading of the
+config, and a peer's process pays for none of nirtrain's imports.
 """
 
 import math
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Shape = tuple[int, int, int]
-"""Height, width, channels."""
+"""The height, width and channels of one sample."""
 
 LayerList = Sequence[str | dict[str, Any]]
 
@@ -19,13 +19,13 @@ LayerList = Sequence[str | dict[str, Any]]
 class Layer:
     kind: str
     options: dict[str, Any]
-    """As the config gives them: what is left out takes the peer's own default."""
+    """The options as the config gives them. Any that is left out takes the peer's default."""
     input: Shape
     output: Shape
     window: int = 1
     stride: int = 1
     padding: tuple[tuple[int, int], ...] = ((0, 0), (0, 0))
-    """Before and after, for the height and then the width."""
+    """The padding before and after, for the height and then for the width."""
     inner: tuple["Layer", ...] = ()
     shortcut: "Layer | None" = None
 
@@ -35,7 +35,7 @@ class Layer:
 
     @property
     def fan_in(self) -> int:
-        """Multiply-adds behind one output value; 0 for a layer without a product."""
+        """The multiply-adds for one output value, or 0 for a layer without a product."""
         channels = self.input[2] // self.groups
         fans = {"conv": self.window**2 * channels, "dense": math.prod(self.input)}
         # Four linear maps of each pixel, its score for every pixel, and the mix of their values.
@@ -53,7 +53,7 @@ def trace(layers: LayerList, shape: Shape, outputs: int) -> tuple[Layer, ...]:
 
 
 def walk(layers: Sequence[Layer]) -> Iterator[Layer]:
-    """Every layer, those within residual blocks too."""
+    """Yield every layer, including those inside residual blocks."""
     for layer in layers:
         yield layer
         yield from walk(layer.inner)
@@ -71,7 +71,8 @@ def _layer(kind: str, options: dict[str, Any], shape: Shape, outputs: int) -> La
         case "global_avg_pool":
             return Layer(kind, options, shape, (1, 1, shape[2]))
         case "conv":
-            window, stride = options["kernel"], options.get("stride", 1)
+            window = options["kernel"]
+            stride = options.get("stride", 1)
             return _sliding(kind, options, shape, window, stride, options["filters"])
         case "max_pool" | "avg_pool":
             window = options["size"]
@@ -92,7 +93,9 @@ def _layer(kind: str, options: dict[str, Any], shape: Shape, outputs: int) -> La
 def _sliding(
     kind: str, options: dict[str, Any], shape: Shape, window: int, stride: int, channels: int
 ) -> Layer:
-    padding, sizes, span = [], [], (window - 1) * options.get("dilation", 1) + 1
+    padding = []
+    sizes = []
+    span = (window - 1) * options.get("dilation", 1) + 1
     for size in shape[:2]:
         if options.get("padding") == "same":
             total = max(0, (math.ceil(size / stride) - 1) * stride + span - size)

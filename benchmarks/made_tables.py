@@ -8,8 +8,11 @@ from pyarrow import csv
 
 
 def made_table(rows: int, columns: int) -> pa.Table:
-    """Of every 13 columns, 7 are decimals, 2 have gaps, 2 are whole and 2 are categories, of 8 and
-    40 values. The last is `label`."""
+    """Return a random table whose last column is `label`.
+
+    Of every 13 columns, 7 are decimals, 2 are decimals with missing values, 2 are integers, and 2
+    are categories, with 8 and 40 values.
+    """
     chance = np.random.default_rng(0)
     kinds = pa.array([f"kind {k}" for k in range(40)])
 

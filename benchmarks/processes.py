@@ -1,4 +1,4 @@
-"""Starting the contenders: their settings, their cores, and what they cost."""
+"""Starts the contenders' processes, sets their environment and cores, and measures them."""
 
 import json
 import os
@@ -20,7 +20,7 @@ NIRTRAIN = (*PYTHON, "-m", "nirtrain")
 # Each names the kernel cache in some version that a benchmark may be asked to compare with.
 CACHE_VARIABLES = ("NIRTRAIN_CACHE_DIR", "NUMBA_CACHE_DIR")
 PEER_SETTINGS = {
-    # Or glibc hands every large tensor back to the kernel, and faults it in again each step.
+    # Otherwise glibc returns every large tensor to the system, and faults it in again each step.
     "MALLOC_MMAP_THRESHOLD_": str(2**32),
     "MALLOC_TRIM_THRESHOLD_": str(2**32),
     # A pool of compiler processes would start up in the background of other timings.
@@ -52,7 +52,7 @@ def environment(settings: Mapping[str, str]) -> dict[str, str]:
 
 @contextmanager
 def on_cores(count: int) -> Iterator[None]:
-    """Hold new processes to `count` cores: the one thread limit that every contender obeys."""
+    """Limit new processes to `count` cores. It is the one thread limit that all contenders obey."""
     if count > len(CORES):
         raise SystemExit(f"cannot time {count} threads on {len(CORES)} cores")
     before = os.sched_getaffinity(0)
@@ -66,7 +66,7 @@ def on_cores(count: int) -> Iterator[None]:
 def run(
     *command: object, folder: Path, settings: Mapping[str, str] | None = None, status: int = 0
 ) -> Finished:
-    """Run a whole process in `folder`; any exit status but the expected one ends the benchmark."""
+    """Run a whole process in `folder`. An unexpected exit status ends the benchmark."""
     words = [str(word) for word in command]
     timed = [*PYTHON, "-IS", str(ROOT / "benchmarks" / "stopwatch.py"), *words]
     done = subprocess.run(

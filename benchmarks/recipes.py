@@ -1,4 +1,4 @@
-"""Whole processes on the full MNIST: a bundled config, or a peer's script."""
+"""Trains on the full MNIST in a whole process, with a bundled config or a peer's script."""
 
 import tempfile
 from pathlib import Path
@@ -16,7 +16,7 @@ def config_path(name: str) -> Path:
 def train_recipe(
     name: str, data: Path, *overrides: str, backend: str = "compiled"
 ) -> tuple[Finished, float]:
-    """The `nirtrain train` process, and its run's test accuracy."""
+    """Run `nirtrain train`, and return the finished process and the run's test accuracy."""
     for section, split in ("train", "train"), ("test", "t10k"):
         inputs, labels = idx_paths(data / "mnist", split)
         overrides += f"data.{section}.inputs={inputs}", f"data.{section}.labels={labels}"
@@ -29,7 +29,7 @@ def train_recipe(
 
 
 def train_fast_recipe(contender: str, data: Path, epochs: int, seed: int) -> tuple[Finished, float]:
-    """`contender` is nirtrain, torch or jax."""
+    """Train with "nirtrain", "torch" or "jax", and return the process and the test accuracy."""
     if contender == "nirtrain":
         return train_recipe(FAST_RECIPE, data, f"epochs={epochs}", f"seed={seed}")
     arguments = contender, config_path(FAST_RECIPE), data / "mnist", epochs, seed

@@ -1,4 +1,4 @@
-"""What the commands share: their common options, alternating rounds, and Markdown tables."""
+"""The benchmarks' common options, alternating rounds, and Markdown tables."""
 
 import argparse
 import statistics
@@ -20,7 +20,7 @@ def command_line(description: str | None, reads_data: bool = True) -> argparse.A
 
 
 def medians(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    """Take the measures in turn, so that a slow spell of the machine falls on all alike."""
+    """Return each measure's median. They take turns, so a slow spell affects them all alike."""
     taken = [[measure() for measure in measures.values()] for _ in range(rounds)]
     return dict(zip(measures, map(statistics.median, zip(*taken, strict=True)), strict=True))
 
@@ -42,7 +42,10 @@ def print_table(titles: Iterable[str], rows: Iterable[Iterable[object]]) -> None
 
 
 def thousands(rate: float) -> str:
-    return f"{rate / 1000:,.{0 if rate >= 1e5 else 1 if rate >= 1e4 else 2}f}k"
+    if rate >= 100_000:
+        return f"{rate / 1000:,.0f}k"
+    decimals = 1 if rate >= 10_000 else 2
+    return f"{rate / 1000:,.{decimals}f}k"
 
 
 def megabytes(count: float) -> str:

@@ -1,4 +1,4 @@
-"""Text with many classes or many tags, beside TF-IDF with scikit-learn's `LinearSVC`."""
+"""Trains on text with many classes or tags, beside TF-IDF with scikit-learn's `LinearSVC`."""
 
 import argparse
 import re
@@ -22,7 +22,7 @@ from benchmarks.reporting import print_header, print_row
 
 TAGS = 40
 Split = tuple[pd.DataFrame, pd.DataFrame]
-"""Training and test rows, with the columns `text` and `y`."""
+"""The training rows and the test rows, with the columns `text` and `y`."""
 
 
 def banking77(folder: Path) -> Split:

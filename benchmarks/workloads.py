@@ -1,4 +1,4 @@
-"""What is timed: seven fixed workloads, and seeded draws of nets that nobody tuned for."""
+"""The nets that are timed: seven fixed workloads, and seeded random nets that nobody tuned for."""
 
 import argparse
 import math
@@ -32,7 +32,7 @@ class Workload:
     batch: int
     optimizer: str
     samples: int
-    """Those of one epoch: a whole number of batches, so that no peer compiles a second shape."""
+    """The samples in an epoch. It is whole batches, so that no peer compiles a second shape."""
 
     folds: int | None = None
     precision: str = "float32"
@@ -50,15 +50,15 @@ class Workload:
         return trace(self.layers, self.shape, self.classes)
 
     def flops(self, task: str) -> int:
-        """The direct method's arithmetic for one sample, in products alone."""
+        """Return the operations for one sample by the direct method, counting only products."""
         layers = [layer for layer in walk(self.traced) if layer.fan_in]
         forward = [2 * layer.fan_in * math.prod(layer.output) for layer in layers]
-        # Training adds two gradients to each product, but nobody needs that of the data.
+        # Training adds two gradients to each product, but the data itself needs no gradient.
         return 3 * sum(forward) - forward[0] if task == "train" else sum(forward)
 
     @property
     def step_seconds(self) -> float:
-        """A rough guess from the shapes, only for sizing the timed spans."""
+        """A rough estimate from the shapes, used only to choose how much work to time."""
         values = sum(math.prod(layer.output) for layer in walk(self.traced))
         return 2e-5 + self.batch * (self.flops("train") / 250e9 + values / 4e9)
 
@@ -98,7 +98,7 @@ def _vgg_stage(filters: int) -> list[Any]:
 
 
 def resnet(blocks: tuple[int, ...], group: int, bottlenecks: bool = False) -> list[Any]:
-    """He et al. 2016, with no norm in the shortcuts."""
+    """Return the layers of a ResNet (He et al. 2016), with no batch norm in the shortcuts."""
 
     def normed(filters: int, kernel: int, stride: int = 1) -> list[Any]:
         plain = conv(filters, kernel, kernel // 2, stride) | {"bias": False}
@@ -116,7 +116,7 @@ def resnet(blocks: tuple[int, ...], group: int, bottlenecks: bool = False) -> li
 
 
 def transformer(patch: int, width: int, heads: int, blocks: int) -> Workload:
-    """A vision transformer (Dosovitskiy et al. 2021) for Fashion-MNIST."""
+    """Return a vision transformer (Dosovitskiy et al. 2021) for Fashion-MNIST."""
     attention = ["layer_norm", {"type": "attention", "heads": heads}]
     mlp = ["layer_norm", conv(2 * width, 1, 0), "gelu", conv(width, 1, 0)]
     block = [{"type": "residual", "layers": branch} for branch in (attention, mlp)]
@@ -154,26 +154,30 @@ _EPOCH_SECONDS = 0.25
 
 
 def draw(seed: int, index: int) -> Workload:
-    """A net that follows from the two numbers alone.
+    """Return a random net that depends only on the two numbers.
 
-    Of every ten, two have an embedding, two have folds, and about four are convolutional.
+    Of every ten nets, two have an embedding, two have folds, and about four are convolutional.
     """
     chance = random.Random(f"{seed}/{index}")
-    embeds, folds = index % 5 == 4, chance.choice((2, 4, 8)) if index % 10 in (7, 9) else None
+    embeds = index % 5 == 4
+    folds = chance.choice((2, 4, 8)) if index % 10 in (7, 9) else None
     convolutional = not (embeds or folds) and chance.random() < 0.6
     while True:
-        data = chance.choice(["fashion-mnist", "cifar10", *["table"] * (not convolutional)])
+        images = ["fashion-mnist", "cifar10"]
+        data = chance.choice(images if convolutional else [*images, "table"])
         activation = chance.choice(_ACTIVATIONS)
         norm = ["batch_norm"] if chance.random() < 0.35 else []
         layers = _draw_stages(chance, SHAPES[data], [*norm, activation]) if convolutional else []
         if embeds:
             sizes = {"bins": chance.choice((4, 16, 48)), "waves": chance.choice((2, 4, 16))}
-            data, layers = "numbers", [{"type": "embedding", **sizes}]
+            data = "numbers"
+            layers = [{"type": "embedding", **sizes}]
         for _ in range(chance.randint(0, 1) if convolutional else chance.randint(1, 3)):
             layers += [{"type": "dense", "units": chance.choice(_WIDTHS)}, *norm, activation]
             if chance.random() < 0.3:
                 layers.append({"type": "dropout", "rate": chance.choice((0.1, 0.25, 0.5))})
-        batch, optimizer = chance.choice(_BATCHES), chance.choice(list(OPTIMIZERS))
+        batch = chance.choice(_BATCHES)
+        optimizer = chance.choice(list(OPTIMIZERS))
         net = Workload(f"draw-{seed}-{index}", data, [*layers, "dense"], batch, optimizer, batch)
         steps = min(int(_EPOCH_SECONDS / net.step_seconds), 60_000 // batch)
         if steps >= 2:
@@ -184,7 +188,8 @@ def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> 
     layers: list[Any] = []
     for _ in range(chance.randint(1, 3)):
         size = trace(layers, shape, 0)[-1].output[0] if layers else shape[0]
-        filters, kernel = chance.choice(_FILTERS), chance.choice((1, 2, 3, 3, 4, 5, 5, 6, 7))
+        filters = chance.choice(_FILTERS)
+        kernel = chance.choice((1, 2, 3, 3, 4, 5, 5, 6, 7))
         stride = chance.choice((1, 1, 1, 2))
         padding = chance.choice((0, "same")) if size >= 2 * kernel else "same"
         if layers and chance.random() < 0.35:
@@ -202,8 +207,11 @@ def _draw_stages(chance: random.Random, shape: Shape, after_conv: list[str]) -> 
 
 
 def named(name: str) -> Workload:
-    """One of the seven, a wide dense net, a ResNet, `draw-SEED-INDEX`, or a transformer:
-    `vit-PATCH-WIDTH-HEADS-BLOCKS`."""
+    """Return the workload of this name.
+
+    It is one of the seven, a wide dense net, a ResNet, a random net `draw-SEED-INDEX`, or a
+    transformer `vit-PATCH-WIDTH-HEADS-BLOCKS`.
+    """
     if name.startswith("vit-"):
         return transformer(*map(int, name.split("-")[1:]))
     if name.startswith("draw-"):
@@ -219,7 +227,7 @@ def add_workload_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--workloads", nargs="+", type=named, default=SEVEN, help="names, or draw-SEED-INDEX")
     add("--draws", type=int, help="time this many drawn nets instead")
-    add("--seed", type=int, default=0, help="of the draws")
+    add("--seed", type=int, default=0, help="the seed of the drawn nets")
 
 
 def chosen(options: argparse.Namespace) -> list[Workload]:
@@ -227,13 +235,17 @@ def chosen(options: argparse.Namespace) -> list[Workload]:
 
 
 def describe(layers: tuple[Layer, ...]) -> str:
-    """A net on one line, such as `conv 20 5x5/2, relu, max_pool 2x2/2, dense 10`."""
+    """Return a net on one line, such as `conv 20 5x5/2, relu, max_pool 2x2/2, dense 10`."""
     words = []
     for layer in layers:
         word = f"{layer.kind} {layer.output[2]}" if layer.fan_in else layer.kind
         if layer.kind in ("conv", "max_pool", "avg_pool"):
-            word += f" {layer.window}x{layer.window}" + f"/{layer.stride}" * (layer.stride > 1)
-            word += " same" * (layer.options.get("padding") == "same")
-            word += f" in {layer.groups} groups" * (layer.groups > 1)
+            word += f" {layer.window}x{layer.window}"
+            if layer.stride > 1:
+                word += f"/{layer.stride}"
+            if layer.options.get("padding") == "same":
+                word += " same"
+            if layer.groups > 1:
+                word += f" in {layer.groups} groups"
         words.append(f"{word}({describe(layer.inner)})" if layer.inner else word)
     return ", ".join(words)

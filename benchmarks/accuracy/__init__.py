@@ -1,1 +1,1 @@
-"""How good are its models? docs/accuracy.md has the results."""
+"""Measures the quality of nirtrain's models. docs/accuracy.md has the results."""

@@ -1,7 +1,7 @@
-"""`adaptive`, from a batch of 32, beside the best fixed batch. A round is a seed.
+"""Compares the `adaptive` schedule, from a batch of 32, with the best fixed batch size.
 
-Each fixed size has the rate that `adaptive` would give it, and the best is chosen on validation
-data. The rate follows a cosine over 12 epochs.
+Each round has another seed. Each fixed size has the learning rate that `adaptive` would give it,
+and the best size is chosen on validation data. The rate follows a cosine over 12 epochs.
 """
 
 import argparse

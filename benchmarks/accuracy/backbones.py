@@ -1,6 +1,7 @@
-"""The published backbones beside their publishers' code in float64. It downloads the models.
+"""Compares the published backbones with their publishers' code in float64.
 
-Each figure is the largest difference in a feature, over the largest feature.
+It downloads the models. Each figure is the largest difference in a feature, divided by the largest
+feature.
 """
 
 import tempfile
@@ -21,7 +22,12 @@ from nirtrain.model.backbone.frozen import FrozenBackbone
 from nirtrain.model.weights import apart
 from nirtrain.runs.folder import RunFolder
 
-SIZE, SAMPLES, STEPS, RATE, MOMENTUM, FACTOR = (98, 126), 8, 3, 0.001, 0.9, 0.1
+SIZE = (98, 126)
+SAMPLES = 8
+STEPS = 3
+RATE = 0.001
+MOMENTUM = 0.9
+FACTOR = 0.1
 
 
 def ours(config: dict[str, object], pixels: np.ndarray, out: Path) -> np.ndarray:
@@ -39,7 +45,8 @@ def compare(name: str, pixels: np.ndarray, folder: Path) -> list[str]:
     before = features(peers[0])
     weight = np.random.default_rng(0).normal(0, 0.01, (2, before.shape[1])).astype(np.float32)
     head = {"layers.0.weight": weight, "layers.0.bias": np.zeros(2, np.float32)}
-    save_file(head, start := folder / "head.safetensors")
+    start = folder / "head.safetensors"
+    save_file(head, start)
     for peer in peers:
         fine_tune(peer, head, (pixels, labels), STEPS, (RATE * FACTOR, RATE), MOMENTUM)
     after, in_float32 = map(features, peers)

@@ -1,4 +1,4 @@
-"""The cost on new rows of the threshold that `metric: cost` ships, beside the best in hindsight."""
+"""Compares the threshold that `metric: cost` chooses with the best one for the new rows."""
 
 import statistics
 import tempfile

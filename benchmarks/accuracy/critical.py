@@ -1,6 +1,7 @@
-"""How far the critical batch size moves with the seed, and whether its intervals allow for that.
+"""Measures how the critical batch size varies with the seed, and whether its intervals cover that.
 
-A round is a seed, with a grid of its own: a 784-64-10 net on Fashion-MNIST, to 84%.
+Each round has another seed, and runs a whole sweep. It trains a 784-64-10 net on Fashion-MNIST to
+84% accuracy.
 """
 
 import json
@@ -15,7 +16,7 @@ from benchmarks.reporting import command_line, print_header, print_row
 
 RATES = {"adam": "0.001,0.003,0.01", "sgd": "0.02,0.07,0.25"}
 BUDGETS = {"32": 2000, "128,512": 700, "2048,8192": 220}
-"""Steps, by the sizes that get them."""
+"""The number of steps for each list of batch sizes."""
 
 
 def main() -> None:
@@ -23,7 +24,8 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--optimizer", choices=RATES, default="adam")
     parser.set_defaults(rounds=4)
-    options, found = parser.parse_args(), {}
+    options = parser.parse_args()
+    found = {}
     config = {
         "validate_every": 5,
         "data": data_section(options.data, "fashion-mnist"),

@@ -1,4 +1,4 @@
-"""What `metric` and calibration gain on test data, with the configs that `nirtrain init` writes."""
+"""Measures what `metric` and calibration gain on test data, with the configs that `init` writes."""
 
 import random
 import statistics
@@ -24,7 +24,7 @@ SCORES = {
 
 
 def thinned(path: Path, folder: Path) -> Path:
-    """A copy of an adult file with one positive in twenty."""
+    """Write a copy of an adult file in which one row in twenty is positive."""
     lines = path.read_text().splitlines(keepends=True)
     positives = [index for index, line in enumerate(lines) if ">50K" in line]
     kept = random.Random(0).sample(positives, sum("<=50K" in line for line in lines) // 19)

@@ -1,4 +1,4 @@
-"""How far ONNX Runtime is from `predict`: a network of every layer type, and a table."""
+"""Compares ONNX Runtime with `predict`, on a network with every type of layer and on a table."""
 
 import argparse
 import csv

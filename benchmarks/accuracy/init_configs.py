@@ -1,4 +1,4 @@
-"""What the configs that `nirtrain init` writes reach, unedited, on each data set that is found."""
+"""Scores the unedited configs that `nirtrain init` writes, on each data set that is found."""
 
 import statistics
 import tempfile
@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.processes import NIRTRAIN, ROOT, run
 from benchmarks.reporting import command_line, print_header, print_row
 
-# The arguments of `init`, its paths within the data folder; and the score to show.
+# The arguments of `init`, with paths relative to the data folder, and the score to show.
 SETS = {
     "penguins": (["penguins.csv", "--target=species"], "accuracy"),
     "iris": (["iris.data"], "accuracy"),
@@ -39,7 +39,8 @@ def measure(name: str, data: Path, seeds: int, checkouts: list[Path], folder: Pa
     for checkout, trials in zip(checkouts, zip(*rounds, strict=True), strict=True):
         splits, scores, seconds = zip(*trials, strict=True)
         style = ".3f" if metric == "rmse" else ".2%"
-        mean, worst = statistics.mean(scores), (max if metric == "rmse" else min)(scores)
+        mean = statistics.mean(scores)
+        worst = (max if metric == "rmse" else min)(scores)
         figures = f"{mean:{style}}", f"{worst:{style}}", f"{statistics.median(seconds):.1f}"
         label = name if checkout == ROOT else f"{name}, in {checkout}"
         print_row(label, f"{splits[0]} {metric}", *figures)

@@ -1,4 +1,8 @@
-"""What one left-over sample costs: batches of 500 from 10,000 and 10,001. A round is a seed."""
+"""Measures the harm of a last batch of one sample: 10,001 samples against 10,000, in batches of
+500.
+
+Each round has another seed.
+"""
 
 import tempfile
 from contextlib import chdir

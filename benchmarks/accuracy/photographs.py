@@ -1,6 +1,6 @@
-"""`init` then `train` on photographs, beside the usual script, as whole processes.
+"""Runs `init` and `train` on photographs, beside the usual script, as whole processes.
 
-The model is downloaded and the kernels are compiled beforehand; no picture or feature is cached.
+The model is downloaded and the kernels are compiled beforehand. No picture or feature is cached.
 """
 
 import tempfile
@@ -31,15 +31,15 @@ def main() -> None:
             done = run(*command, folder=folder, settings={"NIRTRAIN_CACHE_DIR": scratch})
             return done.records[0]["accuracy"]
 
-        own = nirtrain("init", photos, "--out", "p.yaml") + nirtrain("train", "p.yaml")
-        print_row("init and train", f"{accuracy():.1%}", f"{own:.1f}")
+        our_seconds = nirtrain("init", photos, "--out", "p.yaml") + nirtrain("train", "p.yaml")
+        print_row("init and train", f"{accuracy():.1%}", f"{our_seconds:.1f}")
         for seed in range(1, options.seeds):
             changes = "--set", f"seed={seed}", "--set", f"data.split_seed={seed}"
             seconds = nirtrain("train", "p.yaml", *changes)
             print_row(f"train again, seed {seed}", f"{accuracy():.1%}", f"{seconds:.1f}")
         peer = run(*PYTHON, "-m", "benchmarks.peers.dinov2_script", photos, folder=folder)
         print_row("The script", f"{float(peer.output):.1%}", f"{peer.seconds:.1f}")
-        print_row("Ratio", "", f"{own / peer.seconds:.2f}")
+        print_row("Ratio", "", f"{our_seconds / peer.seconds:.2f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""The bundled MNIST configs, four of them beside published results. A round is a seed."""
+"""Trains the bundled MNIST configs, and compares four with their published results.
+
+Each round has another seed.
+"""
 
 import statistics
 
@@ -19,7 +22,8 @@ def main() -> None:
     for name in options.recipes:
         seeds = range(options.rounds)
         scores = [100 * train_recipe(name, options.data, f"seed={seed}")[1] for seed in seeds]
-        mean, published = statistics.mean(scores), PUBLISHED.get(name)
+        mean = statistics.mean(scores)
+        published = PUBLISHED.get(name)
         each = ", ".join(f"{score:.2f}" for score in scores)
         theirs, gap = (f"{published}%", f"{mean - published:+.2f}") if published else ("", "")
         print_row(f"`{name}.yaml`", theirs, f"{mean:.2f}%", gap, each)

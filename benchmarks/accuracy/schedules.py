@@ -1,4 +1,7 @@
-"""A schedule or an option, each beside the same run without it. A round is a seed."""
+"""Compares a run that has a schedule or an option with the same run without it.
+
+Each round has another seed.
+"""
 
 import argparse
 from statistics import fmean, median
@@ -29,7 +32,7 @@ def average_cosine(optimizer: str) -> tuple[Settings, Settings]:
 
 
 def measuring(optimizer: str) -> tuple[Settings, Settings]:
-    """The cost of the noise scale."""
+    """Return the settings without and with `measure_noise`, to show its cost."""
     usual = {"epochs": 3, "lr": {"sgd": 0.01, "adam": 0.001}[optimizer], "minibatch": 128}
     return usual, usual | {"minibatch": {"size": 128, "measure_noise": True}}
 

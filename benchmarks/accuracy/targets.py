@@ -1,4 +1,7 @@
-"""Six targets in one run beside six runs; and a price that depends on a photograph and a number."""
+"""Compares one run on six targets with six separate runs.
+
+With `--photos`, it instead predicts a price that depends on both a photograph and a number.
+"""
 
 import argparse
 import json
@@ -18,7 +21,7 @@ TARGETS = "rating", "Action", "Animation", "Comedy", "Drama", "Romance"
 
 
 def trained(folder: Path, targets: Sequence[str], *options: str) -> tuple[dict[str, Any], float]:
-    """The test scores, and the CPU seconds of `init` and `train`."""
+    """Return the test scores, and the CPU seconds of `init` and `train`."""
     options = *(word for name in targets for word in ("--target", name)), *options
     commands = (
         ("init", "train.csv", "--test", "test.csv", "--force", *options),
@@ -42,18 +45,19 @@ def movies(folder: Path) -> None:
     print_header("Target", "Loss, together", "Alone", "Ratio", "CPU seconds, alone")
     for name in TARGETS:
         others = [other for other in TARGETS if other != name]
-        alone, own_seconds = trained(folder, [name], "--set", f"data.ignore={others}")
+        alone, seconds_alone = trained(folder, [name], "--set", f"data.ignore={others}")
         losses = [x.get("rmse") or x["log_loss"] for x in (together["targets"][name], alone)]
-        print_row(name, *(f"{x:.4g}" for x in (*losses, losses[0] / losses[1], own_seconds)))
+        print_row(name, *(f"{x:.4g}" for x in (*losses, losses[0] / losses[1], seconds_alone)))
     print(f"\nTogether: {seconds:.1f} CPU seconds")
 
 
 def prices(photographs: Path, folder: Path) -> None:
-    """The class and the number explain equal shares of the price."""
+    """Predict made-up prices, of which the photograph's class and a number explain equal shares."""
     print_header("Seed", "Test R2")
     classes = sorted(path.name for path in (photographs / "train").iterdir())
     for seed in range(4):
-        chance, splits = np.random.default_rng(seed), []
+        chance = np.random.default_rng(seed)
+        splits = []
         values = chance.normal(size=len(classes))
         for split in "train", "test":
             files = sorted((photographs / split).glob("*/*"))

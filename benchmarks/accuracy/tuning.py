@@ -1,6 +1,7 @@
-"""`tune`'s settings beside the winner of a 25-point sweep. A round is a seed.
+"""Compares the settings that `tune` chooses with the winner of a 25-point sweep.
 
-The sweep picks its winner on validation data; both settings then train with new seeds.
+The sweep picks its winner on validation data. Both settings then train with a new seed in each
+round.
 """
 
 import argparse
@@ -39,10 +40,12 @@ def against_sweep(name: str, problem: Problem, optimizer: str, options: argparse
         size, rate = sweep(grid, 1, path.parent, threads=options.threads).rows[0].settings.values()
 
     def runs(size: int, rate: float) -> list[Result]:
-        lr, seeds = {"base": rate, "schedule": options.schedule}, range(1, options.rounds + 1)
+        lr = {"base": rate, "schedule": options.schedule}
+        seeds = range(1, options.rounds + 1)
         return [problem.train(**settings, lr=lr, minibatch=size, seed=s) for s in seeds]
 
-    swept, tuned = runs(int(size), float(rate)), runs(chosen.batch_size, chosen.lr)
+    swept = runs(int(size), float(rate))
+    tuned = runs(chosen.batch_size, chosen.lr)
     print_row(
         name,
         optimizer,

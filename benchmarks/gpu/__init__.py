@@ -1,1 +1,1 @@
-"""Does the cuda back end work on a real GPU, and how fast is it there?"""
+"""Checks and times the cuda back end on a real GPU."""

@@ -19,10 +19,12 @@ from benchmarks.gpu.timing import WORKLOADS
 from benchmarks.processes import PYTHON
 from benchmarks.reporting import command_line, print_table, thousands
 
-MEAN_RATIO, LEAST_RATIO = 2.0, 1.0
-OPENING_SHARE, CHECKS_SHARE = 0.1, 0.35
+MEAN_RATIO = 2.0
+LEAST_RATIO = 1.0
+OPENING_SHARE = 0.1
+CHECKS_SHARE = 0.35
 TURNS = {"resnet-18": 3}
-"""A workload's share of the time left, where it is not 1."""
+"""The relative share of the remaining time, for each workload whose share is not 1."""
 TAIL_LINES = 30
 
 
@@ -34,11 +36,12 @@ class Row(NamedTuple):
 
 class Session:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
-        self.options, self.scratch = options, scratch
+        self.options = options
+        self.scratch = scratch
         self.deadline = time.monotonic() + options.budget
 
     def run(self, commands: dict[str, Command], share: float) -> dict[str, Ended]:
-        """Within a share of the time left. What one step does not use goes to those after it."""
+        """Run the commands within a share of the remaining time. Later steps get what is unused."""
         print(f"Running {', '.join(commands)}", file=sys.stderr)
         seconds = share * (self.deadline - time.monotonic())
         results = run_together(commands, seconds, self.scratch)
@@ -57,7 +60,10 @@ class Session:
         return [Row(name, verdict(ended), ended.last_line) for name, ended in results.items()]
 
     def time(self, names: list[str]) -> list[Row]:
-        options, rows, ratios, peers = self.options, [], [], set()
+        options = self.options
+        rows = []
+        ratios = []
+        peers = set()
         precision = "float32" if options.no_tf32 else "tf32"
         arguments = options.backend, options.data, options.rounds, options.steps, precision
         turns = [TURNS.get(name, 1) for name in names]
@@ -91,7 +97,8 @@ def verdict(ended: Ended) -> str:
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser, names = command_line(__doc__), [*CHECKS, *WORKLOADS]
+    parser = command_line(__doc__)
+    names = [*CHECKS, *WORKLOADS]
     usual = [name for name in names if name != "sanitizer"]
     add = parser.add_argument
     add("--only", nargs="+", choices=names, default=usual, help="default: all but sanitizer")
@@ -107,10 +114,12 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    options, start = parse(arguments), time.monotonic()
+    options = parse(arguments)
+    start = time.monotonic()
     checks, workloads = ([n for n in kind if n in options.only] for kind in (CHECKS, WORKLOADS))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        session, rows = Session(options, Path(scratch)), []
+        session = Session(options, Path(scratch))
+        rows = []
         if session.check(["device"], OPENING_SHARE)[0].verdict == "FAIL":
             raise SystemExit(2)
         if checks:

@@ -1,4 +1,4 @@
-"""One check, in a process of its own. Its last line is its result, and status 0 is a pass."""
+"""Runs one check. The last line of output is its result, and exit status 0 is a pass."""
 
 import os
 import shutil

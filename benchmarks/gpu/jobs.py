@@ -1,4 +1,4 @@
-"""Processes that are stopped, with all that they started, when their time is up."""
+"""Runs processes with a time limit, after which they and all their children are killed."""
 
 import contextlib
 import os
@@ -17,9 +17,9 @@ Command = Sequence[object]
 @dataclass(frozen=True)
 class Ended:
     status: int | None
-    """None if it ran out of time."""
+    """The exit status, or None if the process ran out of time."""
     lines: list[str]
-    """Standard output and error together."""
+    """The standard output and standard error, together."""
 
     @property
     def last_line(self) -> str:
@@ -29,7 +29,8 @@ class Ended:
 def run_together(
     commands: Mapping[str, Command], seconds: float, scratch: Path
 ) -> dict[str, Ended]:
-    deadline, statuses = time.monotonic() + seconds, {}
+    deadline = time.monotonic() + seconds
+    statuses = {}
     logs = {name: scratch / f"{name}.log" for name in commands}
     with contextlib.ExitStack() as stack:
         started = {

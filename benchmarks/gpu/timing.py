@@ -1,4 +1,4 @@
-"""One workload beside PyTorch, in a process of its own. It prints a JSON line for each round."""
+"""Times one workload beside PyTorch, and prints a line of JSON for each round."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ ZOOM = 7
 
 
 class Enlarged(Workload):
-    """CIFAR-10's pictures, at 224 pixels."""
+    """A workload on CIFAR-10's pictures, enlarged to 224 pixels."""
 
     @property
     def shape(self) -> Shape:
@@ -32,7 +32,7 @@ WORKLOADS = {workload.name: replace(workload, samples=60_000) for workload in SE
 
 
 def our_rate(config: Path, backend: str) -> float:
-    """Of `nirtrain train`, leaving out the first epoch, in which kernels compile."""
+    """Return the samples per second of `nirtrain train`, after the first epoch has compiled."""
     command = *processes.NIRTRAIN, "train", config, "--backend", backend, "--json"
     lines = processes.run(*command, folder=config.parent).records[1:]
     return sum(line["samples"] for line in lines) / sum(line["seconds"] for line in lines)

@@ -1,1 +1,1 @@
-"""PyTorch and JAX, tuned as an expert would, each run in a process of its own."""
+"""The programs that nirtrain is compared with. Each is tuned, and runs in a separate process."""

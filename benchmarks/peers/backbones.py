@@ -12,7 +12,7 @@ CLASSIFIERS = "fc.", "classifier.", "head."
 
 
 class Features(torch.nn.Module):
-    """From a folder with config.json and model.safetensors."""
+    """A backbone, loaded from a folder with config.json and model.safetensors."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -28,13 +28,14 @@ class Features(torch.nn.Module):
 
             self.model = AutoModel.from_pretrained(folder)
             processor = json.loads((folder / "preprocessor_config.json").read_text())
-            mean, std = processor["image_mean"], processor["image_std"]
+            mean = processor["image_mean"]
+            std = processor["image_std"]
         self._model_type = config.get("model_type")
         self._mean, self._std = (torch.tensor(x, dtype=torch.float64) for x in (mean, std))
         self.eval()
 
     def forward(self, pixels: np.ndarray | torch.Tensor) -> torch.Tensor:
-        """The pixels are 8-bit and channels-last, and stay in that layout."""
+        """Return the features of 8-bit pixels, which are kept in their channels-last layout."""
         dtype = next(self.parameters()).dtype
         x = (torch.as_tensor(pixels).to(dtype) / 255 - self._mean.to(dtype)) / self._std.to(dtype)
         x = x.permute(0, 3, 1, 2)
@@ -67,7 +68,7 @@ def fine_tune(
     rates: tuple[float, float],
     momentum: float,
 ) -> None:
-    """Whole-batch SGD in the backbone's precision. `rates` are the backbone's and the head's."""
+    """Run full-batch SGD in the backbone's precision. `rates` are the backbone's and the head's."""
     dtype = next(backbone.parameters()).dtype
     last = [torch.tensor(x, dtype=dtype, requires_grad=True) for x in head.values()]
     groups = zip((backbone.parameters(), last), rates, strict=True)

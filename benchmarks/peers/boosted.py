@@ -1,7 +1,7 @@
-"""The peers for tables, with their defaults. It takes PEER TARGET TASK, in a table's folder.
+"""The peers for tables, with their defaults. Run it in a table's folder, with PEER TARGET TASK.
 
-It writes its predictions to PEER.csv, and prints the CPU and wall seconds of fitting and
-predicting alone: importing and reading are not counted against it.
+It writes its predictions to PEER.csv. It prints the CPU and wall seconds of only fitting and
+predicting, so importing and reading are not counted against it.
 """
 
 import sys

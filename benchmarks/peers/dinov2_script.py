@@ -1,4 +1,4 @@
-"""The usual ten lines: DINOv2's frozen features and a logistic regression. Prints the accuracy.
+"""The usual short script: a logistic regression on DINOv2's features. It prints the accuracy.
 
 python -m benchmarks.peers.dinov2_script FOLDER    # with train/<class>/ and test/<class>/
 """
@@ -12,14 +12,16 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoImageProcessor, AutoModel
 
-NAME, BATCH = "facebook/dinov2-small", 16
+NAME = "facebook/dinov2-small"
+BATCH = 16
 processor = AutoImageProcessor.from_pretrained(NAME, local_files_only=True)
 model = AutoModel.from_pretrained(NAME, local_files_only=True).eval()
 
 
 @torch.inference_mode()
 def features(split: str) -> tuple[np.ndarray, list[str]]:
-    paths, found = sorted(Path(sys.argv[1], split).glob("*/*")), []
+    paths = sorted(Path(sys.argv[1], split).glob("*/*"))
+    found = []
     for start in range(0, len(paths), BATCH):
         images = [Image.open(path).convert("RGB") for path in paths[start : start + BATCH]]
         found.append(model(**processor(images, return_tensors="pt")).pooler_output)

@@ -25,33 +25,38 @@ _ACTIVATIONS = {
 
 
 def initialize(layers: Sequence[Layer], chance: np.random.Generator) -> tuple[Tree, Tree]:
-    """Weights within PyTorch's default range, and batch norm's running statistics."""
+    """Return weights within PyTorch's default range, and batch norm's running statistics."""
     weights: list[Any] = []
     statistics: list[Any] = []
     for layer in layers:
         channels = layer.output[2]
         zeros, ones = np.zeros(channels, np.float32), np.ones(channels, np.float32)
-        own, running = None, None
+        parameters = None
+        running = None
         if layer.kind == "attention":
             kernels = chance.uniform(-1, 1, (4, channels, channels)) / math.sqrt(channels)
-            own = [(kernel.astype(np.float32), zeros) for kernel in kernels]
+            parameters = [(kernel.astype(np.float32), zeros) for kernel in kernels]
         elif layer.kind == "positions":
-            own = 0.02 * chance.standard_normal(layer.input, np.float32)
+            parameters = 0.02 * chance.standard_normal(layer.input, np.float32)
         elif layer.kind == "layer_norm":
-            own = ones, zeros
+            parameters = ones, zeros
         elif layer.fan_in:
             image = (layer.window, layer.window, layer.input[2] // layer.groups)
             shape = (*(image if layer.kind == "conv" else (layer.fan_in,)), channels)
             kernel = chance.uniform(-1, 1, shape) / math.sqrt(layer.fan_in)
-            own = kernel.astype(np.float32), zeros if layer.options.get("bias", True) else None
+            bias = zeros if layer.options.get("bias", True) else None
+            parameters = kernel.astype(np.float32), bias
         elif layer.kind == "batch_norm":
-            own, running = (ones, zeros), (zeros, ones)
+            parameters = (ones, zeros)
+            running = (zeros, ones)
         elif layer.kind == "embedding":
-            own = chance.standard_normal((2, layer.options["waves"], layer.input[2]), "f"), zeros
+            waves = chance.standard_normal((2, layer.options["waves"], layer.input[2]), "f")
+            parameters = waves, zeros
         elif layer.kind == "residual":
             inner, running = initialize(layer.inner, chance)
-            own = inner, initialize([layer.shortcut], chance)[0][0] if layer.shortcut else None
-        weights.append(own)
+            shortcut = initialize([layer.shortcut], chance)[0][0] if layer.shortcut else None
+            parameters = inner, shortcut
+        weights.append(parameters)
         statistics.append(running)
     return weights, statistics
 
@@ -59,34 +64,35 @@ def initialize(layers: Sequence[Layer], chance: np.random.Generator) -> tuple[Tr
 def apply(
     layers: Sequence[Layer], weights: Tree, statistics: Tree, x: Array, key: Array | None
 ) -> tuple[Array, Tree]:
-    """The outputs and the new statistics; without a key, in evaluation mode."""
+    """Return the outputs and the new statistics. Without a `key`, run in evaluation mode."""
     moved = []
-    for index, (layer, own, running) in enumerate(zip(layers, weights, statistics, strict=True)):
+    by_layer = zip(layers, weights, statistics, strict=True)
+    for index, (layer, parameters, running) in enumerate(by_layer):
         match layer.kind:
             case "dense" | "conv":
-                x = _product(layer, own, x)
+                x = _product(layer, parameters, x)
             case "max_pool" | "avg_pool":
                 x = _pool(layer, x, training=key is not None)
             case "embedding":
-                x = _embedding(layer, *own, x)
+                x = _embedding(layer, *parameters, x)
             case "attention":
-                x = _attention(layer, own, x)
+                x = _attention(layer, parameters, x)
             case "positions":
-                x = x + own
+                x = x + parameters
             case "layer_norm":
-                x = jax.nn.standardize(x, epsilon=1e-5) * own[0] + own[1]
+                x = jax.nn.standardize(x, epsilon=1e-5) * parameters[0] + parameters[1]
             case "global_avg_pool":
                 x = x.mean((1, 2))
             case "batch_norm":
-                x, running = _batch_norm(own, running, x, training=key is not None)
+                x, running = _batch_norm(parameters, running, x, training=key is not None)
             case "dropout":
                 if key is not None:
                     keep = 1 - layer.options["rate"]
                     mask = jax.random.bernoulli(jax.random.fold_in(key, index), keep, x.shape)
                     x = jnp.where(mask, x / keep, 0)
             case "residual":
-                inner, running = apply(layer.inner, own[0], running, x, key)
-                x = inner + (_product(layer.shortcut, own[1], x) if layer.shortcut else x)
+                inner, running = apply(layer.inner, parameters[0], running, x, key)
+                x = inner + (_product(layer.shortcut, parameters[1], x) if layer.shortcut else x)
             case _:
                 x = _ACTIVATIONS[layer.kind](x)
         moved.append(running)
@@ -100,7 +106,8 @@ def _product(layer: Layer, weights: Tree, x: Array) -> Array:
     elif layer.window == layer.stride == layer.groups == 1 and layer.input[:2] == layer.output[:2]:
         x = x @ kernel[0, 0]  # as a transformer's author would write it
     else:
-        strides, axes = (layer.stride,) * 2, ("NHWC", "HWIO", "NHWC")
+        strides = (layer.stride,) * 2
+        axes = ("NHWC", "HWIO", "NHWC")
         options = {"dimension_numbers": axes, "feature_group_count": layer.groups}
         x = lax.conv_general_dilated(x, kernel, strides, layer.padding, **options)
     return x if bias is None else x + bias
@@ -115,7 +122,7 @@ def _attention(layer: Layer, weights: Tree, x: Array) -> Array:
 
 
 def _embedding(layer: Layer, waves: Array, gain: Array, x: Array) -> Array:
-    """As `torch_model.Embedding`."""
+    """Compute the same features as `torch_model.Embedding`."""
     numbers = x[:, None]
     squeezed = numbers * lax.rsqrt(1 + numbers * numbers / 9)
     bins = ((numbers - jnp.linspace(-2, 2, layer.options["bins"])[:, None]) * 4).clip(0, 1) - 0.5
@@ -126,13 +133,12 @@ def _embedding(layer: Layer, waves: Array, gain: Array, x: Array) -> Array:
 
 
 def _pool(layer: Layer, x: Array, training: bool) -> Array:
-    size, (height, width, channels) = layer.window, layer.output
-    if (
-        training and size == layer.stride
-    ):  # A reshape's gradient is much faster than that of reduce_window.
-        tiles = x[:, : height * size, : width * size].reshape(
-            -1, height, size, width, size, channels
-        )
+    size = layer.window
+    height, width, channels = layer.output
+    # A reshape's gradient is much faster than that of reduce_window.
+    if training and size == layer.stride:
+        covered = x[:, : height * size, : width * size]
+        tiles = covered.reshape(-1, height, size, width, size, channels)
         return tiles.max((2, 4)) if layer.kind == "max_pool" else tiles.mean((2, 4))
     window = (1, size, size, 1), (1, layer.stride, layer.stride, 1), "VALID"
     if layer.kind == "max_pool":

@@ -1,4 +1,7 @@
-"""JAX, with `jit` on each step or `scan` over many: data on the device, state donated."""
+"""The JAX peer, with `jit` on each step or `scan` over many.
+
+The data stays on the device, and the state's buffers are donated.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -19,7 +22,7 @@ Step = Callable[[Tree, Array, Array], tuple[Tree, Array]]
 def trainer(
     layers: Sequence[Layer], optimizer: optax.GradientTransformation, seed: int = 0
 ) -> tuple[Tree, Step]:
-    """The starting state, and the function that takes it and a batch to the next and the loss."""
+    """Return the initial state, and a function from a state and a batch to a state and a loss."""
 
     def step(state: Tree, inputs: Array, labels: Array) -> tuple[Tree, Array]:
         weights, statistics, moments, count = state
@@ -40,7 +43,7 @@ def trainer(
 def score(
     layers: Sequence[Layer], state: Tree, inputs: Array, labels: Array
 ) -> tuple[Array, Array]:
-    """The mean loss and the number correct."""
+    """Return the mean loss and the number of correct predictions."""
     outputs, _ = apply(layers, state[0], state[1], inputs, None)
     return _mean_loss(outputs, labels), (outputs.argmax(1) == labels).sum()
 

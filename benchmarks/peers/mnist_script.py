@@ -82,8 +82,10 @@ def main(library: str, recipe_path: str, folder: str, epochs: str, seed: str) ->
     recipe = yaml.safe_load(Path(recipe_path).read_text())
     recipe |= {"seed": int(seed), "layers": trace(recipe["model"]["layers"], (28, 28, 1), 10)}
     train, test = (_standardized(Path(folder), split) for split in ("train", "t10k"))
-    chance, count, size = np.random.default_rng(int(seed)), len(train[1]), recipe["minibatch"]
-    # Without the short last batch, which JAX would compile again for.
+    chance = np.random.default_rng(int(seed))
+    count = len(train[1])
+    size = recipe["minibatch"]
+    # The short last batch is dropped, since JAX would compile again for it.
     orders = [chance.permutation(count)[: count // size * size] for _ in range(int(epochs))]
     batches = list(np.concatenate(orders).reshape(-1, size))
     script = {"torch": with_torch, "jax": with_jax}[library]

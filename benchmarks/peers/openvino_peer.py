@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.processes import CORES
 
-# Or converting a model would report to Intel.
+# Otherwise converting a model would send telemetry to Intel.
 sys.modules["openvino_telemetry"] = None
 os.environ["NNCF_CI"] = "1"
 
@@ -19,13 +19,14 @@ import openvino  # noqa: E402
 
 BATCHES = 1, 4
 SETTINGS = {"PERFORMANCE_HINT": "LATENCY"}, {"NUM_STREAMS": len(CORES)}
-"""All the cores on one request, or a stream of requests on each."""
+"""The two ways to use the cores: all on one request, or a stream of requests on each."""
 
 
 def saved_models(name: str, pictures: np.ndarray, folder: Path) -> dict[str, Path]:
     """Return the files of both models. They are made once, which takes far longer than a timing."""
     stem = name.replace("/", "--")
-    plain, quantized = folder / f"{stem}.xml", folder / f"{stem}-int8.xml"
+    plain = folder / f"{stem}.xml"
+    quantized = folder / f"{stem}-int8.xml"
     if not quantized.exists():
         import nncf
         import torch

@@ -1,4 +1,4 @@
-"""One epoch of a config on an npz file of pictures, by SGD in eager PyTorch."""
+"""Trains one epoch of a config on an npz file of pictures, by SGD in eager PyTorch."""
 
 import sys
 from pathlib import Path
@@ -18,7 +18,8 @@ def main(path: str) -> None:
         pictures, labels = (torch.from_numpy(arrays[name]) for name in "xy")
     layers = trace(config["model"]["layers"], pictures.shape[1:], int(labels.max()) + 1)
     model = Model(layers, for_speed=True).to(memory_format=torch.channels_last)
-    momentum, batch = config["optimizer"]["momentum"], config["minibatch"]
+    momentum = config["optimizer"]["momentum"]
+    batch = config["minibatch"]
     optimizer = torch.optim.SGD(model.parameters(), config["lr"], momentum, fused=True)
     for x, y in zip(pictures.split(batch), labels.split(batch), strict=True):
         optimizer.zero_grad()

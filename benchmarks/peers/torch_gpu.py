@@ -1,4 +1,7 @@
-"""PyTorch on the GPU, with its whole step in a CUDA graph. For a rehearsal, eager on the CPU."""
+"""The PyTorch peer on the GPU, with its whole step in a CUDA graph.
+
+To rehearse the benchmark without a GPU, it runs eagerly on the CPU.
+"""
 
 import time
 from dataclasses import replace
@@ -16,7 +19,7 @@ from benchmarks.workloads import OPTIMIZERS, RATE, Workload
 
 
 def open_device(device: str, tf32: bool) -> str:
-    """Says what will be timed."""
+    """Set PyTorch up for the device, and return a description of what will be timed."""
     name = f"PyTorch {torch.__version__}"
     if device == "cpu":
         return f"eager {name} on the CPU"
@@ -29,10 +32,11 @@ def open_device(device: str, tf32: bool) -> str:
 
 
 class GpuPeer:
-    """Channels-last, a fused optimizer, and float32 data that stays on the GPU."""
+    """A trainer with channels-last tensors, a fused optimizer, and float32 data on the GPU."""
 
     def __init__(self, workload: Workload, arrays: tuple[Path, Path], device: str) -> None:
-        self.device, captured = device, device == "cuda"
+        self.device = device
+        captured = device == "cuda"
         torch.manual_seed(0)
         stored, self.labels = (torch.from_numpy(np.load(path)).to(device) for path in arrays)
         self.inputs = stored / 255 if stored.dtype == torch.uint8 else stored
@@ -80,7 +84,7 @@ class GpuPeer:
         return replay
 
     def rate(self, epochs: int) -> float:
-        """Samples per second. It waits for the GPU once in each epoch."""
+        """Train, and return the samples per second. It waits for the GPU once in each epoch."""
         start = time.perf_counter()
         for _ in range(epochs):
             for rows in torch.randperm(len(self.labels), device=self.device).view(-1, self.batch):

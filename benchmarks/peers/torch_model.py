@@ -11,7 +11,7 @@ from benchmarks.layers import Layer, walk
 
 
 class Model(nn.Module):
-    """Takes (samples, channels, height, width), or rows if the first layer is dense.
+    """A network that takes (samples, channels, height, width), or rows if it starts with `dense`.
 
     `for_speed` gives up two details that cost PyTorch time: batch norm spans the whole batch
     instead of groups, and a dense layer flattens channels-last, which needs no copy. It also writes
@@ -37,7 +37,8 @@ class Residual(nn.Module):
         self.shortcut = _module(layer.shortcut, for_speed) if layer.shortcut else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        inner, skipped = self.layers(x), self.shortcut(x)
+        inner = self.layers(x)
+        skipped = self.shortcut(x)
         if skipped.shape[2:] > inner.shape[2:] > ():  # A pool dropped an odd row or column.
             skipped = skipped[:, :, : inner.shape[2], : inner.shape[3]]
         return skipped.reshape_as(inner) + inner
@@ -74,7 +75,7 @@ class PixelLinear(nn.Linear):
 
 class BatchNorm(nn.BatchNorm2d):
     def _check_input_dim(self, input: Tensor) -> None:
-        """Rows and images will both do."""
+        """Accept both rows and images."""
 
 
 class GhostBatchNorm(BatchNorm):
@@ -88,7 +89,9 @@ class GhostBatchNorm(BatchNorm):
         if not self.training:
             return super().forward(x)
         running = torch.stack([self.running_mean, self.running_var])
-        outputs, moved, counted = [], torch.zeros_like(running), 0
+        outputs = []
+        moved = torch.zeros_like(running)
+        counted = 0
         for group in x.split(self.group):
             mean, variance = running[0].clone(), running[1].clone()
             # The form in `functional` refuses a group of one value per channel.
@@ -143,7 +146,7 @@ class Attention(nn.Module):
 
 
 class Embedding(nn.Module):
-    """The same arithmetic, for timing. Its bins are even, and not fitted to the data."""
+    """The arithmetic of nirtrain's embedding, for timing only. Its bins are evenly spaced."""
 
     def __init__(self, layer: Layer) -> None:
         super().__init__()
@@ -196,5 +199,5 @@ def _module(layer: Layer, for_speed: bool) -> nn.Module:
 
 
 def _given(layer: Layer, **ours: str) -> dict[str, Any]:
-    """The options that the config states, under PyTorch's names."""
+    """Return the options that the config states, under PyTorch's names."""
     return {theirs: layer.options[key] for theirs, key in ours.items() if key in layer.options}

@@ -1,5 +1,7 @@
-"""PyTorch, eager or compiled: channels-last, a fused optimizer, float32 data in memory,
-and autocast for bfloat16."""
+"""The PyTorch peer, eager or compiled.
+
+It has channels-last tensors, a fused optimizer, float32 data in memory, and autocast for bfloat16.
+"""
 
 import copy
 from collections.abc import Callable

@@ -1,1 +1,1 @@
-"""Does it hold up under kills and long runs?"""
+"""Checks that training survives kills and long runs."""

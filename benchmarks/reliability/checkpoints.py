@@ -1,4 +1,4 @@
-"""What checkpoints cost, and whether memory grows over a long run.
+"""Measures the cost of checkpoints, and whether memory grows over a long run.
 
 python -m benchmarks.reliability.checkpoints
 """

@@ -1,4 +1,4 @@
-"""Kill a training again and again; every run must end as the unbroken one does.
+"""Kills and resumes a training many times. Every run must end as the uninterrupted one does.
 
 python -m benchmarks.reliability.kills --kills 200
 """
@@ -33,7 +33,10 @@ SIGNALS = [KILL] * 2 + list(STATUSES)
 
 
 def stress_config(filters: int) -> dict[str, Any]:
-    """Everything that a careless resume would forget. Its rate is high enough to plateau."""
+    """Return a config with all the state that a careless resume would lose.
+
+    Its learning rate is high enough to reach a plateau.
+    """
     conv = {"type": "conv", "filters": filters, "kernel": 3}
     block = [conv, {"type": "batch_norm", "group": 8}, "relu", {"type": "max_pool", "size": 2}]
     return {
@@ -76,7 +79,7 @@ def start(*arguments: object, cwd: Path) -> subprocess.Popen[str]:
 
 
 def hear_signals() -> None:
-    """Undo what a background job passes on: that SIGINT or SIGHUP is ignored."""
+    """Restore the default signal handlers, since a background job ignores SIGINT or SIGHUP."""
     for number in STATUSES.keys() - {KILL}:
         signal.signal(number, signal.SIG_DFL)
 
@@ -89,16 +92,17 @@ def outcome(run: Path) -> tuple[bytes, list[dict[str, Any]]]:
 def interrupt(
     process: subprocess.Popen[str], chance: random.Random, span: float, tally: Tally
 ) -> bool:
-    """Stop it within `span` seconds of the start of training, or now and then while it starts up.
+    """Stop the process within `span` seconds of the start of training, or sometimes before it.
 
-    False if it finished first.
+    Return False if the process finished first.
     """
     assert process.stderr
     training = chance.random() < 0.9
     if training:
         next((line for line in process.stderr if line.startswith("Run ")), None)
     time.sleep(chance.uniform(0, span) if training else chance.uniform(0.1, 0.7))
-    number, sent = chance.choice(SIGNALS), time.monotonic()
+    number = chance.choice(SIGNALS)
+    sent = time.monotonic()
     process.send_signal(number)
     try:
         process.wait(HANG_SECONDS)
@@ -118,8 +122,10 @@ def interrupt(
 
 
 def stress(folder: Path, kills: int, seed: int, backend: str, filters: int, per_run: int) -> Tally:
-    """Each run is killed about `per_run` times."""
-    chance, tally, config = random.Random(seed), Tally(), folder / "stress.yaml"
+    """Interrupt runs `kills` times in all, and about `per_run` times each."""
+    chance = random.Random(seed)
+    tally = Tally()
+    config = folder / "stress.yaml"
     config.write_text(yaml.safe_dump(stress_config(filters)))
     train = "train", config, "--backend", backend
     finish(start(*train, "--out", "unbroken", cwd=folder))
@@ -129,7 +135,8 @@ def stress(folder: Path, kills: int, seed: int, backend: str, filters: int, per_
 
     while tally.kills.total() < kills:
         # A span shorter than the first call would put every kill inside that call.
-        run, span = folder / f"broken-{tally.runs + 1}", max(2 * seconds / per_run, 0.2)
+        run = folder / f"broken-{tally.runs + 1}"
+        span = max(2 * seconds / per_run, 0.2)
         # Saving all the time puts many of the kills inside a save.
         every = f"checkpoint_seconds={chance.choice([0, 0, span / 4, 30])}"
         while True:

@@ -1,1 +1,1 @@
-"""How fast is it? docs/performance.md has the results and the method."""
+"""Measures nirtrain's speed. docs/performance.md has the results and the method."""

@@ -1,4 +1,4 @@
-"""What `measure_norms` adds to an epoch, and what a layer costs as a plug-in."""
+"""Measures what `measure_norms` adds to an epoch, and what a layer costs as a plug-in."""
 
 import statistics
 import tempfile

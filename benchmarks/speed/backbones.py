@@ -1,7 +1,7 @@
-"""Frozen backbones at 224 pixels, beside the publisher's code in OpenVINO at its best settings.
+"""Times frozen backbones at 224 pixels, beside OpenVINO at its best settings.
 
-The first run downloads the models, and converts and quantizes them for OpenVINO. They are kept
-under `--data`.
+The first run downloads the models, and converts and quantizes the publishers' code for OpenVINO.
+The results are kept under `--data`.
 """
 
 import time
@@ -30,7 +30,7 @@ MODELS = {
     "vit": ("google/vit-base-patch16-224", 8),
     "transformers-resnet50": ("microsoft/resnet-50", 32),
 }
-"""Each one's name, and the pictures in one timing."""
+"""Each model's name on the hub, and the number of pictures in one timing."""
 
 PRECISIONS = ("float32", "bfloat16", "int8")
 OURS = "nirtrain, int8"
@@ -49,15 +49,17 @@ def photographs(folder: Path, count: int) -> np.ndarray:
 
 def ours(name: str, precision: str) -> Run:
     backbone = describe(name, SILENT)
-    offset, scale = 255 * np.array(backbone.mean), 1 / (255 * np.array(backbone.std, np.float32))
+    offset = 255 * np.array(backbone.mean)
+    scale = 1 / (255 * np.array(backbone.std, np.float32))
     problem = Problem((SIDE, SIDE, 3), [Head(2)], offset, scale, backbone=backbone)
-    weights, backend = published_weights(backbone, SILENT), open_backend("compiled")
+    weights = published_weights(backbone, SILENT)
+    backend = open_backend("compiled")
     frozen = FrozenBackbone(problem, weights, backend, precision=precision)
     return lambda x: frozen.samples(Samples(x, None, np.arange(len(x)))).inputs[:, 0, 0]
 
 
 def contenders(name: str, pixels: np.ndarray, data: Path) -> dict[str, list[Run]]:
-    """Return each one's settings that are worth trying."""
+    """Return each contender's functions, one for each setting that is worth trying."""
     from benchmarks.peers import openvino_peer
 
     runs = {f"nirtrain, {each}": [ours(name, each)] for each in ("float32", "int8")}
@@ -75,7 +77,8 @@ def pace(run: Run, pixels: np.ndarray) -> float:
 
 def compare(name: str, pixels: np.ndarray, data: Path, rounds: int) -> dict[str, float]:
     """Print and return each contender's pictures a second."""
-    features, timings = {}, {}
+    features = {}
+    timings = {}
     for who, runs in contenders(name, pixels, data).items():
         for run in runs:
             features[who] = run(pixels)
@@ -95,7 +98,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="with at least 64 JPEG photographs, at any depth")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=MODELS)
     options = parser.parse_args()
-    over_default, over_faster = [], []
+    over_default = []
+    over_faster = []
     for name, count in map(MODELS.get, options.only):
         paces = compare(name, photographs(options.folder, count), options.data, options.rounds)
         over_default.append(paces[OURS] / paces["OpenVINO"])

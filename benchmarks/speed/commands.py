@@ -1,7 +1,7 @@
-"""Every command as a whole process, and every call of the Python API, on a small and a large input.
+"""Times every command as a whole process, and every call of the Python API.
 
-The models are `init`'s, held to one epoch, so that what surrounds training shows. `fetch` is left
-out, as it waits for the network.
+Each runs on a small and a large input. The models are `init`'s, limited to one epoch, so that the
+work around training shows. `fetch` is left out, as it waits for the network.
 """
 
 import logging
@@ -36,7 +36,8 @@ def write_data(kind: str, count: int, folder: Path) -> Path:
 
 
 def commands(data: Path) -> Seconds:
-    config, one_epoch = "data.yaml", ("--set", "epochs=1")
+    config = "data.yaml"
+    one_epoch = ("--set", "epochs=1")
     lines = {
         "init": (data,),
         "plan": (config,),
@@ -59,10 +60,12 @@ def commands(data: Path) -> Seconds:
 
 
 def calls(data: Path) -> Seconds:
-    folder, is_table = data.parent, data.suffix == ".csv"
+    folder = data.parent
+    is_table = data.suffix == ".csv"
     if is_table:
         given = pd.read_csv(data)
-        inputs, labels = given.drop(columns="label"), given["label"]
+        inputs = given.drop(columns="label")
+        labels = given["label"]
     else:
         given = inputs, labels = tuple(np.load(data).values())
     config = load_config(folder / "data.yaml").config.model_dump(exclude_unset=True)
@@ -95,7 +98,8 @@ def calls(data: Path) -> Seconds:
 
 def measure(kind: str, count: int, folder: Path) -> Seconds:
     folder.mkdir()
-    seconds = commands(data := write_data(kind, count, folder)) | calls(data)
+    data = write_data(kind, count, folder)
+    seconds = commands(data) | calls(data)
     shutil.rmtree(folder)
     return seconds
 

@@ -24,7 +24,7 @@ def in_precision(workload: Workload, contender: str) -> Workload:
 @dataclass(frozen=True)
 class Timing:
     rate: float
-    """Samples per second."""
+    """The samples per second."""
     peak_bytes: int
 
 
@@ -35,7 +35,8 @@ class Workers:
     """
 
     def __init__(self, name: str, workload: Workload, arrays: tuple[Path, Path]) -> None:
-        self.name, cores = name, sorted(os.sched_getaffinity(0))
+        self.name = name
+        cores = sorted(os.sched_getaffinity(0))
         count = min(workload.folds or 1, len(cores)) if name in PEERS else 1
         self._processes = [
             subprocess.Popen(
@@ -65,7 +66,7 @@ class Workers:
 
 
 def train(workload: Workload, arrays: tuple[Path, Path], span: float) -> processes.Finished:
-    """`nirtrain train` for one epoch, and then about `span` seconds' worth more."""
+    """Run `nirtrain train` for one epoch, and then for about `span` seconds more."""
     epochs = 1 + math.ceil(span / (workload.step_seconds * workload.samples / workload.batch))
     with tempfile.TemporaryDirectory() as scratch:
         config = processes.write_config(workload.config(*arrays, epochs), Path(scratch, "net.yaml"))
@@ -73,7 +74,7 @@ def train(workload: Workload, arrays: tuple[Path, Path], span: float) -> process
 
 
 def time_training(workload: Workload, arrays: tuple[Path, Path], span: float) -> Timing:
-    """Each member of `folds` counts its own samples, and the time includes validating it."""
+    """Time a training. Each member of `folds` counts its samples, and its validation is timed."""
     done = train(workload, arrays, span)
     lines = done.records[1:]
     rate = sum(line["samples"] for line in lines) / sum(line["seconds"] for line in lines)

@@ -1,7 +1,7 @@
-"""A growing batch beside the decay that it replaces, where an update costs an exchange.
+"""Compares a growing batch with the decay that it replaces, when each update needs an exchange.
 
 Two MPICH ranks train the bundled pair of configs. They are told that they share no host, so they
-talk over TCP on loopback. A round is a seed.
+talk over TCP on loopback. Each round has another seed.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Images: reading a folder beside a plain Pillow loop, and what augmentation adds to an epoch."""
+"""Times reading a folder of pictures beside a plain Pillow loop, and the cost of augmentation."""
 
 import statistics
 import tempfile

@@ -1,4 +1,4 @@
-"""`run.predict` beside ONNX Runtime on the run's own export: on new rows, and on one of them."""
+"""Times `run.predict` beside ONNX Runtime on the run's export, on many new rows and on one."""
 
 import logging
 import statistics
@@ -23,7 +23,7 @@ from benchmarks.workloads import Workload, add_workload_options, chosen
 
 BATCHES = (4, 16, 64, 256, 1024, 4096)
 SETTLING_SECONDS = 0.03
-"""ONNX Runtime's threads spin on after a call, which would slow whoever is timed next."""
+"""A pause for ONNX Runtime's threads, which spin after a call and would slow the next one."""
 
 Predict = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -41,17 +41,18 @@ def in_batches(predict: Predict, batch: int, inputs: NDArray[Any]) -> NDArray[An
 
 
 def seconds_each(predict: Predict, inputs: list[NDArray[Any]], span: float) -> float:
-    """For a sample."""
+    """Return the seconds for each sample, from predicting for about `span` seconds."""
     time.sleep(SETTLING_SECONDS)
     predict(inputs[0])
-    samples, start = 0, time.perf_counter()
+    samples = 0
+    start = time.perf_counter()
     while (seconds := time.perf_counter() - start) < span:
         samples += sum(len(predict(some)) for some in inputs)
     return seconds / samples
 
 
 def race(ours: Predict, peers: dict[str, Predict], inputs: list[Any], span: float, rounds: int):
-    """Our time, and the time and name of the peer's form that a first trial finds fastest."""
+    """Return nirtrain's time, and the time and name of the peer that wins a first trial."""
     timer = partial(seconds_each, inputs=inputs, span=span)
     best = min(peers, key=lambda name: timer(peers[name], span=span / 3))
     times = medians({"ours": partial(timer, ours), best: partial(timer, peers[best])}, rounds)
@@ -66,7 +67,8 @@ def compare(workload: Workload, options: Any, folder: Path) -> tuple[float, floa
         np.save(path, np.load(path)[:count])
     run = nirtrain.train(workload.config(*paths, 1), out=folder / "run", threads=options.threads)
     inputs = inputs.reshape(len(inputs), *(side for side in workload.shape if side > 1))
-    ours, exported = partial(run.predict, probabilities=True), run.export()
+    ours = partial(run.predict, probabilities=True)
+    exported = run.export()
     sessions = {f"{count}": onnx_runtime(exported, count) for count in {1, options.threads}}
     shared = sessions[f"{options.threads}"]
     np.testing.assert_allclose(ours(inputs[:64]), shared(inputs[:64]), atol=1e-4)
@@ -74,13 +76,14 @@ def compare(workload: Workload, options: Any, folder: Path) -> tuple[float, floa
     batches = [batch for batch in BATCHES if len(inputs) / 1024 <= batch <= len(inputs)]
     batched = {f"{batch}": partial(in_batches, shared, batch) for batch in batches}
     timing = options.span, options.rounds
-    own, peer, batch = race(ours, batched, [inputs], *timing)
-    own_row, peer_row, _ = race(ours, sessions, list(inputs[:32, None]), *timing)
-    print_row(
-        *(workload.name, thousands(1 / own), thousands(1 / peer), batch, f"{peer / own:.2f}x"),
-        *(f"{own_row * 1e6:.1f} µs", f"{peer_row * 1e6:.1f} µs", f"{peer_row / own_row:.2f}x"),
-    )
-    return peer / own, peer_row / own_row
+    our_time, peer_time, batch = race(ours, batched, [inputs], *timing)
+    our_row, peer_row, _ = race(ours, sessions, list(inputs[:32, None]), *timing)
+    array_ratio = peer_time / our_time
+    row_ratio = peer_row / our_row
+    array_cells = thousands(1 / our_time), thousands(1 / peer_time), batch, f"{array_ratio:.2f}x"
+    row_cells = f"{our_row * 1e6:.1f} µs", f"{peer_row * 1e6:.1f} µs", f"{row_ratio:.2f}x"
+    print_row(workload.name, *array_cells, *row_cells)
+    return array_ratio, row_ratio
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Large inputs: ten times the samples, a file larger than memory, and one huge batch."""
+"""Times large inputs: ten times the samples, a file larger than memory, and one huge batch."""
 
 import tempfile
 from dataclasses import replace
@@ -15,7 +15,7 @@ MEMORY_CAP = 600_000_000
 
 
 def prepare(workload: Workload, data: Path, folder: Path) -> tuple[object, ...]:
-    """Write the data and the config; gives a command whose second epoch is free of start-up."""
+    """Write the data and the config, and return a command whose second epoch has no start-up."""
     folder.mkdir()
     config = workload.config(*write_arrays(workload, data, folder), epochs=2)
     return *NIRTRAIN, "train", write_config(config, folder / "workload.yaml"), "--json"

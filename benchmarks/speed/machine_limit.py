@@ -1,4 +1,4 @@
-"""The machine's float32 limit: a loop of nothing but independent fused multiply-adds."""
+"""Measures the machine's float32 limit, with a loop of only independent fused multiply-adds."""
 
 import ctypes
 import os
@@ -13,7 +13,7 @@ _TURNS = 20_000_000
 
 
 def peak_flops(lanes: int) -> float:
-    """Operations per second on all the cores that this process may use; the best of five."""
+    """Return the best of five measures of operations per second, on all this process's cores."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_default_triple().create_target_machine(
@@ -37,11 +37,14 @@ def peak_flops(lanes: int) -> float:
 
 def widest_lanes() -> int:
     features = llvm.get_host_cpu_features()
-    return 16 if features.get("avx512f") else 8 if features.get("avx2") else 4
+    if features.get("avx512f"):
+        return 16
+    return 8 if features.get("avx2") else 4
 
 
 def _loop(lanes: int) -> str:
-    vector, fma = f"<{lanes} x float>", f"@llvm.fma.v{lanes}f32"
+    vector = f"<{lanes} x float>"
+    fma = f"@llvm.fma.v{lanes}f32"
 
     def each(line: str) -> str:
         return "\n".join(line.replace("#", str(index)) for index in range(_SUMS))

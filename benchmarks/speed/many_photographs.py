@@ -1,7 +1,7 @@
-"""Time and peak memory of a training on many photographs, and on a tenth of them, from no cache.
+"""Measures the time and peak memory of training on many photographs, and on a tenth of them.
 
-The photographs are changed copies of a folder's. They take about 1 GB, and decoded they take
-`count` x `side` x `side` x 3 bytes more.
+It starts with no cached pictures. The photographs are different crops of those in a folder. They
+take about 1 GB, and decoded they take `count` x `side` x `side` x 3 bytes more.
 """
 
 import shutil
@@ -18,11 +18,11 @@ from nirtrain.data import cache
 
 SIDE = 256
 SMALL_CNN = {"layers": [{"type": "conv", "filters": 8, "kernel": 8, "stride": 8}, "relu", "dense"]}
-"""It reads pixels as fast as any model does, which is the worst case for memory."""
+"""A model that reads pixels as fast as any does, which is the worst case for memory."""
 
 
 def write_copies(source: Path, folder: Path, count: int) -> None:
-    """Each is another part of its original. The first tenth are also in few/."""
+    """Write different crops of the originals to many/, and link the first tenth into few/."""
     paths = sorted(source.glob("*/*"))
 
     def copy(first: int) -> None:

@@ -1,6 +1,6 @@
-"""Peak memory of training ResNet-50's shape at 224 pixels, beside PyTorch's, as whole processes.
+"""Measures the peak memory of training a ResNet-50 at 224 pixels, beside PyTorch's.
 
-PyTorch needs about 12 GB. The pictures are noise.
+Both are whole processes. PyTorch needs about 12 GB. The pictures are noise.
 """
 
 import tempfile
@@ -12,7 +12,9 @@ from benchmarks import processes
 from benchmarks.reporting import command_line, megabytes, print_header, print_row
 from benchmarks.workloads import OPTIMIZERS, RATE, resnet
 
-SIDE, CLASSES, STEPS = 224, 10, 2
+SIDE = 224
+CLASSES = 10
+STEPS = 2
 
 
 def main() -> None:
@@ -20,7 +22,8 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=128, help="also batch norm's group")
     batch = parser.parse_args().batch
     with tempfile.TemporaryDirectory() as scratch:
-        folder, count = Path(scratch), STEPS * batch
+        folder = Path(scratch)
+        count = STEPS * batch
         pictures = np.random.default_rng(0).integers(0, 256, (count, SIDE, SIDE, 3), np.uint8)
         np.savez(folder / "noise.npz", x=pictures, y=np.arange(count) % CLASSES)
         settings = {

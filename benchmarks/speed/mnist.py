@@ -1,4 +1,4 @@
-"""MNIST to 99% test accuracy as a whole process, imports included: time and peak memory."""
+"""Measures the time and peak memory of a whole process that trains MNIST to 99% test accuracy."""
 
 import statistics
 

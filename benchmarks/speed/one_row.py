@@ -1,4 +1,4 @@
-"""One row of a 30-column table, as a dict: `init`'s model beside CatBoost's default one."""
+"""Times the prediction for one dict of 30 cells, by `init`'s model and by default CatBoost."""
 
 import logging
 import tempfile
@@ -12,7 +12,8 @@ from benchmarks.made_tables import made_table, write_table
 from benchmarks.processes import NIRTRAIN, run
 from benchmarks.reporting import command_line, medians, print_header, print_row
 
-ROWS, COLUMNS = 2000, 31
+ROWS = 2000
+COLUMNS = 31
 
 
 def main() -> None:
@@ -20,7 +21,8 @@ def main() -> None:
     logging.getLogger("nirtrain").setLevel(logging.ERROR)
     table = made_table(ROWS, COLUMNS)
     inputs = table.drop_columns("label")
-    names, rows = inputs.column_names, inputs.to_pylist()
+    names = inputs.column_names
+    rows = inputs.to_pylist()
     words = [name for name in names if isinstance(rows[0][name], str)]
     peer = CatBoostClassifier(cat_features=words, verbose=False, allow_writing_files=False)
     peer.fit(inputs.to_pandas(), table["label"].to_pylist())

@@ -1,4 +1,4 @@
-"""nirtrain's command line, waiting after each line of output for a line of input.
+"""Runs nirtrain's command line, and waits for a line of input after each line of output.
 
 It uses only the entry point, so it drives whichever version of nirtrain is on the path.
 """

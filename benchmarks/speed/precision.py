@@ -1,4 +1,4 @@
-"""What bfloat16 or int8 costs in test loss, on `init`'s models or a wide net for Fashion-MNIST."""
+"""Measures the test loss that bfloat16 or int8 costs, on `init`'s models or on a wide dense net."""
 
 import logging
 import statistics
@@ -29,7 +29,8 @@ def config_for(name: str, data: Path, folder: Path) -> dict[str, Any]:
     if name not in sets.SUITE:
         run(*NIRTRAIN, "init", Path(name).resolve(), "--out", "init.yaml", folder=folder)
         return yaml.safe_load((folder / "init.yaml").read_text())
-    sets.write(table := sets.SUITE[name], folder)
+    table = sets.SUITE[name]
+    sets.write(table, folder)
     options = "--target", table.target, "--out", "init.yaml"
     run(*NIRTRAIN, "init", "train.csv", *options, folder=folder)
     config = yaml.safe_load((folder / "init.yaml").read_text())
@@ -70,7 +71,8 @@ def main() -> None:
             exact = losses_by_seed(config | {"precision": "float32"}, *settings)
             rounded = losses_by_seed(config | {"precision": options.precision}, *settings)
         before, after = statistics.mean(exact), statistics.mean(rounded)
-        change, deviation = after / before - 1, statistics.stdev(exact) / before
+        change = after / before - 1
+        deviation = statistics.stdev(exact) / before
         print_row(
             Path(name).name, f"{before:.4f}", f"{after:.4f}", f"{change:+.1%}", f"{deviation:.1%}"
         )

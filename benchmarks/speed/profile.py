@@ -1,4 +1,4 @@
-"""Where the engine's time goes: by kernel or by call, with the rate that each product reaches.
+"""Profiles the engine by kernel or by call, and shows the rate that each product reaches.
 
 A clock is read after every call of the recorded programs, which adds about 15 ns to each.
 """
@@ -30,28 +30,29 @@ from nirtrain.data.dataset import load_dataset
 from nirtrain.model.model import Model
 from nirtrain.training.trainer import Trainer
 
-MOST_CALLS, MOST_THREADS = 20_000, 64
+MOST_CALLS = 20_000
+MOST_THREADS = 64
 WAITING = "between jobs"
 PRODUCTS = {
     "floats": ("product", 1),
     "pairs": ("product in bfloat16", 2),
     "words": ("product in int8", 4),
 }
-"""By what its factors hold: a product's label, and the terms in each 32 bits."""
+"""The label of each kind of product, and the number of terms in each 32 bits of its factors."""
 
 ticks = np.zeros((MOST_THREADS, MOST_CALLS, 2), np.int64)
-"""For each thread and call, the clock's ticks and the items. Call 0 holds the latest reading."""
+"""The clock's ticks and the items, for each thread and call. Call 0 holds the latest reading."""
 
 labels = [("", "", 0)]
-"""For each call: its kernel, its place and shape, and its multiply-adds for an item."""
+"""Each call's kernel, its place and shape, and its multiply-adds for one item."""
 
 
 def tick_kernel(code: Code, all_ticks: Longs, thread: Int, call: Int, items: Int) -> None:
-    own = all_ticks + thread * (2 * MOST_CALLS)
+    row = all_ticks + thread * (2 * MOST_CALLS)
     now = Int(code.builder, intrinsic_call(code.builder, "llvm.readcyclecounter", I64))
-    own[2 * call] = own[2 * call] + (own[0] > 0).choose(now - own[0], 0)
-    own[2 * call + 1] = own[2 * call + 1] + items
-    own[0] = now
+    row[2 * call] = row[2 * call] + (row[0] > 0).choose(now - row[0], 0)
+    row[2 * call + 1] = row[2 * call + 1] + items
+    row[0] = now
 
 
 def describe(call: Call) -> tuple[str, str, int]:
@@ -59,7 +60,8 @@ def describe(call: Call) -> tuple[str, str, int]:
     if call.kernel is product_kernel:
         given = dict(zip(list(product_kernel.__annotations__)[1:], call.arguments, strict=False))
         rows, depth = (len(given[table].each) for table in ("rows", "columns"))
-        width, batches = given["width"], given["batch_count"]
+        width = given["width"]
+        batches = given["batch_count"]
         batches = batches.factor if isinstance(batches, Times) else batches
         name, terms = PRODUCTS[dict(call.variant)["factors"]]
         depth *= terms
@@ -95,10 +97,11 @@ def clock_every_call() -> None:
 
 
 def work(name: str, task: str, precision: str, data: Path, folder: Path) -> Callable[[], int]:
-    """A function that does some, and gives the number of samples."""
+    """Return a function that does a little of the work, and returns its number of samples."""
     if name in backbones.MODELS:
         model, count = backbones.MODELS[name]
-        features, pixels = backbones.ours(model, precision), backbones.noise(count)
+        features = backbones.ours(model, precision)
+        pixels = backbones.noise(count)
         return lambda: len(features(pixels))
     if name.endswith(".yaml"):
         return training(load_config(Path(name)).config, most_steps=100)
@@ -114,7 +117,8 @@ def work(name: str, task: str, precision: str, data: Path, folder: Path) -> Call
 
 
 def training(config: Config, most_steps: int) -> Callable[[], int]:
-    dataset, backend = load_dataset(config.data, folds=config.folds), open_backend("compiled")
+    dataset = load_dataset(config.data, folds=config.folds)
+    backend = open_backend("compiled")
     trainer = Trainer(Model(config, dataset.schema.problem(), backend), config, dataset.train)
     trainer.model.initialize(config.seed, dataset.train)
     trainer.begin_epoch(1)
@@ -126,8 +130,8 @@ def training(config: Config, most_steps: int) -> Callable[[], int]:
 def report(title: str, seconds: float, by_call: bool) -> None:
     spent, items = ticks[:, : len(labels)].sum(0).T
     rows: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
-    for (kernel, shape, work), own, count in list(zip(labels, spent, items, strict=True))[1:]:
-        rows[f"{kernel}; {shape}" if by_call else kernel] += own / spent[1:].sum(), work * count
+    for (kernel, shape, work), used, count in list(zip(labels, spent, items, strict=True))[1:]:
+        rows[f"{kernel}; {shape}" if by_call else kernel] += used / spent[1:].sum(), work * count
     print_header(title, "Share", "GFLOP/s")
     for label, (share, done) in rows.items() if by_call else sorted(rows.items(), key=_by_share):
         if share >= 0.004:
@@ -151,7 +155,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             run = work(name, options.task, options.precision, options.data, Path(folder))
             run()
-            ticks[:, : len(labels)], samples, start = 0, 0, time.perf_counter()
+            ticks[:, : len(labels)] = 0
+            samples = 0
+            start = time.perf_counter()
             while (seconds := time.perf_counter() - start) < options.span:
                 samples += run()
         report(f"{name}, {samples / seconds:,.1f} a second", seconds, options.calls)

@@ -1,4 +1,4 @@
-"""Ranks of one thread each, against one process and against DistributedDataParallel."""
+"""Times MPI ranks of one thread each, beside one process and DistributedDataParallel."""
 
 import argparse
 import math
@@ -60,7 +60,7 @@ class DistributedPeer:
 
 
 def our_rate(config: Path, mpiexec: str, ranks: int) -> float:
-    """Over all epochs but the first, which records the step."""
+    """Return the samples per second after the first epoch, which records the step."""
     launch = (mpiexec, "-n", ranks) if ranks > 1 else ()
     command = *launch, *processes.NIRTRAIN, "train", config, "--json", "--threads", 1
     with processes.on_cores(ranks):
@@ -96,7 +96,9 @@ def main() -> None:
     parser.add_argument("--span", type=float, default=0.8, help="seconds in one timing")
     parser.add_argument("--mpiexec", default=str(Path(sys.executable).with_name("mpiexec")))
     options = parser.parse_args()
-    titles = [f"DDP, {name}" for name in options.peers] + ["To best DDP"] * bool(options.peers)
+    titles = [f"DDP, {name}" for name in options.peers]
+    if options.peers:
+        titles.append("To best DDP")
     print_header("Samples per second", "1 process", f"{options.ranks} ranks", "Gain", *titles)
     for workload in options.workloads:
         with tempfile.TemporaryDirectory() as scratch:

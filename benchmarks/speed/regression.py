@@ -1,7 +1,7 @@
-"""This checkout's time over another's: in each training workload, and from an empty kernel cache.
+"""Compares this checkout's time with another's, in each workload and from an empty kernel cache.
 
-The two trainings take turns epoch by epoch, so a slow spell of the machine falls on both alike.
-The exit status is 1 if any ratio is over 1.05.
+The two trainings take turns epoch by epoch, so a slow spell of the machine affects both alike. The
+exit status is 1 if any ratio is over 1.05.
 """
 
 import argparse
@@ -29,14 +29,15 @@ _SETTLE_SECONDS = 0.005
 _SLICE_SECONDS = 0.05
 
 Pair = tuple[float, float]
-"""Seconds here, and in the other checkout."""
+"""The seconds in this checkout, and in the other."""
 Process = subprocess.Popen[str]
 
 
 @contextmanager
 def started(command: Sequence[object], folder: Path, settings: dict[str, str]) -> Iterator[Process]:
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    words, environment = [str(word) for word in command], processes.environment(settings)
+    words = [str(word) for word in command]
+    environment = processes.environment(settings)
     with subprocess.Popen(words, cwd=folder, env=environment, text=True, **pipes) as process:
         try:
             yield process
@@ -50,7 +51,8 @@ def failure(process: Process) -> SystemExit:
 
 def finished_epoch(training: Process) -> float:
     assert training.stdout
-    if not (line := training.stdout.readline()):
+    line = training.stdout.readline()
+    if not line:
         raise failure(training)
     return float(json.loads(line)["seconds"])
 
@@ -84,8 +86,9 @@ def epochs(workload: Workload, options: argparse.Namespace, folder: Path) -> Ite
 
 
 def first_runs(other: Path, folder: Path) -> Pair:
-    """Tiny MNIST as a whole process. One side is suspended while the other has a slice of time."""
-    runs, seconds = [], [0.0, 0.0]
+    """Time both checkouts on tiny MNIST from an empty cache. They run in alternating slices."""
+    runs = []
+    seconds = [0.0, 0.0]
     with ExitStack() as stack:
         for checkout in processes.ROOT, other:
             cache = tempfile.mkdtemp(dir=folder)
@@ -139,9 +142,11 @@ def main() -> None:
                 name = START
                 pairs = [first_runs(options.other, Path(scratch)) for _ in range(options.rounds)]
             else:
-                name, pairs = case.name, list(epochs(case, options, Path(scratch)))
+                name = case.name
+                pairs = list(epochs(case, options, Path(scratch)))
         ratios = sorted(here / other for here, other in pairs)
-        ratio, quarter = statistics.median(ratios), len(ratios) // 4
+        ratio = statistics.median(ratios)
+        quarter = len(ratios) // 4
         times = (f"{statistics.median(side):.3f}" for side in zip(*pairs, strict=True))
         spread = f"{ratios[quarter]:.2f} to {ratios[-1 - quarter]:.2f}"
         print_row(name, *times, f"{ratio:.3f}", spread, len(pairs))

@@ -1,4 +1,4 @@
-"""Short commands beside bare imports, and what compiling adds to a first run."""
+"""Times short commands beside bare imports, and what compiling adds to a first run."""
 
 import shutil
 import tempfile
@@ -31,7 +31,8 @@ def short_commands(folder: Path, rounds: int) -> None:
         f"`{verb}`, penguins": partial(seconds, *NIRTRAIN, verb, *words)
         for verb, words in penguins.items()
     }
-    light, heavy = "import numpy, pydantic", "import torch"
+    light = "import numpy, pydantic"
+    heavy = "import torch"
     times = medians(
         {
             light: lambda: seconds(*PYTHON, "-c", light),

@@ -1,4 +1,4 @@
-"""Tables in files: training on adult, loading, predicting on long and wide ones, and growth."""
+"""Times commands on table files: adult, long tables, wide tables, and tables of growing size."""
 
 import tempfile
 from pathlib import Path
@@ -13,11 +13,13 @@ PLAIN = {
     "lr": 0.001,
     "minibatch": 64,
 }
-"""scikit-learn's model too."""
+"""A small model, which scikit-learn's peer also uses."""
 
 
 def adult(folder: Path, data: Path, rounds: int) -> None:
-    train, test, epochs = data / "adult.data", data / "adult.test", 10
+    train = data / "adult.data"
+    test = data / "adult.test"
+    epochs = 10
     sources = {"train": str(train), "test": str(test), "target": 15, "validation": 0.1}
     config = write_config({"epochs": epochs, "data": sources, **PLAIN}, folder / "adult.yaml")
     peer = "-m", "benchmarks.peers.sklearn_script", train, test, epochs, PLAIN["minibatch"]
@@ -37,7 +39,7 @@ def plain_config(table: Path) -> Path:
 
 
 def predicting(folder: Path, rows: int, columns: int, rounds: int) -> None:
-    """The plain model shows the cost of the file, and `init`'s adds that of a larger model."""
+    """Time `predict`. The plain model shows the file's cost, and `init`'s adds a larger model's."""
     table = write_table(folder / "new.csv", rows, columns)
     known = write_table(folder / "known.csv", min(rows, 10_000), columns)
     run(*NIRTRAIN, "init", known, "--target", "label", "--force", folder=folder)
@@ -77,7 +79,8 @@ def growth(folder: Path) -> None:
 
 
 def main() -> None:
-    parser, parts = command_line(__doc__, reads_data=False), ("long", "wide", "growth")
+    parser = command_line(__doc__, reads_data=False)
+    parts = ("long", "wide", "growth")
     parser.add_argument("--adult", type=Path, help="the folder with adult.data and adult.test")
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts)
     options = parser.parse_args()

@@ -1,4 +1,4 @@
-"""What more threads gain, and what two trainings at once cost."""
+"""Measures the gain from more threads, and the cost of running two trainings at once."""
 
 import argparse
 import tempfile
@@ -30,7 +30,8 @@ def measure(workload: Workload, options: argparse.Namespace, folder: Path) -> li
 
     timers = {str(threads): partial(rate, threads) for threads in (1, *options.threads)}
     one, *more = medians(timers, options.rounds).values()
-    alone, together = seconds_at_once(1), seconds_at_once(2)
+    alone = seconds_at_once(1)
+    together = seconds_at_once(2)
     gains = [f"{thousands(rate)} ({rate / one:.2f}x)" for rate in more]
     return [workload.name, thousands(one), *gains, f"{together / alone:.2f}x"]
 

@@ -1,4 +1,4 @@
-"""Samples per second of nirtrain and its peers, in training and in evaluation."""
+"""Measures the samples per second of nirtrain and its peers, in training and in evaluation."""
 
 import argparse
 import math
@@ -36,7 +36,7 @@ Result = dict[str, Timing]
 
 @contextmanager
 def warmed_up(workload: Workload, options: argparse.Namespace) -> Iterator[dict[str, Timers]]:
-    """Start the contenders and let them compile; gives each task's timers."""
+    """Start the contenders, let them compile, and yield each task's timers."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         arrays = write_arrays(workload, options.data, folder)
@@ -71,14 +71,17 @@ def warmed_up(workload: Workload, options: argparse.Namespace) -> Iterator[dict[
 
 
 def is_hopeless(name: str, task: str, workload: Workload) -> bool:
-    """XLA trains large convolutions 5 to 40 times slower inside `scan`: seconds for one step."""
+    """Return whether to skip a contender, because one step would take it seconds.
+
+    XLA trains large convolutions 5 to 40 times slower inside `scan`.
+    """
     convs = [layer for layer in walk(workload.traced) if layer.kind == "conv"]
     products = workload.batch * sum(layer.fan_in * math.prod(layer.output) for layer in convs)
     return (name, task) == ("jax-scan", "train") and products > 10**8
 
 
 def race(timers: Timers, rounds: int) -> Result:
-    """Alternate the contenders. A peer under half the best float32 peer's pace drops out."""
+    """Time the contenders in turn. A peer under half as fast as the best float32 peer drops out."""
     timings: dict[str, list[Timing]] = {name: [] for name in timers}
     running = list(timers)
     for _ in range(rounds):
@@ -99,7 +102,8 @@ def summarize(
     row = {task.capitalize(): workload.name}
     row |= {name: thousands(result[name].rate) if name in result else "-" for name in names}
     for title, ours in zip(("Ratio", "In bfloat16"), OURS, strict=True):
-        row[title] = f"{ratio:.2f}x" if (ratio := lead(result, ours)) else "-"
+        ratio = lead(result, ours)
+        row[title] = f"{ratio:.2f}x" if ratio else "-"
     limit = flops / workload.flops(task)
     row["Limit"] = thousands(limit)
     row["Share of limit"] = f"{result[OURS[0]].rate / limit:.0%}" if OURS[0] in result else "-"
@@ -110,7 +114,7 @@ def summarize(
 
 
 def rivals(ours: str) -> set[str]:
-    """In float32 we meet the peers in float32, and in bfloat16 all of them."""
+    """Return the peers to compare with: the float32 ones for float32, and all for bfloat16."""
     return {name for name in PEERS if ROUNDED in ours or ROUNDED not in name}
 
 
@@ -163,7 +167,9 @@ def main() -> None:
         ]
         print_table(rows[0], (row.values() for row in rows))
         for ours in OURS:
-            if ratios := [ratio for result in taken if (ratio := lead(result, ours))]:
+            leads = (lead(result, ours) for result in taken)
+            ratios = [ratio for ratio in leads if ratio]
+            if ratios:
                 mean = statistics.geometric_mean(ratios)
                 print(f"{ours}: geometric mean {mean:.2f}x; lowest {min(ratios):.2f}x.")
 

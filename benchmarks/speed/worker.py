@@ -1,6 +1,6 @@
-"""One contender on one workload, in its own process, idle until it is asked for a timing.
+"""Runs one contender on one workload. The process is idle until it is asked for a timing.
 
-Each line of input is a task and a span in seconds; the answer is samples per second and peak bytes.
+Each line of input is a task and a span in seconds. The answer is samples per second and peak bytes.
 """
 
 import itertools
@@ -33,7 +33,7 @@ class Peer(Protocol):
 
 
 Pieces = Iterator[tuple[int, float]]
-"""Endless work: each item does a piece, and gives its number of samples and its loss."""
+"""An endless iterator. Each item does a piece of work, and gives its samples and its loss."""
 
 
 def open_peer(name: str, workload: Workload, paths: list[Path]) -> Peer:
@@ -57,7 +57,7 @@ def open_peer(name: str, workload: Workload, paths: list[Path]) -> Peer:
 
 
 def pool_first(layers: LayerList) -> LayerList:
-    """The same function with less work: a rising activation commutes with the max-pool after it."""
+    """Move each max-pool before its activation. With a rising activation, that only saves work."""
     ordered = list(layers)
     for index, (layer, following) in enumerate(itertools.pairwise(layers)):
         pooled = isinstance(following, dict) and following["type"] == "max_pool"
@@ -87,7 +87,10 @@ def evaluation(peer: Peer, workload: Workload, batch: int) -> Pieces:
 
 
 def evaluation_batch(workload: Workload) -> int:
-    """The batch is free when scoring; peers are fastest when the widest layer fits the cache."""
+    """Return a batch size at which the widest layer fits in cache, where peers are fastest.
+
+    The batch size does not change a score, so a peer is free to choose it.
+    """
     widest = max(math.prod(layer.output) for layer in walk(workload.traced))
     return min(2 ** round(math.log2(2**20 / widest)), 4096, workload.samples)
 
@@ -110,7 +113,8 @@ def our_evaluation(workload: Workload, paths: list[Path]) -> Pieces:
 
 
 def throughput(pieces: Pieces, span: float) -> float:
-    samples, start = 0, time.perf_counter()
+    samples = 0
+    start = time.perf_counter()
     while True:
         count, loss = next(pieces)
         if not math.isfinite(loss):
@@ -127,7 +131,8 @@ def peak_bytes() -> int:
 
 
 def main(contender: str, workload_name: str, *files: str) -> None:
-    workload, paths = in_precision(named(workload_name), contender), [Path(file) for file in files]
+    workload = in_precision(named(workload_name), contender)
+    paths = [Path(file) for file in files]
     if contender in OURS:
         tasks = {"eval": our_evaluation(workload, paths)}
     else:

@@ -1,1 +1,1 @@
-"""Tables through `init`, `train` and `predict`, beside boosted trees."""
+"""Compares nirtrain's models for tables with boosted trees."""

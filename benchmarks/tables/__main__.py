@@ -1,4 +1,4 @@
-"""`init`, `train` and `predict` on tables, beside CatBoost and LightGBM with their defaults."""
+"""Runs `init`, `train` and `predict` on tables, beside default CatBoost and LightGBM."""
 
 import tempfile
 from argparse import Namespace
@@ -27,20 +27,22 @@ class Result:
 
 
 def prepare(name: str, data: Path, folder: Path, split: int = 0) -> tuple[str, str]:
-    """The target and the task."""
+    """Write the table's train.csv and test.csv, and return its target and its task."""
     if name == "million":
         sets.write_made(folder)
         return "y", "classification"
     if name == "adult":
         sets.write_adult(data / "adult", folder)
         return "income", "classification"
-    sets.write(table := REAL[name], folder, split)
+    table = REAL[name]
+    sets.write(table, folder, split)
     return table.target, "regression" if table.regression else "classification"
 
 
 def held_out_loss(predictions: Path, target: str, task: str) -> float:
-    """RMSE, or the log loss."""
-    found, test = pd.read_csv(predictions), predictions.with_name("test.csv")
+    """Return the RMSE for regression, and the log loss for classification."""
+    found = pd.read_csv(predictions)
+    test = predictions.with_name("test.csv")
     if task == "regression":
         return float(np.sqrt(np.mean((pd.read_csv(test)[target] - found[target]) ** 2)))
     true = pd.read_csv(test, dtype=str)[target]
@@ -49,13 +51,17 @@ def held_out_loss(predictions: Path, target: str, task: str) -> float:
 
 
 def measure(contender: str, target: str, task: str, folder: Path) -> Result:
-    """Our times are of three whole processes; a peer's are of fitting and predicting alone."""
+    """Train and score one contender.
+
+    nirtrain's times cover three whole processes. A peer's cover only its fitting and predicting.
+    """
     if contender == "nirtrain":
+        out = tempfile.mkdtemp(dir=folder)
+        options = ["--probabilities"] if task == "classification" else []
         commands = (
             ("init", "train.csv", "--target", target, "--task", task, "--force"),
-            ("train", "train.yaml", "--out", out := tempfile.mkdtemp(dir=folder)),
-            ("predict", out, "test.csv", "--out", "nirtrain.csv", "--force")
-            + ("--probabilities",) * (task == "classification"),
+            ("train", "train.yaml", "--out", out),
+            ("predict", out, "test.csv", "--out", "nirtrain.csv", "--force", *options),
         )
         done = [run(*NIRTRAIN, *command, folder=folder) for command in commands]
         times = sum(each.cpu_seconds for each in done), sum(each.seconds for each in done)
@@ -83,7 +89,7 @@ def main() -> None:
         default=["suite"],
         help=f"{', '.join(GROUPS)}, adult, million, or one of the groups' tables",
     )
-    parser.add_argument("--splits", type=int, default=1, help="of each table in a group")
+    parser.add_argument("--splits", type=int, default=1, help="random splits of each table")
     parser.set_defaults(rounds=1)
     options = parser.parse_args()
     print_header(
