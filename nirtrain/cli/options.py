@@ -31,11 +31,11 @@ SetOption = Annotated[
     ),
 ]
 ForceOption = Annotated[
-    bool, typer.Option("--force", help="Replace the output file, whatever it holds.")
+    bool, typer.Option("--force", help="Overwrite the output file if it exists.")
 ]
 ThresholdOption = Annotated[
     float | None,
-    typer.Option(metavar="0..1", help="Predict the positive class from this probability up."),
+    typer.Option(metavar="0..1", help="Predict the positive class at this probability or above."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 ThreadsOption = Annotated[
@@ -48,7 +48,7 @@ ThreadsOption = Annotated[
         help="Threads; by default, one for each core.",
     ),
 ]
-BackendOption = Annotated[BackendName, typer.Option("--backend", help="The engine to compute on.")]
+BackendOption = Annotated[BackendName, typer.Option("--backend", help="The compute back end.")]
 
 
 def read_config(path: Path, overrides: list[str] | None) -> "LoadedConfig":

@@ -43,5 +43,5 @@ def check_expansion(path: Path, unpacked: int) -> None:
     if unpacked > max(ALWAYS_UNPACKED, MOST_EXPANSION * path.stat().st_size):
         raise InputError(
             f"{path}: claims or holds over {MOST_EXPANSION} times its size once unpacked, which is "
-            "past the limit; if the file is sound, unpack it and use the unpacked data"
+            "past the limit; if you trust the file, unpack it and use the unpacked data"
         )

@@ -111,8 +111,9 @@ def cut_by_time(times: NDArray[np.float64], share: float, groups: NDArray[Any]) 
     if VALIDATION not in places:
         raise SettingError(
             ("data", "group"),
-            "no group begins among the latest rows, so none can be both new and late; keep "
-            "data.time to test on the future, or data.group to test on new groups",
+            "no group begins among the latest rows, so no rows can validate on both later dates "
+            "and new groups; remove data.group to validate on later dates, or remove data.time to "
+            "validate on new groups",
         )
     return places.astype(np.int8)
 

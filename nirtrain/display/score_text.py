@@ -202,4 +202,4 @@ def _new_classes(target: TargetScores) -> str:
         fate = "such samples count as errors, and are left out of the loss and AUC"
     else:
         fate = "such tags are not scored"
-    return f"Training had no {', '.join(names)}: {fate}."
+    return f"The training data had no {', '.join(names)}, so {fate}."

@@ -16,10 +16,11 @@ def show_tuning(tuning: Tuning, config: Config) -> None:
     lowest = min(curve, key=lambda rung: rung.loss)
     show_message(
         Text(
-            f"In a range test at batch {tuning.probe_size}, the loss fell from "
-            f"{number(curve[0].loss)} to {number(lowest.loss)} at a rate of {lowest.rate:.2g}, and "
-            f"most of the way by {tuning.knee:.2g}. The gradient noise scale is about "
-            f"{tuning.noise_scale:,.0f}: a batch of that size wastes half of its samples."
+            f"In a learning-rate range test at batch size {tuning.probe_size}, the loss fell from "
+            f"{number(curve[0].loss)} to {number(lowest.loss)} at a rate of {lowest.rate:.2g}. "
+            f"Most of that fall was reached at a rate of {tuning.knee:.2g}. The gradient noise "
+            f"scale is about {tuning.noise_scale:,.0f}: a batch of that size wastes half of its "
+            "samples."
         )
     )
     print_message("")
@@ -34,13 +35,17 @@ def show_tuning(tuning: Tuning, config: Config) -> None:
             f"{option.useful_speed:,.0f}",
         )
     show_message(table)
+    print_message(
+        "\nEfficiency is a sample's worth, compared with one in a tiny batch. Useful/s is "
+        "samples/s times efficiency. * marks the recommended size."
+    )
     if sets_its_sizes(config):
-        print_message("\nThe schedule is built on its first size, so that stays.")
+        print_message("\nThe batch size is unchanged, as the minibatch schedule builds on it.")
     largest = tuning.settings["minibatch"].get("max")
     if largest != config.minibatch.max:
-        print_message(f"Beyond a batch of {largest:,} its rate would be too high, hence `max`.")
+        print_message(f"`max` stops the batch at {largest:,}, beyond which the rate is too high.")
     print_message(
-        "\nThe probes see only the start of training, so `nirtrain sweep` may find better.\n"
-        "To start from, put this in the config, in place of its lr and minibatch:\n"
+        "\nThese tests cover only the start of training, so `nirtrain sweep` may find better.\n"
+        "To use the result, replace the config's lr and minibatch with these:\n"
     )
     print_verbatim(dump_values(tuning.settings).rstrip())

@@ -36,7 +36,9 @@ def check_same_backbone(config: Config, earlier: Backbone | None) -> None:
     """Refuse a `model.pretrained` that differs from the backbone of the run in `model.weights`."""
     name = earlier.name if earlier else ""
     if name != str(config.model.pretrained or ""):
-        has = f"stands on {name}; name that here" if name else "has no backbone; remove this"
+        has = "has no backbone; remove this key"
+        if name:
+            has = f"has the backbone {name}; name the same one here"
         raise SettingError(("model", "pretrained"), f"the run in model.weights {has}")
 
 

@@ -57,7 +57,9 @@ class Destination:
         if self.force or not path.exists() or not path.stat().st_size:
             return
         if not (self.is_own and self.is_own(path)):
-            other = ", and is not as this command wrote it" if self.is_own else ""
+            other = (
+                ", and has been changed or was not written by this command" if self.is_own else ""
+            )
             raise InputError(
                 f"{path} exists{other}; name another file with {self.option}, "
                 "or replace it with --force"

@@ -120,7 +120,7 @@ def _download(url: str, path: Path, advance: Advance) -> None:
             reason = str(cause).partition(" for url")[0]
             raise RunError(
                 f"{url}: cannot download: {reason}; check the connection and run this again, "
-                "which goes on from here, or name another source with --mirror"
+                "which resumes the download, or name another source with --mirror"
             ) from None
 
 

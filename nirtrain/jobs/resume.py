@@ -217,7 +217,7 @@ def _require_learning(fit: Fit, folder: RunFolder) -> None:
             "extend it further, or start a new run" if fit.plan.stretches else "start a new run"
         )
         raise InputError(
-            f"{folder.path}: the added steps would learn next to nothing, at a rate of {rate:.2g} "
+            f"{folder.path}: the added steps would learn almost nothing, at a rate of {rate:.2g} "
             f"where lr.base is {base:.2g}; {advice} with model.weights naming this one"
         )
 

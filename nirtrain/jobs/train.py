@@ -171,7 +171,7 @@ def _train_and_save(training: Training, progress: Progress, listeners: Sequence[
             raise
         except RunError as error:
             raise RunError(
-                f"{error}; nothing that was saved is lost, so put that right and {advice}"
+                f"{error}; nothing that was saved is lost, so fix that and {advice}"
             ) from None
 
 

@@ -25,7 +25,7 @@ def starting_run(path: Path, progress: Progress) -> Path | None:
         return path.parent
     progress.say(
         f"{path} has no run beside it to tell which samples it was trained on; if it saw some of "
-        "the validation samples, their scores will flatter it."
+        "the validation samples, the validation scores will be too good."
     )
     return None
 
@@ -38,7 +38,7 @@ def starting_schema(path: Path, data: DataConfig, progress: Progress) -> Schema:
         normalize = folder.config().config.data.normalize
     for key, fact in _conflicts(data, schema):
         raise SettingError(
-            ("data", key), f"the run in model.weights {fact}; remove this, or start without it"
+            ("data", key), f"the run in model.weights {fact}; remove this key, or model.weights"
         )
     if data.normalize not in (None, normalize):
         progress.say(f"data.normalize has no effect: inputs are normalized as in {path}.")
@@ -77,7 +77,9 @@ def starter(path: Path, schema: Schema, progress: Progress) -> Callable[[Model, 
         found = apart(found)[1]
     members = len({name.split(".")[1] for name in found if name.startswith("members.")})
     if members:
-        progress.say(f"{path} has {members} members; each model here starts from one.")
+        progress.say(
+            f"{path} is an ensemble of {members} networks; each network here starts from one."
+        )
 
     def start(model: Model, member: int) -> None:
         fresh = model.weights

@@ -84,7 +84,7 @@ def test_a_class_that_only_the_test_data_has_is_an_error(cli, train):
     assert scores["accuracy"] == 0.25 and scores["support"] == [1, 1, 2]
     assert scores["classes"] == ["a", "b", "c"] and scores["recall"][2] == 0
     assert scores["log_loss"] == pytest.approx(scores["loss"], rel=1e-4)
-    assert "Training had no c" in cli("eval", "run", "--backend=numpy", status=0).out
+    assert "The training data had no c" in cli("eval", "run", "--backend=numpy", status=0).out
 
 
 def test_a_gate_names_the_copies(cli, train):

@@ -68,7 +68,7 @@ def test_the_report_has_the_columns_and_the_calibration(cli, fit):
     page = (run.folder / "report.html").read_text()
     for part in (
         "Calibration of the positive class",
-        "Along the threshold",
+        "Precision and recall by threshold",
         "Threshold",
         "<b>F1</b>",
     ):

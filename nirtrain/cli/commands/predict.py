@@ -21,7 +21,9 @@ def command(
     ],
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write here: Parquet if it is named so, else CSV."),
+        typer.Option(
+            metavar="FILE", help="Write to this file: Parquet by its suffix, or else CSV."
+        ),
     ] = None,
     force: ForceOption = False,
     keep: Annotated[
@@ -37,14 +39,14 @@ def command(
         typer.Option(metavar="N", min=1, help="Add the N columns that moved each prediction most."),
     ] = None,
     unfamiliar: Annotated[
-        bool, typer.Option("--unfamiliar", help="Mark what is unlike the training data with a 1.")
+        bool, typer.Option("--unfamiliar", help="Flag samples that are unlike the training data.")
     ] = False,
     overrides: Annotated[
         list[str] | None,
         typer.Option(
             "--set",
             metavar="KEY=VALUE",
-            help="Settle how to read a table, as in data.header=false.",
+            help="Say how to read a table, as in data.header=false.",
         ),
     ] = None,
     precision: Annotated[

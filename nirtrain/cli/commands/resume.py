@@ -11,15 +11,15 @@ def command(
         int | None, typer.Option(metavar="TOTAL", help="Extend the run to this many epochs in all.")
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(metavar="TOTAL", help="Extend a `steps` budget to this in all.")
+        int | None, typer.Option(metavar="TOTAL", help="Extend the run to this many steps in all.")
     ] = None,
     as_json: JsonOption = False,
     threads: ThreadsOption = None,
     backend: Annotated[
-        BackendName | None, typer.Option(help="The engine to compute on; by default the run's.")
+        BackendName | None, typer.Option(help="The compute back end; by default the run's.")
     ] = None,
 ) -> None:
-    """Carry a run on from its last checkpoint, or extend it."""
+    """Continue a run from its last checkpoint, or extend it."""
     from nirtrain.display.terminal import TerminalProgress
     from nirtrain.display.training import TrainingDisplay
     from nirtrain.jobs.launch import launched_ranks

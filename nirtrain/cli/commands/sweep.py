@@ -19,7 +19,7 @@ def command(
     ] = None,
     overrides: SetOption = None,
     seeds: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Runs of each setting, from the config's seed.")
+        int, typer.Option(metavar="N", min=1, help="Train each setting with this many seeds.")
     ] = 1,
     out: Annotated[
         Path | None,

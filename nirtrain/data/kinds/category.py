@@ -135,7 +135,7 @@ class Category(ColumnKind):
         return self.blank if key in GAPS or key in missing_words else UNSEEN
 
     def declare(self, graph: Graph) -> Symbol:
-        return Symbol.input(graph, self.name, np.object_, (), 'a category; "" for a gap')
+        return Symbol.input(graph, self.name, np.object_, (), 'a category; "" if missing')
 
     def spellings(self, missing_words: Collection[str]) -> dict[str, int]:
         """Return the usual spellings of each category and of a missing value, with indices."""

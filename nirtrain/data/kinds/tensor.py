@@ -185,9 +185,9 @@ def _check_codes(features: NDArray[Any], where: str) -> None:
     for at in np.flatnonzero(is_wide & (high > low)):
         for code in possible_codes(features[:, at].astype(float)):
             raise DoubtError(
-                f"{where}: x[{at}] holds {code:g}, far from all its other values. If that stands "
-                "for a gap, give a table, and name it under data.missing; if it is a value, set "
-                "data.normalize to standardize",
+                f"{where}: x[{at}] holds {code:g}, far from all its other values. If that marks a "
+                "missing value, give the data as a table, and list it under data.missing; if it "
+                "is a real value, set data.normalize to standardize",
                 [{"normalize": "standardize"}],
             )
 

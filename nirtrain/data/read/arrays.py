@@ -112,7 +112,7 @@ def as_array(data: Any, where: str) -> NDArray[Any]:
     """Return an array of whatever Python code passed, such as lists or a data frame's column."""
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         raise InputError(
-            f"{where}: some values are masked; fill them in, as an array cannot have gaps"
+            f"{where}: some values are masked, and an array may have none missing; fill them in"
         )
     try:
         array = np.asarray(data)

@@ -26,7 +26,7 @@ def memory_table(data: Any, where: str) -> Table:
     names = column_names([""] * len(parts) if given is None else list(map(str, given)))
     columns = list(map(column_of, names, parts))
     if len(set(map(len, columns))) > 1:
-        raise InputError(f"{where}: the columns differ in length; give None for a gap")
+        raise InputError(f"{where}: the columns differ in length; give None for a missing value")
     if not columns or not len(columns[0]):
         raise InputError(f"{where}: holds no rows")
     frame = Frame(where, columns, lambda row: f"{where}, index {row}")

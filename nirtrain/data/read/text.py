@@ -240,7 +240,7 @@ class TextFile:
             self._note_swallowed_rows(record)
             return True
         elif may_be_remark and first.startswith("#"):
-            self.table.note("skipped lines of remarks")
+            self.table.note("skipped comment lines, which begin with #")
         elif may_be_remark and (FOOTNOTE.match(first) or (not cells[1:] and _PROSE.search(first))):
             footnotes.append(record)
             self.table.note(f"skipped line {record.line}, below the table")

@@ -230,7 +230,7 @@ def calibration_chart(title: str, bins: Sequence[CalibrationBin]) -> Chart:
     seen = np.array([each.observed.value for each in bins], np.float64)
     errors = np.array([each.observed.error for each in bins], np.float64)
     chart = Chart(title, {"predicted": said, "observed": seen, "standard error": errors})
-    with _drawing(chart, "predicted probability", "came true") as axes:
+    with _drawing(chart, "predicted probability", "observed frequency") as axes:
         ends = [min(said.min(), seen.min()), max(said.max(), seen.max())]
         axes.plot(ends, ends, color=PALE)
         axes.vlines(said, seen - errors, seen + errors, COLORS[0], linewidth=1)

@@ -63,7 +63,7 @@ def comparison_page(subject: Subject, target_score: float | None) -> Report:
         found = scaling.critical
         if scaling.updates:
             charts.insert(0, scaling_chart("Critical batch size", f"updates to {goal}", scaling))
-        answer = f"is {found}, a 95% interval" if found else "cannot be told from these runs"
+        answer = f"is {found}, a 95% interval" if found else "cannot be estimated from these runs"
         remark = " ".join([f"The critical batch size at {goal} {answer}.", *scaling.advice])
         critical = {key: getattr(found, key, None) for key in ("value", "low", "high")}
         critical |= {key: getattr(scaling, key) for key in ("metric", "score", "updates", "advice")}

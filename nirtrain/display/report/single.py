@@ -51,7 +51,7 @@ def run_page(run: RunFacts, examined: list[Examined], notes: list[str]) -> Repor
     ]
     notes = [*run.loaded.notes, *notes]
     if record.state != "finished":
-        notes = [record.failure or f"Unfinished: it is to run {record.epochs:,} epochs.", *notes]
+        notes = [record.failure or f"Unfinished: {record.epochs:,} epochs are planned.", *notes]
         if record.finish:
             notes.insert(
                 1, f"The scores are of the finished model, from epoch {record.kept_epoch}."
@@ -130,7 +130,7 @@ def _decision_charts(details: Details, suffix: str) -> list[Chart]:
             Curve(*without_nans(x, precision), COLORS[0], "curve", "precision"),
             Curve(*without_nans(x, recall), COLORS[1], "curve", "recall"),
         ]
-        title = f"Along the threshold{suffix}"
+        title = f"Precision and recall by threshold{suffix}"
         charts.append(line_chart(title, curves, "share", "threshold", "share"))
     return [chart for chart in charts if chart]
 

@@ -27,12 +27,13 @@ _RANK_NAME = re.compile(r"(?i)rank")
 FEWEST_LONE = 10
 """A column of ids or text has more than this many values that occur only once."""
 FEWEST_COUNTED_FROM_ANYWHERE = 150
+"""In a table with this many rows, a row counter need not start at 0 or 1."""
+
 WIDEST_SPACING = 20
 """The largest mean step of a row counter. Wider steps may be those of timestamps."""
 
 CLEAR_REPEATS = 10
 """If chance would repeat this many values, it repeats none about 1 time in 20,000."""
-"""In a table with this many rows, a row counter need not start at 0 or 1."""
 
 
 @dataclass
@@ -131,7 +132,7 @@ class Guesses:
                 self.add("it numbers the rows", ignore=[kind.name])
                 inputs_left -= 1
             elif codes := list(_missing_codes(kind, parsed.values)):
-                self.add("values far from the rest, taken for gaps", missing={kind.name: codes})
+                self.add("outliers that seem to mark missing values", missing={kind.name: codes})
         return self.config != before
 
     def notes(self) -> Iterable[str]:

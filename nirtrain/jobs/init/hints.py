@@ -16,8 +16,8 @@ def splitting_hints(data: DataConfig, schema: Schema, examples: Examples) -> lis
     name = likely_group(examples) if data.group is None else None
     if name:
         hints.append(
-            f'"{name}" recurs; to score the model on values of it that training has not seen, '
-            f"set data.group: {name}"
+            f'"{name}" seems to put the rows into groups; to score the model on groups that it has '
+            f"not trained on, set data.group: {name}"
         )
     dates = [c.name for c in schema.columns if c.type == "date" and not c.clock]
     if dates and data.time is None:

@@ -88,7 +88,7 @@ def for_images(
     training += [
         (f"optimizer: {{type: muon, momentum: 0.85, weight_decay: {decay:.2g}}}", ""),
         ("lr:", ""),
-        ("  base: 0.007", "the highest rate"),
+        ("  base: 0.007", "the peak learning rate"),
         ("  schedule: {type: wsd, decay: 0.7}", "`resume --epochs` can extend this schedule"),
         (f"minibatch: {batch}", ""),
     ]

@@ -70,7 +70,7 @@ def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
             options += f", relevance: true, linear: {linear}"
             group += f", weight_decay: {gain_decay}"
         layers.insert(0, f"{{type: embedding, {options}}}")
-        gain = [(f"  groups: [{{{group}}}]", "each feature's gain learns quickly")]
+        gain = [(f"  groups: [{{{group}}}]", "a higher rate for each feature's scale")]
     training: list[Line] = [
         ("optimizer:", ""),
         ("  type: adamw", ""),

@@ -100,17 +100,17 @@ def batch_scaling(runs: Sequence[RunFacts], score: float | None = None) -> Scali
             rates = [setting.rate for setting in settings]
             if rate in (min(rates), max(rates)):
                 side = "above" if rate == max(rates) else "below"
-                remark = f"Add a rate {side} {rate:g}: it is the quickest"
+                remark = f"Add a rate {side} {rate:g}, since that was the quickest one tried"
         remarks[remark].append(str(size))
     advice = [f"{text} at batch {', '.join(some)}." for text, some in remarks.items() if text]
     critical = None
     found = _estimate(draws, by_seed) if len(draws) >= FEWEST_SIZES else None
     if found is None:
-        advice.insert(0, f"It takes {FEWEST_SIZES} sizes that can be measured; add sizes.")
+        advice.insert(0, f"At least {FEWEST_SIZES} batch sizes must be measurable; add sizes.")
     elif found.value > max(draws):
-        advice.insert(0, f"It lies above those measured; add sizes such as {4 * max(draws)}.")
+        advice.insert(0, f"It is above the sizes tried; add sizes such as {4 * max(draws)}.")
     elif found.value < min(draws):
-        advice.insert(0, f"It lies below those measured; add sizes such as {-(-min(draws) // 4)}.")
+        advice.insert(0, f"It is below the sizes tried; add sizes such as {-(-min(draws) // 4)}.")
     else:
         critical = found
     updates = {size: float(np.exp(each.mean())) for size, each in draws.items()}

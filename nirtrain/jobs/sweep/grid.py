@@ -53,7 +53,10 @@ def build_grid(
     axes = _read_axes(varied)
     trials = len(paths) * prod(map(len, axes.values())) * seeds
     if trials > MOST_TRIALS:
-        raise InputError(f"that is {trials:,} trials, and the limit is {MOST_TRIALS:,}; vary less")
+        raise InputError(
+            f"that is {trials:,} trials, and the limit is {MOST_TRIALS:,}; "
+            "use fewer values or seeds"
+        )
     stems_differ = len({path.stem for path in paths}) == len(paths)
     grid: list[Point] = []
     for path, values in product(paths, product(*axes.values())):

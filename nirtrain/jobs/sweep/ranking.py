@@ -172,4 +172,6 @@ def _verdict(ranked: list[Row]) -> str:
     if not rivals:
         return "The first row leads all others by more than noise."
     others = "the other marked one" if rivals == 1 else f"the {rivals} other marked ones"
-    return f"The first row and {others} differ by no more than noise; more --seeds may part them."
+    return (
+        f"The first row and {others} differ by no more than noise; more --seeds may separate them."
+    )

@@ -70,7 +70,9 @@ def sweep(
             row.runs = ranks.from_first(scored)
             first = rows.setdefault(tuple(trial.path for trial in seeded), row)
             if first is not row:
-                progress.say(f"{row.label} is the same as {first.label}, so it has no row.")
+                progress.say(
+                    f"{row.label} is the same as {first.label}, so only that one is listed."
+                )
     assert metric
     ranking = rank([*rows.values(), *(_row(point, named) for point in invalid)], metric)
     if ranks.is_first:
@@ -158,7 +160,7 @@ def _train(
             else:
                 _run(pending, dataset, backend, advance)
         except (KeyboardInterrupt, SystemExit):
-            progress.say(f"Stopped and saved in {folder}; run the same command again to go on.")
+            progress.say(f"Stopped and saved in {folder}; run the same command to resume.")
             raise
 
 

@@ -198,7 +198,7 @@ def test_one_run_starts_from_another(cli, configure, tmp_path):
     first, second = (nirtrain.load(run).predict("photos", True) for run in ("all", "again"))
     np.testing.assert_allclose(first, second, atol=1e-4)
     other = configure("resnet18", model={"weights": "all"})
-    assert "stands on" in cli("train", other, status=2).err
+    assert "has the backbone" in cli("train", other, status=2).err
 
 
 def test_resume_never_meets_other_weights(cli, configure, tmp_path):
