@@ -13,7 +13,6 @@ from nirtrain.backends.window import POINT
 from nirtrain.config.model import EmbeddingConfig
 from nirtrain.graph.ops import Input
 from nirtrain.graph.parameter import Role
-from nirtrain.graph.parameter import Role
 from nirtrain.graph.value import Value, constant, field_of, joined
 from nirtrain.nn import fitting, screening
 from nirtrain.nn.layer import Layer
