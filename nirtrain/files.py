@@ -105,7 +105,9 @@ def read_limited(path: Path, most_bytes: int) -> bytes:
             raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
         size = path.stat().st_size
         if size > most_bytes:
-            raise InputError(f"{path}: {size:,} bytes is past the limit of {most_bytes:,}")
+            raise InputError(
+                f"{path}: the file has {size:,} bytes, which is past the limit of {most_bytes:,}"
+            )
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot read: {reason_for(error)}") from None

@@ -28,7 +28,7 @@ def embedding(layer: Layer, config: EmbeddingConfig, x: Value) -> Value:
         raise layer.error("embedding needs a table or an array of features, not images; remove it")
     # Beside pictures, the first layer reads the columns' features joined to the backbone's.
     if not (isinstance(x.op, Input) or layer.key == ("layers", 0)):
-        raise layer.error("embedding reads the data's own features; make it the first layer")
+        raise layer.error("embedding must read the data directly; make it the first layer")
     flags = _flags(layer, x)
     parts = [x.pick(flags)] if flags else []
     counts = {place: min(config.bins, distinct - 1) for place, distinct in fields.numbers.items()}
@@ -135,8 +135,8 @@ def _indices(layer: Layer, x: Value) -> Value:
     *starts, rows = accumulate((count + 1 for count in categories.values()), initial=0)
     if rows > MOST_VALUES:
         raise layer.error(
-            f"the categories have {rows:,} values in all, and the limit is {MOST_VALUES:,}; "
-            "list the largest under data.ignore"
+            f"the category columns have {rows:,} different values in all, and the limit is "
+            f"{MOST_VALUES:,}; add the column that has the most to data.ignore"
         )
     return x.pick(categories) + constant(np.array(starts))
 

@@ -36,7 +36,8 @@ def chosen_target() -> Target:
     if asked:
         if asked != "haswell" or "+avx2" not in features.split(","):
             raise InputError(
-                f'NIRTRAIN_CPU is "{asked}"; it can only be "haswell", on a CPU with AVX2'
+                f'the environment variable NIRTRAIN_CPU is "{asked}", but it can only be '
+                '"haswell", and only on a CPU with AVX2; unset it'
             )
         name = asked
         features = "+avx2"
