@@ -7,6 +7,7 @@ A sample's position is its index in the order of the epoch. A program that runs 
 reads and writes per-sample arrays from that index on.
 """
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.backends.integers import UsualInput
-from nirtrain.backends.special import variance_about
-from nirtrain.backends.window import Shape, Window
+from nirtrain.backends.special import bin_feature, variance_about
+from nirtrain.backends.window import POINT, Shape, Window
 
 Memory: TypeAlias = Any
 """An array that lives where the back end computes. A slice of it is a view."""
@@ -70,6 +71,34 @@ class Matrix:
     `backends.integers` defines that. The weight and its bias must then be fixed, and the window
     neither grouped nor dilated.
     """
+
+
+@dataclass(frozen=True)
+class Binned:
+    """A dense layer's weight, some of whose rows are for the bins of numbers."""
+
+    first_bin: int
+    """The first of those rows. They follow one another."""
+
+    owners: tuple[int, ...]
+    """Each bin's number. A number's bins are in rising order, and each ends where the next starts.
+    One with a slope of 0 stays empty."""
+
+    starts: Matrix
+    slopes: Matrix
+    means: Matrix
+    """These three are fixed, with a column for each bin. See `special.bin_feature`."""
+
+    gains: Matrix
+    scales: Matrix
+    """Two factors of each row's feature. Only the gains may be learned, with the weight."""
+
+    weight: Matrix
+
+
+BinnedGradients: TypeAlias = Callable[[Tensor, tuple[Matrix, Matrix] | None, bool], Tensor]
+"""Takes the output's gradient, and writes any gradients of the weight and the gains. If its last
+argument is true, it returns the gradient of the features that follow the bins."""
 
 
 @dataclass(frozen=True)
@@ -257,6 +286,36 @@ class Recorder(ABC):
         of_input: bool,
     ) -> Tensor:
         """Write the weight's `gradient` unless it is None. Return that of `x` if `of_input`."""
+
+    def binned_dense(
+        self, x: Tensor, numbers: Tensor, binned: Binned, bias: Matrix | None
+    ) -> tuple[Tensor, BinnedGradients]:
+        """Put the numbers' bins among the features `x`, and apply the gains and the weight.
+
+        This is the definition. The CPU back end interpolates instead, and never makes the bins.
+        """
+        edges = map(self.vector, (binned.starts, binned.slopes, binned.means))
+        bins = self.map(bin_feature, self.pick([numbers], binned.owners), *edges)
+        first, others, rows = binned.first_bin, x.shape[3], binned.weight.rows
+        features = self.pick(
+            [x, bins], [*range(first), *range(others, rows), *range(first, others)]
+        )
+        scales = self.vector(binned.scales)
+        gains = self.map(operator.mul, self.vector(binned.gains), scales)
+        gained = self.map(operator.mul, features, gains)
+
+        def backward(dy: Tensor, gradients: tuple[Matrix, Matrix] | None, of_input: bool) -> Tensor:
+            of_weight, of_gains = gradients or (None, None)
+            slopes = self.conv_gradients(gained, dy, binned.weight, POINT, of_weight, of_input=True)
+            if of_gains:
+                scaled = self.map(operator.mul, features, scales)
+                self.column_sums(self.map(operator.mul, slopes, scaled), of_gains)
+            if not of_input:
+                return None
+            later = range(first + len(binned.owners), rows)
+            return self.pick([self.map(operator.mul, slopes, gains)], later)
+
+        return self.conv(gained, binned.weight, bias, POINT), backward
 
     @abstractmethod
     def max_pool(self, x: Tensor, window: Window) -> tuple[Tensor, Tensor]:

@@ -25,6 +25,12 @@ def variance_about(variance: Any, mean: Any, centre: Any) -> Any:
     return variance + squared_distance(mean, centre)
 
 
+def bin_feature(x: Any, start: Any, slope: Any, mean: Any) -> Any:
+    """Return how full a bin is, from 0 to 1, minus its mean."""
+    ramp = (x - start) * slope
+    return np.where(ramp < 0, 0, np.where(ramp > 1, 1, ramp)) - mean
+
+
 @singledispatch
 def exp(x: Any) -> Any:
     """Return e^x. A back end may saturate beyond e^60, and give 0 below e^-60."""

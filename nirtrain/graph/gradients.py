@@ -57,6 +57,20 @@ def _conv(op: ops.Conv, dy: Value, y: Value, x: Value, weight: Value, *bias: Val
     return [*both, _summed(dy, y, *bias)] if bias else both
 
 
+def _binned_dense(op: ops.BinnedDense, dy: Value, y: Value, *inputs: Value) -> Gradients:
+    x, _, _, _, _, gains, _, weight, *bias = inputs
+    later = x.channels - op.first_bin
+    shapes = (1, 1, later), weight.shape, gains.shape
+    given = x, weight, gains, dy.broadcast(y.shape)
+    of_later, of_weight, of_gains = (
+        Value(ops.BinnedGradients(), given, shape, result=index)
+        for index, shape in enumerate(shapes)
+    )
+    dx = of_later.pick([*[-1] * op.first_bin, *range(later)]) if later else None
+    of_bias = [_summed(dy, y, each) for each in bias]
+    return [dx, None, None, None, None, of_gains, None, of_weight, *of_bias]
+
+
 def _pool(op: ops.Pool, dy: Value, y: Value, x: Value) -> Gradients:
     choice = [Value(op, y.inputs, y.shape, result=1)] if op.takes_max else []
     return [dy.broadcast(y.shape).then(ops.Unpool(op.window), x.shape, *choice)]
@@ -113,6 +127,7 @@ RULES: dict[type, Rule] = {
     ops.Largest: lambda op, dy, y, x: [],
     ops.Moments: _moments,
     ops.Conv: _conv,
+    ops.BinnedDense: _binned_dense,
     ops.Pool: _pool,
     ops.Swap: lambda op, dy, y, x: [dy.broadcast(y.shape).then(op, x.shape)],
     ops.MatMul: _matmul,
@@ -162,7 +177,7 @@ def backward(loss: Value) -> Iterator[tuple[Value, Value]]:
 
 def _is_weight_gradient(value: Value) -> bool:
     """Return whether the value's operation sums it over the samples, and writes it."""
-    is_of_product = isinstance(value.op, ops.ConvGradients) and value.result == 1
+    is_of_product = isinstance(value.op, ops.ProductGradients) and value.result > 0
     return is_of_product or isinstance(value.op, ops.Total)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nirtrain.backends.base import Images, Matrix, Memory, Recorder, Tensor
+from nirtrain.backends.base import Binned, BinnedGradients, Images, Matrix, Memory, Recorder, Tensor
 from nirtrain.backends.special import identity, squared_distance
 from nirtrain.backends.window import Window
 from nirtrain.graph import ops, precision
@@ -32,6 +32,8 @@ class Lowering:
     """Whether the products that gain by it are in bfloat16."""
 
     _tensors: dict[Value, Tensor] = field(default_factory=dict)
+    _backward: dict[Value, BinnedGradients] = field(default_factory=dict)
+    """For the weight of each `BinnedDense`, the function that records its gradients."""
 
     def record(self, calls: Sequence[Call]) -> None:
         reads = Counter(x for call in calls for x in call.operands)
@@ -132,6 +134,10 @@ class Lowering:
                 return recorder.conv(*self._conv(call))
             case ops.ConvGradients(window):
                 return self._conv_gradients(call, x, window), None
+            case ops.BinnedDense(first_bin, owners):
+                return self._binned_dense(call, x, first_bin, owners)
+            case ops.BinnedGradients():
+                return self._binned_gradients(call), None, None
             case ops.Pool(window, True) if not any(value.result for value in call.results):
                 return recorder.window_maxima(x, window)
             case ops.Pool(window, takes_max):
@@ -163,6 +169,27 @@ class Lowering:
         weight = replace(self.matrix(matrix), is_rounded=self.rounds and gains)
         of_input = 0 in wanted
         return self.recorder.conv_gradients(x, self.tensor(dy), weight, window, gradient, of_input)
+
+    def _binned_dense(
+        self, call: Call, x: Tensor, first_bin: int, owners: tuple[int, ...]
+    ) -> Tensor:
+        _, numbers, starts, slopes, means, gains, scales, weight, *bias = call.operands
+        matrices = map(self.matrix, (starts, slopes, means, gains, scales, weight))
+        binned = Binned(first_bin, owners, *matrices)
+        y, self._backward[weight] = self.recorder.binned_dense(
+            x, self.tensor(numbers), binned, self.matrix(bias[0]) if bias else None
+        )
+        return y
+
+    def _binned_gradients(self, call: Call) -> Tensor:
+        _, weight, gains, dy = call.operands
+        wanted = {value.result for value in call.results}
+        gradients = None
+        if 1 in wanted:
+            assert self.gradient
+            assert isinstance(weight.op, Parameter) and isinstance(gains.op, Parameter)
+            gradients = self.gradient(weight.op), self.gradient(gains.op)
+        return self._backward[weight](self.tensor(dy), gradients, 0 in wanted)
 
 
 def _finishes(call: Call, earlier: Call) -> bool:

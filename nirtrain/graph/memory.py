@@ -12,6 +12,10 @@ SEGMENTS = (2, 4, 8, 16, 32)
 """The numbers of segments that `recomputing` tries."""
 
 
+COPIES_OF_BINS = 6
+"""A back end that multiplies by an embedding's bins holds them about this many times."""
+
+
 def peak(calls: Sequence[Call]) -> int:
     """Return the most numbers of one sample that are in memory at once."""
     changes = [0] * (len(calls) + 1)
@@ -104,13 +108,15 @@ def _is_image(value: Value) -> bool:
 
 
 def _room(value: Value) -> int:
-    is_written = isinstance(value.op, ops.ConvGradients) and value.result == 1
+    is_written = isinstance(value.op, ops.ProductGradients) and value.result > 0
     return 0 if is_written or value.varies < Varies.BY_SAMPLE else value.size
 
 
 def _padding(call: Call) -> int:
     """Return the extra room for a padded copy of the input, which can exceed input and output."""
     op = call.results[0].op
+    if isinstance(op, ops.BinnedDense):
+        return COPIES_OF_BINS * len(op.owners)
     if not isinstance(op, ops.Conv | ops.ConvGradients | ops.Pool):
         return 0
     x = call.operands[0]

@@ -110,6 +110,18 @@ class Conv:
 
 
 @dataclass(frozen=True)
+class BinnedDense:
+    """A dense layer on features and on the bins of numbers, as `backends.base.Binned` describes.
+
+    It takes the features, the numbers, the six matrices of a `Binned`, and perhaps a bias. Neither
+    the numbers nor the features before the bins may depend on anything that is learned.
+    """
+
+    first_bin: int
+    owners: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Pool:
     """A max-pool has a second result: the place in each window that it chose."""
 
@@ -144,6 +156,12 @@ class ConvGradients:
     """Takes an image, a weight and the output's gradient. It gives the first two's gradients."""
 
     window: Window
+
+
+@dataclass(frozen=True)
+class BinnedGradients:
+    """Takes a `BinnedDense`'s features, weight and gains, and its output's gradient. It gives the
+    first three's gradients, but only for the features after the bins."""
 
 
 @dataclass(frozen=True)
@@ -187,12 +205,15 @@ class Total:
     parameter: Parameter
 
 
+ProductGradients = ConvGradients | BinnedGradients
+"""All their results but the first are summed over the samples, and written in place."""
+
 Sink = Store | CountEqual | Total
 Op = (
     (Input | Parameter | Number | Constant | FixedProduct | ByPlace | Uniform)
     | (Map | Reshape | MeanPixels | SumChannels | Largest | Moments | Conv | Pool)
-    | (Pick | Lookup)
+    | (Pick | Lookup | BinnedDense)
     | (Swap | MatMul)
-    | (MeanGroups | ConvGradients | Unpool | Normalized)
+    | (MeanGroups | ConvGradients | BinnedGradients | Unpool | Normalized)
     | Sink
 )

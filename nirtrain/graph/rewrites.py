@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from nirtrain.backends.window import Window
+from nirtrain.graph.bins import interpolate_bins
 from nirtrain.graph.functions import NEVER_FALL
 from nirtrain.graph.gradients import gradients
 from nirtrain.graph.ops import (
@@ -142,6 +143,7 @@ def sum_before_unpool(y: Value, read_once: Container[Value]) -> Value | None:
 FOLDS: tuple[Rewrite, ...] = (bias_in_product, fold_into_weights)
 FORWARD = (
     *FOLDS,
+    interpolate_bins,
     multiply_constants_once,
     pool_before_activation,
     skip_unread_rows,

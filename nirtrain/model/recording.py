@@ -68,8 +68,9 @@ class Recording:
     def refresh(self, version: object) -> None:
         """Recompute the values derived from the weights, such as folded ones, if those changed."""
         if version != self._derived_at:
-            for value, matrix in self._steady.items():
+            for value in self._steady:
                 self._derive(value)
+            for matrix in self._steady.values():  # a form may be made from several matrices
                 for form in (matrix.forms or {}).values():
                     form.remake()
         self._derived_at = version

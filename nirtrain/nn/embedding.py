@@ -11,6 +11,7 @@ import numpy as np
 
 from nirtrain.backends.window import POINT
 from nirtrain.config.model import EmbeddingConfig
+from nirtrain.graph.bins import STARTS
 from nirtrain.graph.ops import Input
 from nirtrain.graph.parameter import Role
 from nirtrain.graph.value import Value, constant, field_of, joined
@@ -114,7 +115,7 @@ def _bins(layer: Layer, counts: dict[int, int], bins: list[tuple[int, int]], x: 
 
     Each feature says how full one bin is, from 0 to 1, minus its mean over the training rows.
     """
-    names = "bins.start", "bins.slope", "bins.mean"
+    names = STARTS, "bins.slope", "bins.mean"
     start, slope, mean = layer.fitted(names, (len(bins),), partial(fitting.bins, counts, bins))
     return ((x.pick(at for at, _ in bins) - start) * slope).clip(0, 1) - mean
 

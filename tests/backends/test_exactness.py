@@ -11,6 +11,7 @@ import pytest
 
 from nirtrain.backends.cpu.target import IS_X86
 from tests.backends.test_bfloat16 import extremes_digest
+from tests.backends.test_bins import binned_digest
 from tests.models import conv, dense, distance, engine, flat, residual
 
 # Direct, sparse, Winograd and grouped convolutions, and dense layers shared out in both ways.
@@ -42,13 +43,14 @@ def rounded_digest(threads):
 
 
 def every_digest():
-    return trained_digest(2) + rounded_digest(2) + extremes_digest()
+    return trained_digest(2) + rounded_digest(2) + extremes_digest() + binned_digest(2)
 
 
 def test_any_thread_count_and_any_cut_into_calls():
     cases = (1, 1), (2, 1), (2, 4), (3, 2), (8, 1), (17, 1)
     assert len({trained_digest(*case) for case in cases}) == 1
     assert len({rounded_digest(threads) for threads in (1, 2, 3, 17)}) == 1
+    assert len({binned_digest(threads) for threads in (1, 2, 3, 17)}) == 1
 
 
 @pytest.mark.skipif(not IS_X86, reason="names x86 features")

@@ -1,7 +1,7 @@
 """Runs a formula and its gradient on made-up numbers."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unittest import mock
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from nirtrain.backends import open_backend
 from nirtrain.backends.base import Images, Matrix
 from nirtrain.backends.window import Window
-from nirtrain.graph import fusion, rewrites
+from nirtrain.graph import bins, fusion, rewrites
 from nirtrain.graph.lowering import Lowering
 from nirtrain.graph.ops import Input, Store
 from nirtrain.graph.parameter import Parameter
@@ -50,7 +50,12 @@ def parameters_of(y):
 
 
 def weights_of(y):
-    return {each.name: draws(each.name, each.saved_shape) for each in parameters_of(y)}
+    weights = {each.name: draws(each.name, each.saved_shape) for each in parameters_of(y)}
+    if bins.STARTS in weights:  # two numbers, whose bins of 0.5 take turns
+        turns = np.arange(len(weights[bins.STARTS]), dtype=np.float32) // 2
+        weights[bins.STARTS] = turns / 2 - 1.5
+        weights["bins.slope"] = np.full_like(turns, 2)
+    return weights
 
 
 def inputs_of(y):
@@ -85,7 +90,8 @@ def run(name, y, allowed=rewrites.ALL, weights=None, plan=list):
 
     def matrix(value):
         if isinstance(value.op, Parameter):
-            return values.matrix(value.op)
+            forms = {} if value.op.role == "fitted" else None
+            return replace(values.matrix(value.op), forms=forms)
         packed = backend.pack(evaluate(value, values.read_matrix, backend.dtype))
         return Matrix(filled(packed), 0, *value.shape[1:])
 

@@ -134,11 +134,12 @@ EVERY_CASE = CASES | TRAINING_CASES
 def test_every_operation_has_its_rules_and_a_case():
     found = [value for build in EVERY_CASE.values() for value in ordered([build()])]
     assert {value.function for value in found} - {None} == set(FORMULAS) == set(gradients.FUNCTIONS)
-    backward = {ops.MeanGroups, ops.ConvGradients, ops.Unpool, ops.Normalized}
+    backward = {ops.MeanGroups, ops.ConvGradients, ops.BinnedGradients, ops.Unpool}
+    made_later = backward | {ops.Normalized, ops.FixedProduct, ops.BinnedDense}  # by rewrites
     kinds = {type(value.op) for value in found}
-    assert kinds == set(get_args(ops.Op)) - backward - set(get_args(ops.Sink))
+    assert kinds == set(get_args(ops.Op)) - made_later - set(get_args(ops.Sink))
     computed = {type(value.op) for value in found if value.inputs}
-    assert computed == set(gradients.RULES) - backward == {*onnx_rules.RULES, ops.Moments}
+    assert computed == set(gradients.RULES) - made_later == {*onnx_rules.RULES, ops.Moments}
 
 
 @pytest.mark.parametrize("name", EVERY_CASE)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from nirtrain.graph import fusion, memory, ops, rewrites
-from nirtrain.graph.value import Value, constant, field_of, ordered
+from nirtrain.graph import bins, fusion, memory, ops, rewrites
+from nirtrain.graph.parameter import Parameter
+from nirtrain.graph.value import Value, constant, field_of, joined, matrix_of, ordered
 from tests.graph.harness import assert_close, conv, plain, probe, run, vector, window, with_loss
 
 SHAPE = (8, 6, 3)
@@ -43,7 +44,25 @@ def constant_image():
     return constant(numbers * (numbers > -1)).reshape(SHAPE)
 
 
+def embedded(count=6, *, learned=True, gain=None, starts=bins.STARTS):
+    """A dense layer on a flag, two numbers with `count` bins each, and three learned features."""
+    x = field_of("x", (1, 1, 3))
+    start, slope, mean = (
+        matrix_of(Parameter(name, (2 * count,), "fitted"), False)
+        for name in (starts, "bins.slope", "bins.mean")
+    )
+    filled = ((x.pick([2, 0] * count) - start) * slope).clip(0, 1) - mean
+    features = joined([x.pick([1]), filled, probe("waves", (1, 1, 3))])
+    gain = vector("gain", features.channels, learned) if gain is None else gain
+    return conv(features * gain, 70, 1, learned) + vector("bias", 70)
+
+
 APPLIES = {
+    bins.interpolate_bins: [
+        embedded,
+        lambda: embedded(learned=False),
+        lambda: embedded(gain=vector("gain", 16) * vector("relevance", 16, False)),
+    ],
     rewrites.multiply_constants_once: [lambda: image() * conv(constant_image(), 3, 1, False)],
     rewrites.bias_in_product: [lambda: biased(image())],
     rewrites.fold_into_weights: [
@@ -70,6 +89,12 @@ APPLIES = {
     ],
 }
 NEAR_MISSES = {
+    bins.interpolate_bins: [
+        lambda: embedded(count=2),
+        lambda: embedded(starts="in.no.order"),
+        lambda: embedded(gain=vector("gain", 16, False)),
+        lambda: embedded(gain=vector("gain", 16).exp()),
+    ],
     rewrites.multiply_constants_once: [
         lambda: conv(constant_image(), 3, 1),
         lambda: image() * conv(constant_image(), 3, 3, False, padding=1),

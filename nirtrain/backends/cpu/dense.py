@@ -81,19 +81,19 @@ def forward(
         tape.stage(*jobs)
 
 
-def input_gradient(tape: Tape, dy: View, weight: Matrix) -> View:
-    """Record dx = dy @ weight.T. Each panel of dx comes from `PANEL` rows of the weight."""
-    dx = new_view(tape.samples, (1, 1, weight.rows), staggered=False)
+def input_gradient(tape: Tape, dy: View, weight: Matrix, first_row: int = 0) -> View:
+    """Record dx = dy @ weight[first_row:].T. A panel of dx comes from `PANEL` of those rows."""
+    dx = new_view(tape.samples, (1, 1, weight.rows - first_row), staggered=False)
     filters = grid((weight.columns, 1))
     by_sample = _splits_by_sample(weight, tape.samples)
     jobs = []
-    for first, blocks, rows in runs(weight.rows, PANEL):
+    for first, blocks, rows in runs(dx.channels, PANEL):
         width = whole_vectors(rows)
         block = weight.columns * width
         job = tape.by_sample() if by_sample else Job(blocks, largest_grain=1)
         transposed = per_thread(block * (blocks if by_sample else 1))
         for panel in panels(weight):
-            source = panel.ref + first * panel.width
+            source = panel.ref + (first_row + first) * panel.width
             target = transposed + panel.column * width
             size = (rows, min(PANEL, weight.columns - panel.column))
             step = PANEL * panel.width
@@ -127,23 +127,29 @@ def input_gradient(tape: Tape, dy: View, weight: Matrix) -> View:
     return dx
 
 
+def sum_over_samples(
+    x: View, dy: View, panel: Panel, job: Job, out: Ref, *, resume: bool, paired: bool
+) -> None:
+    """Record one panel of x.T @ dy. The job's items are its rows."""
+    product(
+        job,
+        Rows(x.ref.by(1), grid(step=1)),
+        grid((x.shape[0], x.stride)),
+        (dy.ref + panel.column).by(0),
+        dy.stride,
+        Rows(out, grid(step=panel.width)),
+        panel.width,
+        resume=resume,
+        cold="a" if x.shape[0] * x.stride > FAR_FLOATS else "",
+        paired=paired,
+    )
+
+
 def weight_gradient(gradients: Gradients, x: View, dy: View, gradient: Matrix) -> None:
     """Queue the jobs for gradient = x.T @ dy. Their items are the rows of the gradient."""
-
-    def record(panel: Panel, job: Job, out: Ref) -> None:
-        product(
-            job,
-            Rows(x.ref.by(1), grid(step=1)),
-            grid((x.shape[0], x.stride)),
-            (dy.ref + panel.column).by(0),
-            dy.stride,
-            Rows(out, grid(step=panel.width)),
-            panel.width,
-            resume=gradients.accumulate,
-            cold="a" if x.shape[0] * x.stride > FAR_FLOATS else "",
-            paired=gradient.is_rounded,
-        )
-
+    record = partial(
+        sum_over_samples, x, dy, resume=gradients.accumulate, paired=gradient.is_rounded
+    )
     samples = x.shape[0]
     for group in reversed(sparse_dense.groups(gradient, samples)):
         memories = [

@@ -34,6 +34,8 @@ class Gradients:
         self.accumulate = accumulate
         self._waiting: list[tuple[Job, NDArray[Any], Record | None]] = []
         self._partial: dict[Job, tuple[int, Callable[[], int]]] = {}
+        self.earlier: list[Job] = []
+        """Jobs that read weights which others update. They get a stage before all the rest."""
 
     def add(self, job: Job, memory: NDArray[Any], record: Record | None = None) -> None:
         """Queue a job. `record` is later given the address to write to.
@@ -64,6 +66,9 @@ class Gradients:
 
     def take(self, tape: Tape, keep: bool) -> list[Piece]:
         """Record the queued jobs. Unless `keep` is set, their sums never leave the cache."""
+        if self.earlier:
+            tape.stage(*self.earlier)
+            self.earlier = []
         pieces = []
         while self._waiting:
             job, memory, record = self._waiting.pop()

@@ -1,8 +1,10 @@
-"""The complete recorder. It adds the gradient's norm and the updates to its base classes."""
+"""The complete recorder. It adds layers on bins, the gradient's norm and the updates."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from nirtrain.backends.base import Formula, Program
+from nirtrain.backends.base import Binned, BinnedGradients, Formula, Matrix, Program
+from nirtrain.backends.cpu.binned import BinnedLayer
 from nirtrain.backends.cpu.gradients import VECTORS_AT_ONCE
 from nirtrain.backends.cpu.kernels.channels import fold_channels
 from nirtrain.backends.cpu.kernels.elementwise import (
@@ -37,6 +39,12 @@ class CompiledRecorder(WindowRecorder):
     def finish(self) -> Program:
         self._record_pending(keep=not self._updates)
         return self._link(self._tape)
+
+    def binned_dense(
+        self, x: View, numbers: View, binned: Binned, bias: Matrix | None
+    ) -> tuple[View, BinnedGradients]:
+        layer = BinnedLayer(binned, self._tape, self._link, x, numbers)
+        return layer.forward(bias), partial(layer.backward, self._gradients)
 
     def squared_norm(self, values: Array) -> View:
         self._record_pending(keep=True)
