@@ -163,7 +163,7 @@ def test_a_signal_before_training_leaves_nothing(folder, three):
 
 def test_a_signal_to_one_rank_saves_the_trials_of_all(folder, three):
     assert [rank.status for rank in three["interrupted sweep"]] == [130] * 3
-    assert "run the same command again" in three["interrupted sweep"][0].err
+    assert "run the same command to resume" in three["interrupted sweep"][0].err
     trials = [RunFolder(path) for path in (folder / "interrupted-sweep").iterdir()]
     assert len(trials) == 3
     assert all(trial.checkpoint() for trial in trials)
