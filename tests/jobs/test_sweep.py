@@ -94,7 +94,7 @@ def test_an_interrupted_sweep_carries_on(sweep, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(RunWriter, "add_line", lambda *_: signal.raise_signal(signal.SIGINT))
         stopped = sweep("--seeds", 2, status=130)
-    assert "run the same command again" in stopped.err
+    assert "run the same command to resume" in stopped.err
     assert not models()
     sweep("--seeds", 2)
     assert models() == models(Path("unbroken"))
