@@ -22,7 +22,7 @@ from nirtrain.ranks import INDEPENDENT, Ranks
 from nirtrain.version import __version__
 
 SHARED_COMMANDS = {"train", "resume", "eval", "sweep"}
-"""Under a launcher, the first rank runs any other command alone."""
+"""The commands that all MPI ranks take part in. The first rank runs any other alone."""
 
 
 def run_app(arguments: Sequence[str]) -> int:

@@ -23,7 +23,7 @@ _UNIT = re.compile(
 """A unit or a type, under a header. In a later file, any other word may be a faulty row."""
 _QUESTION = re.compile(r"\w \w.*[?\uff1f]", re.DOTALL)
 _SURVEY_MARK = re.compile(r'\{"ImportId":.*|(Open-Ended )?Response')
-"""What Qualtrics and SurveyMonkey write under a question."""
+"""The marks that Qualtrics and SurveyMonkey write under a question."""
 
 
 def is_value(cell: str) -> bool:

@@ -21,7 +21,7 @@ from nirtrain.errors import InputError
 
 LARGEST_KEPT_SIDE = 128
 DEFAULT_SIDE = 64
-"""Without `data.size`, pictures get this side if they are larger than that, or differ in size."""
+"""The side that pictures get without `data.size`, if they are larger than that or vary in size."""
 GRAY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16L", "I;16B")
 # Naming the formats keeps Pillow from handing a disguised file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000", "TGA")

@@ -18,7 +18,7 @@ _PICTURE_TABLE = re.compile(r"(?i).*(train|labels).*\.(csv|tsv|parquet|xlsx)")
 _NO_CLASS = re.compile(r"(?i)train|test|val|image|img|picture|photo")
 _VALIDATION = re.compile(r"(?i)(?<![a-z])val(id|idation)?(?![a-z])")
 FIRST_COLUMNS = 3
-"""Only among this many leading columns may cells name pictures without a file suffix."""
+"""The number of leading columns in which cells may name pictures without a file suffix."""
 
 
 def discover(path: Path, labels: Path | None) -> dict[str, Source]:
