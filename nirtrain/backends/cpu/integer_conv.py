@@ -14,11 +14,12 @@ from nirtrain.backends.cpu.kernels.quantize import (
     quantize_images_kernel,
     quantize_pixels_kernel,
 )
+from nirtrain.backends.cpu.kernels.words import INSTRUCTIONS
 from nirtrain.backends.cpu.memory import aligned_zeros
 from nirtrain.backends.cpu.tape import ITEMS, Job, Offsets, Ref, existing, grid, per_sample, table
 from nirtrain.backends.cpu.target import CACHED_FLOATS, LANES, whole_vectors
 from nirtrain.backends.cpu.view import View, column_spans, unpack, whole
-from nirtrain.backends.integers import BLOCK, WORD, in_words, rounded_weight
+from nirtrain.backends.integers import WORD, in_words, rounded_weight
 from nirtrain.backends.window import Window
 
 ROWS_FOR_COLD_WEIGHTS = 150
@@ -48,13 +49,11 @@ class PackedWeight:
             for term in range(WORD):
                 terms[:, : some.shape[2], term] = some[:, term]
 
-    @property
-    def is_large(self) -> bool:
-        return len(self.words) > CACHED_FLOATS // 2
-
     def least_grain(self, window: Window) -> int:
         """Return how many samples should share each reading of the weight."""
-        return 1 << (ROWS_FOR_COLD_WEIGHTS // window.places).bit_length() if self.is_large else 1
+        if len(self.words) <= CACHED_FLOATS // 2:
+            return 1
+        return 1 << (ROWS_FOR_COLD_WEIGHTS // window.places).bit_length()
 
 
 def _in_vectors(values: NDArray[Any]) -> NDArray[np.float32]:
@@ -141,7 +140,8 @@ def forward(
     rounding = _rounded_pixels if window.size == 1 else _rounded_images
     rounded = rounding(job, x, weight.balance, window)
     # The words that fill the last block have weights of zero, so they may read anywhere.
-    words = Offsets(np.pad(rounded.words, (0, -len(rounded.words) % BLOCK)))
+    filling = -len(rounded.words) % INSTRUCTIONS.words
+    words = Offsets(np.pad(rounded.words, (0, filling)))
     scales, totals, bias = map(existing, (weight.scales, weight.totals, weight.bias))
     for column, width in column_spans(y.channels):
         product(
@@ -154,6 +154,6 @@ def forward(
             width,
             start=bias + column,
             finish=finish,
-            cold="b" if weight.is_large else "",
+            cold="b",  # a whole backbone outgrows the cache, however small this layer is
             scaling=Scaling(rounded.ranges, scales + column, totals + column),
         )
