@@ -1,5 +1,7 @@
 """The made-up data that every platform trains on. It is written once, on Linux."""
 
+import subprocess
+import sys
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -22,6 +24,7 @@ def write_data(folder: Path) -> None:
     parquet.write_to_dataset(orders.drop_columns("remark"), folder / "sales", ["region"])
     write_photographs(folder / "photographs", chance)
     write_scans(folder / "scans", chance)
+    write_backbone(folder / "backbone")
 
 
 def made_up_orders(chance: np.random.Generator) -> pa.Table:
@@ -59,3 +62,14 @@ def write_scans(folder: Path, chance: np.random.Generator) -> None:
         path = folder / ["dim", "bright"][index % 2] / f"{index}.tif"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(values.astype(np.float32)).save(path)
+
+
+def write_backbone(folder: Path) -> None:
+    """Write the tests' tiny ResNet. They can be imported only from the repository's root."""
+    script = (
+        "import pathlib, sys\n"
+        "from tests.model.backbone import tiny\n"
+        "tiny.save('resnet18', pathlib.Path(sys.argv[1]))"
+    )
+    root = Path(__file__).resolve().parents[2]
+    subprocess.run([sys.executable, "-c", script, folder], cwd=root, check=True)
