@@ -214,8 +214,8 @@ class ModelConfig(Section):
     )
     backbone_lr_factor: Positive | None = Field(
         default=None,
-        description="Multiplies the backbone's learning rate: by default 0.01 for DINOv2, and 0.1 "
-        "for the others.",
+        description="Multiplies the backbone's learning rate: by default 0.01 for DINOv2 and ViT, "
+        "and 0.1 for the others.",
     )
     layers: list[LayerConfig] = Field(
         min_length=1,
