@@ -12,8 +12,8 @@ OPENING = """\
 
 # Config keys
 
-This page lists every key of a config. Only `data.train`, `model.layers`, and `epochs` or `steps` are
-required. A table also needs `data.target`:
+This page lists every key of a config. Only `data.train`, `model.layers`, and `epochs` or `steps`
+are required. A table also needs `data.target`:
 
 ```yaml
 epochs: 10
@@ -25,9 +25,9 @@ model:
 ```
 
 A heading such as `lr.schedule` means the key `schedule` inside the section `lr`. Where a table has
-types in bold, choose one with `type`, and give the keys below it, as in `{type: dense, units: 64}`.
-[The config file](config-file.md) explains the syntax, and [Your first model](../guides/first-model.md)
-builds a config step by step.
+types in bold, choose one with `type` and add the keys below it, as in `{type: dense, units: 64}`.
+[The config file](config-file.md) explains the syntax.
+[Your first model](../guides/first-model.md) builds a config step by step.
 
 ## Top-level keys
 
