@@ -27,9 +27,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["Classifier", "Regressor"]
 
+BYTES_PER_CELL = 24
+"""The memory that training takes for each cell of a sparse matrix, once it is dense."""
+
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    """What the classifier and the regressor share."""
+    """The base class of `Classifier` and `Regressor`."""
 
     def __init__(
         self,
@@ -55,8 +58,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        tags.input_tags.categorical = True
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
         return tags
 
     def _fit(self, table: Any, labels: NDArray[Any], task: Task, sample_weight: Any) -> Self:
@@ -67,38 +73,38 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         names = ["label"] if labels.ndim == 1 else [f"label {at}" for at in range(labels.shape[1])]
         targets = [_unused(name, columns) for name in names]
         columns |= zip(targets, labels.reshape(len(labels), -1).T, strict=True)
-        # A number is a number, however far from the others.
+        # Listed as numeric, a far-off label is never taken for the code of a missing value.
         keys: dict[str, Any] = {"task": task, "target": targets, "numeric": targets}
         if sample_weight is not None:
-            keys["weight"] = weight = _unused("sample_weight", columns)
+            weight = _unused("sample_weight", columns)
+            keys["weight"] = weight
             columns[weight] = column_or_1d(sample_weight, dtype=np.float64)
+        overrides = [*self._parameters_as_overrides(), *self.overrides]
+        self.run_: PackedRun = train_packed(columns, keys, overrides, self.backend, self.threads)
+        return self
+
+    def _parameters_as_overrides(self) -> list[str]:
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         folds = "null" if self.folds == 1 else self.folds
-        plain = {"seed": seed, "epochs": self.epochs, "lr.base": self.lr, "folds": folds}
-        overrides = [*(f"{k}={v}" for k, v in plain.items() if v is not None), *self.overrides]
-        self.run_: PackedRun = train_packed(columns, keys, overrides, self.backend, self.threads)
-        return self
+        values = {"seed": seed, "epochs": self.epochs, "lr.base": self.lr, "folds": folds}
+        return [f"{key}={value}" for key, value in values.items() if value is not None]
 
     def _columns(self, table: Any, reset: bool) -> dict[str, Any]:
         """Return the columns of `X` by name. A frame keeps its types, and an array is checked."""
         if hasattr(table, "columns"):
             validate_data(self, table, reset=reset, skip_check_array=True)
-            is_pandas = hasattr(table, "iloc")
-            parts = (
-                [part for _, part in table.items()]
-                if is_pandas
-                else list(getattr(table, "get_columns", lambda: table.columns)())
-            )
+            parts = _columns_of_frame(table)
         else:
             checks = {
                 "dtype": None,
                 "accept_sparse": "csr",
                 "ensure_all_finite": "allow-nan",
-                "ensure_min_samples": 1 + reset,
+                "ensure_min_samples": 2 if reset else 1,
             }
-            parts = list(_dense(validate_data(self, table, reset=reset, **checks)).T)
+            array = _dense(validate_data(self, table, reset=reset, **checks))
+            parts = list(array.T)
         names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(len(parts))])
         return dict(zip(names, parts, strict=True))
 
@@ -118,6 +124,14 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return labels.ravel() if labels.shape[1:] == (1,) else labels
 
 
+def _columns_of_frame(frame: Any) -> list[Any]:
+    if hasattr(frame, "iloc"):  # pandas
+        return [column for _, column in frame.items()]
+    if hasattr(frame, "get_columns"):  # Polars
+        return list(frame.get_columns())
+    return list(frame.columns)  # Arrow
+
+
 def _dense(array: Any) -> NDArray[Any]:
     if not hasattr(array, "toarray"):
         return np.asarray(array)
@@ -127,7 +141,8 @@ def _dense(array: Any) -> NDArray[Any]:
             f"{MOST_COLUMNS:,}; keep fewer, or for a bag of words give the text itself"
         )
     with as_value_errors():
-        check_memory("the sparse matrix", 24 * math.prod(array.shape), "keep fewer columns")
+        needed = BYTES_PER_CELL * math.prod(array.shape)
+        check_memory("the sparse matrix", needed, "keep fewer columns")
     return np.asarray(array.toarray())
 
 
@@ -136,7 +151,7 @@ def _unused(name: str, columns: dict[str, Any]) -> str:
 
 
 def _stacked(columns: list[NDArray[Any]]) -> NDArray[Any]:
-    return np.stack(columns, axis=1) if columns[1:] else columns[0]
+    return np.stack(columns, axis=1) if len(columns) > 1 else columns[0]
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]

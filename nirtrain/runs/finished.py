@@ -19,14 +19,14 @@ CHECKSUM_KEY = "finish_sha256"
 
 
 class Finish(Stored):
-    """What was settled when a training finished."""
+    """The facts that were settled when a training finished."""
 
     steps: PositiveInt
     """The number of steps that it had taken."""
 
     kept_epoch: PositiveInt
     calibrations: list[Calibration]
-    """One for each target, or none if the run has no validation data."""
+    """The calibration of each head. It is empty if the run has no validation data."""
 
 
 def write_model(path: Path, weights: Weights, finish: Finish) -> None:

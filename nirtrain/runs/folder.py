@@ -84,7 +84,8 @@ class RunFolder:
         if not path.exists():
             from nirtrain.runs.migration.membership import unlisted_membership
 
-            data, record = self.config().config.data, self.record()
+            data = self.config().config.data
+            record = self.record()
             return unlisted_membership(data, record.schema, record.fingerprints.get("train", ""))
         tensors = read_tensors(path, needs_checksum=True)
         if not tensors.keys() <= Membership.__dataclass_fields__.keys():
@@ -113,7 +114,8 @@ class RunFolder:
             return record.schema
         from nirtrain.runs.migration.text import with_corrections
 
-        data, fingerprint = self.config().config.data, record.fingerprints.get("train", "")
+        data = self.config().config.data
+        fingerprint = record.fingerprints.get("train", "")
         return with_corrections(record.schema, self.path, data, fingerprint)
 
     def config(self) -> LoadedConfig:
@@ -182,10 +184,8 @@ class RunFolder:
 
     def checkpoint(self, progress: Progress = SILENT) -> Checkpoint | None:
         """Return the newest checkpoint that is whole."""
-        return next(
-            self._checkpoints([CHECKPOINT, PREVIOUS_CHECKPOINT, FINISHED_CHECKPOINT], progress),
-            None,
-        )
+        newest_first = [CHECKPOINT, PREVIOUS_CHECKPOINT, FINISHED_CHECKPOINT]
+        return next(self._checkpoints(newest_first, progress), None)
 
     def checkpoint_at(self, steps: int) -> Checkpoint | None:
         """Return the checkpoint with which a training finished after so many steps."""
@@ -206,7 +206,9 @@ class RunFolder:
         """Return the frozen backbone, which has a file of its own until the model is saved."""
         is_moved = (self.path / MODEL).exists() and not (self.path / BACKBONE).exists()
         try:
-            weights = read_tensors(self.path / (MODEL if is_moved else BACKBONE), True)
+            weights = read_tensors(
+                self.path / (MODEL if is_moved else BACKBONE), needs_checksum=True
+            )
         except InputError as error:
             raise InputError(
                 f"{error}; it holds the frozen backbone, so restore it from a copy, or train "

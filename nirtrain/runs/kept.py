@@ -1,4 +1,4 @@
-"""Which model answers for a run: its finished one or, until there is one, its last checkpoint."""
+"""The model that a run predicts with: its finished one, or until then its last checkpoint."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +27,7 @@ class KeptModel:
 
     path: Path
     finish: Finish | None
-    """None for the weights of an unfinished run, which are not calibrated."""
+    """The calibrations and the last step. It is None if the run has never finished."""
 
     @property
     def calibrations(self) -> list[Calibration]:
@@ -39,7 +39,7 @@ class KeptModel:
 
 
 def kept_model(folder: RunFolder, record: RunRecord, progress: Progress = SILENT) -> KeptModel:
-    """Return the model that answers for the run, and say so if the run is not finished."""
+    """Return the model that the run predicts with, and say so if the run is not finished."""
     try:
         model = finished_model(folder, record)
     except InputError as damage:

@@ -1,4 +1,4 @@
-"""Which run was last trained from the working directory."""
+"""A pointer to the run that was last trained from the working directory."""
 
 import os
 from contextlib import suppress

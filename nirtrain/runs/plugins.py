@@ -29,7 +29,7 @@ class Plugin:
     """The name of the file that defined it. It is only ever shown."""
 
     checksum: str
-    """Of what the function computes in this run, so a comment or a move does not change it."""
+    """A checksum of what the function computes, which a comment or a move does not change."""
 
 
 def used_plugins(config: Config, problem: Problem) -> tuple[Plugin, ...]:

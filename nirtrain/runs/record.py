@@ -35,12 +35,13 @@ class RunRecord:
     """The format in which the run began. Only the migration may ask which it was."""
     state: Literal["unfinished", "finished", "diverged"] = "unfinished"
     epochs: int = Field(ge=1, le=MOST_EPOCHS)
-    """How far to train: the config's `epochs`, until the run is extended."""
+    """The number of epochs to train. It is the config's, until the run is extended."""
     steps: PositiveInt | None = None
     """The budget of steps, once the run is extended."""
     finished_steps: PositiveInt | None = None
+    """The steps that the run had taken when it last finished."""
     finished_epochs: PositiveInt | None = None
-    """How far the run had come when it last finished: less than `epochs` if it stopped early."""
+    """The epochs that the run had trained when it last finished. Early stopping cuts them short."""
     kept_epoch: PositiveInt | None = None
     """The epoch whose weights are in model.safetensors."""
     failure: str | None = None
@@ -128,7 +129,8 @@ def _decoded(path: Path, content: bytes) -> RunRecord:
         raise InputError(f"{path}: damaged (at {error}); restore it from a copy") from None
     except ValidationError as error:
         first = error.errors()[0]
-        problem = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
+        place = ".".join(map(str, first["loc"]))
+        problem = f"{place}: {first['msg']}" if place else first["msg"]
         raise InputError(f"{path}: damaged ({problem}); restore it from a copy") from None
 
 

@@ -38,5 +38,6 @@ def read_summary(path: Path, sha256: str) -> Summary:
     for name, part in PARTS.items():
         keys = [key for key in found if key.startswith(f"{name}.")]
         if keys:
-            found[name] = part(**{key.partition(".")[2]: found.pop(key) for key in keys})
+            arrays = {key.removeprefix(f"{name}."): found.pop(key) for key in keys}
+            found[name] = part(**arrays)
     return Summary(**found)

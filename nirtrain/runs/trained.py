@@ -49,7 +49,7 @@ class TrainedModel:
     """The epoch that the weights come from."""
 
     finish: Finish | None
-    """None for the weights of a run that has never finished."""
+    """The calibrations and the last step. It is None if the run has never finished."""
 
     frozen: FrozenBackbone | None = None
     """A backbone that runs apart. If there is one, `predictor` runs only the head."""
@@ -74,7 +74,7 @@ class TrainedModel:
 
     @property
     def is_finished(self) -> bool:
-        """Whether this model is a finished one, though its run may since have been extended."""
+        """True if this is a finished model, though its run may since have been extended."""
         return self.finish is not None
 
     @property
@@ -96,12 +96,12 @@ class TrainedModel:
 
     @cached_property
     def decoders(self) -> list[tuple[AnyTarget, list[Scorer]]]:
-        """Each target, with the scorers of its heads."""
+        """The targets, each with the scorers of its heads."""
         return self.schema.by_target(self.scorers)
 
     @cached_property
     def reads_arrays(self) -> bool:
-        """Whether the predictor takes the values as the user gives them."""
+        """True if the predictor takes the values as the user gives them."""
         return not (self.schema.columns or self.frozen)
 
     @cached_property
@@ -139,7 +139,7 @@ class TrainedModel:
 
     @cached_property
     def cross_validated_outputs(self) -> Outputs | None:
-        """For each validation sample, its outputs in the epoch that other samples chose."""
+        """The outputs for each validation sample, in the epoch that other samples chose."""
         finish = self.finish
         if not (finish and self.config.metric and self.config.keep == "best"):
             return None
@@ -210,7 +210,9 @@ def load_model(
     """
     folder, record, loaded, kept = ranks.from_first(lambda: _read_run(path, progress))
     opened = open_backend(backend, threads or ranks.threads, progress.say)
-    problem, weights, frozen = kept.problem(record.schema), kept.weights, None
+    problem = kept.problem(record.schema)
+    weights = kept.weights
+    frozen = None
     config = loaded.config
     precision = precision or saved_precision(config)
     if precision == "int8" and not problem.backbone:

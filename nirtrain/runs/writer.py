@@ -116,9 +116,10 @@ class RunWriter:
         self.write_history(state.history)
         self.write_model(snapshot, finish)  # from here on, the new model answers
         self._drop_older_checkpoints()
+        decision = calibrations[0] if len(calibrations) == 1 else calibrations
         self.update(
             state="finished",
-            decision=calibrations[0] if len(calibrations) == 1 else calibrations or None,
+            decision=decision or None,
             finished_steps=finish.steps,
             finished_epochs=len(state.epochs),
             kept_epoch=finish.kept_epoch,
@@ -234,7 +235,8 @@ def _new_default_folder(name: str) -> Path:
         DEFAULT_PARENT.mkdir(exist_ok=True)
         pattern = re.compile(re.escape(name) + "-([0-9]+)")
         matches = (pattern.fullmatch(path.name) for path in DEFAULT_PARENT.iterdir())
-        numbers = count(max((int(match[1]) for match in matches if match), default=0) + 1)
+        highest = max((int(match[1]) for match in matches if match), default=0)
+        numbers = count(highest + 1)
         while True:
             path = DEFAULT_PARENT / f"{name}-{next(numbers)}"
             try:

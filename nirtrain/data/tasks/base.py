@@ -21,7 +21,7 @@ Labels = NDArray[np.float64]
 """One head's label for each row: a class index, or a value in the target's units; NaN for none."""
 
 Raw = Any
-"""What the model gives for some samples. Only a `Decoder` looks inside it."""
+"""The model's outputs for some samples. Only a `Decoder` looks inside it."""
 
 
 class Decoder(Protocol):
@@ -46,13 +46,13 @@ class Decoder(Protocol):
 @dataclass(frozen=True)
 class ParsedLabels:
     labels: list[Labels]
-    """For each head."""
+    """The labels of each head."""
 
     new_classes: list[str] = field(default_factory=list)
     """The classes or tags that training lacked."""
 
     respellings: list[str] = field(default_factory=list)
-    """The cells that were read as a class which is spelt otherwise, in words."""
+    """A phrase such as `"yes" as "Yes"` for each label that matched a class loosely."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Field:
 
     words: Sequence[str] | None = None
     typed: NDArray[Any] | None = None
-    """What the words stand for, if it is not text."""
+    """The values that the words stand for, if those are not text."""
 
     original: Any = None
     """The same cells as an Arrow array, if they have a type of their own."""
@@ -76,7 +76,7 @@ class OnnxOutput:
     name: str
     symbol: Any
     shape: tuple[int, ...]
-    """Without the batch."""
+    """The shape of one sample's output."""
 
     meaning: str
 
@@ -104,7 +104,7 @@ class Target(Stored):
     @property
     @abstractmethod
     def heads(self) -> list[Head]:
-        """What the model must output for this target."""
+        """The outputs that the model must have for this target."""
 
     @property
     def head_names(self) -> list[str]:
@@ -178,12 +178,14 @@ class Target(Stored):
         """Return the scores that go beyond the metrics."""
 
     @abstractmethod
-    def spelt(self, answers: Sequence[Predictions], new_classes: list[str]) -> tuple[Field, Field]:
+    def mistake_fields(
+        self, answers: Sequence[Predictions], new_classes: list[str]
+    ) -> tuple[Field, Field]:
         """Return the fields "label" and "prediction", for a list of mistakes."""
 
     @abstractmethod
     def badness(self, answers: Sequence[Predictions]) -> NDArray[Any]:
-        """Return a number for each sample that is larger for a worse mistake, and NaN for none."""
+        """Return how bad each sample's mistake is, or NaN if it has none. Higher is worse."""
 
 
 T = TypeVar("T", bound=Target)

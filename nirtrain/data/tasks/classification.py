@@ -251,7 +251,9 @@ class Classification(Target):
             thresholds=thresholds,
         )
 
-    def spelt(self, answers: Sequence[Predictions], new_classes: list[str]) -> tuple[Field, Field]:
+    def mistake_fields(
+        self, answers: Sequence[Predictions], new_classes: list[str]
+    ) -> tuple[Field, Field]:
         [head] = answers
         classes = self.classes + new_classes
         return Field("label", head.true, classes), Field("prediction", head.predicted, classes)

@@ -173,7 +173,9 @@ class Regression(Target):
         levels = decoders[0].head.levels
         return Details(r2=Score(_r2(head)), intervals=intervals(head, levels) if levels else None)
 
-    def spelt(self, answers: Sequence[Predictions], new_classes: list[str]) -> tuple[Field, Field]:
+    def mistake_fields(
+        self, answers: Sequence[Predictions], new_classes: list[str]
+    ) -> tuple[Field, Field]:
         [head] = answers
         return Field("label", self.units.shortest(head.true)), Field("prediction", head.predicted)
 

@@ -52,7 +52,7 @@ class Tags(Target):
     separator: str
     tags: list[str]
     counts: list[tuple[NonNegativeFloat, NonNegativeFloat]]
-    """For each tag, the total weight of the training samples without it and with it."""
+    """The total weight of the training samples without each tag, and of those with it."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -170,7 +170,9 @@ class Tags(Target):
         ]
         return Details(classes=classes, new_classes=new_classes)
 
-    def spelt(self, answers: Sequence[Predictions], new_classes: list[str]) -> tuple[Field, Field]:
+    def mistake_fields(
+        self, answers: Sequence[Predictions], new_classes: list[str]
+    ) -> tuple[Field, Field]:
         label = self._joined("label", [head.true for head in answers])
         return label, self._joined("prediction", [head.predicted for head in answers])
 
@@ -198,7 +200,7 @@ class SplitCells:
 
     cells: Column
     codes: dict[str, list[int]]
-    """For each tag as it is written, the codes of the cells that have it."""
+    """The codes of the cells that have each tag, by the tag as it is written."""
 
     gaps: list[int]
     """The codes of the cells that have no label."""

@@ -32,7 +32,7 @@ def worst_first(
         indices = schema.sources[target.name]
         heads = [answers[at] for at in indices]
         has_label = samples.has_label(indices[0])
-        label, prediction = target.spelt(heads, samples.new_classes.get(target.name, []))
+        label, prediction = target.mistake_fields(heads, samples.new_classes.get(target.name, []))
         if not has_label.all():
             label = _blanked(label, ~has_label)
         prefix = f"{target.name}:" if len(targets) > 1 else ""

@@ -98,7 +98,7 @@ def _mistakes(
     if not len(worst):
         return []
     heads = [head.take(worst) for head in heads]
-    true, predicted = target.spelt(heads, samples.new_classes.get(target.name, []))
+    true, predicted = target.mistake_fields(heads, samples.new_classes.get(target.name, []))
     has_confidence = len(heads) == 1 and scorers[0].head.has_probabilities
     confidences = heads[0].of_predicted if has_confidence else None
     rows = samples.rows[worst].tolist()

@@ -1,4 +1,4 @@
-"""From the columns of format 3, where None meant that an earlier format had not recorded a fact."""
+"""Upgrade the columns of format 3, in which None meant that a fact had not been recorded."""
 
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,10 @@ def _column(old: Fields) -> Fields:
         if old.get("unit", "") is None:
             column |= {"unit": "", "takes_any_unit": True}
         thousandths = column.pop("thousandths", False)
-        column["usual_marks"] = {True: ["decimal"], False: ["thousands"]}.get(
-            thousandths, ["decimal", "thousands"]
-        )
+        if thousandths is None:
+            column["usual_marks"] = ["decimal", "thousands"]
+        else:
+            column["usual_marks"] = ["decimal" if thousandths else "thousands"]
     elif old["type"] == "date" and old.get("zoned", False) is None:
         column |= {"zoned": False, "ignores_offset": True}
     return column

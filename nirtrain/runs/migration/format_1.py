@@ -1,4 +1,4 @@
-"""From format 1 to format 2, which recorded how each column was written, and its range."""
+"""Upgrade format 1 to format 2, which recorded how each column was written, and its range."""
 
 import json
 from pathlib import Path
@@ -46,16 +46,16 @@ def _settings(folder: Path) -> Fields:
 
 def _white(dtype: str, high: float) -> float:
     """Return the value of a white pixel, as format 1 guessed it from the highest value."""
-    if (16 if dtype == "uint8" else 127) < high <= 255:
+    dimmest_white = 16 if dtype == "uint8" else 127
+    if dimmest_white < high <= 255:
         return 255
     return 65535 if dtype == "uint16" and high > 32767 else high
 
 
 def _bounded_column(old: Fields) -> Fields:
     if old["type"] == "number":
-        return (
-            old | UNRECORDED | {"unit": old["unit"] or None, "scaling": old["scaling"] | UNBOUNDED}
-        )
+        scaling = old["scaling"] | UNBOUNDED
+        return old | UNRECORDED | {"unit": old["unit"] or None, "scaling": scaling}
     if old["type"] == "category":
         return old
     time = old["parts"]["time"]

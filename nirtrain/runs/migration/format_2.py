@@ -1,4 +1,4 @@
-"""From format 2 to format 3, whose schema has a list of targets and a list of columns."""
+"""Upgrade format 2 to format 3, whose schema has a list of targets and a list of columns."""
 
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ def upgrade(record: Fields, folder: Path) -> Fields:
         columns = [_column(column) for column in old["table"]["columns"]]
         schema = old["table"] | {"columns": columns}
     else:
-        data = (record.get("settings") or {}).get("data", {})
+        data = record["settings"].get("data", {})
         names = [data.get("pictures"), old["target"], data.get("weight")]
         schema = {
             "names": [name for name in names if isinstance(name, str)],
