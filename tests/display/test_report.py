@@ -194,7 +194,10 @@ def test_a_sweep_over_sizes_marks_the_critical_one(cli, write_config):
         line = json.loads(path.read_text())
         needed = 50 * (1 + 20 / line["batch_size"]) * 0.02 / line["lr"]
         scores = (min(0.9 * n * line["steps"] / needed, 0.95) for n in range(1, 200))
-        lines = (line | {"epoch": n, "val_accuracy": score} for n, score in enumerate(scores, 1))
+        lines = (
+            line | {"epoch": n, "step": n * line["steps"], "val_accuracy": score}
+            for n, score in enumerate(scores, 1)
+        )
         path.write_text("".join(json.dumps(each) + "\n" for each in lines))
     [found] = cli("report", "sweep", "--target-score", 0.9, "--json", status=0).lines
     critical = found["critical_batch_size"]
