@@ -95,7 +95,11 @@ def _lookup(op: ops.Lookup, dy: Value, y: Value, indices: Value, table: Value) -
 
 def _matmul(op: ops.MatMul, dy: Value, y: Value, a: Value, b: Value) -> Gradients:
     dy = dy.broadcast(y.shape)
-    return [dy @ b.swap("channels"), a.swap("channels") @ dy]
+    da = dy @ b.swap("channels")
+    # Both forms add the same terms in the same order, so choose the one that transposes less.
+    if a.size > dy.size + b.size:
+        return [da, (dy.swap("channels") @ a).swap("channels")]
+    return [da, a.swap("channels") @ dy]
 
 
 def _normalized(op: ops.Normalized, dy: Value, y: Value, *inputs: Value) -> Gradients:

@@ -116,6 +116,7 @@ CASES = {
     "swap channels": of_x(lambda x: x.swap("channels"), (2, 18, 35)),
     "swap a row's channels": of_x(lambda x: x.swap("channels"), ROW),
     "matmul": with_other(lambda a, b: a @ b, (3, 19, 70)),
+    "matmul of a large left factor": lambda: probe("x", (2, 19, 21)) @ probe("other", (2, 21, 3)),
     "matmul of a row": lambda: probe("x", ROW) @ probe("other", (1, 35, 3)),
     "matmul with itself": of_x(lambda x: x @ x.swap("channels"), TALL),
     "matmul of inputs": lambda: (field_of("a", TALL) @ field_of("b", (7, 3, 2))) * vector("v", 2),

@@ -5,10 +5,14 @@ import numpy as np
 from nirtrain.backends.cpu.kernels.moving import copy, transpose
 from nirtrain.backends.cpu.kernels.product import Rows, product
 from nirtrain.backends.cpu.tape import Job, Times, grid
+from nirtrain.backends.cpu.target import CACHED_FLOATS
 from nirtrain.backends.cpu.view import View, column_spans, new_view
 
 ENOUGH_TOKENS = 64
 """The tokens in a grain that make it worth reading all of a transformer's weights again."""
+
+ENOUGH_TOKENS_UNCACHED = 200
+"""The same, once the sums of the weights' gradients have outgrown the cache."""
 
 
 def swap_height(job: Job, x: View) -> View:
@@ -38,7 +42,8 @@ def swap_channels(job: Job, x: View) -> View:
 def matmul(job: Job, a: View, b: View) -> View:
     samples, height, width, depth = a.shape
     y = new_view(samples, (height, width, b.channels))
-    job.least_grain = max(job.least_grain, ENOUGH_TOKENS // max(width, depth))
+    tokens = ENOUGH_TOKENS_UNCACHED if job.partial_floats > CACHED_FLOATS else ENOUGH_TOKENS
+    job.least_grain = max(job.least_grain, tokens // max(width, depth))
     steps = a.stride, b.stride, y.stride
     left = Rows(a.ref, grid((width, a.pitch)))
     terms = grid((depth, 1))
