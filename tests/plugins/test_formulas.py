@@ -130,6 +130,31 @@ def test_every_back_end_trains_plugins_and_attention(backend, mine):
     assert_matches_oracle([*layers, "dense"], (4, 3, 2), 5, backend, loss="focal")
 
 
+def squeeze_and_excite(layer, x):
+    squeezed = layer.linear("squeeze", x.mean("pixels"), 2).relu()
+    return x * layer.linear("excite", squeezed, x.channels).sigmoid()
+
+
+def group_norm(layer, x):
+    by_group = x.reshape((x.pixels, 2, x.channels // 2)).swap("height")
+    flat = by_group.reshape((1, 2, x.size // 2))
+    flat = (flat - flat.mean("channels")) / np.sqrt(flat.var("channels") + 1e-5)
+    return flat.reshape(by_group.shape).swap("height").reshape(x.shape)
+
+
+def generalized_mean(layer, x):
+    power = layer.parameter("power", (1,), start=3)
+    return (x.clip(1e-6, None) ** power).mean("pixels") ** (1 / power)
+
+
+def test_every_back_end_trains_layers_that_reduce_and_reshape(backend):
+    functions = group_norm, squeeze_and_excite, generalized_mean
+    for function in functions:
+        plugins.layer(function.__name__)(function)
+    layers = [conv(6, 2), *(function.__name__ for function in functions), "dense"]
+    assert_matches_oracle(layers, (4, 3, 2), 5, backend)
+
+
 def test_an_edited_formula_never_gets_the_old_kernel():
     outputs = []
     for activation in (lambda layer, x: x * x), (lambda layer, x: x + x):

@@ -12,6 +12,7 @@ import pytest
 
 import nirtrain
 from nirtrain.errors import InputError
+from nirtrain.jobs.sweep import search
 from nirtrain.plugins.files import load_files
 from tests.plugins.conftest import MINE, USING_ALL, forget_plugins
 
@@ -124,9 +125,18 @@ def test_the_bytes_are_the_same_on_any_threads_and_after_a_kill(cli, write_confi
     assert weights("on-1") == weights("on-2") == weights("killed")
 
 
-def test_sweep_workers_load_the_plugins_and_an_edit_trains_again(cli, config, mine):
-    sweep = "sweep", config, *WITH_MINE, "--vary", "loss.gamma=1,2", "--out", "sweep", *NUMPY
+def test_sweep_workers_load_the_plugins_and_no_other_file(cli, config, mine, write, monkeypatch):
+    monkeypatch.setattr(search, "WORTH_WORKERS_SECONDS", -1)
+    write("open('was run', 'w').close()", "selectors.py")  # Python's workers import this name
+    sweep = "sweep", config, *WITH_MINE, "--vary", "loss.gamma=1,2", "--out", "sweep"
     cli(*sweep, "--threads", "2", status=0)
+    assert len(list(Path("sweep").glob("*/model.safetensors"))) == 2
+    assert not Path("was run").exists()
+
+
+def test_a_sweep_trains_again_only_after_an_edit(cli, config, mine):
+    sweep = "sweep", config, *WITH_MINE, "--vary", "loss.gamma=1,2", "--out", "sweep", *NUMPY
+    cli(*sweep, "--threads", "1", status=0)
     cli(*sweep, "--threads", "1", status=0)
     assert len(list(Path("sweep").glob("*/model.safetensors"))) == 2
     mine.write_text(MINE.replace("1e-6", "1e-2"), "utf-8")

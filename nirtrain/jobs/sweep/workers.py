@@ -1,11 +1,12 @@
 """Running trials in parallel processes, over which small models scale better than over threads."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -49,7 +50,8 @@ def run_in_workers(
             ours, theirs = context.Pipe()
             arguments = theirs, their_lifeline, backend, threads, plugin_files.loaded
             process = context.Process(target=_work, args=arguments)
-            _start_ignoring_ctrl_c(process)
+            with _no_imports_from_working_directory():
+                _start_ignoring_ctrl_c(process)
             processes.append(process)
             pipes.append(ours)
             theirs.close()
@@ -74,6 +76,23 @@ def run_in_workers(
             pipe.close()
         for process in processes:
             process.join()
+
+
+@contextmanager
+def _no_imports_from_working_directory() -> Iterator[None]:
+    """Keep a starting worker from running a file such as `pickle.py` in the working directory.
+
+    Python looks there first, until the worker has been sent this process's `sys.path`.
+    """
+    earlier = os.environ.get("PYTHONSAFEPATH")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        if earlier is None:
+            del os.environ["PYTHONSAFEPATH"]
+        else:
+            os.environ["PYTHONSAFEPATH"] = earlier
 
 
 def _start_ignoring_ctrl_c(process: BaseProcess) -> None:
