@@ -14,7 +14,7 @@ from nirtrain.data.read import numbers
 from nirtrain.data.read.dates import Written, are_bare_dates
 from nirtrain.data.read.numbers import Amounts
 from nirtrain.data.read.table import Table
-from nirtrain.data.words import ALWAYS_GAPS, GAPS, fold, is_no_reading, name_key
+from nirtrain.data.words import ALWAYS_GAPS, GAPS, fold, means_missing, name_key
 from nirtrain.errors import DoubtError, InputError
 
 
@@ -59,7 +59,7 @@ class Notation:
         return self._orders[name]
 
     @cached_property
-    def gaps(self) -> frozenset[str]:
+    def missing_words(self) -> frozenset[str]:
         """The words, such as `NA`, that mark missing numbers, and so missing categories too."""
         used: set[str] = set()
         for column in filter(_holds_numbers, self._head.values()):
@@ -80,22 +80,22 @@ class Parser:
     """The source's notation. It is None if the schema's applies, as it does to rows in memory."""
 
     def missing(self, name: str) -> frozenset[str]:
-        return stated_gaps(self.config, name)
+        return stated_missing(self.config, name)
 
     def unit(self, name: str) -> str | None:
         return {name_key(key): unit for key, unit in self.config.units.items()}.get(name_key(name))
 
     def is_gap(self, name: str, word: str) -> bool:
         """Return whether a word marks a missing value in this column of numbers or dates."""
-        return is_no_reading(word) or (
+        return means_missing(word) or (
             bool(self.config.missing) and fold(word) in self.missing(name)
         )
 
-    def gaps_among_words(self, column: Column) -> frozenset[str]:
+    def missing_among_words(self, column: Column) -> frozenset[str]:
         """Return the words that mark a missing value in a column of categories or text."""
-        gaps = ALWAYS_GAPS | self.missing(column.name)
-        in_doubt = any(len(word) < 8 and fold(word) in GAPS - gaps for word in column.words)
-        return gaps | self.notation.gaps if in_doubt and self.notation else gaps
+        missing = ALWAYS_GAPS | self.missing(column.name)
+        in_doubt = any(len(word) < 8 and fold(word) in GAPS - missing for word in column.words)
+        return missing | self.notation.missing_words if in_doubt and self.notation else missing
 
     def holds_numbers(self, column: Column) -> bool:
         return _holds_numbers(column, self.missing(column.name))
@@ -171,7 +171,7 @@ class Parser:
         return self.error(column, int(rows.argmax()), problem)
 
 
-def stated_gaps(config: DataConfig, name: str) -> frozenset[str]:
+def stated_missing(config: DataConfig, name: str) -> frozenset[str]:
     """Return the words that `data.missing` lists for a column, in their folded spelling."""
     stated = config.missing
     if isinstance(stated, dict):
@@ -181,13 +181,13 @@ def stated_gaps(config: DataConfig, name: str) -> frozenset[str]:
     return frozenset(map(fold, words))
 
 
-def _holds_numbers(column: Column, gaps: frozenset[str] = frozenset()) -> bool:
+def _holds_numbers(column: Column, missing: frozenset[str] = frozenset()) -> bool:
     """Return whether most cells that are not missing hold numbers."""
     if column.holds not in ("text", "strings", "integers", "floats"):
         return False
     if column.sample and all(map(numbers.is_number, column.sample[::12])):
         return True
-    words = [word for word in column.sample if not (is_no_reading(word) or fold(word) in gaps)]
+    words = [word for word in column.sample if not (means_missing(word) or fold(word) in missing)]
     is_typed = column.holds in ("integers", "floats") and 2 * np.mean(column.codes < 0) > 1
     if is_typed or not words:
         return bool(is_typed or not np.isnan(column.with_plain_cells(".").values).all())

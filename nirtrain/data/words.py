@@ -11,7 +11,7 @@ ALWAYS_GAPS = frozenset({"", "?", "nan", "n/a", "#n/a", "<na>", "\\n"})
 # Among numbers these mean "missing", but among words each may be a real value.
 GAPS = ALWAYS_GAPS | {"na", "n.a", "none", "null", "nil", "nat", "#nv", *"-\u2013\u2014.", "--"}
 # What people and instruments write where a measurement should be.
-_NO_READING = re.compile(
+_MISSING_PHRASE = re.compile(
     r"(?:[a-z][./] ?)+[a-z]|#[a-z/0]+[!?]?|[-_*?./ ]+|(?:not|no) [a-z ]+|<? ?(?:lod|loq|bdl)"
     r"|nd|nr|nm|nk|tb[acd]|unk|unknown|missing|unavailable|undefined|unspecified|blank|empty"
     r"|void|pending|refused|err|error|invalid|\((?:null|blank|none)\)"
@@ -66,12 +66,12 @@ def bare_number(key: str) -> str | None:
     return f"{sign}{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".rstrip(".")
 
 
-def is_no_reading(word: str) -> bool:
+def means_missing(word: str) -> bool:
     """Return whether a word marks a missing value in a column of numbers or dates."""
     if len(word) >= 40:
         return False
     key = fold(word)
-    return key in GAPS or bool(_NO_READING.fullmatch(key))
+    return key in GAPS or bool(_MISSING_PHRASE.fullmatch(key))
 
 
 def truth(word: str) -> bool | None:

@@ -13,7 +13,7 @@ from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import EXACT_INTEGERS, Column
 from nirtrain.data.kinds.base import Fitting, Parsed, left_out, missing_summary
 from nirtrain.data.kinds.protocol import USUAL_SHARE, ColumnKind, KindEncoder, RowValues, upright
-from nirtrain.data.parser import Parser, stated_gaps
+from nirtrain.data.parser import Parser, stated_missing
 from nirtrain.data.samples import Fields
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.data.words import BOOLEANS, GAPS, Vocabulary, bare_number, commonest_spellings, fold
@@ -95,7 +95,7 @@ class Category(ColumnKind):
     def infer(column: Column, parser: Parser, is_listed: bool = False) -> Parsed["Category"]:
         cells = column.spelt()
         exact = is_listed or column.holds == "categories"
-        kind = Category.of(cells, parser.gaps_among_words(cells), exact)
+        kind = Category.of(cells, parser.missing_among_words(cells), exact)
         return Parsed(kind, kind.parse(cells, parser))
 
     def fit(self, indices: Indices, fitting: Fitting) -> Parsed["Category | None"]:
@@ -186,7 +186,7 @@ class CategoryEncoder(KindEncoder[Category]):
         """Look each word up in a list of spellings, since ONNX cannot fold text."""
         indices = []
         for column, words in zip(self.columns, inputs, strict=True):
-            spellings = column.spellings(stated_gaps(config, column.name))
+            spellings = column.spellings(stated_missing(config, column.name))
             indices.append(words.looked_up(spellings, UNSEEN))
         return super().stack_symbols(indices, config)
 

@@ -18,10 +18,10 @@ from nirtrain.data.kinds.quantity import Values
 from nirtrain.data.kinds.registry import BY_CONFIG_KEY, AnyColumn
 from nirtrain.data.parser import Parser
 from nirtrain.data.read.dates import looks_dated
-from nirtrain.data.words import fold, is_no_reading
+from nirtrain.data.words import fold, means_missing
 
 STRAY_SHARE = 0.05
-MOST_GAP_WORDS = 3
+MOST_MISSING_WORDS = 3
 ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid)$|^id[\W_])|[a-z](?:Id|ID)$")
 _INDEX_NAME = re.compile(r"(?i)unnamed: \d+|__index_level_\d+__|row ?n(o\.?|umber|ames)|#")
 _CODE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:code|zip|zipcode|postcode|plz|sku|fips)$)|[a-z]Code$")
@@ -41,7 +41,7 @@ def infer(column: Column, parser: Parser, listed: str | None = None) -> Inferred
     if column.holds in ("categories", "booleans"):
         return Category.infer(column, parser)
     is_numeric = parser.holds_numbers(column)
-    sample = [word for word in column.sample if not is_no_reading(word)]
+    sample = [word for word in column.sample if not means_missing(word)]
     may_be_dates = (listed == "time" or not is_numeric) and looks_dated(sample)
     are_bare_dates = listed == "time" and parser.holds_bare_dates(column)
     if column.holds in TIMES or may_be_dates or are_bare_dates:
@@ -94,7 +94,7 @@ def _mostly_numbers(column: Column, parser: Parser) -> Inferred:
         if has_digits and distinct + len(words) <= FEW_VALUES and count >= 2 * len(words):
             raise parser.doubt(error, categorical=[column.name])
         raise error
-    if len(words) <= MOST_GAP_WORDS and not has_digits and distinct > FEW_VALUES:
+    if len(words) <= MOST_MISSING_WORDS and not has_digits and distinct > FEW_VALUES:
         error = stray_error(column, amounts, strays, parser)
         raise parser.doubt(error, missing={column.name: sorted(words)})
     if is_whole or distinct <= FEW_VALUES:
@@ -130,7 +130,7 @@ def are_codes(column: Column, values: Values) -> bool:
     Such a code has a leading zero, like 02134, or has 16 digits or more.
     """
     sample = column.sample
-    if not (len(values) and sample and all(w.isdigit() or is_no_reading(w) for w in sample)):
+    if not (len(values) and sample and all(w.isdigit() or means_missing(w) for w in sample)):
         return False
     distinct = len(np.unique(values))
     if 2 * distinct > len(values) and values.max() < EXACT_INTEGERS:

@@ -14,7 +14,7 @@ from nirtrain.data.kinds.protocol import ColumnKind, KindEncoder, RowValues
 from nirtrain.data.kinds.quantity import MANY
 from nirtrain.data.kinds.text_scores import TextScores
 from nirtrain.data.kinds.tokens import BLANK, Texts, Tokenizer
-from nirtrain.data.parser import Parser, stated_gaps
+from nirtrain.data.parser import Parser, stated_missing
 from nirtrain.data.samples import Fields
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.data.words import GAPS, fold
@@ -121,7 +121,7 @@ class TextEncoder(KindEncoder[Text]):
         for at, column in enumerate(self.columns):
             cell = row[column.name]
             if isinstance(cell, str):
-                texts[at] = column.value_of(cell, stated_gaps(config, column.name))
+                texts[at] = column.value_of(cell, stated_missing(config, column.name))
             else:
                 unread.append(at)
         return texts, unread

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from nirtrain.data.words import fold, is_no_reading
+from nirtrain.data.words import fold, means_missing
 
 JUDGED_COLUMNS = 100
 _VALUE = re.compile(
@@ -39,7 +39,7 @@ class Body:
         width = min(width, JUDGED_COLUMNS)
         some = rows[min(len(rows) // 2, 30) or 1 :][: max(30, 2000 // width)]
         columns = [
-            [c for c in column if not is_no_reading(c)] for column in zip(*some, strict=False)
+            [c for c in column if not means_missing(c)] for column in zip(*some, strict=False)
         ]
         self._rows = some
         self._data_words = data_words
@@ -70,7 +70,7 @@ class Body:
         ):
             if fold(cell) in self._data_words:
                 found["alike"] += 1
-            elif is_no_reading(cell):
+            elif means_missing(cell):
                 found["missing"] += of_values and bool(cell)
             elif of_values:
                 found["alike" if _is_measure(cell) else "name"] += 1
@@ -89,7 +89,7 @@ class Body:
 
     def are_new(self, cells: Sequence[str]) -> bool:
         names = filter(None, cells)
-        return not any(is_value(c) or is_no_reading(c) or self._all_words[c] > 1 for c in names)
+        return not any(is_value(c) or means_missing(c) or self._all_words[c] > 1 for c in names)
 
     def is_second_header(self, cells: Sequence[str], *, is_described: bool) -> bool:
         """Return whether a row under the header holds a rule, units, types or descriptions.

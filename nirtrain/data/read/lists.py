@@ -7,7 +7,7 @@ import warnings
 from contextlib import suppress
 
 from nirtrain.data.cells import Column
-from nirtrain.data.words import is_no_reading
+from nirtrain.data.words import means_missing
 
 _LIST = re.compile(r"\[(.*)\]|c?\((.*)\)|\{(.*)\}", re.DOTALL)
 _CALL = re.compile(r"(?:array|list|set|frozenset)\((.*?)(?:,\s+dtype=[^,]*)?\)", re.DOTALL)
@@ -54,7 +54,7 @@ def holds_written_lists(column: Column) -> bool:
     """Return whether most of a column's cells are lists that are written out."""
     if column.holds == "lists":
         return False
-    words = [word for word in column.sample if not is_no_reading(word)]
+    words = [word for word in column.sample if not means_missing(word)]
     return 2 * sum(items_of(word) is not None for word in words) > len(words)
 
 

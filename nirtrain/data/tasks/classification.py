@@ -281,7 +281,7 @@ def _check_may_be_classes(cells: Column, parser: Parser) -> None:
 
 def _gaps_among_classes(cells: Column, parser: Parser) -> frozenset[str]:
     """Return the words that mean no label. Among numbered classes, `NA` and the like do too."""
-    gaps = parser.gaps_among_words(cells)
+    gaps = parser.missing_among_words(cells)
     amounts = Amounts.of(cells, ".")
     words = {fold(amounts.cells.words[code]) for code in amounts.others()}
     return gaps | GAPS if amounts.unit_counts and words <= GAPS else gaps

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from nirtrain.config.data import Task
 from nirtrain.data.cells import Column
 from nirtrain.data.kinds.base import FEW_VALUES
-from nirtrain.data.kinds.infer import MOST_GAP_WORDS, STRAY_SHARE, are_codes
+from nirtrain.data.kinds.infer import MOST_MISSING_WORDS, STRAY_SHARE, are_codes
 from nirtrain.data.parser import Parser
 from nirtrain.data.read.numbers import Amounts
 from nirtrain.data.words import GAPS, fold
@@ -28,7 +28,7 @@ def guess_task(column: Column, parser: Parser) -> Task:
     distinct, counts = np.unique(numbers, return_counts=True)
     word_cells = sum(amounts.counts[code] for code in words)
     words_are_common = word_cells >= STRAY_SHARE * (word_cells + len(numbers))
-    if words_are_common and (len(distinct) <= FEW_VALUES or len(words) > MOST_GAP_WORDS):
+    if words_are_common and (len(distinct) <= FEW_VALUES or len(words) > MOST_MISSING_WORDS):
         return "classification"
     if are_codes(column, numbers):
         return "classification"

@@ -15,7 +15,7 @@ from nirtrain.data.kinds.quantity import is_nines, possible_codes
 from nirtrain.data.read.dates import year_of
 from nirtrain.data.read.lists import holds_written_lists
 from nirtrain.data.tasks.base import by_target
-from nirtrain.data.words import is_no_reading
+from nirtrain.data.words import means_missing
 from nirtrain.errors import DoubtError
 from nirtrain.jobs.init.leaks import find_leaks
 
@@ -71,7 +71,7 @@ class Guesses:
             return  # reading such a target raises a doubt, which `settling` answers
         sample = "".join(column.sample)
         for separator in filter(sample.__contains__, "|;,"):
-            words = [word for word in column.spelt().words if not is_no_reading(word)]
+            words = [word for word in column.spelt().words if not means_missing(word)]
             lists = [word.split(separator) for word in words]
             items = {item.strip() for each in lists for item in each}
             is_numbers = separator == "," and not any(map(str.isalpha, "".join(items)))
@@ -150,7 +150,7 @@ def _usable(examples: Examples) -> int:
 
 def _is_prose(column: Column) -> bool:
     """Return whether a third of the cells have several words, or a script without spaces."""
-    cells = [cell[:200] for cell in column.sample if not is_no_reading(cell)]
+    cells = [cell[:200] for cell in column.sample if not means_missing(cell)]
     return 3 * sum(bool(_PROSE.search(cell)) for cell in cells) > len(cells)
 
 
