@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.workloads import SHAPES, Workload
+from benchmarks.workloads import CLASSES, SHAPES, Workload
 
 Labelled = tuple[NDArray[Any], NDArray[Any]]
 
@@ -44,9 +44,9 @@ def read_idx(folder: Path, split: str) -> Labelled:
 def _read(name: str, data: Path) -> Labelled:
     if name == "table":
         return _census_like(60_000)
-    if name == "numbers":
+    if name.startswith("numbers"):
         numbers = np.random.default_rng(0).standard_normal((60_000, SHAPES[name][2]), np.float32)
-        return numbers, np.abs(numbers[:, :10]).argmax(1)
+        return numbers, np.abs(numbers[:, : CLASSES.get(name, 10)]).argmax(1)
     if name.startswith("noise"):
         chance = np.random.default_rng(0)
         return chance.integers(0, 256, (64, *SHAPES[name]), np.uint8), np.arange(64) % 10

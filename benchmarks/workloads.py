@@ -14,9 +14,13 @@ SHAPES: dict[str, Shape] = {
     "cifar10": (32, 32, 3),
     "table": (1, 1, 108),
     "numbers": (1, 1, 20),
+    "numbers-37": (1, 1, 37),
     "noise-128": (128, 128, 3),
     "noise-224": (224, 224, 3),
 }
+CLASSES = {"table": 2, "numbers-37": 7}
+"""Any other data has 10."""
+
 OPTIMIZERS: dict[str, dict[str, Any]] = {
     "adam": {"type": "adam"},
     "sgd": {"type": "sgd", "momentum": 0.9},
@@ -43,7 +47,7 @@ class Workload:
 
     @property
     def classes(self) -> int:
-        return 2 if self.data == "table" else 10
+        return CLASSES.get(self.data, 10)
 
     @property
     def traced(self) -> tuple[Layer, ...]:
@@ -141,6 +145,14 @@ WIDE = tuple(
     Workload(f"mlp-{units}", "fashion-mnist", _head(units, units), batch, "adam", 8192)
     for units, batch in ((1024, 256), (2048, 512))
 )
+_NORMED = [{"type": "dense", "units": 200}, "batch_norm", "relu"]
+_SUBSAMPLED = ["tanh", {"type": "avg_pool", "size": 2}]
+_LENET = [conv(6, 5), *_SUBSAMPLED, conv(16, 5, 0), *_SUBSAMPLED]
+_LENET += [{"type": "dense", "units": 120}, "tanh", {"type": "dense", "units": 84}, "tanh", "dense"]
+OTHERS = (
+    Workload("mlp-norm", "numbers-37", [*_NORMED, *_NORMED, "dense"], 128, "adam", 32_000),
+    Workload("lenet-5", "fashion-mnist", _LENET, 128, "adam", 12_800),
+)
 RESNETS = tuple(
     Workload(f"resnet18-{side}", f"noise-{side}", resnet((2, 2, 2, 2), 32), 32, "sgd", 64)
     for side in (128, 224)
@@ -217,7 +229,7 @@ def named(name: str) -> Workload:
     if name.startswith("draw-"):
         _, seed, index = name.split("-")
         return draw(int(seed), int(index))
-    for workload in *SEVEN, *WIDE, *RESNETS:
+    for workload in *SEVEN, *WIDE, *OTHERS, *RESNETS:
         if workload.name == name:
             return workload
     raise ValueError(name)
