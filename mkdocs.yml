@@ -70,6 +70,7 @@ nav:
       - reference/runs.md
   - Using a model:
       - reference/decisions.md
+      - reference/reasons.md
       - reference/report.md
       - reference/export.md
   - Python:
