@@ -81,6 +81,8 @@ def compare(run: nirtrain.Run, rows: pd.DataFrame) -> None:
         return run.contributions(data)["values"]
 
     dicts = rows[:CHECKED_ROWS].to_dict("records")
+    # Compile each size of batch before anything is timed.
+    run.predict(rows)
     ours(dicts[0])
     by_shap(model, features[:1], pairs=1)
     alone = np.median([timed(partial(ours, row))[1] for row in dicts])
