@@ -2,8 +2,10 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nirtrain.config.backbone import PREFIX, Backbone
 from nirtrain.errors import InputError, SettingError
@@ -92,7 +94,7 @@ def _weights(path: Path) -> Weights:
     return {PREFIX + name: array for name, array in tensors.items()}
 
 
-def _in_transformers_layout(timm_vit: Weights) -> Weights:
+def _in_transformers_layout(timm_vit: Weights) -> dict[str, NDArray[Any]]:
     """Rename a ViT's tensors, and split the one that timm has for query, key and value."""
     tensors = {}
     for name, array in timm_vit.items():
