@@ -134,6 +134,20 @@ def test_sweep_workers_load_the_plugins_and_no_other_file(cli, config, mine, wri
     assert not Path("was run").exists()
 
 
+def test_a_worker_never_trains_a_formula_edited_since_the_start(cli, config, mine, monkeypatch):
+    run_in_workers = search.run_in_workers
+
+    def after_an_edit(*arguments):
+        mine.write_text(MINE.replace("1e-6", "1e-2"), "utf-8")
+        run_in_workers(*arguments)
+
+    monkeypatch.setattr(search, "WORTH_WORKERS_SECONDS", -1)
+    monkeypatch.setattr(search, "run_in_workers", after_an_edit)
+    sweep = "sweep", config, *WITH_MINE, "--vary", "loss.gamma=1,2", "--out", "sweep"
+    assert "edited while the sweep" in cli(*sweep, "--threads", "2", status=2).err
+    assert not list(Path("sweep").glob("*/run.json"))
+
+
 def test_a_sweep_trains_again_only_after_an_edit(cli, config, mine):
     sweep = "sweep", config, *WITH_MINE, "--vary", "loss.gamma=1,2", "--out", "sweep", *NUMPY
     cli(*sweep, "--threads", "1", status=0)

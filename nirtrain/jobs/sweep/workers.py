@@ -13,10 +13,11 @@ from pathlib import Path
 
 from nirtrain.backends import open_backend
 from nirtrain.data.dataset import Dataset
-from nirtrain.errors import NirtrainError, RunError
+from nirtrain.errors import InputError, NirtrainError, RunError
 from nirtrain.jobs.sweep.trial import Trial
 from nirtrain.plugins import files as plugin_files
 from nirtrain.progress import Advance
+from nirtrain.runs.plugins import used_plugins
 
 
 def run_in_workers(
@@ -43,7 +44,7 @@ def run_in_workers(
     def hand_out(pipe: Connection) -> None:
         if trial := next(waiting, None):
             running.append(pipe)
-            pipe.send(trial)
+            pipe.send((trial, used_plugins(trial.loaded.config, dataset.schema.problem())))
 
     try:
         for _ in range(workers):
@@ -124,8 +125,14 @@ def _work(
         with suppress(EOFError, OSError):  # the parent has closed the pipe, or gone
             dataset = pipe.recv()
             while True:
-                trial = pipe.recv()
+                trial, expected = pipe.recv()
                 try:
+                    # This process has read the files later than the one that named the trial.
+                    if used_plugins(trial.loaded.config, dataset.schema.problem()) != expected:
+                        raise InputError(
+                            "a plug-in's formula was edited while the sweep was running; "
+                            "run the sweep again, and leave the file alone until it ends"
+                        )
                     trial.run(dataset, backend, threads)
                 except (NirtrainError, OSError, MemoryError) as error:
                     pipe.send(error)
