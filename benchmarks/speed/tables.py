@@ -15,6 +15,9 @@ PLAIN = {
 }
 """A small model, which scikit-learn's peer also uses."""
 
+MOST_CATBOOST_COLUMNS = 100
+"""CatBoost takes minutes to fit a much wider table."""
+
 
 def adult(folder: Path, data: Path, rounds: int) -> None:
     train = data / "adult.data"
@@ -44,6 +47,10 @@ def predicting(folder: Path, rows: int, columns: int, rounds: int) -> None:
     known = write_table(folder / "known.csv", min(rows, 10_000), columns)
     run(*NIRTRAIN, "init", known, "--target", "label", "--force", folder=folder)
     commands = {"pandas, reading": (*PYTHON, "-c", "import pandas; pandas.read_csv('new.csv')")}
+    if columns <= MOST_CATBOOST_COLUMNS:
+        peer = *PYTHON, "-m", "benchmarks.peers.catboost_script"
+        run(*peer, "fit", known, folder=folder)
+        commands["CatBoost"] = *peer, "predict", table
     models = {
         "`predict`, plain": [plain_config(known)],
         "`init`'s": ["known.yaml"],

@@ -44,6 +44,11 @@ def log(x: Any) -> Any:
 
 
 @singledispatch
+def tanh(x: Any) -> Any:
+    return np.tanh(x)
+
+
+@singledispatch
 def as_float(bits: Any) -> Any:
     return bits.astype(np.float32)
 

@@ -18,7 +18,13 @@ _ARITHMETIC = "add", "sub", "mul", "truediv"
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _LOGIC = ("and", "or", "invert")
 _OPERATORS = *_ARITHMETIC, "neg", *_COMPARISONS, *_LOGIC
-_SPECIAL: tuple[Any, ...] = special.exp, special.log, special.normal_cdf, special.bfloat16
+_SPECIAL: tuple[Any, ...] = (
+    special.exp,
+    special.log,
+    special.tanh,
+    special.normal_cdf,
+    special.bfloat16,
+)
 _NUMPY: tuple[Any, ...] = np.where, np.absolute, np.sqrt, np.rint, np.maximum, np.minimum
 
 OPERATIONS: dict[str, Callable[..., Any]] = {

@@ -6,13 +6,7 @@ from typing import Any
 import numpy as np
 
 from nirtrain.backends.base import Formula
-from nirtrain.backends.special import exp, identity, log, normal_cdf, polynomial
-
-
-def tanh(x: Any) -> Any:
-    # Near zero the usual form cancels its own digits, and the Taylor series takes over.
-    series = x * polynomial(x * x, 62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1)
-    return np.where(np.abs(x) < 0.1, series, 1 - 2 / (1 + exp(2 * x)))
+from nirtrain.backends.special import exp, identity, log, normal_cdf, tanh
 
 
 def logarithm(x: Any) -> Any:

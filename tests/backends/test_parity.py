@@ -58,6 +58,7 @@ def test_awkward_shapes(body, head, shape, batch, threads):
     [
         ([dense(200), "relu", dense(700), "sigmoid"], (1, 1, 1100), 9),
         ([dense(128), "tanh", dense(256), "tanh"], (1, 1, 40), 1300),
+        ([dense(200), BATCH_NORM, "relu", dense(210), "relu", dense(128)], (1, 1, 37), 230),
         ([dense(30), BATCH_NORM, "gelu"], (1, 1, 7), 9),
         ([conv(16, 3), dense(300)], (6, 6, 2), 1),
         ([conv(16, 3), BATCH_NORM, "tanh", dense(20), "tanh"], (6, 6, 2), 301),
@@ -87,16 +88,18 @@ def test_sparse_gradients(channels, kernel, stride, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("units", "batch", "micro"), [(64, 9, None), (370, 150, None), (370, 300, 140)]
+    ("units", "batch", "micro", "brightest"),
+    [(64, 9, None, 40), (370, 150, None, 40), (370, 300, 140, 40), (450, 150, None, 128)],
 )
-def test_skipping_zero_inputs_changes_no_bit(units, batch, micro, monkeypatch):
+def test_skipping_zero_inputs_changes_no_bit(units, batch, micro, brightest, monkeypatch):
     calls = spy(monkeypatch, sparse_dense, "sparse_rows")
     weights = []
-    for densest in 0.3, 0:
-        monkeypatch.setattr(sparse_dense, "DENSEST", densest)
+    for skips in True, False:
+        if not skips:
+            monkeypatch.setattr(sparse_dense, "pays", lambda *given: False)
         layers, options = [dense(units), "tanh", "dense"], {"minibatch": {"micro": micro}}
         made, samples = engine("compiled", layers, (1, 1, 333), 2 * batch, centred=False, **options)
-        samples.inputs[samples.inputs > 40] = 0
+        samples.inputs[samples.inputs > brightest] = 0
         made.train(0, batch, np.full(2, 0.01), 0)
         weights.append(flat(made.weights()).tobytes())
     assert calls

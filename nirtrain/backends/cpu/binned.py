@@ -169,6 +169,12 @@ class BinnedLayer:
         by_number = Job(self._numbers)
         step = self._located.rows.stride
         rows, fractions = (each.ref.by(0).spanning(samples * step) for each in self._located)
+        turns = int(self._counts.max())
+        lists = per_sample(whole_vectors(samples + turns))
+        by_number.call(
+            kernels.list_kernel,
+            *(FIRST_ITEM, ITEMS, samples, rows, step, lists, lists.step, *self._bins()),
+        )
         for panel, out in zip(panels(self._binned.weight), panels(of_weight), strict=True):
             vectors = panel.width // LANES
             adds_to_gains = int(accumulate or panel.column > 0)
@@ -182,11 +188,11 @@ class BinnedLayer:
                 accumulate=accumulate,
             )
             slopes = (dy.ref + panel.column).by(0).spanning((samples - 1) * dy.stride + panel.width)
-            room = per_thread((int(self._counts.max()) + 1) * panel.width)
+            room = per_thread((turns + 1) * panel.width)
             by_number.call(
                 kernels.bins_gradient_kernel,
-                *(FIRST_ITEM, ITEMS, samples, rows, fractions, step, slopes, dy.stride, room),
-                *(*self._weight(panel), *self._bins(), *targets),
+                *(FIRST_ITEM, ITEMS, samples, lists, lists.step, fractions, step),
+                *(slopes, dy.stride, room, *self._weight(panel), *self._bins(), *targets),
                 vectors=vectors,
                 accumulate=accumulate,
             )

@@ -33,9 +33,13 @@ FULL_BARRIER = 15
 class Int(Integer):
     """A 64-bit scalar integer."""
 
+    def narrowed(self) -> Integer:
+        """Return this number as an int32."""
+        return Integer(self.builder, self.builder.trunc(self.raw, I32))
+
     def in_lanes(self) -> Integer:
         """Return this number as an int32 in every lane."""
-        return Integer(self.builder, self.builder.trunc(self.raw, I32)).spread(LANES)
+        return self.narrowed().spread(LANES)
 
     def counting(self) -> Any:
         """Return a vector of this number and those after it."""

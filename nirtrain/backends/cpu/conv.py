@@ -41,7 +41,10 @@ def forward(
         out = Rows(y.ref + panel.column, y.every_pixel())
         operands = a, patch, panel.ref, panel.width, out, panel.width, start
         cold = "b" if is_large(weight) else ""
-        product(job, *operands, finish=finish, cold=cold, paired=weight.is_rounded)
+        used = weight.columns - panel.column
+        product(
+            job, *operands, finish=finish, cold=cold, paired=weight.is_rounded, used_columns=used
+        )
 
 
 def by_filter(
@@ -96,4 +99,5 @@ def weight_gradient(job: Job, canvas: View, dy: View, window: Window, partial: R
             out,
             width,
             resume=AFTER_FIRST_GRAIN,
+            used_columns=dy.channels - column,
         )

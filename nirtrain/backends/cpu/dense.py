@@ -49,7 +49,8 @@ def _each_sample(x: View, column: int = 0) -> Rows:
 
 
 def skips_zeros(x: View, weight: Matrix) -> bool:
-    return sparse_dense.pays(x, weight, [next(panels(weight))])
+    groups = sparse_dense.groups(weight, x.shape[0])
+    return any(sparse_dense.pays(x, weight, group) for group in groups)
 
 
 def forward(
@@ -76,7 +77,8 @@ def forward(
             columns = grid((weight.rows, 1))
             out = _each_sample(y, panel.column)
             operands = _each_sample(x), columns, panel.ref, panel.width, out, panel.width, start
-            product(job, *operands, finish=finish, paired=weight.is_rounded)
+            used = weight.columns - panel.column
+            product(job, *operands, finish=finish, paired=weight.is_rounded, used_columns=used)
     if not by_sample:
         tape.stage(*jobs)
 
@@ -142,6 +144,7 @@ def sum_over_samples(
         resume=resume,
         cold="a" if x.shape[0] * x.stride > FAR_FLOATS else "",
         paired=paired,
+        used_columns=dy.channels - panel.column,
     )
 
 

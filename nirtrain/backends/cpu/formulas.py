@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nirtrain.backends.base import Formula, Matrix
-from nirtrain.backends.cpu import dense
+from nirtrain.backends.cpu import dense, sparse_dense
 from nirtrain.backends.cpu.gradients import Gradients
 from nirtrain.backends.cpu.kernels import lookup
 from nirtrain.backends.cpu.kernels.channels import count_equal_kernel, fold_channels
@@ -65,10 +65,12 @@ class FormulaRecorder(SourceRecorder):
 
     def pick(self, tensors: Sequence[View], channels: Sequence[int]) -> View:
         y = new_view(self.samples, (1, 1, len(channels)), keeps_zeros=True)
+        nonzeros = 0.0
         for x in tensors:
             lookup.pick_channels(self._tape.by_sample(), x, channels, y)
+            nonzeros += x.density * sum(0 <= channel < x.channels for channel in channels)
             channels = [channel - x.channels for channel in channels]
-        return y
+        return replace(y, density=nonzeros / y.channels)
 
     def lookup(self, indices: View, table: Matrix) -> View:
         y = new_view(self.samples, (1, indices.channels, table.columns))
@@ -116,10 +118,8 @@ class FormulaRecorder(SourceRecorder):
             pixels = 1
         outputs = [Operand(out.ref, out.stride, out.pitch) for out in outs]
         apply(job, formula, inputs, outputs, (samples, pixels, channels))
-        last = formula.results[0] - formula.operands
-        if outs[0].pixels == 1 and last >= 0 and formula.steps[last][0] == "where":
-            # A selection, such as a clip, leaves most zeros as they are.
-            outs[0] = replace(outs[0], density=min(view.density for view in views))
+        results = zip(outs, formula.results, strict=True)
+        outs = [sparse_dense.with_density(y, formula, result, views) for y, result in results]
         images = [view for view in views if view.pixels > 1]
         kept = [x for x in images if x in self._recipes or x.ref.store.jobs > 1]
         if len(outs) == len(kept) == len(images) == 1:

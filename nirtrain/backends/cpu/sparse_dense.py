@@ -3,6 +3,9 @@
 Skipping a zero term changes no bit of a sum, so this method may be chosen by looking at the data.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from nirtrain.backends.base import Matrix
 from nirtrain.backends.cpu.kernels.elementwise import IDENTITY, Operand, apply
 from nirtrain.backends.cpu.kernels.moving import clear, transpose
@@ -10,12 +13,40 @@ from nirtrain.backends.cpu.kernels.sparse import Strip, sparse_rows
 from nirtrain.backends.cpu.tape import ITEMS, Job, existing, per_sample
 from nirtrain.backends.cpu.target import LANES, whole_vectors
 from nirtrain.backends.cpu.view import PANEL, Panel, View, bias_row, panels, whole
+from nirtrain.backends.trace import Step, Trace
 
-DENSEST = 0.3
+DENSEST = 0.6
 """The share of nonzero inputs above which finding them costs more than it saves."""
+
+VERY_SPARSE = 0.3
+"""Below this share, even a single panel gains, and several gain most by being summed at once."""
+
+FEWEST_TERMS = 96
+"""Shorter sums gain only if they are `VERY_SPARSE`."""
+
+AFTER_RELU = 0.5
+"""The usual share of nonzeros after a relu."""
 
 LARGE_BATCH = 128
 """In smaller batches, reading the weights costs most, so each core keeps to its own panels."""
+
+
+def with_density(y: View, formula: Trace, result: int, operands: Sequence[View]) -> View:
+    """Return `y`, which holds a formula's `result`, with a guess at its share of nonzeros."""
+    if y.pixels > 1:
+        return y
+    name, *choices = _step(formula, result)
+    if name != "where":
+        return y
+    # A selection, such as a clip, leaves most zeros as they are. One like relu adds more.
+    density = min((x.density for x in operands), default=1)
+    if _step(formula, choices[1]) == ("number", (0.0).hex()):
+        density = min(density, AFTER_RELU)
+    return replace(y, density=density)
+
+
+def _step(formula: Trace, value: int) -> Step:
+    return formula.steps[value - formula.operands] if value >= formula.operands else ("operand",)
 
 
 def groups(matrix: Matrix, samples: int) -> list[list[Panel]]:
@@ -34,7 +65,8 @@ def pays(x: View, weight: Matrix, group: list[Panel]) -> bool:
 
     With one sample, the time goes into reading the weights, so any row that is skipped is a gain.
     """
-    is_sparse = x.density < DENSEST or x.shape[0] == 1
+    is_large = len(group) > 1 and weight.rows >= FEWEST_TERMS
+    is_sparse = x.density < (DENSEST if is_large else VERY_SPARSE) or x.shape[0] == 1
     return group[0].width > 2 * LANES and is_sparse and not weight.is_rounded
 
 
@@ -47,23 +79,33 @@ def forward(
     start = bias_row(bias, y) + first.column
     out = y.ref + first.column
     apply(job, IDENTITY, [Operand(start)], [Operand(out, y.stride)], (ITEMS, 1, width))
-    weights = Strip(existing(whole(weight)) + first.offset, first.width, weight.rows * PANEL)
-    size = len(group), first.width
-    sparse_rows(job, x.ref, weight.rows, x.density, weights, Strip(out, y.stride, PANEL), size)
+    for part in _summed_together(group, x):
+        panel = part[0]
+        weights = Strip(existing(whole(weight)) + panel.offset, panel.width, weight.rows * PANEL)
+        sums = Strip(y.ref + panel.column, y.stride, PANEL)
+        sparse_rows(job, x.ref, weight.rows, x.density, weights, sums, (len(part), panel.width))
 
 
 def weight_gradient(
     job: Job, x: View, dy: View, gradient: Matrix, group: list[Panel], accumulate: bool
 ) -> None:
     """Record the group's columns of x.T @ dy. The job's items are the features of `x`."""
-    first = group[0]
     samples = x.shape[0]
     by_feature = per_sample(whole_vectors(samples) | LANES)
     transpose(job, x.ref.by(1), x.stride, by_feature, by_feature.step, (samples, ITEMS), (1, 0, 0))
     if not accumulate:
         for panel in group:
             clear(job, panel.ref.by(panel.width))
-    slopes = Strip((dy.ref + first.column).by(0), dy.stride, PANEL)
-    out = (existing(whole(gradient)) + first.offset).by(first.width)
-    sums = Strip(out, first.width, gradient.rows * PANEL)
-    sparse_rows(job, by_feature, samples, x.density, slopes, sums, (len(group), first.width))
+    for part in _summed_together(group, x):
+        panel = part[0]
+        slopes = Strip((dy.ref + panel.column).by(0), dy.stride, PANEL)
+        out = (existing(whole(gradient)) + panel.offset).by(panel.width)
+        sums = Strip(out, panel.width, gradient.rows * PANEL)
+        sparse_rows(job, by_feature, samples, x.density, slopes, sums, (len(part), panel.width))
+
+
+def _summed_together(group: list[Panel], x: View) -> list[list[Panel]]:
+    """With fewer panels at once, more of their rows fit the first-level cache."""
+    if len(group) < 4 or x.density < VERY_SPARSE or x.shape[0] == 1:
+        return [group]
+    return [group[:2], group[2:]]

@@ -15,6 +15,7 @@ from nirtrain.backends.cpu import (
     matrices,
     rounding,
     sparse_conv,
+    sparse_dense,
 )
 from nirtrain.backends.cpu.canvas import cropped, needs_padding, padded
 from nirtrain.backends.cpu.formulas import FormulaRecorder
@@ -120,7 +121,9 @@ class WindowRecorder(FormulaRecorder):
             finish = Finish(trace(formula, 1 + len(views)), y, views)
             if finish.is_possible:
                 self._direct(x, weight, bias, window, y, finish)
-                return y
+                return sparse_dense.with_density(
+                    y, finish.formula, finish.formula.results[0], views
+                )
         return cast(View, super().conv_then(x, weight, bias, window, formula, *operands))
 
     def _direct(

@@ -1,5 +1,6 @@
 """Mathematics with the same bits on every processor: no approximate instruction, no library."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from nirtrain.backends.llvm.values import F32, F64, Float, Integer
 
 LN2_HIGH = 0.693145751953125
 LN2_LOW = 1.4286068203094173e-06
+SIGN_BIT = -(2**31)
 ROUNDER = 1.5 * 2**23
 """A number that, added to a float, leaves its nearest integer in the low bits of the sum."""
 
@@ -27,6 +29,22 @@ def _exp(x: Float) -> Any:
         series = series.fma(rest, coefficient)
     power_of_two = ((shifted.reinterpreted() + 127) << 23).reinterpreted()
     return (x < -60).choose(0, series * power_of_two)
+
+
+@special.tanh.register
+def _tanh(x: Float) -> Any:
+    """Return m / (m + 2), where m = e^2x - 1 is summed so that nothing cancels near zero."""
+    size = np.abs(x)
+    size = (size > 10).choose(10, size)  # from here on the result rounds to 1
+    shifted = size.fma(2 / math.log(2), ROUNDER)
+    half_rest = (shifted - ROUNDER).fma(-math.log(2) / 2, size)
+    series = x.like(2**7 / math.factorial(7))
+    for power in 6, 5, 4, 3, 2, 1:
+        series = series.fma(half_rest, 2**power / math.factorial(power))
+    power_of_two = ((shifted.reinterpreted() + 127) << 23).reinterpreted()
+    m = series.fma(half_rest * power_of_two, power_of_two - 1)
+    sign = x.reinterpreted() & SIGN_BIT
+    return ((m / (m + 2)).reinterpreted() | sign).reinterpreted()
 
 
 @special.log.register

@@ -4,10 +4,10 @@ A number with n bins has n + 1 rows in the table of running sums. Row r is the l
 the first r bins are full and the others are empty.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nirtrain.backends.cpu.code import Code, Floats, Int, Rest, Table, Vectors
-from nirtrain.backends.cpu.target import LANES
+from nirtrain.backends.cpu.target import LANES, SUMS_IN_REGISTERS
 from nirtrain.backends.llvm.code import Variable
 from nirtrain.backends.llvm.values import Float
 
@@ -189,12 +189,41 @@ def interpolate_kernel(
         _store(own, sums)
 
 
-def bins_gradient_kernel(
+def list_kernel(
     code: Code,
     first: Int,
     count: Int,
     samples: Int,
     rows: Table,
+    step: Int,
+    all_lists: Table,
+    list_step: Int,
+    rest: Rest,
+) -> None:
+    """Link the samples in each of a number's bins into a list.
+
+    Entry s names the sample after s, or is -1. The lists' heads follow those `samples` entries.
+    """
+    bins = Bins(rest)
+    for item in code.range(0, count):
+        number = first + item
+        links = all_lists + item * list_step
+        for turn in code.range(0, bins.count(number)):
+            links[samples + turn] = code.int(-1).narrowed()
+        heads = links + (samples - bins.first_sum(number))
+        for sample in code.range(0, samples):
+            row = rows[sample * step + number]
+            links[sample] = heads[row].narrowed()
+            heads[row] = sample.narrowed()
+
+
+def bins_gradient_kernel(
+    code: Code,
+    first: Int,
+    count: Int,
+    samples: Int,
+    all_lists: Table,
+    list_step: Int,
     fractions: Floats,
     step: Int,
     dy: Floats,
@@ -205,35 +234,44 @@ def bins_gradient_kernel(
     vectors: int,
     accumulate: bool,
 ) -> None:
-    """Sum the gradient of each number's running sums in `room`, and pass it on to its bins."""
+    """A bin takes all of `dy` from the samples in later bins, and a fraction from those in it.
+
+    So the bins are summed from the last to the first, into `room`, with the total after them.
+    """
     weight, bins = Weight(rest, vectors), Bins(rest)
     gradients = WeightGradients(rest, weight, accumulate=accumulate)
-    width, lanes = weight.width, weight.lanes
-    for number in code.range(first, first + count):
+    at_once = vectors if 2 * vectors <= SUMS_IN_REGISTERS else 2
+    for item in code.range(0, count):
+        number = first + item
         turns = bins.count(number)
-        for place in code.range(0, (turns + 1) * width, LANES):
-            room[place] = code.zeros
-        own = room + (0 - bins.first_sum(number) * width)
-        for sample in code.range(0, samples):
-            below = own + rows[sample * step + number] * width
-            fraction = fractions.spread(sample * step + number)
-            for lane in lanes:
-                slope = dy[sample * dy_step + lane]
-                below[lane] = slope.fma(1 - fraction, below[lane])
-                below[width + lane] = slope.fma(fraction, below[width + lane])
-
-        # A bin is part of every running sum after it, and its mean is part of all of them.
-        later = [Variable(code.zeros) for _ in lanes]
-        for back in code.range(0, turns + 1):
-            sums = room + (turns - back) * width
-            for lane, total in zip(lanes, later, strict=True):
-                total.value += sums[lane]
-            _store(sums, later)
+        links = all_lists + item * list_step
+        totals = room + turns * weight.width
+        for start in range(0, vectors, at_once):
+            lanes = weight.lanes[start : start + at_once]
+            later = [Variable(code.zeros) for _ in lanes]
+            for back in code.range(1, turns + 1):
+                turn = turns - back
+                sums = [Variable(total.value) for total in later]
+                for sample in _listed(code, links, links[samples + turn]):
+                    slopes = [dy[sample * dy_step + lane] for lane in lanes]
+                    _add(sums, fractions.spread(sample * step + number), slopes)
+                    for total, slope in zip(later, slopes, strict=True):
+                        total.value += slope
+                _store(room + turn * weight.width + lanes[0], sums)
+            _store(totals + lanes[0], later)
         for turn in code.range(0, turns):
             row, mean, fills = bins.at(number, turn)
-            after = room + (turn + 1) * width
-            pairs = zip(lanes, later, strict=True)
-            gradients.write(row, [x.value.fma(-mean, after[lane] * fills) for lane, x in pairs])
+            own = room + turn * weight.width
+            centred = [totals[lane].fma(-mean, own[lane] * fills) for lane in weight.lanes]
+            gradients.write(row, centred)
+
+
+def _listed(code: Code, links: Table, head: Int) -> Iterator[Int]:
+    sample = Variable(head)
+    for _ in code.as_long_as(lambda: sample.value >= 0):
+        current = sample.value
+        sample.value = links[current]
+        yield current
 
 
 def _add(sums: Sequence[Variable[Float]], factor: Float, values: Sequence[Float]) -> None:

@@ -21,6 +21,7 @@ def fold_kernel(
     rest: Rest,
     *,
     fold: Fold,
+    halves: tuple[int, ...],
 ) -> None:
     """Reduce each pixel's channels. Each lane takes every 16th, and a tree then joins the lanes."""
     outs = [Floats(rest.take()) for _ in fold.start]
@@ -40,7 +41,7 @@ def fold_kernel(
         with code.when((whole_end > 0) & (whole_end < channels)):
             _fold_in(fold, totals, term(whole_end))
         values = [total.value for total in totals]
-        for half in 8, 4, 2, 1:
+        for half in halves:
             partners = [lane ^ half for lane in range(LANES)]
             values = fold.combine(values, [value.shuffled(value, partners) for value in values])
         for out, value in zip(outs, values, strict=True):
@@ -57,7 +58,9 @@ def fold_channels(job: Job, fold: Fold, x: View, outs: Sequence[View]) -> None:
     source = x.ref.spanning(x.pixels * x.pitch)
     targets = [out.ref for out in outs]
     steps = x.pixel_step, outs[0].pixel_step
-    job.call(fold_kernel, Times(x.pixels), x.channels, source, *steps, *targets, fold=fold)
+    halves = tuple(half for half in (8, 4, 2, 1) if half < x.channels)  # the tree's levels
+    arguments = Times(x.pixels), x.channels, source, *steps, *targets
+    job.call(fold_kernel, *arguments, fold=fold, halves=halves)
     job.cost += x.pixels * len(outs) * (24 + 4 * x.pitch / LANES)
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from nirtrain.backends.cpu.code import Code, Floats, Int, Rest, Table
+from nirtrain.backends.cpu.kernels.interleaving import interleaved, is_slow
 from nirtrain.backends.cpu.tape import Job, Ref, Times
-from nirtrain.backends.cpu.target import LANES, whole_vectors
+from nirtrain.backends.cpu.target import LANES, SUMS_IN_REGISTERS, whole_vectors
 from nirtrain.backends.llvm.code import Variable
 from nirtrain.backends.special import chance, identity
 from nirtrain.backends.trace import Trace, trace
@@ -15,6 +16,9 @@ Sizes = tuple[Times | int, Times | int, Times | int]
 """The numbers of samples, pixels and channels."""
 
 IDENTITY = trace(identity, 1)
+
+INTERLEAVED = 4 if SUMS_IN_REGISTERS > 16 else 2
+"""The number of vectors that a slow formula works on at once."""
 
 PIXELS_IN_RUN = 64
 """A long sum is made of runs of this many terms, which keeps its rounding error small."""
@@ -55,15 +59,25 @@ def map_kernel(
     *,
     formula: Trace,
     scalars: tuple[str, ...],
+    at_once: int,
 ) -> None:
+    """Apply the formula to `at_once` vectors at a time, and then to any that are left."""
     inputs = [Stream(rest, x) for x in scalars]
     outputs = [Stream(rest) for _ in formula.results]
+    stride = at_once * LANES
+    done = channels & -stride if at_once > 1 else code.int(0)
     for sample in code.range(0, samples):
         fixed = {x: x.row(sample).spread() for x in inputs if x.scalar == "sample"}
         for pixel in code.range(0, pixels):
             rows = {x: x.row(sample, pixel) for x in inputs + outputs}
             fixed |= {x: rows[x].spread() for x in inputs if x.scalar == "pixel"}
-            for channel in code.range(0, channels, LANES):
+            for first in code.range(0, done, stride) if at_once > 1 else ():
+                some = [first + lane for lane in range(0, stride, LANES)]
+                operands = [[fixed.get(x) or rows[x][at] for x in inputs] for at in some]
+                for channel, results in zip(some, interleaved(formula, operands), strict=True):
+                    for out, y in zip(outputs, results, strict=True):
+                        rows[out][channel] = y
+            for channel in code.range(done, channels, LANES):
                 values = [fixed.get(x) or rows[x][channel] for x in inputs]
                 mask = (channels - channel).first_lanes()
                 for out, y in zip(outputs, formula(values, code.zeros.like), strict=True):
@@ -115,6 +129,7 @@ def _call(
     formula: Trace,
     inputs: Sequence[Operand],
     outputs: Sequence[Operand],
+    **variant: int,
 ) -> None:
     pixels, channels = (size.factor if isinstance(size, Times) else size for size in sizes[1:3])
     arguments: list[Ref | int] = []
@@ -123,7 +138,7 @@ def _call(
         ref = operand.ref.spanning((pixels - 1) * operand.pixel_step + width)
         arguments += ref, operand.sample_step, operand.pixel_step
     scalars = tuple(_scalar_kind(x) for x in inputs)
-    job.call(kernel, *sizes, *arguments, formula=formula, scalars=scalars)
+    job.call(kernel, *sizes, *arguments, formula=formula, scalars=scalars, **variant)
     job.cost += pixels * whole_vectors(channels) / LANES * 2 * (len(inputs) + len(outputs))
 
 
@@ -135,7 +150,9 @@ def apply(
     sizes: Sizes,
 ) -> None:
     """Record `outputs = formula(*inputs)`. The outputs get zeros beyond their last channel."""
-    _call(job, map_kernel, sizes, formula, inputs, outputs)
+    is_long = isinstance(sizes[2], Times) or sizes[2] >= INTERLEAVED * LANES
+    at_once = INTERLEAVED if is_long and is_slow(formula) else 1
+    _call(job, map_kernel, sizes, formula, inputs, outputs, at_once=at_once)
 
 
 def sum_pixels(

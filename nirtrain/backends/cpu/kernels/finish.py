@@ -1,9 +1,11 @@
 """A product's epilogue: a formula applied to the sums while they are in registers or cache."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nirtrain.backends.cpu.code import Code, Floats, Int, Rest
+from nirtrain.backends.cpu.kernels.interleaving import interleaved
 from nirtrain.backends.cpu.tape import Argument, Job
 from nirtrain.backends.cpu.target import LANES
 from nirtrain.backends.cpu.view import View
@@ -68,7 +70,7 @@ class Finishing:
     def is_short(self) -> bool:
         """Whether the formula is short enough to inline for each sum, while it is in a register."""
         names = [step[0] for step in self._formula.steps]
-        return len(names) <= MOST_INLINE_STEPS and "exp" not in names and "normal_cdf" not in names
+        return len(names) <= MOST_INLINE_STEPS and {"exp", "tanh", "normal_cdf"}.isdisjoint(names)
 
     def prefetch(self, element: Int) -> None:
         for kind, x in self._operands:
@@ -77,9 +79,23 @@ class Finishing:
 
     def __call__(self, total: Float, pixel: Int, channel: Int) -> Any:
         """Return the formula of `total`, with zeros in the padding. `pixel` is an output offset."""
-        values = [
+        [y] = self._formula([total, *self._values(pixel, channel)], self._code.zeros.like)
+        return self._masked(y, channel)
+
+    def in_place(self, out: Floats, places: Sequence[tuple[Int, Int]], lanes: int) -> None:
+        """Apply the formula to the stored sums at several (pixel, channel), which may repeat."""
+        operands = [
+            [out[pixel + channel], *self._values(pixel, channel)] for pixel, channel in places
+        ]
+        results = interleaved(self._formula, operands, lanes)
+        for (pixel, channel), [y] in zip(places, results, strict=True):
+            out[pixel + channel] = self._masked(y, channel)
+
+    def _values(self, pixel: Int, channel: Int) -> list[Float]:
+        return [
             x.spread() if kind == "number" else x[pixel + channel if kind == "element" else channel]
             for kind, x in self._operands
         ]
-        [y] = self._formula([total, *values], self._code.zeros.like)
+
+    def _masked(self, y: Float, channel: Int) -> Any:
         return (self._channels - channel).first_lanes().choose(y, 0)

@@ -9,9 +9,13 @@ from nirtrain.backends.cpu.driver import ALWAYS
 from nirtrain.backends.cpu.tape import ITEMS, Job, Ref, Times, table
 from nirtrain.backends.cpu.target import LANES, whole_vectors
 from nirtrain.backends.llvm.functions import normalized
+from nirtrain.backends.llvm.values import Float
 
 LOOK_AHEAD = 6
 """A row of a shuffled data set is prefetched this many samples before it is needed."""
+
+SHORT_TAIL = 3
+"""This many floats are copied faster one by one than by a masked store."""
 
 
 def gather_kernel(
@@ -86,6 +90,8 @@ def copy_kernel(
     target: Floats,
     target_step: Int,
     target_line: Int,
+    *,
+    has_short_tail: bool,
 ) -> None:
     full = width & -LANES
     tail = (width - full).first_lanes()
@@ -95,7 +101,10 @@ def copy_kernel(
             out = target + sample * target_step + row * target_line
             for i in code.range(0, full, LANES):
                 out[i] = start[i]
-            with code.when(full < width):
+            if has_short_tail:
+                for i in code.range(full, width):
+                    out[i] = (start + i).load()
+            else:
                 out.store_some(full, start.load_some(full, tail), tail)
 
 
@@ -108,6 +117,7 @@ def copy(
         *(ITEMS, rows, width),
         *(source.spanning((rows - 1) * source_line + width), source.step, source_line),
         *(target.spanning((rows - 1) * target_line + width), target.step, target_line),
+        has_short_tail=width % LANES <= SHORT_TAIL,
     )
     job.cost += 4 * rows * (whole_vectors(width) / LANES + 1)
 
@@ -123,6 +133,22 @@ def clear(job: Job, target: Ref, moment: int = ALWAYS, value: float = 0) -> None
     job.call(clear_kernel, target, count, moment=moment, value=value)
     if moment == ALWAYS:
         job.cost += 2 * target.step / LANES
+
+
+def _transposed(block: list[Float]) -> list[Float]:
+    """Transpose 16 vectors, by swapping the corners of squares of side 2, 4, 8 and 16.
+
+    Each of these shuffles takes at most two instructions for a register of any width.
+    """
+    block = list(block)
+    for half in 1, 2, 4, 8:
+        upper = [lane - half + LANES if lane & half else lane for lane in range(LANES)]
+        lower = [lane + half for lane in upper]
+        for row in range(LANES):
+            if not row & half:
+                a, b = block[row], block[row + half]
+                block[row], block[row + half] = a.shuffled(b, upper), a.shuffled(b, lower)
+    return block
 
 
 def transpose_kernel(
@@ -146,13 +172,7 @@ def transpose_kernel(
                 block = [
                     source[(row + i).at_most(rows - 1) * source_line + column] for i in range(LANES)
                 ]
-                # Four perfect shuffles of a 16 x 16 block transpose it.
-                half = LANES // 2
-                zips = [[j // 2 + j % 2 * LANES + base for j in range(LANES)] for base in (0, half)]
-                for _ in range(4):
-                    block = [
-                        block[i].shuffled(block[i + half], z) for i in range(half) for z in zips
-                    ]
+                block = _transposed(block)
                 # Store in reverse, so that the true last row overwrites those past the end.
                 for i in reversed(range(LANES)):
                     line = (column + i).at_most(columns - 1)

@@ -12,6 +12,7 @@ import numpy as np
 
 from nirtrain.backends.cpu.code import Code, Floats, Int, Rest, Table
 from nirtrain.backends.cpu.kernels.finish import Finish, Finishing, Recipe
+from nirtrain.backends.cpu.kernels.interleaving import HALF
 from nirtrain.backends.cpu.kernels.sums import Factors, FloatSums, IntegerSums, Scales, Tile
 from nirtrain.backends.cpu.kernels.words import INSTRUCTIONS
 from nirtrain.backends.cpu.tape import Coming, Job, Offsets, Ref, Times, Turns, existing, table
@@ -45,7 +46,9 @@ WHOLE_PANELS = SUMS_IN_REGISTERS > MOST_ROWS
 ZEROS = np.zeros(PANEL, np.float32)
 
 
-def _tile_height(vectors: int, factors: Factors) -> int:
+def _tile_height(vectors: int, factors: Factors, used_lanes: int) -> int:
+    if used_lanes == HALF:
+        return MOST_ROWS
     sums = INSTRUCTIONS.sums_in_registers if factors == "words" else SUMS_IN_REGISTERS
     return min(sums // vectors, {1: MOST_ROWS, 2: 8}.get(vectors, 6))
 
@@ -72,13 +75,15 @@ def product_kernel(
     lanewise: bool,
     finish: Recipe | None,
     factors: Factors,
+    used_lanes: int,
 ) -> None:
     """Compute `row_count` x `width` outputs of `depth` terms each, once for each batch.
 
     A tile of outputs, `vectors` wide, stays in registers while it is summed. `batches` has three
     offsets for each batch: into a, b and out. `product` explains the other arguments.
     """
-    tile_height = _tile_height(vectors, factors)
+    tile_height = _tile_height(vectors, factors, used_lanes)
+    finished_at_once = tile_height if used_lanes == HALF else {1: 3, 2: 2}.get(vectors, 1)
     prefetches = tile_height < MOST_ROWS  # otherwise no register is left for the address
     scales = Scales(rest) if factors == "words" else None
     finishing = finish and Finishing(code, rest, finish)
@@ -105,7 +110,8 @@ def product_kernel(
             sums = IntegerSums(code, Tile(indices, channels, start), scales)
         else:
             paired = factors == "pairs"
-            sums = FloatSums(Tile(indices, channels, start), paired=paired, lanewise=lanewise)
+            outline = Tile(indices, channels, start)
+            sums = FloatSums(outline, paired=paired, lanewise=lanewise, lanes=used_lanes)
             with code.when(resume > 0):
                 for row, vector, pixel, channel in outputs():
                     sums.resume(row, vector, (out + pixel)[channel])
@@ -134,10 +140,11 @@ def product_kernel(
         for n in [code.int(0)] if WHOLE_PANELS else code.range(0, width, vectors * LANES):
             tile(a + (n if lanewise else 0), b + n, out, n, indices)
             if finishing and not inline_finish:
-                for index in code.range(first, indices[-1] + 1):
-                    pixel = out_rows[index]
-                    for channel in (n + lane for lane in lanes):
-                        out[pixel + channel] = finishing(out[pixel + channel], pixel, channel)
+                count = min(finished_at_once, len(indices))
+                for index in code.range(first, indices[-1] + 1, count):
+                    pixels = [out_rows[(index + i).at_most(indices[-1])] for i in range(count)]
+                    places = [(pixel, n + lane) for pixel in pixels for lane in lanes]
+                    finishing.in_place(out, places, used_lanes)
 
     edge_height = min(max(8 // vectors, 2), tile_height // 2)
     for batch in code.range(0, 3 * batch_count, 3):
@@ -198,6 +205,7 @@ def product(
     paired: bool = False,
     scaling: Scaling | None = None,
     item_steps: tuple[int, int, int] | None = None,
+    used_columns: int = PANEL,
 ) -> None:
     """Record out = a @ b, for `width` columns, which is at most a panel.
 
@@ -210,6 +218,7 @@ def product(
     paired: says that `a` and `b` hold bfloat16 numbers, as `kernels.pairs` packs them.
     scaling: says that they hold integers, as `kernels.words` packs them. The offsets into `a` then
         count bytes, and the sums cannot resume.
+    used_columns: says that any later columns of `b` and `start` are zeros.
     """
     factors: Factors = "pairs" if paired else "floats"
     if scaling:
@@ -220,7 +229,8 @@ def product(
     next_shift = shifts[:2][-1].tolist()  # the second batch's offsets, or else the first's
     pieces = 1 if columns.step is not None or scaling else -(-depth // DEEPEST)
     vectors = width // LANES if WHOLE_PANELS else 1
-    bands = len(shifts) * len(a.offsets.each) / _tile_height(vectors, factors)
+    used_lanes = HALF if used_columns <= HALF and factors == "floats" else LANES
+    bands = len(shifts) * len(a.offsets.each) / _tile_height(vectors, factors, used_lanes)
     tiles = bands * width / (vectors * LANES)
     all_shifts = shifts
     if item_steps:
@@ -261,6 +271,7 @@ def product(
             vectors=vectors,
             lanewise=lanewise,
             factors=factors,
+            used_lanes=used_lanes,
             finish=last and last.recipe,
         )
     job.cost += len(shifts) * len(a.offsets.each) * (depth * (1 + lanewise) + 4) * width / LANES

@@ -45,7 +45,7 @@ def sparse_kernel(
     all_b: Floats,
     b_step: Int,
     b_line: Int,
-    b_rows: Table,
+    b_rows: Int,
     all_out: Floats,
     out_step: Int,
     out_line: Int,
@@ -54,8 +54,14 @@ def sparse_kernel(
     *,
     lines: int,
     vectors: int,
+    is_even: bool,
 ) -> None:
+    """`b_rows` is the address of a table or, if `is_even`, the distance between the patches.
+
+    A load from a table would slow the inner loop by a fifth.
+    """
     patch = [(line, LANES * vector) for line in range(lines) for vector in range(vectors)]
+    piece_size = _even_share(len(patch), SUMS_IN_REGISTERS)
     words = (depth + WORD - 1) >> 6
     for sample in code.range(0, samples):
         b = all_b + sample * b_step
@@ -73,8 +79,8 @@ def sparse_kernel(
         for row in code.range(0, row_count):
             a = all_a + sample * a_step + row * a_line
             targets = [out + out_rows[row] + line * out_line for line in range(lines)]
-            for first in range(0, len(patch), SUMS_IN_REGISTERS):
-                piece = patch[first : first + SUMS_IN_REGISTERS]
+            for first in range(0, len(patch), piece_size):
+                piece = patch[first : first + piece_size]
                 sums = [Variable(targets[line][lane]) for line, lane in piece]
                 for word in code.range(0, words):
                     bits = Variable(masks[row * words + word])
@@ -82,7 +88,7 @@ def sparse_kernel(
                         k = word * WORD + remaining.lowest_bit()
                         bits.value = remaining & (remaining - 1)
                         x = a.spread(k)
-                        source = b + b_rows[k]
+                        source = b + (k * b_rows if is_even else Table(b_rows)[k])
                         for (line, lane), total in zip(piece, sums, strict=True):
                             total.value = x.fma((source + line * b_line)[lane], total.value)
                 for (line, lane), total in zip(piece, sums, strict=True):
@@ -125,6 +131,7 @@ def sparse_product(
                 per_thread(2 * rows * -(-depth // WORD)),
                 lines=shape[0],
                 vectors=shape[1],
+                is_even=False,
             )
     job.cost += rows * all_lines * all_vectors * (depth * NONZERO_COST + 4)
 
@@ -163,10 +170,11 @@ def sparse_rows(
                 a.step,
             ),
             *((b.ref + first * b.step).spanning(b_extent), block * b.step, b.line),
-            grid((rows, b.step)),
+            b.step,
             *(out.ref.spanning((lines - 1) * out.line + width), 0, out.line, grid(step=out.step)),
             per_sample(whole_vectors(2 * -(-rows // WORD))),
             lines=lines,
             vectors=width // LANES,
+            is_even=True,
         )
-    job.cost += depth * lines * width / LANES * (density + 0.3)
+    job.cost += depth * lines * width / LANES * (density + 0.15)

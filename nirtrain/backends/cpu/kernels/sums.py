@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from nirtrain.backends.cpu.code import Code, Floats, Int, Rest, Table, Vectors
 from nirtrain.backends.cpu.kernels import pairs
-from nirtrain.backends.cpu.kernels.words import INSTRUCTIONS, joined, zero_register
+from nirtrain.backends.cpu.kernels.interleaving import joined, part, widened
+from nirtrain.backends.cpu.kernels.words import INSTRUCTIONS, zero_register
 from nirtrain.backends.cpu.target import LANES
 from nirtrain.backends.llvm.code import Variable
 from nirtrain.backends.llvm.values import Float, Integer
@@ -33,7 +34,9 @@ class FloatSums:
 
     terms_at_once = 1
 
-    def __init__(self, tile: Tile, *, paired: bool, lanewise: bool) -> None:
+    def __init__(self, tile: Tile, *, paired: bool, lanewise: bool, lanes: int) -> None:
+        """Only the first `lanes` of each vector are summed. The others give zeros."""
+        self._lanes = lanes
         self._paired = paired
         self._lanewise = lanewise
         self._sums = [
@@ -42,6 +45,7 @@ class FloatSums:
         ]
 
     def _usable(self, start: Float) -> Any:
+        start = part(start, 0, self._lanes)
         return flushed(start, pairs.SMALLEST_START) if self._paired else start
 
     def row_at(self, a: Floats, offset: Int) -> Floats:
@@ -55,17 +59,17 @@ class FloatSums:
         column = columns[0]
         lanes = range(0, len(self._sums[0]) * LANES, LANES)
         for byte, multiply in pairs.STEPS if self._paired else [(0, Float.fma)]:
-            factors = [b.moved(byte)[lane] for lane in lanes]
+            factors = [(b.moved(byte) + lane).load(self._lanes) for lane in lanes]
             for source, totals in zip(sources, self._sums, strict=True):
                 if self._lanewise:
                     xs = [source[column + lane] for lane in lanes]
                 else:
-                    xs = [source.moved(byte).spread(column)] * len(lanes)
+                    xs = [(source.moved(byte) + column).load().spread(self._lanes)] * len(lanes)
                 for x, factor, total in zip(xs, factors, totals, strict=True):
                     total.value = multiply(x, factor, total.value)
 
     def result(self, row: int, vector: int) -> Any:
-        return self._sums[row][vector].value
+        return widened(self._sums[row][vector].value)
 
 
 class Scales:

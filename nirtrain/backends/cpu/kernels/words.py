@@ -106,15 +106,5 @@ def _best_instructions() -> Instructions:
 INSTRUCTIONS = _best_instructions()
 
 
-def joined(registers: Words) -> Integer:
-    """Return the lanes of several registers as one vector."""
-    if len(registers) == 1:
-        return registers[0]
-    half = len(registers) // 2
-    low = joined(registers[:half])
-    high = joined(registers[half:])
-    return low.shuffled(high, list(range(2 * low.raw.type.count)))
-
-
 def zero_register(builder: Any) -> Integer:
     return Integer(builder, ir.VectorType(I32, INSTRUCTIONS.lanes)(0))
