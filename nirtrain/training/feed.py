@@ -126,10 +126,7 @@ class Feed:
         errors: NDArray[Any] = (units.predicted(outputs) - targets) / units.std
         if self._shares is not None:
             errors = errors * np.sqrt(read(self.fields["weights"][span]))
-        return errors / units.std
-        return (
-            errors if self._shares is None else errors * np.sqrt(read(self.fields["weights"][span]))
-        )
+        return errors
 
 
 def _side_by_side(shares: list[NDArray[Any]]) -> NDArray[Any]:
