@@ -35,7 +35,7 @@ def for_type(name: str, expected: Expected) -> str:
     if not expected.takes_plugins:
         return message
     stop = "" if message.endswith("?") else "."
-    return f"{message}{stop} If it is your own, load its file with --plugin"
+    return f"{message}{stop} If it is your own, load its file with --plugin, or import it in Python"
 
 
 def for_key(

@@ -43,7 +43,7 @@ def summary(dataset: Dataset, *more: tuple[str, str], every_column: bool = True)
 def model_size(network: Network, members: int | None = None) -> str:
     layers = counted(len(network.layers), "layer")
     size = f"{layers}, {counted(network.parameter_count, 'parameter')}"
-    return f"{members} members of {size}" if members else size
+    return f"{members} networks, each with {size}" if members else size
 
 
 def layer_table(network: Network) -> Table:

@@ -73,7 +73,7 @@ def lower_rate(plan: Plan, epoch: int) -> str:
     if has_risen or (isinstance(schedule, AdaptiveConfig) and plan.power and epoch > 1):
         gentler = "sqrt or none" if plan.power == 1 else "none"
         return (
-            f"the rate follows the batch size up from lr.base, {base:.3g}, so set minibatch.max, "
-            f"or minibatch.schedule.lr_scaling to {gentler}"
+            f"the rate grew with the batch size, from {base:.3g}. To limit that, set "
+            f"minibatch.max. Or set minibatch.schedule.lr_scaling to {gentler}"
         )
     return "try a lower rate, such as a tenth of lr.base, or set optimizer.clip_norm"

@@ -157,7 +157,7 @@ def test_the_other_commands_take_folds(cli, table_config):
     groups = [{"match": "layers.0", "lr_factor": 2}]
     config = table_config(folds=3, optimizer={"type": "adamw", "groups": groups}, epochs=12)
     assert "150 training in 3 folds" in cli("plan", config, status=0).out
-    assert "3 members of" in cli("train", config, "--out", "run", status=0).err
+    assert "3 networks, each with" in cli("train", config, "--out", "run", status=0).err
     cli("resume", "run", "--epochs", 13, status=0)
     [found] = cli("explain", "run", "--json", status=0).lines
     assert found["split"] == "out_of_fold" and set(list(found["importance"])[:2]) == {
