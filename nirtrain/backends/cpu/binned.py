@@ -14,6 +14,7 @@ from nirtrain.backends.cpu import dense
 from nirtrain.backends.cpu.driver import FIRST
 from nirtrain.backends.cpu.gradients import Gradients
 from nirtrain.backends.cpu.kernels import bins as kernels
+from nirtrain.backends.cpu.kernels.sparse import CACHED_BLOCK
 from nirtrain.backends.cpu.memory import aligned_zeros
 from nirtrain.backends.cpu.tape import (
     ITEMS,
@@ -30,6 +31,12 @@ from nirtrain.backends.cpu.target import LANES, whole_vectors
 from nirtrain.backends.cpu.view import Panel, View, new_view, panels, whole
 
 FIRST_ITEM = Times(variable=FIRST)
+
+ENOUGH_SAMPLES = 256
+"""An ensemble's running sums outgrow the cache, so each grain fetches them all again."""
+
+FEWEST_AT_ONCE = 4
+"""Fewer numbers do not pay for loading and storing a sample's sums."""
 
 
 class Located(NamedTuple):
@@ -70,11 +77,15 @@ class BinnedLayer:
         y = new_view(self._tape.samples, (1, 1, self._binned.weight.columns))
         dense.forward(self._tape, self._x, self._folded.others, bias, y, None)
         job = self._tape.by_sample()
+        if self._binned.weight.forms is not None:
+            job.least_grain = max(job.least_grain, ENOUGH_SAMPLES)
         rows, fractions = self._located
-        for panel in panels(self._folded.running_sums):
+        sums = self._folded.running_sums
+        for panel in panels(sums):
+            at_once = max(CACHED_BLOCK * self._numbers // (sums.rows * panel.width), FEWEST_AT_ONCE)
             job.call(
                 kernels.interpolate_kernel,
-                *(ITEMS, self._numbers, rows.ref, fractions.ref, rows.stride, panel.ref),
+                *(ITEMS, self._numbers, at_once, rows.ref, fractions.ref, rows.stride, panel.ref),
                 *((y.ref + panel.column).spanning(panel.width), y.stride),
                 vectors=panel.width // LANES,
             )

@@ -104,7 +104,9 @@ def input_gradient(tape: Tape, dy: View, weight: Matrix, first_row: int = 0) -> 
                 transpose(job, source, panel.width, target, width, size, batches, ON_ENTRY)
             else:
                 transpose(job, source.by(step), panel.width, target, width, size)
-        if by_sample:
+        if by_sample and sparse_dense.pays_backward(dy, weight, blocks):
+            sparse_dense.input_gradient(job, dy, transposed, blocks, dx)
+        elif by_sample:
             a = _each_sample(dy)
             out = _each_sample(dx, first)
             shifts = np.outer(np.arange(blocks), (0, block, PANEL))

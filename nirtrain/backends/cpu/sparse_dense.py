@@ -10,7 +10,7 @@ from nirtrain.backends.base import Matrix
 from nirtrain.backends.cpu.kernels.elementwise import IDENTITY, Operand, apply
 from nirtrain.backends.cpu.kernels.moving import clear, transpose
 from nirtrain.backends.cpu.kernels.sparse import Strip, sparse_rows
-from nirtrain.backends.cpu.tape import ITEMS, Job, existing, per_sample
+from nirtrain.backends.cpu.tape import ITEMS, Job, Ref, existing, per_sample
 from nirtrain.backends.cpu.target import LANES, whole_vectors
 from nirtrain.backends.cpu.view import PANEL, Panel, View, bias_row, panels, whole
 from nirtrain.backends.trace import Step, Trace
@@ -102,6 +102,23 @@ def weight_gradient(
         out = (existing(whole(gradient)) + panel.offset).by(panel.width)
         sums = Strip(out, panel.width, gradient.rows * PANEL)
         sparse_rows(job, by_feature, samples, x.density, slopes, sums, (len(part), panel.width))
+
+
+def pays_backward(dy: View, weight: Matrix, whole_panels: int) -> bool:
+    """Return whether skipping the zeros of `dy` is faster for so many panels of the input."""
+    is_large = whole_panels > 1 and weight.columns >= FEWEST_TERMS
+    return is_large and dy.density < DENSEST and not weight.is_rounded
+
+
+def input_gradient(job: Job, dy: View, transposed: Ref, whole_panels: int, dx: View) -> None:
+    """Record the first panels of dy @ weight.T, given those panels of the transposed weight."""
+    clear(job, dx.ref)
+    panel_size = dy.channels * PANEL
+    for first in range(0, whole_panels, 2):
+        weights = Strip(transposed + first * panel_size, PANEL, panel_size)
+        sums = Strip(dx.ref + first * PANEL, dx.stride, PANEL)
+        size = min(whole_panels - first, 2), PANEL
+        sparse_rows(job, dy.ref, dy.channels, dy.density, weights, sums, size)
 
 
 def _summed_together(group: list[Panel], x: View) -> list[list[Panel]]:

@@ -166,6 +166,7 @@ def interpolate_kernel(
     code: Code,
     samples: Int,
     numbers: Int,
+    at_once: Int,
     rows: Table,
     fractions: Floats,
     step: Int,
@@ -175,18 +176,23 @@ def interpolate_kernel(
     *,
     vectors: int,
 ) -> None:
-    """Add each number's point between two rows of the table to `out`."""
+    """Add each number's point between two rows of the table to `out`.
+
+    All the samples take `at_once` numbers before the next, whose rows then stay in cache.
+    """
     width = vectors * LANES
     lanes = range(0, width, LANES)
-    for sample in code.range(0, samples):
-        own = out + sample * out_step
-        sums = [Variable(own[lane]) for lane in lanes]
-        for place in code.range(sample * step, sample * step + numbers):
-            below = table + rows[place] * width
-            fraction = fractions.spread(place)
-            _add(sums, 1 - fraction, [below[lane] for lane in lanes])
-            _add(sums, fraction, [below[width + lane] for lane in lanes])
-        _store(own, sums)
+    for first in code.range(0, numbers, at_once):
+        end = (first + at_once).at_most(numbers)
+        for sample in code.range(0, samples):
+            own = out + sample * out_step
+            sums = [Variable(own[lane]) for lane in lanes]
+            for place in code.range(sample * step + first, sample * step + end):
+                below = table + rows[place] * width
+                fraction = fractions.spread(place)
+                _add(sums, 1 - fraction, [below[lane] for lane in lanes])
+                _add(sums, fraction, [below[width + lane] for lane in lanes])
+            _store(own, sums)
 
 
 def list_kernel(
