@@ -8,6 +8,7 @@ from pydantic import Discriminator, Field, PrivateAttr, Tag, field_validator
 from nirtrain.config.section import ConfigPath, Count, CountOrZero, Fraction, Section, Seed
 
 LARGEST_SIDE = 4096
+LONGEST_HORIZON = 100_000
 
 
 class ArrayPair(Section):
@@ -163,6 +164,16 @@ class DataConfig(Section):
         default=None,
         description="A column of dates or times. The latest rows are held out for validation, in "
         "place of random ones.",
+    )
+    series: Targets | None = Field(
+        default=None,
+        description="Forecasts: the column or columns that tell one series from another. Leave it "
+        "out for a lone series.",
+    )
+    horizon: Annotated[int, Field(ge=1, le=LONGEST_HORIZON)] | None = Field(
+        default=None,
+        description="Forecast each series this many steps ahead, from its own history. The step, "
+        "such as a day or a month, comes from the dates in `time`.",
     )
     weight: ColumnKey | None = Field(
         default=None,

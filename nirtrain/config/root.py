@@ -36,6 +36,8 @@ MetricName = Literal[
     "cost",
     "rmse",
     "mae",
+    "mase",
+    "wape",
 ]
 
 

@@ -167,6 +167,23 @@ class Column:
         return self.words[code] if code >= 0 else value_name(self.values[row], self.holds)
 
 
+class ZonedColumn(Column):
+    """Dates with a time zone. The values are in UTC."""
+
+    def __init__(self, instants: Column, zones: NDArray[np.object_]) -> None:
+        super().__init__(instants.name, instants.values, instants.codes, instants.words, "instants")
+        self.zones = zones
+        """Each cell's zone: a `tzinfo`, or a name such as Europe/Vienna or +01:00."""
+
+    def take(self, rows: Rows) -> "ZonedColumn":
+        return ZonedColumn(super().take(rows), take(self.zones, rows))
+
+    def followed_by(self, others: Sequence[Column]) -> Column:
+        joined = super().followed_by(others)
+        zones = [part.zones for part in (self, *others) if isinstance(part, ZonedColumn)]
+        return ZonedColumn(joined, np.concatenate(zones)) if len(zones) > len(others) else joined
+
+
 class TensorColumn(Column):
     """An array with a sample for each cell: (cells, height, width, channels)."""
 

@@ -154,21 +154,8 @@ def new_dataset(
     share = config.validation if is_held_out else 0.0
     assert isinstance(share, float | int)
     copies = examples.copies
-    earlier_folds = None
-    if earlier and (share or folds or earlier.schema.may_show_labels):
-        earlier_folds = _earlier_folds(examples, earlier, folds)
-    places = places_of(
-        examples.strata,
-        copies.groups,
-        examples.times,
-        share,
-        folds,
-        config.split_seed,
-        earlier_folds,
-    )
-    if unused := np.count_nonzero(places == UNUSED):
-        examples.notes.append(f"left out {unused:,} late rows that are not new to the model")
-    elif share and VALIDATION not in places:
+    places = _places(examples, config, share, folds, earlier)
+    if share and VALIDATION not in places and UNUSED not in places:
         examples.notes.append("no validation data: too few different samples to hold any out")
     refit = _decide_refit(refit, examples, config)
     fitting = Fitting(
@@ -195,6 +182,34 @@ def new_dataset(
         _check_classes(dataset.validation, schema)
         membership = replace(membership, validation=dataset.validation.rows)
     return replace(dataset, membership=membership, columns=columns)
+
+
+def _places(
+    examples: Examples, config: DataConfig, share: float, folds: int | None, earlier: Earlier | None
+) -> Folds:
+    """Return each example's fold, or another of the places in `split`."""
+    if examples.forecasts:
+        assert examples.forecasts.places is not None
+        if earlier:
+            examples.notes.append(
+                "if model.weights saw the backtest's dates, its scores flatter it"
+            )
+        return examples.forecasts.places
+    earlier_folds = None
+    if earlier and (share or folds or earlier.schema.may_show_labels):
+        earlier_folds = _earlier_folds(examples, earlier, folds)
+    places = places_of(
+        examples.strata,
+        examples.copies.groups,
+        examples.times,
+        share,
+        folds,
+        config.split_seed,
+        earlier_folds,
+    )
+    if unused := np.count_nonzero(places == UNUSED):
+        examples.notes.append(f"left out {unused:,} late rows that are not new to the model")
+    return places
 
 
 def refits_by_default(examples: Examples, config: DataConfig) -> bool:
@@ -239,7 +254,7 @@ def dataset_of(
     places = run.membership.places
     notes = examples.notes
     whole = whole or examples.samples(run.schema)
-    if refit and VALIDATION in places:
+    if config.horizon or (refit and VALIDATION in places):
         has_folds = False  # the latest rows validate, so every member trains on all the others
     train = replace(whole, rows=np.flatnonzero(places >= 0), fold=places if has_folds else None)
     examples.correct_for_training(run.schema, whole, train.rows)
@@ -283,6 +298,8 @@ def load_labelled(
     if split == "test":
         examples = examples.for_scoring()
     samples = examples.samples(run.schema, Unfamiliar())
+    if examples.forecasts:  # each is later than all that the run has seen of its series
+        return replace(samples, overlap=np.zeros(len(samples), bool))
     return replace(samples, overlap=run.membership.has_seen(samples, run.schema.dtype))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +12,23 @@ from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import Column, Frame, TensorColumn, value_name
 from nirtrain.data.copies import Copies
 from nirtrain.data.groups import group_keys
-from nirtrain.data.kinds.base import Parsed
+from nirtrain.data.kinds.base import Parsed, left_out
+from nirtrain.data.kinds.category import Category
+from nirtrain.data.kinds.history import History
 from nirtrain.data.kinds.infer import infer
 from nirtrain.data.kinds.protocol import ColumnKind
 from nirtrain.data.kinds.registry import AnyInput
 from nirtrain.data.kinds.tensor import Tensor
 from nirtrain.data.parser import Notation, Parser
 from nirtrain.data.read.table import Table
-from nirtrain.data.roles import Roles, groups_in, times_in, weights_in
+from nirtrain.data.roles import Roles, groups_in, local_dates, times_in, weights_in
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
+from nirtrain.data.series.scoring import facts_of, in_spreads
+from nirtrain.data.series.training import Forecasts, known_forecasts, later_forecasts, new_forecasts
 from nirtrain.data.tasks.base import Labels, ParsedLabels, Target, by_target, no_labels
 from nirtrain.data.tasks.choice import AnyTarget, infer_target
+from nirtrain.data.tasks.forecast import Forecast
 from nirtrain.data.threads import each
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.errors import DoubtError, InputError
@@ -57,6 +62,8 @@ class Examples:
     """See `Samples.out_of_reach`."""
     table_rows: NDArray[np.int64] | None = None
     """See `Samples.table_rows`."""
+    forecasts: Forecasts | None = None
+    """Under `data.horizon`, each example is a forecast of a table's row from some origin."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -86,9 +93,16 @@ class Examples:
         """Encode all the rows. For new data, `unfamiliar` counts what training never saw."""
         values = [parsed.values for parsed in self.inputs]
         inputs, beside = schema.encode(values, self.frame.origin, unfamiliar)
+        if self.forecasts:
+            targets = in_spreads(self.labels[0], inputs)
+            facts = facts_of(self.forecasts, self.labels[0])
+        else:
+            targets = schema.encode_labels(self.labels)
+            facts = None
         return Samples(
             inputs=inputs,
-            targets=schema.encode_labels(self.labels),
+            targets=targets,
+            forecasts=facts,
             rows=np.arange(len(self)),
             frame=self.frame,
             weights=self.weights,
@@ -123,6 +137,8 @@ class Examples:
 
     @cached_property
     def copies(self) -> Copies:
+        if self.forecasts:
+            return Copies.find(None, [self.forecasts.rows], self.labels[0], self.forecasts.rows)
         array = self.tensor.values if self.tensor else None
         return Copies.find(array, list(self.features.values()), self.labels[0], self.groups)
 
@@ -178,9 +194,10 @@ def parse_examples(
     notes += _respelling_notes(frame, parsed)
     is_labelled = _labelled(labels, cells[0], parser)
     notes += rows_left_out(frame, is_labelled, _lacking(targets))
-    parser = keeping(is_labelled)
-    labels = [each[is_labelled] for each in labels]
-    table_rows = table_rows[is_labelled]
+    if not is_labelled.all():
+        parser = keeping(is_labelled)
+        labels = [each[is_labelled] for each in labels]
+        table_rows = table_rows[is_labelled]
 
     if parser.frame.columns[0].holds == "pictures":
         from nirtrain.data.kinds.picture import decoded
@@ -195,9 +212,12 @@ def parse_examples(
     cells = parser.frame.columns[:input_count]
     inputs: list[Input]
     if schema:
-        inputs = list(map(Parsed, schema.inputs, parse_inputs(schema, parser)))
+        values = parse_inputs(schema, parser, with_history=False)
+        inputs = list(map(Parsed, schema.inputs, values))
     else:
-        listed = (roles.listed.get(at) for at in roles.inputs)
+        of_series = {roles.others.get("time"): "horizon"} if config.horizon else {}
+        of_series |= dict.fromkeys(roles.series, Category.config_key)
+        listed = (of_series.get(at) or roles.listed.get(at) for at in roles.inputs)
         inputs = _inferred(partial(_infer_input, parser=parser), cells, listed)
 
     found: dict[str, Any] = {}
@@ -210,11 +230,76 @@ def parse_examples(
     if "group" in roles.others:
         found["groups"] = groups_in(column("group"))
         found["group_keys"] = group_keys(column("group"))
-    if "time" in roles.others:
+    if "time" in roles.others and not config.horizon:
         found["times"] = times_in(column("time"), replace(parser, notation=Notation(frame)))
+    del table_rows  # a table of series may be long, and drawing its forecasts takes memory
     frame = replace(parser.frame, columns=cells)
-    return Examples(
+    examples = Examples(
         table, roles, frame, inputs, targets, labels, notes, **found, new_classes=new_classes
+    )
+    if not config.horizon:
+        return examples
+    return (
+        _as_forecasts(examples, parser, schema) if schema else _as_new_forecasts(examples, parser)
+    )
+
+
+def _as_forecasts(examples: Examples, parser: Parser, schema: Schema) -> Examples:
+    """Return the forecasts of a table that is read by a run's schema."""
+    assert schema.history
+    own = history_parser(schema, parser)
+    column = own.frame.columns[0]
+    if "time" in examples.roles.others:
+        return _drawn(examples, known_forecasts(schema.history, examples.labels[0], column, own))
+    return _drawn(examples, later_forecasts(schema.history, column, own))
+
+
+def _as_new_forecasts(examples: Examples, parser: Parser) -> Examples:
+    """Return the forecasts of a training table, with the target's history as the last input."""
+    roles = examples.roles
+    inputs: dict[int, Any] = dict(zip(roles.inputs, examples.inputs, strict=True))
+    time = roles.others["time"]
+    forecasts = new_forecasts(
+        examples.targets[0].name,
+        examples.labels[0],
+        inputs[time],
+        [inputs[at] for at in roles.series],
+        [parsed for at, parsed in inputs.items() if at not in (time, *roles.series)],
+        examples.frame.columns[roles.inputs.index(time)],
+        parser,
+    )
+    inputs[time] = Parsed(forecasts.history.dates, inputs[time].values)
+    import os
+
+    for at in time, *roles.series:
+        if roles.listed.get(at) == "ignore" or (at != time and os.environ.get("X_NOKEYS")):
+            inputs[at] = left_out("it names the series" if at != time else "in data.ignore")
+    columns = [*examples.frame.columns, parser.frame.columns[len(inputs)]]
+    examples = replace(
+        examples,
+        roles=replace(roles, inputs=[*roles.inputs, *roles.targets]),
+        frame=replace(examples.frame, columns=columns),
+        inputs=list(inputs.values()),
+    )
+    return _drawn(examples, forecasts)
+
+
+def _drawn(examples: Examples, forecasts: Forecasts) -> Examples:
+    """Return an example for each forecast, from those of the table's rows."""
+    rows = forecasts.rows
+    [target], [labels] = examples.targets, examples.labels
+    assert isinstance(target, Forecast)
+    inputs = [replace(x, values=x.values[rows]) if x.kind else x for x in examples.inputs]
+    return replace(
+        examples,
+        frame=examples.frame.take(rows),
+        inputs=[*inputs, Parsed(forecasts.history, cast(Any, forecasts.windows))],
+        targets=[target.of_values(labels)],
+        labels=[labels[rows]],
+        notes=examples.notes + forecasts.notes,
+        weights=None if examples.weights is None else examples.weights[rows],
+        table_rows=rows if examples.table_rows is None else examples.table_rows[rows],
+        forecasts=forecasts,
     )
 
 
@@ -225,21 +310,37 @@ def _numbered(values: NDArray[Any]) -> NDArray[Any]:
     return np.array([numbers.setdefault(text, len(numbers)) for text in values], np.int32)
 
 
-def parse_inputs(schema: Schema, parser: Parser) -> list[NDArray[Any]]:
+def parse_inputs(
+    schema: Schema, parser: Parser, *, with_history: bool = True
+) -> list[NDArray[Any]]:
     """Return the values of each input. The frame must begin with the schema's inputs, in order."""
 
     def parse(pair: tuple[AnyInput, Column]) -> NDArray[Any]:
         kind, column = pair
         if column.holds == "lists":
             raise parser.error(column, 0, "is not one value, as it was in training")
-        return kind.parse(column, parser)
+        own = history_parser(schema, parser) if isinstance(kind, History) else parser
+        return kind.parse(column, own)
 
-    return each(parse, zip(schema.inputs, parser.frame.columns, strict=False), len(parser.frame))
+    kinds = [kind for kind in schema.inputs if with_history or not isinstance(kind, History)]
+    return each(parse, zip(kinds, parser.frame.columns, strict=False), len(parser.frame))
+
+
+def history_parser(schema: Schema, parser: Parser) -> Parser:
+    """Return a parser whose frame begins with the columns that the schema's history reads."""
+    columns = parser.frame.columns[len(schema.columns) - 1 :]
+    return replace(parser, frame=replace(parser.frame, columns=columns))
 
 
 def _infer_input(column: Column, listed: str | None, parser: Parser) -> Input:
     if isinstance(column, TensorColumn):
         return Tensor.infer(column, parser)
+    if listed == History.config_key:
+        dates = local_dates(column, parser)
+        if dates is None:
+            problem = "is not a date or a year, as data.horizon needs; write it like 2023-01-31"
+            raise parser.error(column, 0, problem)
+        return dates
     return infer(column, parser, listed)
 
 

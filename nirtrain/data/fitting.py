@@ -36,6 +36,8 @@ def fit_schema(
     if earlier:
         names = list(dict.fromkeys([*earlier.names, *(target.name for target in targets)]))
         schema = earlier.model_copy(update={"targets": targets, "names": names})
+        if examples.forecasts:
+            schema = schema.with_history(examples.forecasts.history)
         return _checked(schema, config), examples, []
     if fitting.backbone and not examples.tensor:
         raise no_pictures("no images")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.cells import TIMES, Column
+from nirtrain.data.kinds.base import Parsed
 from nirtrain.data.kinds.date import Date
 from nirtrain.data.kinds.infer import infer_number
 from nirtrain.data.kinds.registry import BY_CONFIG_KEY
@@ -16,6 +17,7 @@ from nirtrain.data.read import names
 from nirtrain.data.read.dates import looks_dated, may_end_in_years
 from nirtrain.data.read.table import Table
 from nirtrain.data.schema import Schema
+from nirtrain.data.series.checks import check_forecast
 from nirtrain.data.words import ALWAYS_GAPS, fold
 from nirtrain.errors import InputError, Key, SettingError
 
@@ -39,6 +41,8 @@ class Roles:
     """The position of the column for each of `ROLES` that the config sets."""
     listed: dict[int, str] = field(default_factory=dict)
     """The key of `data` that names a column, by the column's position."""
+    series: list[int] = field(default_factory=list)
+    """The positions of `data.series` in a training table."""
 
 
 def training_roles(table: Table, config: DataConfig, schema: Schema | None) -> Roles:
@@ -57,6 +61,12 @@ def training_roles(table: Table, config: DataConfig, schema: Schema | None) -> R
     listed |= dict.fromkeys(_configured(table, config, "ignore"), "ignore")
     listed |= {at: role for role, at in others.items() if role != "time"}
     unread = {at for at in listed if listed[at] in ("ignore", "group", "weight")}
+    series = series_columns(table, config)
+    check_forecast(config, schema, targets, others, series)
+    if config.horizon:
+        unread -= {others["time"], *series}
+    if config.horizon and table.tensor is not None:
+        raise SettingError(("data", "horizon"), "cannot forecast from pictures; remove it")
     if schema:
         inputs = input_columns(table, schema)
     elif table.tensor is not None:
@@ -72,7 +82,11 @@ def training_roles(table: Table, config: DataConfig, schema: Schema | None) -> R
         raise SettingError(
             ("data", "target"), problem if schema else "is the column of pictures; name the labels"
         )
-    return Roles(inputs, targets, others, listed)
+    return Roles(inputs, targets, others, listed, series)
+
+
+def series_columns(table: Table, config: DataConfig) -> list[int]:
+    return list(dict.fromkeys(_configured(table, config, "series")))
 
 
 def later_roles(table: Table, config: DataConfig, schema: Schema) -> Roles:
@@ -98,9 +112,9 @@ def later_roles(table: Table, config: DataConfig, schema: Schema) -> Roles:
 
 def input_columns(table: Table, schema: Schema) -> list[int]:
     """Return the position in the table of each of the schema's inputs."""
-    used = [column.name for column in schema.columns]
+    used = schema.source_names
     found = _found(table, schema) if used else {}
-    names.require(table, used, found)
+    names.require(table, list(dict.fromkeys(used)), found)
     positions = [found[name] for name in used]
     return positions if table.tensor is None else [table.tensor, *positions]
 
@@ -108,7 +122,7 @@ def input_columns(table: Table, schema: Schema) -> list[int]:
 def _found(table: Table, schema: Schema) -> dict[str, int]:
     """Return the position of each training column that the table has, by its name in training."""
     inputs = [name for name in schema.names if name not in schema.sources]
-    layouts = inputs, [column.name for column in schema.columns]
+    layouts = inputs, list(dict.fromkeys(schema.source_names))
     return names.line_up(table, schema.names, schema.named, *layouts) if table.has_cells else {}
 
 
@@ -174,6 +188,12 @@ def times_in(column: Column, parser: Parser) -> NDArray[np.float64]:
             "write the dates like 2023-01-31, or list the column under data.numeric",
         )
     return np.asarray(values)
+
+
+def local_dates(column: Column, parser: Parser) -> Parsed[Date] | None:
+    """Return the dates of a table of series, or None if the column holds no dates or years."""
+    listed = [parser.table.names[at] for at in _configured(parser.table, parser.config, "dates")]
+    return Date.infer_local(column, parser, is_listed=column.name in listed)
 
 
 def weights_in(column: Column, parser: Parser) -> NDArray[np.float32]:

@@ -83,6 +83,9 @@ class Samples:
     table_rows: NDArray[np.int64] | None = None
     """Each row's index in the source table. It is None if no row was left out."""
 
+    forecasts: NDArray[np.void] | None = None
+    """Under `data.horizon`, each row's `FORECAST`. `targets` is then in spreads from a guess."""
+
     beside: NDArray[np.float32] | None = None
     """The features of each row's other columns, if `inputs` are pictures."""
     mirrors: NDArray[np.int64] | None = None
@@ -142,6 +145,8 @@ class Fields:
     """The number of classes of each head, or None for a regression."""
     time: int | None = None
     """The feature that holds the date in `data.time`."""
+    guess: int | None = None
+    """The feature that holds a forecast's first guess. The next and last one holds its spread."""
     scores: Sequence[range] = ()
     """Blocks of `numbers` that have a score for each class, tag or quantity of the targets."""
 
@@ -156,6 +161,7 @@ class Head:
     class_counts: tuple[float, ...] = ()
     """The weighted count of each class in the training data."""
     is_tag: bool = False
+    is_forecast: bool = False
     stated_positive: int | None = None
     """The index of the class that `data.positive` names."""
     loss: LossConfig | None = None

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from nirtrain.config.backbone import Backbone
 from nirtrain.data.encoder import Encoder
 from nirtrain.data.kinds.base import Stored
+from nirtrain.data.kinds.history import History
 from nirtrain.data.kinds.quantity import MANY
 from nirtrain.data.kinds.registry import AnyInput, StoredColumn
 from nirtrain.data.kinds.tensor import Tensor, bounded
@@ -49,6 +50,21 @@ class Schema(Stored):
     @property
     def inputs(self) -> list[AnyInput]:
         return [self.tensor, *self.columns] if self.tensor else [*self.columns]
+
+    @property
+    def history(self) -> History | None:
+        """The series' own past, if the model forecasts."""
+        last = self.columns[-1] if self.columns else None
+        return last if isinstance(last, History) else None
+
+    def with_history(self, history: History) -> "Schema":
+        fields: dict[str, Any] = dict(self) | {"columns": [*self.columns[:-1], history]}
+        return Schema(**fields)
+
+    @property
+    def source_names(self) -> list[str]:
+        """The columns that new data needs, in the order of parsing. Some may recur."""
+        return [name for column in self.columns for name in column.source_names]
 
     @cached_property
     def width(self) -> int:
@@ -149,6 +165,7 @@ class Schema(Stored):
         categories: dict[int, int] = {}
         scores: list[range] = []
         time = None
+        guess = None
         for column in self.columns:
             roles = column.feature_roles
             first = self.spans[column.name].start
@@ -157,4 +174,6 @@ class Schema(Stored):
             scores += [range(first + block.start, first + block.stop) for block in roles.scores]
             if roles.time is not None:
                 time = first + roles.time
-        return Fields(numbers, categories, classes, time, scores)
+            if roles.guess is not None:
+                guess = first + roles.guess
+        return Fields(numbers, categories, classes, time, guess, scores)

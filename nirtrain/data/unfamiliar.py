@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-Kind = Literal["out_of_range", "unseen", "missing"]
+Kind = Literal["out_of_range", "unseen", "missing", "no_history", "far_ahead"]
 NOTABLE_SHARE = 0.05
 """The share of rows from which unfamiliar cells are reported. Any new data has a few."""
 WILD = 10
@@ -16,6 +16,12 @@ WILD = 10
 FAR = 0.5
 """A row is unfamiliar if a value lies outside its column's range by this share of that range."""
 MOST_NAMED = 3
+FORECAST_NOTICES = {
+    "no_history": "{} rows are of a new series, so their forecasts are only typical of the others; "
+    "check the series' names, or give their first values as the history.",
+    "far_ahead": "{} rows are further ahead than the model has learnt to forecast, so their "
+    "intervals may be too narrow; give newer values as the history, or raise data.horizon.",
+}
 
 Strays = list[tuple[str, NDArray[np.intp]]]
 """Pairs of a column's name and rows whose cell in it is like none in training."""
@@ -74,19 +80,25 @@ class Unfamiliar:
         return found
 
     def lines(self) -> list[str]:
-        """Return a one-line notice of what may affect the predictions, or no lines."""
+        """Return notices of what may affect the predictions."""
+        of_forecasts = [
+            FORECAST_NOTICES[kind].format(f"{count:,} of {self.rows:,}")
+            for (_, kind), count in self.cells.items()
+            if count and kind in FORECAST_NOTICES
+        ]
         notable = [
             (count, f'"{column}": {_described(kind, count, self.rows)}')
             for column, counts in self.by_column().items()
             for kind, count in counts.items()
             if count >= NOTABLE_SHARE * self.rows or column in self.wild
+            if kind not in FORECAST_NOTICES
         ]
         if not notable:
-            return []
+            return of_forecasts
         named = [text for _, text in sorted(notable, key=lambda pair: -pair[0])[:MOST_NAMED]]
         if len(notable) > MOST_NAMED:
             named.append(f"and {len(notable) - MOST_NAMED:,} more")
-        return [f"Unlike the training data, {'; '.join(named)}."]
+        return [f"Unlike the training data, {'; '.join(named)}.", *of_forecasts]
 
 
 def _described(kind: Kind, count: int, rows: int) -> str:

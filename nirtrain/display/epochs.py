@@ -113,8 +113,9 @@ def training_table(plan: Plan, epochs: int) -> EpochTable:
         columns.append(_column(f"{prefix}loss", f"{split}_loss", 8, number))
         columns.append(_column(f"{prefix}rmse", f"{split}_rmse", 9, number, spare))
         columns.append(_column(f"{prefix}acc", f"{split}_accuracy", 7, percent, spare))
+    columns.append(_column("val mase", "val_mase", 9, number))
     name = plan.config.metric
-    if name and name not in ("accuracy", "rmse"):
+    if name and name not in ("accuracy", "rmse", "mase"):
         heading, text = metric_column(name)
         columns.append(_column(heading, f"val_{name}", 9, text))
     columns.append(_column("noise", "noise_scale", 5, _noise_scale))

@@ -13,8 +13,12 @@ from nirtrain.graph.onnx_builder import Graph
 OPERATORS = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "floor": "Floor",
     "minimum": "Min", "maximum": "Max", "exp": "Exp", "log": "Log", "sqrt": "Sqrt",
+    "absolute": "Abs",
 }  # fmt: skip
-TESTS = {"equal": "Equal", "less": "Less", "greater_equal": "GreaterOrEqual", "isnan": "IsNaN"}
+TESTS = {
+    "equal": "Equal", "less": "Less", "greater": "Greater", "greater_equal": "GreaterOrEqual",
+    "isnan": "IsNaN",
+}  # fmt: skip
 
 
 @dataclass(eq=False)
@@ -52,6 +56,9 @@ class Symbol(NDArrayOperatorsMixin):
         if function is np.copyto:
             given[0].name = np.where(options["where"], given[1], given[0]).name
             return self
+        if function is np.take_along_axis:
+            values, indices, axis = given
+            return values._node("GatherElements", values.name, indices.name, axis=axis)  # type: ignore[no-any-return]
         assert function is np.where, function
         dtype, names = self._alike(given[1:], None)
         return self._node("Where", given[0].name, *names, dtype=dtype)
@@ -80,13 +87,16 @@ class Symbol(NDArrayOperatorsMixin):
     def transpose(self, *order: int) -> "Symbol":
         return self._node("Transpose", self.name, perm=list(order))
 
+    def reshape(self, *shape: int) -> "Symbol":
+        return self._node("Reshape", self.name, self.graph.constant(shape, np.int64))
+
     def unsqueeze(self, axis: int) -> "Symbol":
         return Symbol(self.graph, self.graph.unsqueeze(self.name, axis), self.dtype)
 
     def max(self, axis: int, keepdims: bool) -> "Symbol":
         return self._node("ReduceMax", self.name, axes=[axis], keepdims=int(keepdims))
 
-    def sum(self, axis: int, keepdims: bool) -> "Symbol":
+    def sum(self, axis: int, keepdims: bool = False) -> "Symbol":
         axes = self.graph.constant([axis], np.int64)
         return self._node("ReduceSum", self.name, axes, keepdims=int(keepdims))
 

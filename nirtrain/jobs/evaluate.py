@@ -92,7 +92,7 @@ def answer(
     are cross-validated.
     """
     is_tuned = any(
-        scorer.threshold is not None or any(scorer.calibration.quantile_shifts)
+        scorer.threshold is not None or scorer.calibration.adjusts_quantiles
         for scorer in model.scorers
     )
     cross_validates = is_tuned and _were_held_out(model, split, samples)
@@ -129,7 +129,7 @@ def _outputs_of_chosen_epochs(model: TrainedModel, samples: Samples) -> Outputs 
 
 def _untuned_scorers(model: TrainedModel) -> Scorers:
     """Return the model's scorers without the thresholds and shifts that validation chose."""
-    unchosen = {"threshold": None, "quantile_shifts": ()}
+    unchosen = {"threshold": None, "quantile_shifts": (), "stretch": 1.0}
     calibrations = [scorer.calibration.model_copy(update=unchosen) for scorer in model.scorers]
     scorers = Scorers(model.predictor.model.problem, model.config, calibrations)
     return scorers.at_threshold(model.threshold)
@@ -257,7 +257,7 @@ def _tuned_on(
         "temperature": any(each.temperature != 1 for each in calibrations),
         "threshold": has_threshold and not is_stated,
         "trend": any(each.trend for each in calibrations),
-        "quantiles": any(any(each.quantile_shifts) for each in calibrations),
+        "quantiles": any(each.adjusts_quantiles for each in calibrations),
     }
     tuned = [name for name, was_chosen in chosen.items() if was_chosen]
     return tuned if tuned and _were_held_out(model, split, samples) else []

@@ -13,6 +13,15 @@ from nirtrain.exact import rounded
 LEAST_PROBABILITY = 1e-26
 """The engine's `exp` may give 0 below this."""
 
+FORECAST = np.dtype(
+    [(name, np.int64) for name in ("series", "origin")]
+    + [(name, float) for name in ("date", "lead", "true", "scale", "last_season", "last_value")]
+)
+"""The facts of one forecast. The forecasts of one series from one date share their origin.
+
+The scale is the unit of the series' MASE, or 0 if it has none.
+"""
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -50,6 +59,9 @@ class Predictions:
 
     quantiles: NDArray[np.float64] | None = None
     """A column for each level."""
+
+    forecasts: NDArray[np.void] | None = None
+    """Each sample's `FORECAST`."""
 
     def __len__(self) -> int:
         return len(self.true)

@@ -17,7 +17,13 @@ from nirtrain.metrics.estimates import Estimate, Score, inverse, mean, pooled, s
 from nirtrain.metrics.predictions import Predictions, log_of
 
 Needs = Literal[
-    "classes", "two classes", "two classes and `costs`", "probabilities", "a regression", "labels"
+    "classes",
+    "two classes",
+    "two classes and `costs`",
+    "probabilities",
+    "a regression",
+    "data.horizon",
+    "labels",
 ]
 
 
@@ -234,6 +240,35 @@ def mae(answers: Predictions) -> Estimate:
     return mean(np.abs(answers.predicted - answers.true), answers)
 
 
+def mase(answers: Predictions) -> Estimate | None:
+    """Return the mean absolute scaled error (Hyndman and Koehler 2006), as a mean over the series.
+
+    A series that never changed before the forecasts has no scale, and is left out.
+    """
+    assert answers.forecasts is not None
+    per_scale = inverse(answers.forecasts["scale"])
+    series = np.unique_inverse(answers.forecasts["series"]).inverse_indices
+    totals = np.bincount(series, answers.weights * (per_scale > 0)).astype(np.float64)
+    count = np.count_nonzero(totals)
+    if not count:
+        return None
+    errors = np.abs(answers.predicted - answers.true) * per_scale
+    shares = inverse(totals)[series] / count
+    value = ordered_sum(errors * answers.weights * shares)
+    return Estimate(value, (errors - value) * shares * ordered_sum(answers.weights))
+
+
+def wape(answers: Predictions) -> Estimate | None:
+    """Return the sum of the absolute errors, as a share of the sum of the absolute values."""
+    sizes = np.abs(answers.true)
+    size = mean(sizes, answers).value
+    if not size:
+        return None
+    errors = np.abs(answers.predicted - answers.true)
+    value = mean(errors, answers).value / size
+    return Estimate(value, (errors - value * sizes) / size)
+
+
 METRICS = {
     "accuracy": Metric(
         label="accuracy",
@@ -301,6 +336,8 @@ METRICS = {
         rises=False,
         reads_outputs=True,
     ),
+    "mase": Metric(label="MASE", formula=mase, needs="data.horizon", rises=False),
+    "wape": Metric(label="WAPE", formula=wape, needs="data.horizon", rises=False, as_percent=True),
     "rmse": Metric(label="RMSE", formula=rmse, needs="a regression", rises=False),
     "mae": Metric(label="MAE", formula=mae, needs="a regression", rises=False),
 }

@@ -12,7 +12,7 @@ from nirtrain.data.samples import Problem, Samples
 from nirtrain.graph.value import Value, apply, constant, field_of
 from nirtrain.model.forward import Forward, power_of_two
 from nirtrain.model.model import Model
-from nirtrain.nn.loss import score_heads
+from nirtrain.nn.loss import in_series_units, score_heads
 
 PIECE_MULTIPLY_ADDS = 4e9
 PIECE_VALUES = 2**23
@@ -98,7 +98,7 @@ class Predictor:
         last = scored.losses if labelled else (scored.outputs * 0).sum("channels")
         if usual and not _is_within(dtype, usual):
             last += _distance_outside(model.problem, dtype, usual)
-        wanted = scored.outputs, scored.predictions, last
+        wanted = in_series_units(model.problem, scored.outputs), scored.predictions, last
         passes = 1, LARGEST_PASS
         return Forward(wanted, model.weights, model.problem, model.precision, _piece(model), passes)
 

@@ -72,6 +72,8 @@ def _misfit(config: LossConfig, head: Head, has_numbers: bool) -> str | None:
     if not isinstance(config, CrossEntropyConfig) and is_for_numbers and head.classes:
         return "a number, but the target is classes; set `data.task: regression`"
     if isinstance(config, PoissonConfig):
+        if head.is_forecast:
+            return "a target that is not scaled for each series; under data.horizon, use mse"
         if head.units.log_shift is not None:
             return "the target as it is, and takes logarithms itself; remove data.target_scale"
         if not (head.units.never_negative and head.units.mean > 0):
@@ -192,10 +194,20 @@ def _has_gradient(function: Callable[[Value, Value], Value], shape: Shape) -> bo
     return bool(gradients(function(field_of("outputs", shape) * gain, field_of("target", shape))))
 
 
+def in_series_units(problem: Problem, outputs: Value) -> Value:
+    """Return the outputs. A forecast's are in spreads from its first guess, and become values."""
+    at = problem.fields.guess
+    if at is None:
+        return outputs
+    x = field_of("inputs", problem.shape)
+    count = outputs.channels
+    return x.pick([at] * count) + outputs * x.pick([at + 1] * count)
+
+
 def linked(problem: Problem, z: Value) -> Value:
     """Return the outputs, with each Poisson head's turned into its standardized mean."""
     if not any(isinstance(head.loss, PoissonConfig) for head in problem.heads):
-        return z
+        return in_series_units(problem, z)
     parts = [z.pick(range(span.start, span.stop)) for span in problem.spans]
     return joined(
         [

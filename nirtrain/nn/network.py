@@ -80,6 +80,8 @@ class Network:
             trace.has_images = False
         if self._beside:
             x = joined([field_of("beside", (1, 1, self._beside)), x])
+        if self._fields.guess is not None:
+            x = x.pick(range(self._fields.guess))
         if not self.members:
             return self._at_any_time(trace, x), trace
         fold = field_of("fold")

@@ -39,6 +39,9 @@ class Calibration(Stored):
     quantile_shifts: tuple[float, ...] = ()
     """The amount that is added to each quantile, in standardized units."""
 
+    stretch: Annotated[float, Field(gt=0)] = 1.0
+    """A forecast's factor on each quantile's distance from the median."""
+
     trend: float = 0.0
     """The value for `Head.trend`. The network applies it, so `outputs` does not."""
 
@@ -53,6 +56,10 @@ class Calibration(Stored):
             return raw
         return _softmax(log_of(raw) / self.temperature).astype(raw.dtype)
 
+    @property
+    def adjusts_quantiles(self) -> bool:
+        return any(self.quantile_shifts) or self.stretch != 1
+
     def classes(self, outputs: Any) -> Any:
         """Return each sample's class index, as the threshold decides it."""
         assert self.threshold is not None
@@ -61,6 +68,9 @@ class Calibration(Stored):
     def _quantiles(self, raw: Any, head: Head) -> Any:
         """Return the shifted quantiles. Outward from the median, none crosses the one before it."""
         shifted = raw.astype(np.float64) + np.array(self.quantile_shifts or 0.0)
+        if self.stretch != 1:
+            median = shifted.take([head.median], 1)
+            shifted = median + (shifted - median) * self.stretch
         columns = [shifted.take([at], 1) for at in range(len(head.levels))]
         lower = list(accumulate(columns[head.median :: -1], np.minimum))
         upper = accumulate(columns[head.median :], np.maximum)

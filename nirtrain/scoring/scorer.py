@@ -27,6 +27,7 @@ from nirtrain.scoring.calibration import (
     best_shift,
     best_temperature,
 )
+from nirtrain.scoring.stretch import best_stretch, cross_stretched
 
 MOST_CALIBRATED_VALUES = 2**19
 ENOUGH_CALIBRATED_SAMPLES = 500
@@ -73,6 +74,7 @@ class Scorer:
             "two classes and `costs`": self.head.classes == 2 and self.costs is not None,
             "probabilities": self.head.has_probabilities,
             "a regression": self.head.classes is None,
+            "data.horizon": self.head.is_forecast,
         }
         return [name for name, metric in METRICS.items() if has[metric.needs]]
 
@@ -119,6 +121,8 @@ class Scorer:
             groups=None if samples.groups is None else samples.groups[rows],
             **decode(labels, piece),
         )
+        if samples.forecasts is not None:
+            return _of_forecasts(answers, samples.forecasts[rows])
         if samples.out_of_reach is None or self.head.classes:
             return answers
         values = samples.out_of_reach[rows, self.at]
@@ -177,6 +181,8 @@ class Scorer:
             return answers
         each = np.arange(len(answers))
         folds = each * thresholds.FOLDS // len(each) if in_periods else each % thresholds.FOLDS
+        if self.head.is_forecast:
+            return replace(answers, quantiles=cross_stretched(answers, self.head))
         true = self.head.units.standardized(answers.true)
         raw = self.head.units.standardized(answers.quantiles)
         quantiles = answers.quantiles.copy()
@@ -192,6 +198,9 @@ class Scorer:
         shares = samples.shares()
         rows = np.flatnonzero(~np.isnan(labels))
         outputs = whole.outputs[:, self.span]
+        if self.head.levels and self.head.is_forecast:
+            answers = self.answers(samples, samples.rows, shares, whole)
+            return Calibration(stretch=best_stretch(answers, self.head))
         if len(rows) and self.head.levels:
             return self._shifted(labels[rows], outputs[rows], shares[rows], in_periods)
         if not (len(rows) and self.head.has_probabilities):
@@ -324,6 +333,11 @@ class Scorers(list[Scorer]):
             samples = replace(samples, rows=samples.rows[some])
         whole = Outputs.joined(predictor.pieces(samples))
         return [scorer.decide(samples, whole, in_periods) for scorer in self]
+
+
+def _of_forecasts(answers: Predictions, facts: NDArray[np.void]) -> Predictions:
+    """Add the facts of forecasts. Those of one series from one origin have related errors."""
+    return replace(answers, true=facts["true"], forecasts=facts, groups=facts["origin"])
 
 
 def joined(pieces: Iterable[Sequence[Predictions]]) -> list[Predictions]:

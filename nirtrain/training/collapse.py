@@ -97,7 +97,8 @@ def _regression_errors(head: Head, labels: NDArray[Any], weights: NDArray[Any]) 
     mean = np.average(labels, weights=weights)
     variance = float(np.average((labels - mean) ** 2, weights=weights))
     errors = {"loss": variance} if head.loss and head.loss.type == "mse" else {}
-    if head.units.log_shift is None:  # a mean of logarithms does not aim at a low RMSE
+    # A mean of logarithms does not aim at a low RMSE, and nor does a forecast's loss in spreads.
+    if head.units.log_shift is None and not head.is_forecast:
         errors["rmse"] = head.units.std * math.sqrt(variance)
     return errors
 

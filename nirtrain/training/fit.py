@@ -264,7 +264,7 @@ class Fit:
         count, loss, correct, squared_error = map(fmean, zip(*sums, strict=True))
         line = {"train_loss": loss / count}
         head = self.model.problem.only_head
-        if not head:
+        if not head or head.is_forecast:
             return line
         if not head.classes:
             return line | {"train_rmse": head.units.std * math.sqrt(squared_error / count)}

@@ -46,7 +46,8 @@ class Trainer:
         self.trace = trace
         self.losses = scored.losses
         results = ["losses"]
-        if model.problem.only_head and not model.problem.classifies:
+        head = model.problem.only_head
+        if head and not (head.classes or head.is_forecast):
             results.append("outputs")
             sinks.append(scored.outputs.then(Store("outputs")))
         for measurement in trace.measurements:

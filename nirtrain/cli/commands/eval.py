@@ -67,6 +67,8 @@ def command(
     max_log_loss: Annotated[float | None, _most("log loss")] = None,
     max_rmse: Annotated[float | None, _most("RMSE")] = None,
     max_mae: Annotated[float | None, _most("MAE")] = None,
+    max_mase: Annotated[float | None, _most("MASE")] = None,
+    max_wape: Annotated[float | None, _most("WAPE")] = None,
     as_json: JsonOption = False,
     threads: ThreadsOption = None,
     backend: BackendOption = "compiled",

@@ -19,6 +19,7 @@ from nirtrain.data.kinds.quantity import (
 )
 from nirtrain.data.parser import Parser
 from nirtrain.data.read.dates import DAY, Written, year_of
+from nirtrain.data.read.zones import utc_offsets
 from nirtrain.data.samples import Fields
 from nirtrain.data.words import GAPS, fold
 
@@ -29,6 +30,21 @@ SERIAL_OF_1970 = 25_569
 """The number by which a spreadsheet stores 1 January 1970."""
 YEAR = 365.2425 * DAY
 PARTS: tuple[DatePart, ...] = get_args(DatePart)
+HOUR = 3600
+MONTH = YEAR / 12
+CALENDAR: dict[DatePart, tuple[float, float]] = {
+    "hour": (DAY / 2, 0),
+    "weekday": (DAY, 0),
+    "day": (7 * DAY, YEAR / 2),
+    "week": (DAY, YEAR / 2),
+    "month": (MONTH * 1.1, 1.5 * YEAR),
+    **dict.fromkeys(("day_of_year", "sin1", "cos1", "sin2", "cos2"), (14 * DAY, 1.5 * YEAR)),
+}
+"""The parts that a forecast reads, each with its longest step and the least span of the dates.
+
+A part that has not come round again would only tell the network which date it is.
+"""
+YEARS = range(1000, 3000)
 
 
 @final
@@ -53,6 +69,13 @@ class Date(Quantity):
     parts: dict[DatePart, Scaling] = {}
     is_time: bool = False
     """Whether the column is `data.time`. The model then handles dates after the training rows."""
+    offsets: list[int] | None = None
+    """Under `data.horizon`, dates are read by the local clock. These are the offsets from UTC
+    that the training cells stated, in seconds."""
+    years: bool = False
+    """Whether a number is a year."""
+    step: float | None = None
+    """Under `data.horizon`, the seconds in a step. The features are then the calendar's alone."""
 
     @property
     def scalings(self) -> list[Scaling]:
@@ -108,6 +131,31 @@ class Date(Quantity):
         )
         return Parsed(kind, kind._seconds(column, cells, written, order, parser))
 
+    @staticmethod
+    def infer_local(column: Column, parser: Parser, *, is_listed: bool) -> Parsed["Date"] | None:
+        """Parse the dates of a table of series by the local clock, or return None if it has none.
+
+        `is_listed` says that the column is under `data.dates`.
+        """
+        years = False
+        if parser.holds_numbers(column) and not (is_listed or parser.holds_bare_dates(column)):
+            years = True
+            column = _as_dates(column, years=True)
+            if column.holds != "dates":
+                return None
+        elif column.holds in ("text", "strings") and not parser.holds_numbers(column):
+            column = _as_dates(column, recurs=True)
+        found = Date.infer(column, parser, is_listed)
+        if not found or found.kind.clock:
+            return None
+        values, offsets = found.values, []
+        if found.kind.zoned:
+            shifts = utc_offsets(column, Written.of(column.words))
+            values = values + shifts
+            offsets = np.unique(shifts[~np.isnan(shifts)]).astype(int).tolist()
+        facts = {"zoned": False, "offsets": offsets, "years": years}
+        return Parsed(found.kind.model_copy(update=facts), values)
+
     def fit(self, values: Values, fitting: Fitting) -> Parsed["Date | None"]:
         ordered = in_order(values[fitting.rows])
         if not len(ordered):
@@ -115,7 +163,7 @@ class Date(Quantity):
         usual = usual_values(ordered)
         if usual[0] == usual[-1]:
             return left_out("constant")
-        parts = {"time": Scaling.of(ordered, usual, fitting)}
+        parts: dict[DatePart, Scaling] = {"time": Scaling.of(ordered, usual, fitting)}
         calendar = {} if self.clock else date_parts(usual)
         spans_a_year = usual[-1] - usual[0] >= YEAR
         for part, each in calendar.items():
@@ -123,6 +171,10 @@ class Date(Quantity):
             if part != "time" and applies and each.min() < each.max():
                 sorted_values = np.sort(each)
                 parts[part] = Scaling.of(sorted_values, sorted_values, fitting)
+        if self.step:
+            parts = self._of_calendar(parts, usual[-1] - usual[0])
+            if not parts:
+                return left_out("it is data.time")
         first = year_of(usual[0])
         years = year_of(usual[-1]) - first
         facts = {
@@ -139,9 +191,21 @@ class Date(Quantity):
         remarks += self.remarks(values, len(ordered) - len(usual))
         summary = f"{'time' if self.clock else 'date'}, {span}{remarks}"
         kind = self.model_copy(update=facts)
-        if self.name == fitting.time and not self.clock:
+        if self.name == fitting.time and not (self.clock or self.step):
             kind = kind.as_time()
         return Parsed(kind, values, summary)
+
+    def _of_calendar(self, parts: dict[DatePart, Scaling], span: float) -> dict[DatePart, Scaling]:
+        assert self.step
+        return {
+            part: parts[part]
+            for part, (longest_step, least_span) in CALENDAR.items()
+            if part in parts and self.step <= longest_step and span >= least_span
+        }
+
+    @property
+    def expects_later_values(self) -> bool:
+        return self.is_time or self.step is not None
 
     def as_time(self) -> "Date":
         """Return this column as `data.time`.
@@ -156,7 +220,8 @@ class Date(Quantity):
         return value_name(value, "durations") if self.clock else value_name(value, "dates")[:10]
 
     def parse(self, column: Column, parser: Parser) -> Values:
-        cells = _as_dates(column, serial=self.serial)
+        recurs = self.offsets is not None
+        cells = _as_dates(column, serial=self.serial, years=self.years, recurs=recurs)
         written = Written.of(cells.words)
         order = parser.order(column, written) or self.order or parser.config.date_order
         return self._seconds(column, cells, written, order, parser)
@@ -186,6 +251,10 @@ class Date(Quantity):
         kind, example = ("time", "26:15:00") if self.clock else ("date", "2024-01-31")
         problem = f"is not a {kind} like the training data's; write it like {example}, or empty it"
         refuse(misfits, problem, typed=(cells.holds == "durations") != self.clock)
+        if self.offsets and (cells.holds == "instants" or written.has("east").any()):
+            offsets = utc_offsets(cells, written)
+            self._check_offsets(column, offsets, parser)
+            return self.without_codes(cells.filled(seconds) + np.where(cells.codes < 0, offsets, 0))
         if not (self.ignores_offset or self.clock):
             has = "no" if self.zoned else "an"
             advice = (
@@ -198,6 +267,19 @@ class Date(Quantity):
                 typed=(cells.holds == "instants") != self.zoned,
             )
         return self.without_codes(cells.filled(seconds))
+
+    def _check_offsets(self, column: Column, offsets: Values, parser: Parser) -> None:
+        """Refuse dates in another zone. The same zone may have changed to or from summer time."""
+        assert self.offsets
+        is_same = np.isnan(offsets) | np.isin(offsets, self.offsets)
+        if len(self.offsets) == 1 and self.offsets[0]:
+            is_same |= (np.abs(offsets - self.offsets[0]) <= HOUR) & (offsets != 0)
+        parser.refuse(
+            column,
+            ~is_same,
+            "has another offset from UTC than the training data, and a forecast goes by the local "
+            "clock; write it in the training data's local time, without an offset",
+        )
 
     @property
     def meaning(self) -> str:
@@ -225,11 +307,21 @@ class DateEncoder(QuantityEncoder[Date]):
         return wanted, np.isnan(wanted)
 
 
-def _as_dates(column: Column, *, serial: bool) -> Column:
+def _as_dates(
+    column: Column, *, serial: bool = False, years: bool = False, recurs: bool = False
+) -> Column:
     """Prepare a column's cells to be read as dates.
 
-    With `serial`, numbers are a spreadsheet's counts of days. Otherwise they are turned into text.
+    With `serial`, numbers are a spreadsheet's counts of days, and with `years`, they are years.
+    Otherwise they are turned into text. If each date `recurs`, each word is read only once.
     """
+    if years:
+        cells = column.spelt()
+        numbers = [int(word) if word.strip().isdecimal() else 0 for word in cells.words]
+        pairs = list(zip(cells.words, numbers, strict=True))
+        if all(number in YEARS or not word.strip() for word, number in pairs):
+            words = [f"{number}-01-01" if number else "" for number in numbers]
+            return Column.of_words(column.name, cells.codes, words, "dates")
     if serial:
         cells = column.with_plain_cells(".")
         if cells.holds in ("integers", "floats"):
@@ -237,6 +329,8 @@ def _as_dates(column: Column, *, serial: bool) -> Column:
             return Column(column.name, seconds, cells.codes, cells.words, "dates")
     if column.holds in ("integers", "floats"):
         return column.spelt()
+    if recurs and column.holds in ("text", "strings"):
+        return Column(column.name, column.values, column.codes, column.words, column.holds)
     return column.with_plain_cells("iso")
 
 

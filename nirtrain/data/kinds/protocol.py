@@ -48,6 +48,11 @@ class ColumnKind(Kind):
         """The meaning of this column's features, by their position among them."""
 
     @property
+    def source_names(self) -> list[str]:
+        """The columns that new data needs for this one's features."""
+        return [self.name]
+
+    @property
     def known_words(self) -> Collection[str]:
         """Words that the training cells held. A line that has them is a row, not a header."""
         return ()

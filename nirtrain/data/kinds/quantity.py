@@ -102,6 +102,11 @@ class Quantity(ColumnKind):
     def known_words(self) -> Collection[str]:
         return self.gap_words
 
+    @property
+    def expects_later_values(self) -> bool:
+        """Whether a value above the training range is no surprise."""
+        return False
+
     def declare(self, graph: Graph) -> Symbol:
         return Symbol.input(graph, self.name, np.float64, (), f"{self.meaning}; NaN for a gap")
 
@@ -138,7 +143,8 @@ class QuantityEncoder(KindEncoder[Q]):
         low = upright(column.low for column in columns)
         high = upright(column.high for column in columns)
         self._low = low - MARGIN * (high - low)
-        self._high = high + MARGIN * (high - low)
+        is_open = upright((column.expects_later_values for column in columns), bool)
+        self._high = np.where(is_open, np.inf, high + MARGIN * (high - low))
 
         scalings = [scaling for column in columns for scaling in column.scalings]
         self._median = upright(scaling.median for scaling in scalings)

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
-from nirtrain.data.cells import EXACT_INTEGERS, SAMPLE, Column, Holds, Rows, repeated
+from nirtrain.data.cells import EXACT_INTEGERS, SAMPLE, Column, Holds, Rows, ZonedColumn, repeated
 from nirtrain.data.read.periods import frequency_of, period_starts
 from nirtrain.data.read.values import ListColumn, of_objects
 
@@ -138,9 +138,12 @@ def _converted(name: str, array: pa.ChunkedArray) -> Column:
         codes = _to_numpy(array.cast(pa.int32()), np.int32, 2)
         return Column.of_words(name, codes, ["False", "True", ""], "booleans")
     if types.is_temporal(kind) and not types.is_interval(kind):
-        holds: Holds = "instants" if getattr(kind, "tz", None) else "dates"
         is_span = types.is_duration(kind) or types.is_time(kind)
-        return Column.of_values(name, _seconds(array), "durations" if is_span else holds)
+        column = Column.of_values(name, _seconds(array), "durations" if is_span else "dates")
+        zone = getattr(kind, "tz", None)
+        if not zone:
+            return column
+        return ZonedColumn(column, np.broadcast_to(np.array(zone, object), len(array)))
     if types.is_float32(kind):
         return Column.of_values(name, _to_numpy(array, np.float32, np.nan), "floats")
     if types.is_floating(kind) or types.is_null(kind):

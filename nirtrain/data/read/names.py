@@ -69,7 +69,7 @@ def expectation(config: DataConfig, schema: "Schema | None", binds: bool) -> Exp
     if not (schema and schema.columns):
         keys = config.pictures, *config.targets
         return Expectation([key for key in keys if isinstance(key, str)], config.header, binds)
-    used = [column.name for column in schema.columns] if schema.named else []
+    used = list(dict.fromkeys(schema.source_names)) if schema.named else []
     words = (column.known_words for column in schema.columns)
     known = {fold(word) for some in words if len(some) < 1000 for word in some if word}
     return Expectation(used, config.header, binds, schema.named, schema.encoding, known)

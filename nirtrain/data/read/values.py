@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.data.cells import EXACT_INTEGERS, Column, Holds, repeated, value_name
+from nirtrain.data.cells import EXACT_INTEGERS, Column, Holds, ZonedColumn, repeated, value_name
 
 
 class ListColumn(Column):
@@ -73,7 +73,10 @@ def _cell_by_cell(name: str, cells: Sequence[Any]) -> Column:
             codes[row] = words.setdefault(word, len(words))
         else:
             values[row] = cell
-    return Column(name, np.array(values, float), np.array(codes, np.int32), list(words), holds)
+    column = Column(name, np.array(values, float), np.array(codes, np.int32), list(words), holds)
+    if holds != "instants":
+        return column
+    return ZonedColumn(column, np.array([getattr(cell, "tzinfo", None) for cell in cells], object))
 
 
 def _typed(cell: Any) -> tuple[Holds | None, float | str]:

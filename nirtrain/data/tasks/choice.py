@@ -10,17 +10,20 @@ from nirtrain.data.parser import Parser
 from nirtrain.data.read.lists import seems_to_list_tags
 from nirtrain.data.tasks.base import as_labels
 from nirtrain.data.tasks.classification import Classification
+from nirtrain.data.tasks.forecast import Forecast
 from nirtrain.data.tasks.guess import guess_task
 from nirtrain.data.tasks.regression import Regression
 from nirtrain.data.tasks.tags import Tags
 
-AnyTarget = Annotated[Classification | Regression | Tags, Field(discriminator="task")]
+AnyTarget = Annotated[Classification | Regression | Tags | Forecast, Field(discriminator="task")]
 
 LISTED_TASKS: dict[str | None, Task] = {"numeric": "regression", "categorical": "classification"}
 
 
 def infer_target(column: Column, parser: Parser, listed: str | None) -> AnyTarget:
     """Return the target of a column. `listed` is the key of `data` that names it, if one does."""
+    if parser.config.horizon:
+        return Forecast.infer(as_labels(column), parser, is_listed=listed == "numeric")
     if listed == "tags":
         return Tags.infer(column, parser)
     is_stated = parser.config.task or listed in LISTED_TASKS

@@ -22,6 +22,7 @@ from nirtrain.data.split import cut_by_time
 from nirtrain.errors import InputError
 from nirtrain.jobs.destination import Destination
 from nirtrain.jobs.init.discovery import discover, picture_column
+from nirtrain.jobs.init.forecast_recipe import for_forecasts, members_of_forecast
 from nirtrain.jobs.init.guesses import Guesses
 from nirtrain.jobs.init.hints import metric_hints, splitting_hints, task_hints
 from nirtrain.jobs.init.photographs import (
@@ -34,6 +35,7 @@ from nirtrain.jobs.init.photographs import (
     reading_for,
 )
 from nirtrain.jobs.init.recipe import Recipe, for_images, survives_mirroring
+from nirtrain.jobs.init.series import find_series, forecast_hints
 from nirtrain.jobs.init.table_recipe import choose_folds, for_features
 from nirtrain.jobs.init.text import config_text
 from nirtrain.progress import Progress
@@ -111,10 +113,19 @@ def draft_config(data: DataConfig, request: Request, out: Path, progress: Progre
     def parse(config: DataConfig) -> Examples:
         return parse_examples(table, training_roles(table, config, None), config, progress)
 
+    # Guesses are made from the table's rows, before those become forecasts.
+    stated = guesses.config
+    guesses.config = stated.model_copy(update={"series": None, "horizon": None})
+    if stated.horizon:
+        guesses.config = guesses.config.model_copy(update={"task": stated.task or "regression"})
     examples = guesses.settling(parse)
     if guesses.sort_words(examples, may_ignore=request.guesses):
         examples = guesses.settling(parse)
     if request.guesses and guesses.examine(examples):
+        examples = guesses.settling(parse)
+    may_guess = request.guesses and (stated.horizon or not request.states("horizon"))
+    if find_series(guesses, examples, stated, may_guess=bool(may_guess)):
+        del examples  # first, as a table of series may be long
         examples = guesses.settling(parse)
     data, folds = _split(guesses.config, examples, backbone)
     dataset = new_dataset(
@@ -188,6 +199,8 @@ def _split(
 ) -> tuple[DataConfig, int | None]:
     """Return the config with the share to hold out, and the number of folds."""
     count = len(examples)
+    if examples.forecasts:
+        return data, members_of_forecast(count)
     tensor = examples.tensor
     asks_for_share = data.asks_for_random_share
     has_test = data.test or "test" in own_splits(data.train)
@@ -222,6 +235,8 @@ def _recipe(dataset: Dataset, backbone: Choice | None) -> Recipe:
     train = dataset.train
     problem = schema.problem()
     is_validated = bool(dataset.validation)
+    if schema.history:
+        return for_forecasts(problem, len(train))
     if backbone:
         recipe = photograph_recipe(backbone, len(train), problem.classifies)
         if not schema.columns:
@@ -243,6 +258,8 @@ def _hints(
     data: DataConfig, examples: Examples, dataset: Dataset, backbone: Choice | None
 ) -> list[str]:
     schema = dataset.schema
+    if schema.history:
+        return forecast_hints(schema)
     is_settled = schema.classes or data.task or len(schema.targets) > 1
     hints = [] if is_settled else task_hints(examples.labels[0])
     hints += splitting_hints(data, schema, examples)

@@ -38,13 +38,16 @@ def config_text(
         if key != "task" and not isinstance(value, float):
             lines += _entry(key, value, out.resolve().parent)
             lines[-1] = _remark(lines[-1], "; ".join(reasons.get(key, ())))
-    if len(schema.heads) == 1 or data.task:
+    if (len(schema.heads) == 1 or data.task) and not schema.history:
         task = data.task or schema.targets[0].task
         lines.append(_remark(f"  task: {task}", _task_remark(data, schema)))
     if not dataset.test:
         lines.append(_remark("  # test: PATH", "data to score once training ends"))
     is_share = isinstance(data.validation, float) and "validation" not in own_splits(data.train)
-    if is_share and not (folds and data.time is None):
+    is_backtest = (
+        schema.history and data.validation == DataConfig.model_fields["validation"].default
+    )
+    if is_share and not is_backtest and not (folds and data.time is None):
         lines.append(_remark(f"  validation: {data.validation}", "the share held out"))
     lines += [
         _remark(f"  {line}", why)
@@ -55,7 +58,7 @@ def config_text(
     lines += ["  layers:", *(f"    - {layer}" for layer in recipe.layers)]
     lines.append(_remark("    - dense", "its size comes from the data"))
     lines += [_remark(line, why) for line, why in recipe.training]
-    if dataset.validation:
+    if dataset.validation and not schema.history:
         lines.append(_remark("keep: best", "the epoch with the lowest validation loss"))
     title = "# Written by `nirtrain init`. `nirtrain plan` shows what it will do."
     return "\n".join([title, *lines, ""])

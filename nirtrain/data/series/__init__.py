@@ -1,0 +1,1 @@
+"""Tables of series: their steps in time, their past values, and the forecasts to train on."""

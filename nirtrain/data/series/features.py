@@ -1,0 +1,245 @@
+"""From a series' values before an origin to the features of one forecast.
+
+The features include a first guess, and the spread of the series. The network predicts how many
+spreads the true value lies from that guess. So all series share one network, whatever their size,
+and a series that is flat or repeats exactly is forecast well before anything is learnt.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from nirtrain.data.kinds.base import Stored
+from nirtrain.data.series.cells import (
+    TINY,
+    Cells,
+    Past,
+    bounded,
+    counted,
+    fading,
+    share_of_first,
+    squashed,
+    stacked,
+)
+from nirtrain.data.series.decomposition import pattern_of, slope_of
+from nirtrain.data.series.drivers import Adjusted
+from nirtrain.data.series.long_season import LongSeason, long_season, reach_back
+
+LEVEL_FADE = 0.6
+OTHER_FADES = 0.85, 0.95
+LATEST_VALUES = 6
+LATEST_SEASONS = 4
+FEWEST_CHANGES = 4
+"""With fewer known changes than this, the spread leans on a rougher estimate."""
+LONE_SPREAD = 0.2
+LEAST_SPREAD = 1e-5
+"""These two are shares of the level."""
+
+
+class Shape(Stored):
+    """How much of the past a forecast reads, and what it falls back on."""
+
+    season: PositiveInt
+    seasons: PositiveInt
+    """The window holds this many seasons."""
+    long_season: PositiveFloat | None
+    cycles: NonNegativeInt
+    """How many long seasons are read."""
+    reach: PositiveInt
+    """The most steps ahead that the network trains on."""
+    typical_level: float
+    typical_spread: PositiveFloat
+    """These two stand in for a series that has no value yet."""
+
+    @property
+    def window(self) -> int:
+        return self.season * self.seasons
+
+    @property
+    def depth(self) -> int:
+        """How many steps before the origin are read."""
+        if not self.long_season:
+            return self.window
+        return max(self.window, reach_back(self.season, self.long_season, self.cycles))
+
+
+@dataclass
+class _Draft:
+    """Features before they are put on the spread's scale."""
+
+    guess: Any
+    spread: Any
+    levels: list[Any] = field(default_factory=list)
+    """Blocks of other guesses, which are compared with `guess`."""
+    amounts: list[Any] = field(default_factory=list)
+    """Blocks in the target's units."""
+    shares: list[Any] = field(default_factory=list)
+    """Blocks that have no unit."""
+
+
+def features(past: Past, shape: Shape) -> list[Any]:
+    """Return blocks of (features, forecasts). The last has the first guess and the spread."""
+    adjusted = Adjusted.of(past, shape.window, shape.season)
+    draft = _from_window(adjusted.window, past.leads, shape)
+    if adjusted.moves:
+        draft.amounts.append(stacked(adjusted.moves))
+        draft.shares.append(stacked(adjusted.features))
+    if shape.long_season:
+        _add_long(draft, long_season(adjusted, shape.season, shape.long_season, shape.cycles))
+
+    size = np.abs(draft.guess)
+    spread = np.maximum(draft.spread, LEAST_SPREAD * (size + LEAST_SPREAD * shape.typical_spread))
+    ahead = np.minimum(past.leads, shape.reach)
+    shares = [
+        3 * np.sqrt(spread / (size + spread)),
+        2 * size / (size + abs(shape.typical_level) + shape.typical_spread) - 1,
+        3 * np.sqrt(ahead / shape.reach) - 1,
+        2 / ahead,
+    ]
+    amounts = [np.concatenate(draft.levels) - draft.guess, *draft.amounts, stacked([draft.guess])]
+    scaled = squashed(np.concatenate(amounts) / spread)
+    # The guess itself, in spreads, is what an effect in proportion to the level grows with.
+    scaled = np.concatenate([scaled[:-1], scaled[-1:] * 0.25])
+    return [scaled, *draft.shares, stacked(shares), stacked([draft.guess, spread])]
+
+
+def _from_window(window: Cells, leads: Any, shape: Shape) -> _Draft:
+    season, seasons, length = shape.season, shape.seasons, shape.window
+    changes = window.changes(season)
+    rises = changes.by_season(season, seasons - 1).season_means()
+    slope = slope_of(rises, season, seasons)
+    draft = _Draft(guess=0.0, spread=0.0)
+    plain, effect = window, 0.0
+    if season > 1:
+        plain, effect = _without_season(draft, window, rises, leads, shape)
+
+    # With a steady slope, each past value is first carried forward to the forecast's date.
+    ahead = leads / (1 + leads * (1 - slope.steadiness) / length)
+    trend = slope.per_step * slope.steadiness
+    carried = plain.shifted(trend * counted(0, length)).shifted(trend * ahead + effect)
+    level = carried.mean(fading(LEVEL_FADE, length))
+    guess = level.filled(shape.typical_level)
+
+    steps = plain.changes(1).sizes()
+    lone = np.where(level.known > 0, LONE_SPREAD * np.abs(guess), shape.typical_spread)
+    spread = _leaning(changes.sizes(), _leaning(steps, lone))
+
+    within = np.minimum(leads, shape.reach)
+    season_means = carried.by_season(season, seasons).season_means().part(0, LATEST_SEASONS)
+    smooth = [carried.mean(fading(fade, length)).filled(guess) for fade in OTHER_FADES]
+    draft.levels += [
+        carried.part(0, LATEST_VALUES).filled(guess),
+        season_means.filled(guess),
+        stacked([*smooth, carried.mean().filled(guess)]),
+    ]
+    draft.amounts.append(
+        stacked(
+            [
+                slope.per_step * season,
+                slope.per_step * within,
+                slope.latest * season,
+                slope.latest * within,
+                trend * ahead,
+                steps.mean().values,
+                steps.mean(fading(OTHER_FADES[0], length - 1)).values,
+                changes.sizes().mean(fading(OTHER_FADES[0], length - season)).values,
+            ]
+        )
+    )
+    zeros = Cells((window.values == 0) * window.known, window.known)
+    draft.shares.append(
+        stacked(
+            [
+                slope.steadiness,
+                1 - window.number() / length,
+                2 / (1 + window.number()),
+                2 * zeros.mean().values,
+                2 * zeros.mean(fading(LEVEL_FADE, length)).values,
+            ]
+        )
+    )
+    draft.guess, draft.spread = guess, spread
+    return draft
+
+
+def _without_season(
+    draft: _Draft, window: Cells, rises: Cells, leads: Any, shape: Shape
+) -> tuple[Cells, Any]:
+    """Add the seasonal features. Return the window without its pattern, and the date's effect."""
+    season, seasons = shape.season, shape.seasons
+    by_season = window.by_season(season, seasons)
+    pattern = pattern_of(by_season, rises, season, seasons)
+    plain = window.shifted((pattern.fitted * pattern.trust).reshape(shape.window, -1) * -1)
+
+    # The rows of the pattern for the forecast's date, and for the steps to each side of it.
+    places = np.array([[0.0], [1.0], [-1.0]]) - leads
+    places = (places - np.floor(places / season) * season).astype(np.int64)
+    near = np.take_along_axis(pattern.raw, places, 0)
+    effect = near.take(0, 0) * pattern.trust
+
+    # The values at the date's place in each of the latest seasons, and how far off they were.
+    rows = places[:1] + season * np.arange(min(seasons, LATEST_SEASONS))[:, None]
+    alike = Cells(*(np.take_along_axis(each, rows, 0) for each in window))
+    means = by_season.season_means().values
+    deviations = alike.shifted(means[:LATEST_SEASONS] * -1 - effect)
+    latest = means.take(0, 0)
+    last_plain = plain.mean(fading(LEVEL_FADE, shape.window)).values
+    growth = bounded(last_plain / (np.abs(latest) + TINY), 0.5, 2) - 1
+    draft.levels.append(alike.part(0, 1).filled(last_plain))
+    draft.amounts += [
+        near,
+        deviations.values,
+        stacked([effect, effect * growth * pattern.proportion, np.sqrt(pattern.noise)]),
+    ]
+    draft.shares.append(stacked([pattern.trust, pattern.proportion]))
+    return plain, effect
+
+
+def _add_long(draft: _Draft, long: LongSeason) -> None:
+    """Add the long season's features, and lean on it if it has lately been far the better guess."""
+    guess = draft.guess
+    last = long.same.part(0, 1).mean()
+    weight = share_of_first(draft.spread * draft.spread, 4 * long.miss.values * long.miss.values)
+    weight = weight * long.miss.known * last.known
+    swings = long.around.minus(long.before)
+    swing = swings.mean()
+    lately = long.before.mean().shifted(long.now * -1)
+    draft.levels.append(
+        stacked(
+            [
+                last.filled(guess),
+                long.same.mean().filled(guess),
+                long.around.mean().filled(guess),
+                long.same.minus(long.before).mean().shifted(long.now).filled(guess),
+                swing.shifted(long.now).filled(guess),
+            ]
+        )
+    )
+    spikes = [
+        each
+        for spike in (long.weekday_spike, long.date_spike)
+        for each in (spike.mean().values, spike.values.take(0, 0), _agreed(spike))
+    ]
+    disagreement = swings.shifted(swing.values * -1).sizes().mean().values
+    others = [swing.values, swings.values.take(0, 0), disagreement, lately.values, long.miss.values]
+    draft.amounts.append(stacked([*others, *spikes]))
+    draft.shares.append(stacked([weight, np.sqrt(swings.number())]))
+    draft.guess = guess + weight * (last.values - guess)
+    draft.spread = draft.spread + weight * (long.miss.values - draft.spread)
+
+
+def _agreed(cells: Cells) -> Any:
+    """Return the mean, shrunk as far as the values differ in sign or size."""
+    mean = cells.mean().values
+    squares = Cells(cells.values * cells.values, cells.known).mean().values
+    share = mean * mean / (squares + TINY)
+    return mean * share * share
+
+
+def _leaning(sizes: Cells, otherwise: Any) -> Any:
+    """Return the mean size, with `otherwise` standing in for any that are lacking."""
+    count = sizes.number()
+    lacking = np.maximum(FEWEST_CHANGES - count, 0.0)
+    return (sizes.values.sum(axis=0) + lacking * otherwise) / (count + lacking)
