@@ -1,4 +1,4 @@
-"""`data.time`: refitting on the latest rows, a trend past them, and intervals."""
+"""`data.time`: refitting on the latest rows, the level past them, and intervals."""
 
 import json
 import signal
@@ -49,7 +49,7 @@ def test_only_the_saved_model_sees_the_latest_rows(cli, table_config, folds):
     assert scores["before_refit"] and scores["samples"] == 100 and scores["rmse"] > 10
     assert scores["rmse"] == pytest.approx(trained.lines[-1]["val_rmse"])
     assert "its twin, scored here, did not" in cli("eval", status=0).out
-    assert "held level" in trained.err
+    assert "keeps the level" in trained.err
 
     save(Path("latest.csv"), {name: cells[-50:] for name, cells in series(stepping).items()})
     [scores] = cli("eval", "--data", "latest.csv", "--json", status=0).lines
@@ -118,13 +118,13 @@ def test_resumed_is_unbroken(cli, table_config, monkeypatch, folds, call):
 
 
 @pytest.mark.parametrize("keys", [{}, {"refit": False}, {"folds": 2, "loss": INTERVAL}])
-def test_a_trend_that_pays_goes_on_in_predict_and_onnx(cli, table_config, keys):
+def test_later_dates_keep_the_last_level_in_predict_and_onnx(cli, table_config, keys):
     config = table_config(series(rising), data=TIME, epochs=15, **keys)
-    assert 'trend of "y" goes on' in cli("train", config, "--out", "run", status=0).err
+    assert "set data.horizon" in cli("train", config, "--out", "run", status=0).err
     table, run = later(rising), nirtrain.load("run")
     predicted = run.predict("later.csv")
-    assert 60 < predicted[-1] < 76  # it is 70; held level, it would be 50 at most
-    assert "trend" in run.evaluate()["tuned_on"]
+    assert predicted.mean() == pytest.approx(40 if keys.get("refit") is False else 50, abs=5)
+    assert "trend" not in run.evaluate()["tuned_on"]
 
     seconds = table["day"].astype("datetime64[s]").astype(np.float64)
     exported = onnxruntime.InferenceSession(run.export()).run(["values"], {"day": seconds})[0]

@@ -11,10 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from nirtrain.api.arguments import AnyPath, Data, as_path, progress_for, source_or_own
 from nirtrain.config.root import Config, Precision
+from nirtrain.errors import InputError
 from nirtrain.jobs import resume as resuming
 from nirtrain.jobs.evaluate import choose_samples, evaluate
 from nirtrain.jobs.launch import launched_ranks
+from nirtrain.jobs.predict.forecasts import next_rows, with_history
 from nirtrain.jobs.predict.predictions import (
+    as_source,
     predict_contributions,
     predict_unfamiliar,
     predict_values,
@@ -147,6 +150,7 @@ class Run:
         *,
         quantiles: bool = False,
         threshold: float | None = None,
+        history: Data | None = None,
     ) -> Any:
         """Predict a class, a value or a list of tags for each sample.
 
@@ -156,6 +160,7 @@ class Run:
             probabilities: Return a probability for each class, in the order of `classes`.
             quantiles: Return a value for each quantile, in the order of `levels`.
             threshold: Predict the positive class from this probability up.
+            history: For a forecast, a table of newer actual values to forecast from.
 
         Returns:
             An array with one item or one row for each sample. If the model has several targets,
@@ -170,8 +175,31 @@ class Run:
             (200, 10)
         """
         with self._lock:
-            model = self._model.at_threshold(threshold)
+            model = self._with_history(history).at_threshold(threshold)
             return predict_values(model, data, probabilities, LOGGED, quantiles)
+
+    def next_rows(self, *, history: Data | None = None) -> dict[str, NDArray[Any]]:
+        """Return the series and the date of each row in a forecast's horizon, by column.
+
+        Args:
+            history: A table of newer actual values. The horizon begins after them.
+
+        Examples:
+            >>> keys = ["data.time=date", "data.horizon=7"]
+            >>> config = nirtrain.init("data/fixtures/births.csv", target="births", overrides=keys)
+            >>> run = nirtrain.train(config, overrides=["epochs=1"])
+            >>> rows = run.next_rows()
+            >>> str(rows["date"][0]), run.predict(rows).shape
+            ('1989-01-01T00:00:00', (7,))
+        """
+        with self._lock:
+            known = self._with_history(history).schema.history
+        if not known:
+            raise InputError(f"{self.folder}: only a model trained with data.horizon has next rows")
+        return next_rows(known)
+
+    def _with_history(self, history: Data | None) -> TrainedModel:
+        return with_history(self._model, None if history is None else as_source(history), LOGGED)
 
     def contributions(self, rows: Data) -> dict[str, Any]:
         """Find how far each column moved each row's prediction: its Shapley value.

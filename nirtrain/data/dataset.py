@@ -22,6 +22,7 @@ from nirtrain.data.read.sources import open_source, own_splits
 from nirtrain.data.roles import later_roles, training_roles
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
+from nirtrain.data.series.own_columns import with_own_columns
 from nirtrain.data.split import EVERY_MEMBER, UNUSED, VALIDATION, places_of
 from nirtrain.data.statistics import fingerprint
 from nirtrain.data.tasks.classification import Classification
@@ -289,6 +290,7 @@ def load_labelled(
 ) -> Samples:
     """Return the samples of labelled data that is to be scored, read by the run's schema."""
     table = open_source(source, split, config, run.schema)
+    table = with_own_columns(table, run.schema.history, config)
     roles = later_roles(table, config, run.schema)
     examples = run.parse(
         table, roles, config, progress, run.schema, takes_new_classes=split == "test"

@@ -24,6 +24,7 @@ from nirtrain.data.read.table import Table
 from nirtrain.data.roles import Roles, groups_in, local_dates, times_in, weights_in
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
+from nirtrain.data.series.own_columns import own_cells
 from nirtrain.data.series.scoring import facts_of, in_spreads
 from nirtrain.data.series.training import Forecasts, known_forecasts, later_forecasts, new_forecasts
 from nirtrain.data.tasks.base import Labels, ParsedLabels, Target, by_target, no_labels
@@ -274,7 +275,7 @@ def _as_new_forecasts(examples: Examples, parser: Parser) -> Examples:
     for at in time, *roles.series:
         if roles.listed.get(at) == "ignore" or (at != time and os.environ.get("X_NOKEYS")):
             inputs[at] = left_out("it names the series" if at != time else "in data.ignore")
-    columns = [*examples.frame.columns, parser.frame.columns[len(inputs)]]
+    columns = [*examples.frame.columns, examples.frame.columns[roles.inputs.index(time)]]
     examples = replace(
         examples,
         roles=replace(roles, inputs=[*roles.inputs, *roles.targets]),
@@ -289,6 +290,12 @@ def _drawn(examples: Examples, forecasts: Forecasts) -> Examples:
     rows = forecasts.rows
     [target], [labels] = examples.targets, examples.labels
     assert isinstance(target, Forecast)
+    if forecasts.series is not None:
+        own = own_cells(
+            forecasts.history, forecasts.series, examples.inputs, examples.frame.columns
+        )
+        history = forecasts.history.model_copy(update={"own": own})
+        forecasts = replace(forecasts, history=history, series=None)
     inputs = [replace(x, values=x.values[rows]) if x.kind else x for x in examples.inputs]
     return replace(
         examples,

@@ -112,11 +112,15 @@ def later_roles(table: Table, config: DataConfig, schema: Schema) -> Roles:
 
 def input_columns(table: Table, schema: Schema) -> list[int]:
     """Return the position in the table of each of the schema's inputs."""
-    used = schema.source_names
-    found = _found(table, schema) if used else {}
-    names.require(table, list(dict.fromkeys(used)), found)
-    positions = [found[name] for name in used]
+    positions = named_columns(table, schema, schema.source_names)
     return positions if table.tensor is None else [table.tensor, *positions]
+
+
+def named_columns(table: Table, schema: Schema, wanted: list[str]) -> list[int]:
+    """Return where a later table has some of the training data's columns."""
+    found = _found(table, schema) if wanted else {}
+    names.require(table, list(dict.fromkeys(wanted)), found)
+    return [found[name] for name in wanted]
 
 
 def _found(table: Table, schema: Schema) -> dict[str, int]:

@@ -232,6 +232,12 @@ class Problem:
     def only_head(self) -> Head | None:
         return None if len(self.heads) > 1 else self.heads[0]
 
+    def with_trends(self, trends: Sequence[float]) -> "Problem":
+        if not any(trends):
+            return self
+        each = zip(self.heads, trends, strict=True)
+        return replace(self, heads=[replace(head, trend=trend) for head, trend in each])
+
     @property
     def classifies(self) -> bool:
         return all(head.classes for head in self.heads)

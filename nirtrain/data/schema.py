@@ -66,6 +66,14 @@ class Schema(Stored):
         """The columns that new data needs, in the order of parsing. Some may recur."""
         return [name for column in self.columns for name in column.source_names]
 
+    @property
+    def needed_ahead(self) -> list[str]:
+        """The columns that a forecast needs for its date, besides its series' names."""
+        history = self.history
+        assert history
+        known = {history.dates.name, *(key.name for key in history.keys), *history.own}
+        return [name for name in dict.fromkeys(self.source_names) if name not in known]
+
     @cached_property
     def width(self) -> int:
         """The total number of features that `columns` give."""

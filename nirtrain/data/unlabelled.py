@@ -18,6 +18,7 @@ from nirtrain.data.read.sources import open_parts
 from nirtrain.data.read.table import Table
 from nirtrain.data.roles import input_columns
 from nirtrain.data.schema import Schema
+from nirtrain.data.series.own_columns import with_own_columns
 from nirtrain.data.threads import ahead
 from nirtrain.data.unfamiliar import Strays, Unfamiliar
 from nirtrain.errors import InputError
@@ -50,7 +51,7 @@ class Unlabelled:
 
     def pieces(self, source: Source) -> Iterator[Piece]:
         for table in open_parts(source, None, self.config, self.schema, self.binds):
-            yield from self._pieces(table)
+            yield from self._pieces(with_own_columns(table, self.schema.history, self.config))
             for note in table.said():
                 self.progress.say(note)
 

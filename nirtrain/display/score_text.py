@@ -74,11 +74,23 @@ def _headline(scores: Scores, target: TargetScores) -> str:
     if target.overlap:
         text += f", {target.overlap:,} of them in the training data too"
     text += f"; {_against_baseline(target)}"
+    if "wape" in target.totals.metrics:
+        text += f"\n{_beside_repeats(target)}"
     if target.details.confusion and has_rare_class([c.support for c in target.details.classes]):
         for name in RARE_CLASS_METRICS:
             if name != main and target.totals.metrics.get(name, Score()).value is not None:
                 text += f"; {_figure(target, name)}"
     return text
+
+
+def _beside_repeats(target: TargetScores) -> str:
+    """Return a forecast's MASE and WAPE, beside those of repeating earlier values."""
+    rows = {"the model": {name: score.value for name, score in target.totals.metrics.items()}}
+    rows |= {baseline.rule: dict(baseline.values) for baseline in target.baselines}
+    return "\n".join(
+        f"  {rule:<22}MASE {number(found.get('mase')):<8}  WAPE {percent(found.get('wape'))}"
+        for rule, found in rows.items()
+    )
 
 
 def _against_baseline(target: TargetScores) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nirtrain.display.epochs import training_table
-from nirtrain.display.figures import counted, duration, short_name
+from nirtrain.display.figures import counted, duration
 from nirtrain.display.score_text import headline, target_prefix, threshold_rule
 from nirtrain.display.streams import print_json, print_message, print_result
 from nirtrain.display.summary import model_size, summary
@@ -80,19 +80,15 @@ class TrainingDisplay(Listener):
 
 
 def _forecast(training: Training) -> Iterator[str]:
-    """Yield notes on whether the saved model was refitted, and whether it continues a trend."""
+    """Yield notes on whether the saved model was refitted, and what it makes of later dates."""
     schema = training.dataset.schema
-    calibrations = training.model.calibrations
     if training.dataset.is_refitted:
         yield (
             "The saved model was trained on all rows. The validation scores are from a copy that "
             "was trained without the validation rows."
         )
-    if any(column.type == "date" and column.is_time for column in schema.columns):
-        names = (name for target in schema.targets for name in target.head_names)
-        heads = zip(names, calibrations, strict=False)
-        going_on = ", ".join(f'"{short_name(name)}"' for name, fitted in heads if fitted.trend)
-        if going_on:
-            yield f"Past the last date, the trend of {going_on} goes on, as it paid in validation."
-        else:
-            yield "Past the last date, any trend is held level, as none paid in validation."
+    if any(calibration.trend for calibration in training.model.calibrations):
+        yield "Past the last date, the model continues a trend."
+    elif any(column.type == "date" and column.is_time for column in schema.columns):
+        advice = "" if schema.problem().classifies else " To forecast series, set data.horizon."
+        yield f"Past the last date, the model keeps the level that it had then.{advice}"

@@ -26,6 +26,12 @@ VALUES_AT_ONCE = 2**22
 
 
 def require_columns(model: TrainedModel) -> None:
+    if model.schema.history:
+        raise InputError(
+            f"{model.folder.path}: explain cannot shuffle the columns of a forecast, as they also "
+            "change how its history is read; to see what one is worth, train with it under "
+            "data.ignore, and compare the two runs"
+        )
     if model.schema.is_image:
         raise InputError(
             f"{model.folder.path}: explain shuffles the columns of a table or of an array of "

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nirtrain.data.samples import Problem
 from nirtrain.data.schema import Schema
@@ -13,10 +14,12 @@ from nirtrain.runs.checkpoint import Checkpoint
 from nirtrain.runs.finished import Finish, read_model
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.names import CHECKPOINT, MODEL
-from nirtrain.runs.record import RunRecord
+from nirtrain.runs.record import FORMAT_VERSION, RunRecord
 from nirtrain.scoring.calibration import Calibration
-from nirtrain.scoring.trend import with_trends
 from nirtrain.training.epoch_choice import chosen_outputs
+
+if TYPE_CHECKING:
+    from nirtrain.training.fit import TrendFinder
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,16 @@ class KeptModel:
 
     def problem(self, schema: Schema) -> Problem:
         trends = [calibration.trend for calibration in self.calibrations]
-        return with_trends(schema.problem(), trends)
+        return schema.problem().with_trends(trends)
+
+
+def trend_finder(record: RunRecord) -> "TrendFinder | None":
+    """Return what fits an older run's trend. A run that began in the present format has none."""
+    if record.first_format == FORMAT_VERSION:
+        return None
+    from nirtrain.runs.migration.trend import best_trends
+
+    return best_trends
 
 
 def kept_model(folder: RunFolder, record: RunRecord, progress: Progress = SILENT) -> KeptModel:

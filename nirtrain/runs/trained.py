@@ -123,7 +123,8 @@ class TrainedModel:
         from nirtrain.data.row import RowReader
 
         schema = self.schema
-        return RowReader(schema, self.config.data) if schema.named and not schema.tensor else None
+        is_plain = schema.named and not (schema.tensor or schema.history)
+        return RowReader(schema, self.config.data) if is_plain else None
 
     @cached_property
     def scorers(self) -> Scorers:

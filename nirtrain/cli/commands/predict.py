@@ -13,9 +13,10 @@ def command(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="[RUN] PATH...",
+            metavar="[RUN] [PATH]...",
             help="A run folder, by default the one last trained from this directory; then "
-            "tables, arrays, pictures or folders of pictures.",
+            "tables, arrays, pictures or folders of pictures. With none, a forecast is of "
+            "the whole horizon.",
             show_default=False,
         ),
     ],
@@ -41,6 +42,10 @@ def command(
     unfamiliar: Annotated[
         bool, typer.Option("--unfamiliar", help="Flag samples that are unlike the training data.")
     ] = False,
+    history: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Forecast from these newer actual values."),
+    ] = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option(
@@ -66,8 +71,6 @@ def command(
     run = first if is_run else None
     if is_run:
         paths = paths[1:]
-    if not paths:
-        raise typer.BadParameter(f"{first} is a run; add the PATH of the data to predict on")
 
     from nirtrain.display.terminal import TerminalProgress
     from nirtrain.jobs.predict.output import check_destination, save, spooled
@@ -86,9 +89,10 @@ def command(
         progress,
         reasons=reasons,
         unfamiliar=unfamiliar,
+        history=history,
     )
     if out:
-        check_destination(model, paths, out)
+        check_destination(model, [*paths, history] if history else paths, out)
         save(pieces, out, force)
         print_message(f"Wrote {out}")
         return

@@ -192,7 +192,7 @@ class Date(Quantity):
         summary = f"{'time' if self.clock else 'date'}, {span}{remarks}"
         kind = self.model_copy(update=facts)
         if self.name == fitting.time and not (self.clock or self.step):
-            kind = kind.as_time()
+            kind = kind.model_copy(update={"is_time": True})
         return Parsed(kind, values, summary)
 
     def _of_calendar(self, parts: dict[DatePart, Scaling], span: float) -> dict[DatePart, Scaling]:
@@ -206,15 +206,6 @@ class Date(Quantity):
     @property
     def expects_later_values(self) -> bool:
         return self.is_time or self.step is not None
-
-    def as_time(self) -> "Date":
-        """Return this column as `data.time`.
-
-        Its upper bound is raised, so that a trend can continue for as long as the training rows
-        span.
-        """
-        time = self.parts["time"].model_copy(update={"most": 2 * self.high - self.low})
-        return self.model_copy(update={"is_time": True, "parts": self.parts | {"time": time}})
 
     def shown(self, value: float) -> str:
         return value_name(value, "durations") if self.clock else value_name(value, "dates")[:10]

@@ -47,6 +47,8 @@ class History(ColumnKind):
     """The other columns whose past is read. A category has one value, and any other counts as 1."""
     shape: Shape
 
+    own: dict[str, list[str]] = {}
+    """Each series' cell in the columns that never change within a series, by their names."""
     series: Learnt
     """(series, keys): the index of each series' value in each of `keys`."""
     scales: Learnt
@@ -130,12 +132,8 @@ class History(ColumnKind):
         """Place the rows of a frame that begins with `source_names`. `column` is the first."""
         keys, drivers = self.cells_of(parser)
         dates = self.dates.parse(column, parser)
-        indices = [kind.parse(cells, parser) for kind, cells in zip(self.keys, keys, strict=True)]
-        numbers, found = combinations(indices, len(column))
-        known = {tuple(each): at for at, each in enumerate(self.series.array.tolist())}
-        series = [known.get(tuple(each), UNSEEN) for each in found.tolist()]
         return Placed(
-            np.array(series, np.int32)[numbers],
+            self.series_of(keys, parser),
             dates,
             step_numbers(self.steps, dates, column, parser),
             [
@@ -143,6 +141,14 @@ class History(ColumnKind):
                 for kind, cells in zip(self.drivers, drivers, strict=True)
             ],
         )
+
+    def series_of(self, keys: Sequence[Column], parser: Parser) -> NDArray[np.int32]:
+        """Return each row's series, or -1 for a new one."""
+        indices = [kind.parse(cells, parser) for kind, cells in zip(self.keys, keys, strict=True)]
+        numbers, found = combinations(indices, len(parser.frame))
+        known = {tuple(each): at for at, each in enumerate(self.series.array.tolist())}
+        series = [known.get(tuple(each), UNSEEN) for each in found.tolist()]
+        return np.asarray(np.array(series, np.int32)[numbers])
 
     def cells_of(self, parser: Parser) -> tuple[list[Column], list[Column]]:
         """Return the columns of the keys and of the drivers."""

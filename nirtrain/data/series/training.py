@@ -45,6 +45,8 @@ class Forecasts:
     notes: list[str]
     places: NDArray[np.int8] | None = None
     """For training data: 0, `VALIDATION`, or `UNUSED` for a sample that only a refit trains on."""
+    series: NDArray[np.int32] | None = None
+    """For training data: the series of each of the table's rows."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,7 @@ def _drawn(history: History, laid: _Laid, placed: Placed) -> Forecasts:
     season = history.baseline_season
     history = history.model_copy(update={"scales": Learnt(panel.mean_changes(season))})
     scales = panel.mean_changes(season, before=laid.cut)
-    return Forecasts(history, windows, rows, scales, laid.notes, places)
+    return Forecasts(history, windows, rows, scales, laid.notes, places, placed.series)
 
 
 def _split(draws: Draws, laid: _Laid) -> tuple[Draws, NDArray[np.int8]]:

@@ -64,7 +64,9 @@ class Forecast(Regression):
         """Leave out R2, which the sizes of the series would decide."""
         return replace(super().details(decoders, answers, new_classes), r2=None)
 
-    def spelt(self, answers: Sequence[Predictions], new_classes: list[str]) -> tuple[Field, Field]:
+    def mistake_fields(
+        self, answers: Sequence[Predictions], new_classes: list[str]
+    ) -> tuple[Field, Field]:
         [head] = answers
         return Field("label", head.true), Field("prediction", head.predicted)
 

@@ -141,7 +141,7 @@ def line_chart(
     chart = Chart(title, _table_of(curves, along, measure))
     xs = chart.columns[along]
     ys = chart.columns[measure]
-    with _drawing(chart, along, measure) as axes:
+    with drawing(chart, along, measure) as axes:
         # The first curve, which in a sweep is the best, goes on top.
         drawn = [_draw(axes, curve) for curve in reversed(curves)][::-1]
         _fit_heights(axes, curves, scale, are_rivals)
@@ -152,8 +152,8 @@ def line_chart(
             axes.set(xscale="log", xlim=(first_visible / 1.5, xs.max() * 1.3))
         else:
             axes.set_xlim(left=0)
-        _ticks(axes.xaxis, whole=along not in ("seconds", "threshold"))
-        _ticks(axes.yaxis, share=scale == "share", at=ticks)
+        label_ticks(axes.xaxis, whole=along not in ("seconds", "threshold"))
+        label_ticks(axes.yaxis, share=scale == "share", at=ticks)
         axes.grid(axis="y")
         marks: list[tuple[Artist, str]] = []
         if kept:
@@ -184,7 +184,7 @@ def scaling_chart(title: str, measure: str, scaling: Scaling) -> Chart:
     """Draw the measured updates, the fitted curve, and the line of perfect scaling."""
     sizes, updates = np.array([*scaling.updates.items()]).T
     chart = Chart(title, {"batch size": sizes, "updates": updates})
-    with _drawing(chart, "batch size", measure) as axes:
+    with drawing(chart, "batch size", measure) as axes:
         axes.loglog(sizes, updates, "o", color=COLORS[0], label="measured", gid="measured")
         axes.set(xlim=(sizes[0] / 1.5, sizes[-1] * 1.5), ylim=(min(updates) / 2, max(updates) * 2))
         along = np.geomspace(sizes[0], sizes[-1], 50)
@@ -200,8 +200,8 @@ def scaling_chart(title: str, measure: str, scaling: Scaling) -> Chart:
                 "label": "its 95% interval",
             }
             axes.axvspan(found.low, found.high, color=COLORS[1], **band)
-        _ticks(axes.xaxis, at=sizes)
-        _ticks(axes.yaxis)
+        label_ticks(axes.xaxis, at=sizes)
+        label_ticks(axes.yaxis)
         axes.grid(axis="y")
         axes.legend(loc="upper right", framealpha=1, handletextpad=0.8)
     return chart
@@ -215,12 +215,12 @@ def scatter_chart(title: str, true: Values, predicted: Values) -> Chart:
         shown = np.union1d(worst, np.linspace(0, len(true) - 1, MOST_POINTS, dtype=int))
         title += f" ({len(shown):,} of {len(true):,} samples, with the worst)"
     chart = Chart(title, {"true": true[shown], "predicted": predicted[shown]})
-    with _drawing(chart, "true", "predicted") as axes:
+    with drawing(chart, "true", "predicted") as axes:
         ends = [true.min(), true.max()]
         axes.plot(ends, ends, color=PALE)
         axes.plot(true[shown], predicted[shown], "o", markersize=3.5, alpha=0.4, markeredgewidth=0)
-        _ticks(axes.xaxis)
-        _ticks(axes.yaxis)
+        label_ticks(axes.xaxis)
+        label_ticks(axes.yaxis)
     return chart
 
 
@@ -230,13 +230,13 @@ def calibration_chart(title: str, bins: Sequence[CalibrationBin]) -> Chart:
     seen = np.array([each.observed.value for each in bins], np.float64)
     errors = np.array([each.observed.error for each in bins], np.float64)
     chart = Chart(title, {"predicted": said, "observed": seen, "standard error": errors})
-    with _drawing(chart, "predicted probability", "observed frequency") as axes:
+    with drawing(chart, "predicted probability", "observed frequency") as axes:
         ends = [min(said.min(), seen.min()), max(said.max(), seen.max())]
         axes.plot(ends, ends, color=PALE)
         axes.vlines(said, seen - errors, seen + errors, COLORS[0], linewidth=1)
         axes.plot(said, seen, "o", color=COLORS[0], markersize=4)
-        _ticks(axes.xaxis, share=True)
-        _ticks(axes.yaxis, share=True)
+        label_ticks(axes.xaxis, share=True)
+        label_ticks(axes.yaxis, share=True)
     return chart
 
 
@@ -246,10 +246,10 @@ def matrix_chart(title: str, counts: NDArray[np.int64]) -> Chart:
     edge = len(counts) - 0.5
     chart = Chart(title, {"true": true, "predicted": predicted, "samples": counts[true, predicted]})
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    with _drawing(chart, "predicted class", "true class") as axes:
+    with drawing(chart, "predicted class", "true class") as axes:
         axes.imshow(np.sqrt(shares), "Blues", interpolation="none", extent=(-0.5, edge, edge, -0.5))
-        _ticks(axes.xaxis, whole=True)
-        _ticks(axes.yaxis, whole=True)
+        label_ticks(axes.xaxis, whole=True)
+        label_ticks(axes.yaxis, whole=True)
     return chart
 
 
@@ -312,13 +312,13 @@ def _legend(
     longest = max(map(len, names))
     columns = min(len(names), max(1, LEGEND_CHARACTERS // (longest + 6)))
     rows = math.ceil(len(names) / columns) + bool(title)
-    _add_room_below(axes, rows * LEGEND_ROW + LEGEND_ROW)
+    add_room_below(axes, rows * LEGEND_ROW + LEGEND_ROW)
     axes.figure.legend(
         artists, names, loc="lower center", title=short_name(title, 60), ncols=columns
     )
 
 
-def _add_room_below(axes: Axes, inches: float) -> None:
+def add_room_below(axes: Axes, inches: float) -> None:
     """Make the figure taller, and keep the axes at their size."""
     figure = axes.get_figure(root=True)
     assert figure
@@ -357,7 +357,9 @@ def _is_wide(values: Values, factor: float = WIDE_RANGE) -> bool:
     return bool(len(positive) and positive.max() > factor * positive.min())
 
 
-def _ticks(axis: Axis, whole: bool = False, share: bool = False, at: Iterable[float] = ()) -> None:
+def label_ticks(
+    axis: Axis, whole: bool = False, share: bool = False, at: Iterable[float] = ()
+) -> None:
     """Give the axis plain labels, since Matplotlib is slow to typeset those of a log axis.
 
     `at` are the values to label, if not round ones. A value too near the one before is skipped.
@@ -386,7 +388,7 @@ def _ticks(axis: Axis, whole: bool = False, share: bool = False, at: Iterable[fl
 
 
 @contextmanager
-def _drawing(chart: Chart, along: str, measure: str) -> Iterator[Axes]:
+def drawing(chart: Chart, along: str, measure: str) -> Iterator[Axes]:
     """Yield axes to draw on, and then store their SVG in the chart.
 
     Margins are fixed, as fitting them means drawing twice. The user's matplotlibrc is ignored.

@@ -79,7 +79,7 @@ def compared_charts(entries: Sequence[Entry]) -> list[Chart]:
     charts = [scores(split, key, along) for key in MEASURES for split in SPLITS]
     other_clocks = [clock for clock in ("epoch", "updates", "samples") if clock != along]
     charts += [scores("train", "loss", clock, f" by {clock}") for clock in other_clocks]
-    for key in "accuracy", "rmse":
+    for key in "accuracy", "rmse", "mase":
         charts += [scores("val", key, cost, f" by {cost}") for cost in COSTS if cost != along]
     for key, (name, scale) in SCHEDULED.items():
         drawn = curves(partial(_of_full_steps, key, along), is_stepped=True)

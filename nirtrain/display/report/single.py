@@ -24,6 +24,7 @@ from nirtrain.display.report.charts import (
 )
 from nirtrain.display.report.curves import run_charts, without_nans
 from nirtrain.display.report.page import Report, render
+from nirtrain.display.report.series import series_chart
 from nirtrain.display.score_text import remarks, totals
 from nirtrain.display.scores import MOST_CLASSES_IN_MATRIX, commonest_mistakes
 from nirtrain.jobs.report.facts import RunFacts
@@ -71,9 +72,9 @@ def run_page(run: RunFacts, examined: list[Examined], notes: list[str]) -> Repor
         results=results,
     )
     figures = {"kept": run.kept_line or None, "scores": _scores_json(examined)}
-    return Report(
-        page, charts + [each["overview"] for each in results if each["overview"]], figures
-    )
+    for each in results:
+        charts += filter(None, [each["overview"], *each["series"]])
+    return Report(page, charts, figures)
 
 
 def _scores_json(examined: list[Examined]) -> Json | None:
@@ -109,6 +110,7 @@ def _results(examined: Examined, schema: Schema) -> dict[str, Any]:
         "explained": examined.explained,
         "bars": bars(examined.explained) if examined.explained else [],
         "overview": chart,
+        "series": [series_chart(each, examined.scores.name) for each in examined.series],
         "commonest": commonest,
         "mistakes": examined.mistakes,
         "decimals": max(0, 3 - math.floor(math.log10(spread or 1))),

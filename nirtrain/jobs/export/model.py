@@ -58,9 +58,15 @@ def export(
 def _metadata(schema: Schema) -> dict[str, str]:
     metadata = {}
     if schema.columns:
-        learnt = {"scores", "out_of_fold"}
-        columns = [column.model_dump(mode="json", exclude=learnt) for column in schema.columns]
+        columns = [
+            column.model_dump(mode="json", exclude={"scores", "out_of_fold"})
+            for column in schema.columns
+            if column is not schema.history
+        ]
         metadata["columns"] = json.dumps(columns)
+    if schema.history:
+        metadata["step"] = schema.history.steps.name
+        metadata["horizon"] = str(schema.history.horizon)
     if schema.tensor and schema.is_image:
         metadata["resize"] = schema.tensor.resize
     return metadata

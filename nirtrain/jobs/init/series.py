@@ -72,10 +72,7 @@ def find_series(
 
 
 def forecast_hints(schema: Schema) -> list[str]:
-    history = schema.history
-    assert history
-    of_series = {history.dates.name, *(key.name for key in history.keys)}
-    others = [name for name in dict.fromkeys(schema.source_names) if name not in of_series]
+    others = schema.needed_ahead
     if not others:
         return []
     return [

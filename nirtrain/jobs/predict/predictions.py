@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nirtrain.config.data import DataConfig, InMemory
+from nirtrain.config.data import DataConfig, InMemory, Source
 from nirtrain.config.load import load_config
 from nirtrain.config.root import Config
 from nirtrain.data.kinds.protocol import USUAL_SHARE
@@ -20,6 +20,7 @@ from nirtrain.errors import InputError
 from nirtrain.jobs.predict.arrays import predict_array
 from nirtrain.jobs.predict.familiarity import Tally
 from nirtrain.jobs.predict.fields import Rows, predicted_fields
+from nirtrain.jobs.predict.forecasts import whole_horizon, with_history
 from nirtrain.model.predictor import Outputs
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.trained import TrainedModel
@@ -123,8 +124,13 @@ def _pieces(
     features = model.row_reader.features(row, found) if row and model.row_reader else None
     if features is not None:
         return [Piece(features, None, [], found.take_strays(1))]
-    source = Path(data).expanduser() if isinstance(data, PATHS) else InMemory.of(data)
-    return Unlabelled(model.schema, model.strict_data, progress, unfamiliar=found).pieces(source)
+    reader = Unlabelled(model.schema, model.strict_data, progress, unfamiliar=found)
+    return reader.pieces(as_source(data))
+
+
+def as_source(data: Any) -> Source:
+    """Return the source of a path, or of data in memory."""
+    return Path(data).expanduser() if isinstance(data, PATHS) else InMemory.of(data)
 
 
 def _say_surprises(found: Unfamiliar, count: str | None, progress: Progress) -> None:
@@ -155,8 +161,9 @@ def predict_rows(
     *,
     reasons: int | None = None,
     unfamiliar: bool = False,
+    history: Path | None = None,
 ) -> Iterator[Rows]:
-    """Yield the predictions for files, a piece at a time."""
+    """Yield the predictions for files, a piece at a time. A forecast needs no file."""
     if probabilities:
         _check_probabilities(model)
     explainer = None
@@ -166,10 +173,17 @@ def predict_rows(
         explainer = Explainer(model, progress)
     tally = Tally(model) if unfamiliar else Tally.if_possible(model, ROWS_CHECKED_BY_COMMAND)
     data = _overridden(model.config, overrides) if overrides else model.config.data
+    with suggesting_set():
+        model = with_history(model, history, progress, data if overrides else None)
+    source: Source = paths
+    if not paths:
+        rows = whole_horizon(model)
+        source = InMemory.of(rows)
+        keep = list(dict.fromkeys([*rows, *keep]))
     found = Unfamiliar(strays=[] if tally else None)
     reader = Unlabelled(model.schema, data, progress, keep, binds=bool(overrides), unfamiliar=found)
     with suggesting_set():
-        for piece in reader.pieces(paths):
+        for piece in reader.pieces(source):
             features = model.features(piece.inputs, piece.beside)
             whole = Outputs.joined(model.predict(features))
             predicted = list(predicted_fields(model, whole, probabilities))

@@ -121,6 +121,11 @@ class Explainer:
 
 def _background(model: TrainedModel, progress: Progress) -> NDArray[Any]:
     schema = model.schema
+    if schema.history:
+        raise InputError(
+            f"{model.folder.path}: a forecast has no reasons by column, as the columns also change "
+            "how its history is read; to see a column's effect, predict with two values of it"
+        )
     if schema.is_image and not schema.columns:
         raise InputError(
             f"{model.folder.path}: reasons name the columns of a table or of an array of features, "

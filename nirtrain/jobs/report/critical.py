@@ -72,7 +72,7 @@ def batch_scaling(runs: Sequence[RunFacts], score: float | None = None) -> Scali
 
     Return None unless the runs are of one model and data set, at several fixed sizes.
     """
-    names = runs[0].config.metric, "accuracy", "rmse"
+    names = runs[0].config.metric, "accuracy", "rmse", "mase"
     scored = {key for run in runs for line in run.history[:1] for key in line}
     key = next((f"val_{name}" for name in names if f"val_{name}" in scored), "val_loss")
     sign = 1 if rises(key) else -1

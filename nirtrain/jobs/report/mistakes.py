@@ -12,6 +12,7 @@ from nirtrain.data.schema import Schema
 from nirtrain.data.tasks.base import Field, Target
 from nirtrain.jobs.evaluate import answer, choose_samples, score_answers
 from nirtrain.jobs.explain import explain
+from nirtrain.jobs.report.series import DrawnSeries, drawn_series
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.scores import Scores, TargetScores
 from nirtrain.metrics.to_json import Json
@@ -54,6 +55,8 @@ class Examined:
     """Each sample's label: a class index, or a value in the target's units."""
     predicted: NDArray[Any]
     """Each sample's prediction, in the same form."""
+    series: list[DrawnSeries]
+    """For a forecast, some series to draw."""
 
 
 def examine(
@@ -63,7 +66,8 @@ def examine(
     split, samples = choose_samples(model, source, progress)
     answers = answer(model, split, samples, progress)
     scores = score_answers(model, split, samples, answers)
-    can_shuffle = not model.schema.is_image and np.count_nonzero(samples.shares()) > 1
+    has_columns = not (model.schema.is_image or model.schema.history)
+    can_shuffle = has_columns and np.count_nonzero(samples.shares()) > 1
     explained = explain(model, split, samples, progress) if can_shuffle else None
     by_name = {each.name: each for each in scores.targets}
     found = []
@@ -76,10 +80,10 @@ def examine(
         if explained and scores.has_several_targets:
             importance = explained["targets"].get(target.name)
         first = heads[0].take(heads[0].weights > 0)
+        series = drawn_series(model, split, first) if model.schema.history else []
+        own = by_name[target.name]
         found.append(
-            Examined(
-                scores, by_name[target.name], mistakes, importance, first.true, first.predicted
-            )
+            Examined(scores, own, mistakes, importance, first.true, first.predicted, series)
         )
     return found
 
@@ -126,5 +130,5 @@ def _cells(samples: Samples, row: int, schema: Schema) -> dict[str, str]:
         values = samples.inputs[row].ravel()[:CELLS_SHOWN]
         return {f"x[{at}]": f"{value:.6g}" for at, value in enumerate(values)}
     cells = (column.take(np.array([row])).spelt() for column in samples.frame.columns)
-    read = zip(schema.columns[:CELLS_SHOWN], cells, strict=False)
-    return {encoding.name: cell.words[cell.codes[0]].strip() for encoding, cell in read}
+    read = zip(schema.source_names[:CELLS_SHOWN], cells, strict=False)
+    return {name: cell.words[cell.codes[0]].strip() for name, cell in read}

@@ -133,7 +133,7 @@ def _held_out_data(loaded: LoadedConfig, test: bool, progress: Progress) -> Data
 
 
 def _metric(candidate: Candidate, dataset: Dataset, earlier: Metric | None) -> Metric:
-    usual = "accuracy" if dataset.schema.classes else "rmse"
+    usual = "accuracy" if dataset.schema.classes else dataset.schema.targets[0].usual_metric
     usual = "loss" if len(dataset.schema.heads) > 1 else usual
     metric = f"val_{candidate.loaded.config.metric or usual}"
     if earlier not in (None, metric):

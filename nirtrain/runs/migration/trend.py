@@ -1,14 +1,12 @@
-"""Deciding whether a regression's trend continues past its last `data.time`."""
+"""The trend past the last `data.time`, which a run of format 3 fits whenever it finishes."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.loss import PoissonConfig
-from nirtrain.data.samples import Problem, Samples
+from nirtrain.data.samples import Samples
 from nirtrain.exact import ordered_sum
 from nirtrain.model.predictor import Outputs, Predictor
 
@@ -45,13 +43,6 @@ def best_trends(train: Samples, validation: Samples, predictor: Predictor) -> li
         if with_trend < (1 - LEAST_GAIN) * without_trend:
             trends[at] = slope
     return trends
-
-
-def with_trends(problem: Problem, trends: Sequence[float]) -> Problem:
-    if not any(trends):
-        return problem
-    each = zip(problem.heads, trends, strict=True)
-    return replace(problem, heads=[replace(head, trend=trend) for head, trend in each])
 
 
 def _slope(x: NDArray[Any], y: NDArray[Any], weights: Any) -> float:
