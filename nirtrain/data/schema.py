@@ -58,7 +58,8 @@ class Schema(Stored):
         return last if isinstance(last, History) else None
 
     def with_history(self, history: History) -> "Schema":
-        fields: dict[str, Any] = dict(self) | {"columns": [*self.columns[:-1], history]}
+        fields = {name: getattr(self, name) for name in Schema.model_fields}
+        fields["columns"] = [*self.columns[:-1], history]
         return Schema(**fields)
 
     @property

@@ -31,6 +31,7 @@ LEVEL_FADE = 0.6
 OTHER_FADES = 0.85, 0.95
 LATEST_VALUES = 6
 LATEST_SEASONS = 4
+WANDERING_LAG = 4
 FEWEST_CHANGES = 4
 """With fewer known changes than this, the spread leans on a rougher estimate."""
 LONE_SPREAD = 0.2
@@ -124,9 +125,10 @@ def _from_window(window: Cells, leads: Any, shape: Shape) -> _Draft:
 
     steps = plain.changes(1).sizes()
     lone = np.where(level.known > 0, LONE_SPREAD * np.abs(guess), shape.typical_spread)
-    spread = _leaning(changes.sizes(), _leaning(steps, lone))
-
     within = np.minimum(leads, shape.reach)
+    spread = _leaning(changes.sizes(), _leaning(steps, lone))
+    spread = spread * _widening(plain, steps, within, max(season, WANDERING_LAG))
+
     season_means = carried.by_season(season, seasons).season_means().part(0, LATEST_SEASONS)
     smooth = [carried.mean(fading(fade, length)).filled(guess) for fade in OTHER_FADES]
     draft.levels += [
@@ -162,6 +164,18 @@ def _from_window(window: Cells, leads: Any, shape: Shape) -> _Draft:
     )
     draft.guess, draft.spread = guess, spread
     return draft
+
+
+def _widening(plain: Cells, steps: Cells, leads: Any, lag: int) -> Any:
+    """Return a factor on the spread that grows with the lead, as far as the series wanders.
+
+    Take the series for a random walk with noise. The variance of its change over so many steps is
+    then a line through those over one step and over `lag`. The factor is the fourth root of that,
+    so it goes halfway, and the network learns the rest.
+    """
+    ratio = steps.mean().values / (plain.changes(lag).sizes().mean().values + TINY)
+    near = bounded(ratio * ratio, 1 / lag, 1)
+    return np.sqrt(np.sqrt(near + (1 - near) * (leads - 1) / (lag - 1)))
 
 
 def _without_season(
