@@ -37,6 +37,9 @@ from nirtrain.progress import Progress
 
 Input = Parsed[AnyInput | None]
 MOST_RESPELLINGS_SHOWN = 4
+FEWEST_ROWS_OF_KEY = 1000
+"""A column of `data.series` is a feature only with this many rows for each of its values. With
+fewer, the network would learn the series by heart."""
 
 
 @dataclass(frozen=True)
@@ -270,11 +273,11 @@ def _as_new_forecasts(examples: Examples, parser: Parser) -> Examples:
         parser,
     )
     inputs[time] = Parsed(forecasts.history.dates, inputs[time].values)
-    import os
-
     for at in time, *roles.series:
-        if roles.listed.get(at) == "ignore" or (at != time and os.environ.get("X_NOKEYS")):
-            inputs[at] = left_out("it names the series" if at != time else "in data.ignore")
+        if roles.listed.get(at) == "ignore":
+            inputs[at] = left_out("in data.ignore")
+        elif at != time and len(examples) < FEWEST_ROWS_OF_KEY * len(inputs[at].kind.values):
+            inputs[at] = Parsed(None, np.empty(0), "names the series")
     columns = [*examples.frame.columns, examples.frame.columns[roles.inputs.index(time)]]
     examples = replace(
         examples,

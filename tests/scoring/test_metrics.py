@@ -16,7 +16,7 @@ from nirtrain.metrics import table as metrics
 from nirtrain.metrics import thresholds
 from nirtrain.metrics.differences import differences, verdict
 from nirtrain.metrics.estimates import Score
-from nirtrain.metrics.predictions import Predictions
+from nirtrain.metrics.predictions import FORECAST, Predictions
 from nirtrain.metrics.scores import Baseline, Totals
 from nirtrain.metrics.table import METRICS
 from nirtrain.scoring.calibration import Calibration, best_shift, best_temperature
@@ -36,6 +36,13 @@ def drawn(name, seed, count=300, weighted=False):
     weights = chance.integers(0, 4, count).astype(float) if weighted else np.ones(count)
     if METRICS[name].needs == "a regression":
         return Predictions(*chance.normal(size=(2, count)), weights, np.ones(count))
+    if METRICS[name].needs == "data.horizon":
+        facts = np.zeros(count, FORECAST)
+        facts["series"] = np.arange(count) % 10
+        facts["scale"] = 1.0 * (facts["series"] > 0)
+        return Predictions(
+            *chance.normal(size=(2, count)), weights, np.ones(count), forecasts=facts
+        )
     p = chance.beta(0.7, 2, count).round(2).clip(0.01, 0.99)
     true = (chance.random(count) < p).astype(int)
     extras = {"of_true": np.where(true, p, 1 - p), "of_predicted": np.maximum(p, 1 - p)}

@@ -103,7 +103,7 @@ def bounded(values: Any, least: float, most: float) -> Any:
 def squashed(values: Any) -> Any:
     """Leave small values nearly as they are, and let large ones grow as their square root."""
     values = bounded(values, -LARGEST_FEATURE, LARGEST_FEATURE)
-    return values / np.sqrt(np.sqrt(1 + values * values * 0.5))
+    return values / np.sqrt(np.sqrt(1 + values * values * 0.125))
 
 
 def share_of_first(first: Any, second: Any) -> Any:

@@ -3,7 +3,6 @@
 Nothing that is held out has a say.
 """
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from nirtrain.data.series.panel import Indices, Panel
 from nirtrain.data.series.steps import Seasons
 from nirtrain.exact import ordered_sum
 
-WINDOW = int(os.environ.get("X_WINDOW", 84))
+WINDOW = 84
 """About how many steps a window has, within these limits on its seasons."""
 FEWEST_SEASONS = 4
 MOST_SEASONS = 10

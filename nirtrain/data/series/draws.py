@@ -1,6 +1,5 @@
 """Choosing the forecasts that a model trains on, and those of its backtest."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,16 +8,16 @@ from numpy.typing import NDArray
 from nirtrain.data.series.panel import Indices, Panel
 from nirtrain.random import Stream
 
-DRAWS_OF_VALUE = int(os.environ.get("X_DRAWS", 8))
+DRAWS_OF_VALUE = 8
 FEWEST_DRAWS = 4000
-MOST_DRAWS = int(os.environ.get("X_MOST", 300_000))
+MOST_DRAWS = 300_000
 MOST_READ = 2**28
 """A limit on the draws times the steps in their windows, for seasons of very many steps."""
 FAR_SHARE = 0.15
 """The share of the draws that look beyond the horizon."""
 NEW_SHARE = 0.05
 """Of the draws whose origin lies before their series began, this share is kept."""
-RECENT_HORIZONS = float(os.environ.get("X_RECENT", 8))
+RECENT_HORIZONS = 8
 """A value that is this many horizons or seasons old is drawn a quarter as often as the last."""
 
 ENOUGH_BACKTESTS = 200

@@ -25,13 +25,14 @@ from nirtrain.data.series.cells import (
 )
 from nirtrain.data.series.decomposition import pattern_of, slope_of
 from nirtrain.data.series.drivers import Adjusted
-from nirtrain.data.series.long_season import LongSeason, long_season, reach_back
+from nirtrain.data.series.long_season import LongSeason, Spike, long_season, reach_back
 
 LEVEL_FADE = 0.6
 OTHER_FADES = 0.85, 0.95
 LATEST_VALUES = 6
 LATEST_SEASONS = 4
 WANDERING_LAG = 4
+LONE_SPIKE = 0.3
 FEWEST_CHANGES = 4
 """With fewer known changes than this, the spread leans on a rougher estimate."""
 LONE_SPREAD = 0.2
@@ -72,6 +73,8 @@ class _Draft:
 
     guess: Any
     spread: Any
+    effect: Any = 0.0
+    """The part of the guess that is due to the date's place in the season."""
     levels: list[Any] = field(default_factory=list)
     """Blocks of other guesses, which are compared with `guess`."""
     amounts: list[Any] = field(default_factory=list)
@@ -162,7 +165,7 @@ def _from_window(window: Cells, leads: Any, shape: Shape) -> _Draft:
             ]
         )
     )
-    draft.guess, draft.spread = guess, spread
+    draft.guess, draft.spread, draft.effect = guess, spread, effect
     return draft
 
 
@@ -173,8 +176,9 @@ def _widening(plain: Cells, steps: Cells, leads: Any, lag: int) -> Any:
     then a line through those over one step and over `lag`. The factor is the fourth root of that,
     so it goes halfway, and the network learns the rest.
     """
-    ratio = steps.mean().values / (plain.changes(lag).sizes().mean().values + TINY)
-    near = bounded(ratio * ratio, 1 / lag, 1)
+    step = steps.mean().values + TINY
+    ratio = step / np.maximum(plain.changes(lag).sizes().mean().values, step)
+    near = np.maximum(ratio * ratio, 1 / lag)
     return np.sqrt(np.sqrt(near + (1 - near) * (leads - 1) / (lag - 1)))
 
 
@@ -217,39 +221,47 @@ def _add_long(draft: _Draft, long: LongSeason) -> None:
     last = long.same.part(0, 1).mean()
     weight = share_of_first(draft.spread * draft.spread, 4 * long.miss.values * long.miss.values)
     weight = weight * long.miss.known * last.known
-    swings = long.around.minus(long.before)
-    swing = swings.mean()
-    lately = long.before.mean().shifted(long.now * -1)
-    draft.levels.append(
-        stacked(
-            [
-                last.filled(guess),
-                long.same.mean().filled(guess),
-                long.around.mean().filled(guess),
-                long.same.minus(long.before).mean().shifted(long.now).filled(guess),
-                swing.shifted(long.now).filled(guess),
-            ]
-        )
-    )
-    spikes = [
-        each
-        for spike in (long.weekday_spike, long.date_spike)
-        for each in (spike.mean().values, spike.values.take(0, 0), _agreed(spike))
+    around = long.around.shifted(draft.effect)
+    lately, longer = (around.minus(falls) for falls in (long.recent_falls, long.longer_falls))
+    guesses = [
+        around.mean(),
+        lately.mean(),
+        longer.mean(),
+        longer.part(0, 1).mean(),
     ]
-    disagreement = swings.shifted(swing.values * -1).sizes().mean().values
-    others = [swing.values, swings.values.take(0, 0), disagreement, lately.values, long.miss.values]
-    draft.amounts.append(stacked([*others, *spikes]))
-    draft.shares.append(stacked([weight, np.sqrt(swings.number())]))
-    draft.guess = guess + weight * (last.values - guess)
+    spikes, holiday = [], guess * 0
+    for spike in long.spikes:
+        sizes = _at_size(spike, guess)
+        agreed = _agreed(sizes)
+        spikes += [agreed, sizes.values.take(0, 0)]
+        holiday = np.where(np.abs(agreed) > np.abs(holiday), agreed, holiday)
+    holiday = holiday * share_of_first(np.abs(holiday), draft.spread)
+    disagreement = longer.shifted(longer.mean().values * -1).sizes().mean().values
+    rise = long.longer_falls.values.take(0, 0)
+    draft.amounts.append(stacked([disagreement, rise, long.miss.values, holiday, *spikes]))
+    draft.shares.append(stacked([weight, np.sqrt(longer.number())]))
+    draft.levels.append(stacked([each.filled(guess) for each in guesses]))
+    draft.levels = [block + holiday for block in draft.levels]
+    same = long.same.minus(long.longer_falls).mean()
+    draft.levels.append(stacked([last.filled(guess), same.filled(guess)]))
+    draft.guess = guess + holiday + weight * (last.values - guess - holiday)
     draft.spread = draft.spread + weight * (long.miss.values - draft.spread)
 
 
+def _at_size(spike: Spike, guess: Any) -> Cells:
+    """Return each cycle's spike, in proportion to the guess if the values are positive."""
+    sizes = spike.value.minus(spike.usual)
+    usual = spike.usual.values
+    factors = np.where(np.minimum(usual, guess) > 0, guess / (np.abs(usual) + TINY), 1.0)
+    return Cells(sizes.values * np.minimum(factors, 1.5), sizes.known)
+
+
 def _agreed(cells: Cells) -> Any:
-    """Return the mean, shrunk as far as the values differ in sign or size."""
+    """Return the mean, shrunk as far as the values differ. A lone value may be chance."""
     mean = cells.mean().values
     squares = Cells(cells.values * cells.values, cells.known).mean().values
     share = mean * mean / (squares + TINY)
-    return mean * share * share
+    return mean * share * np.where(cells.number() > 1, 1.0, LONE_SPIKE)
 
 
 def _leaning(sizes: Cells, otherwise: Any) -> Any:

@@ -1,10 +1,13 @@
 """What a series did around the same date in earlier years or, for hours, in earlier weeks."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nirtrain.data.kinds.date import date_parts
 from nirtrain.data.read.dates import DAY
 from nirtrain.data.series.cells import Cells, counted, stacked
 from nirtrain.data.series.drivers import Adjusted
@@ -15,6 +18,15 @@ LEAP_DAY = 11_016
 MOST_NEIGHBOURS = 7
 MOST_COMPARED = 48
 FEWEST_COMPARED = 6
+SPACED = 35
+LONGER_SHARE = 0.6
+
+
+class Spike(NamedTuple):
+    """The value on the matching date of each earlier cycle, and the usual value near that date."""
+
+    value: Cells
+    usual: Cells
 
 
 @dataclass(frozen=True)
@@ -25,21 +37,19 @@ class LongSeason:
     """The value a whole number of short seasons before the forecast's date."""
     around: Cells
     """The mean near that value."""
-    before: Cells
-    """The mean of the steps before the same origin in that cycle."""
-    weekday_spike: Cells
-    """How far `same` lay from the values a short season to each side, as on Thanksgiving."""
-    date_spike: Cells
-    """The same for the very date, as on Christmas Day."""
-    now: Any
-    """The mean of the steps before the origin."""
+    recent_falls: Cells
+    """How far the steps before the same origin in that cycle lay above the present ones."""
+    longer_falls: Cells
+    """The same over most of a cycle, which a holiday or a spell of weather hardly moves."""
+    spikes: list[Spike]
+    """For each way in which a holiday may recur."""
     miss: Cells
-    """How far those steps lay from the ones a cycle before them, on average."""
+    """How far the latest steps lay from the ones a cycle before them, on average."""
 
 
 def reach_back(short: int, long: float, cycles: int) -> int:
     """Return how many steps before the origin `long_season` reads."""
-    return int(cycles * long) + 2 * short + _compared(short) + MOST_NEIGHBOURS
+    return int((cycles + 1) * long) + 4 * short + _compared(short) + MOST_NEIGHBOURS
 
 
 def long_season(past: Adjusted, short: int, long: float, cycles: int) -> LongSeason:
@@ -52,50 +62,71 @@ def long_season(past: Adjusted, short: int, long: float, cycles: int) -> LongSea
     # Seven neighbours to one side and six to the other hold each weekday twice.
     neighbours = counted(-width, width + (short == 1))
     compared = counted(1, _compared(short) + 1)
-    recent = past.read(compared)
+    spaced = _spaced(short, long)
+    recent, longer = past.read(compared), past.read(spaced)
 
     found: dict[str, list[Cells]] = {}
+    spikes = []
     for cycle in range(1, cycles + 1):
         back = skipped + cycle
         lag = in_seasons(back * long) - leads + 1
-        same, weekday_spike = _with_spike(past, lag, short)
-        date_lag = _same_date(past.past.dates, back, long) - leads + 1
         earlier = past.read(compared + in_seasons(cycle * long))
         parts = {
-            "same": same,
+            "same": past.read(lag.reshape(1, -1)).mean(),
             "around": past.read(lag + neighbours).mean(),
-            "before": earlier.mean(),
-            "weekday_spike": weekday_spike,
-            "date_spike": _with_spike(past, date_lag, short)[1],
+            "recent_falls": earlier.minus(recent).mean(),
+            "longer_falls": past.read(spaced + in_seasons(cycle * long)).minus(longer).mean(),
         }
         for name, cells in parts.items():
             found.setdefault(name, []).append(cells)
+        distances = _matching_dates(past.past.dates, back, short, long)
+        spikes.append([_spike(past, distance - leads + 1, short) for distance in distances])
         if cycle == 1:
             misses = recent.minus(earlier).sizes()
             is_enough = misses.number() >= FEWEST_COMPARED
             miss = Cells(*(each * is_enough for each in misses.mean()))
     joined = {name: _joined(rows) for name, rows in found.items()}
-    return LongSeason(**joined, now=recent.mean().values, miss=miss)
+    by_way = [Spike(*map(_joined, zip(*way, strict=True))) for way in zip(*spikes, strict=True)]
+    return LongSeason(**joined, spikes=by_way, miss=miss)
 
 
 def _compared(short: int) -> int:
     return min(max(2 * short, FEWEST_COMPARED), MOST_COMPARED)
 
 
-def _with_spike(past: Adjusted, lag: Any, short: int) -> tuple[Cells, Cells]:
-    """Return the value at a lag, and how far it lay from those a short season to each side."""
-    cells = past.read(lag + np.array([[0.0], [short], [-short]]))
-    value = cells.part(0, 1).mean()
-    return value, value.minus(cells.part(1, None).mean())
+def _spaced(short: int, long: float) -> Any:
+    """Return some lags over most of a cycle, which fall on every part of the short season."""
+    stride = max(int(LONGER_SHARE * long / SPACED), 1)
+    while math.gcd(stride, short) > 1:
+        stride -= 1
+    return 1 + stride * counted(0, min(SPACED, int(long)))
 
 
-def _same_date(dates: Any, back: Any, long: float) -> Any:
-    """Return the steps from each date to the same one, so many cycles back."""
-    if long != DAYS_IN_YEAR:
-        return np.floor(back * long + 0.5)
+def _spike(past: Adjusted, lag: Any, short: int) -> Spike:
+    # The nearest seasons are skipped, as one holiday may follow another by a week.
+    cells = past.read(lag + short * np.array([[0.0], [-3], [-2], [2], [3]]))
+    return Spike(cells.part(0, 1).mean(), cells.part(1, None).mean())
+
+
+def _matching_dates(dates: Any, back: Any, short: int, long: float) -> list[Any]:
+    """Return the steps from each date to those that match it, so many cycles back.
+
+    A day matches the same date, as Christmas does; the same weekday of the month, as the fourth
+    Thursday of November does; and the same one from the month's end, as the last Monday of May.
+    """
+    if not math.isclose(long, short * DAYS_IN_YEAR / 7):
+        return [np.floor(back * long + 0.5)]
     years = np.floor((np.floor(dates / DAY) - LEAP_DAY - 0.25) / DAYS_IN_YEAR)
-    return 365 * back + np.floor(years / 4) - np.floor((years - back) / 4)
+    days = 365 * back + np.floor(years / 4) - np.floor((years - back) / 4)
+    weeks = np.floor(days / 7)
+    extra = days - 7 * weeks
+    day = date_parts(dates, ["day"])["day"]
+    found = [weeks * short + np.floor(extra * short / 7 + 0.5)]
+    for first_day in 1, 25:
+        place = day - first_day - 7 * np.floor((day - first_day) / 7)
+        found.append((weeks + (place + extra > 6)) * short)
+    return found
 
 
-def _joined(rows: list[Cells]) -> Cells:
+def _joined(rows: Sequence[Cells]) -> Cells:
     return Cells(stacked([row.values for row in rows]), stacked([row.known for row in rows]))
