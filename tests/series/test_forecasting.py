@@ -159,7 +159,8 @@ def test_intervals_of_random_walks_widen_with_distance(tmp_path):
     low, _, high = run.predict(run.next_rows(), quantiles=True).T
     widths = (high - low).reshape(40, 12)
     assert np.median(widths[:, -1] / widths[:, 0]) > 2
-    assert widths[-5:].mean() > 20 * widths[:5].mean()
+    by_name = dict(zip(run.next_rows()["id"][::12], widths.mean(axis=1), strict=True))
+    assert by_name["s39"] > 30 * by_name["s0"]
 
     ends = pd.DataFrame(run.next_rows()).assign(date=lambda x: x.date + pd.offsets.MonthEnd(0))
     assert np.array_equal(run.predict(ends), run.predict(run.next_rows()))
