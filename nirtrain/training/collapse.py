@@ -18,6 +18,7 @@ from nirtrain.config.loss import CrossEntropyConfig
 from nirtrain.data.samples import Head, Problem, Samples
 from nirtrain.nn.loss import class_weights
 from nirtrain.schedules.steps import Line
+from nirtrain.training.constant_loss import constant_losses
 
 CLEARLY_BETTER = 0.8
 """A run whose error was never below this has no lead to lose."""
@@ -39,14 +40,26 @@ class ConstantGuess:
 
     samples: int
     errors: dict[str, float]
+    labelled: float = 1.0
+    """The share of the loss that a training loss holds. There a missing label counts as 0."""
 
     @classmethod
     def on(cls, samples: Samples, problem: Problem) -> "ConstantGuess":
         by_head = [_errors(head, samples, at) for at, head in enumerate(problem.heads)]
-        if len(by_head) == 1:
+        if len(by_head) == 1 and by_head[0]:
             return cls(len(samples), by_head[0])
-        losses = [errors.get("loss", math.nan) for errors in by_head]
-        return cls(len(samples), {"loss": fmean(losses)})
+        if all("loss" in errors for errors in by_head):
+            losses = np.array([errors["loss"] for errors in by_head])
+        else:
+            losses = np.array(constant_losses(samples, problem))
+        shares = samples.shares()
+        labelled = [shares[samples.has_label(at)].sum() / len(shares) for at in range(len(losses))]
+        is_known = ~np.isnan(losses)
+        if not losses[is_known].sum() > 0:
+            return cls(len(samples), {})
+        loss = float(losses[is_known].mean())
+        in_training = float(np.where(is_known, losses * labelled, 0).mean())
+        return cls(len(samples), {"loss": loss}, in_training / loss)
 
     @property
     def noise(self) -> float:
@@ -58,6 +71,8 @@ class ConstantGuess:
         shares = []
         for key, error in self.errors.items():
             value = line[f"{split}_{key}"]
+            if split == "train":
+                value /= self.labelled
             if error > 0:
                 shares.append((1 - value if key == "accuracy" else value) / error)
         return float(min(shares, default=math.nan))

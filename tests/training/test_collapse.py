@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nirtrain.backends import open_backend
+from nirtrain.config.load import load_config
+from nirtrain.jobs.setup import load_data, new_fit
 from nirtrain.training.collapse import ConstantGuess, suspect_epoch
 
 SOARING = "minibatch.schedule={type: step, every: 3, factor: 20}"
@@ -101,3 +104,39 @@ def test_overfitting_is_no_divergence(cli, write_config):
     errors = np.array([line["val_rmse"] for line in lines]) / y[100:].std()
     assert errors.min() < 0.8
     assert errors[-1] > 1
+
+
+def two_targets(rows=400):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, rows))
+    return {"a": a, "b": b, "y": np.exp(a / 2), "z": np.exp(b / 2 + noise / 10)}
+
+
+@pytest.mark.parametrize(
+    ("loss", "data"),
+    [
+        ("huber", {"target": ["y", "z"]}),
+        ("mae", {"target": ["y", "z"]}),
+        ("mae", {"target_scale": "log"}),
+    ],
+)
+def test_a_loss_with_no_formula_for_its_best_constant_collapses_too(cli, table_config, loss, data):
+    schedule = {"type": "explicit", "steps": [{"after_epoch": 4.6, "lr": 30}]}
+    minibatch = {"size": 32, "schedule": schedule}
+    config = table_config(two_targets(), ["dense"], data, epochs=5, loss=loss, minibatch=minibatch)
+    result = cli("train", config, "--backend=numpy", status=1)
+    assert "of its lead over a constant guess" in result.err
+    cli("train", config, "--set=minibatch=32", "--backend=numpy", status=0)
+
+
+def test_missing_labels_do_not_pass_for_a_lead(table_config):
+    """A training loss counts a missing label as 0, and a validation loss leaves it out."""
+    table = two_targets()
+    table["y"][:200] = table["z"][200:] = np.nan
+    config = table_config(table, ["dense"], {"target": ["y", "z"]}, epochs=1, lr=1e-9, loss="huber")
+    loaded = load_config(Path(config))
+    fit = new_fit(loaded, load_data(loaded), open_backend("numpy"))
+    fit.model.load({name: np.zeros(shape) for name, shape in fit.model.network.shapes.items()})
+    list(fit.until(1))
+    guess = ConstantGuess.on(fit.members.samples, fit.model.problem)
+    assert guess.labelled == pytest.approx(0.5, abs=0.05)
+    assert guess.share(fit.state.history[0], "train") == pytest.approx(1, abs=1e-3)
