@@ -295,7 +295,7 @@ def load_labelled(
     examples = run.parse(
         table, roles, config, progress, run.schema, takes_new_classes=split == "test"
     )
-    for text in examples.notes:
+    for text in *examples.notes, *_note_on_known_groups(examples, run.membership):
         (note or progress.say)(text)
     if split == "test":
         examples = examples.for_scoring()
@@ -303,6 +303,18 @@ def load_labelled(
     if examples.forecasts:  # each is later than all that the run has seen of its series
         return replace(samples, overlap=np.zeros(len(samples), bool))
     return replace(samples, overlap=run.membership.has_seen(samples, run.schema.dtype))
+
+
+def _note_on_known_groups(examples: Examples, membership: Membership) -> Iterator[str]:
+    """Yield a note if data to be scored has groups of `data.group` that the model trained on."""
+    if examples.group_keys is None:
+        return
+    count = np.count_nonzero(membership.folds_of_groups(examples.group_keys) >= 0)
+    if count:
+        yield (
+            f"{examples.frame.short_name}: {count:,} of its {len(examples):,} samples are in "
+            "groups that the model trained on, so new groups may score worse"
+        )
 
 
 def _earlier_folds(examples: Examples, earlier: Earlier, folds: int | None) -> Folds:

@@ -68,3 +68,11 @@ def test_weights_that_saw_every_group_ask_for_new_samples(cli):
     overrides = ["model.weights=may", "data.validation=0.25", "keep=best"]
     with pytest.raises(nirtrain.errors.InputError, match="add samples that the run in"):
         nirtrain.train("may/config.yaml", overrides=overrides, backend="numpy")
+
+
+def test_scored_data_with_groups_of_the_training_data_is_told_of(cli):
+    train("may", range(60), validation=0)
+    train("june", range(50, 80))
+    train("july", range(60, 80))
+    assert "20 of its 60 samples are in groups" in cli("eval", "may", "--data=june.csv").err
+    assert "groups" not in cli("eval", "may", "--data=july.csv", status=0).err
