@@ -1,5 +1,6 @@
 """Compares the threshold that `metric: cost` chooses with the best one for the new rows."""
 
+import logging
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -85,6 +86,7 @@ def main() -> None:
     parser = command_line(__doc__)
     parser.set_defaults(rounds=10)
     options = parser.parse_args()
+    logging.getLogger("nirtrain").setLevel(logging.ERROR)
     tables: dict[str, Callable[[np.random.Generator], Split]] = {
         "payments, 3,000 rows": made_up(payments, 3000),
         "measurements, 5,000 rows": made_up(measurements, 5000),

@@ -55,7 +55,10 @@ def explain(model: TrainedModel, split: str, samples: Samples, progress: Progres
     else:
         rows = unseen
     if len(rows) < 2:
-        raise InputError("explain needs at least two samples to shuffle; name more with --data")
+        raise InputError(
+            "explain needs at least two samples to shuffle; name more with --data, or use "
+            "`nirtrain predict --reasons 3` for one row"
+        )
     rows = rows[np.argsort(Stream(0).child("explain").bits(len(rows)))[:trials]]
     sources = model.schema.sources
     answers = answer(model, split, samples.copied(rows))

@@ -99,7 +99,9 @@ def test_each_target_is_explained(table_config, cli):
 def test_the_command_lists_the_largest_effects_first(table_config, cli):
     run = train(table_config())
     found = run.contributions("t.csv")
-    rows = list(csv.DictReader(io.StringIO(cli("predict", "t.csv", "--reasons", 9, status=0).out)))
+    done = cli("predict", "t.csv", "--reasons", 9, status=0)
+    assert '"base" is the usual probability' in done.err
+    rows = list(csv.DictReader(io.StringIO(done.out)))
     assert list(rows[0])[:5] == ["y", "reasons for", "base", "reason 1", "effect 1"]
     assert list(rows[0])[-1] == "effect 5"
     for row, values in zip(rows, found["values"], strict=True):

@@ -23,6 +23,7 @@ def command(
     """Show which columns a run relies on.
 
     Each is shuffled in turn, in the data that eval would score, to see how far the loss rises.
+    For the reasons behind one row's prediction, use predict --reasons.
     """
     from nirtrain.display.importance import show_importance
     from nirtrain.display.terminal import TerminalProgress

@@ -204,6 +204,8 @@ def predict_rows(
         advice = "" if unfamiliar else "; --unfamiliar marks each one"
         count = f"{tally.sentence()}{advice}."
     _say_surprises(found, count, progress)
+    if explainer:
+        progress.say(explainer.legend())
 
 
 def _overridden(config: Config, overrides: Sequence[str]) -> DataConfig:

@@ -105,6 +105,17 @@ class Explainer:
                 by_target[target.name]["classes"] = np.array(target.classes)[reasons.explained]
         return by_target if len(by_target) > 1 else by_target[target.name]
 
+    def legend(self) -> str:
+        """Return a message on how to read the columns of `fields`."""
+        outputs = {
+            'probability of the class under "reasons for"' if target.classes else "prediction"
+            for target in self._model.schema.targets
+        }
+        return (
+            f'"base" is the usual {" or ".join(sorted(outputs))}. Each "effect" is how far the '
+            'column named as its "reason" moved that, up or down.'
+        )
+
     def fields(self, found: list[Contributions], count: int) -> Iterator[Field]:
         """Yield the columns that `predict --reasons` adds, with the largest effect first."""
         for target, reasons in zip(self._model.schema.targets, found, strict=True):
