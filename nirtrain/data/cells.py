@@ -91,7 +91,7 @@ class Column:
         parts = [self, *others]
         typed = {part.holds for part in parts if (part.codes < 0).any()}
         if len(typed) > 1 and typed != {"integers", "floats"}:
-            parts = [part.spelt() for part in parts]
+            parts = [part.as_words() for part in parts]
         words = list(dict.fromkeys(word for part in parts for word in part.words))
         index = {word: code for code, word in enumerate(words)}
         codes = [part.per_cell([index[word] for word in part.words], -1) for part in parts]
@@ -116,7 +116,7 @@ class Column:
             return self.values.astype(np.float64, copy=False)
         return np.where(self.codes < 0, self.values, np.append(per_word, np.nan).take(self.codes))
 
-    def spelt(self) -> "Column":
+    def as_words(self) -> "Column":
         """Return the column with every cell as a word."""
         bare = self.codes < 0
         if not bare.any():
@@ -131,7 +131,7 @@ class Column:
 
     def texts(self) -> list[str]:
         """Return each cell as text."""
-        column = self.spelt()
+        column = self.as_words()
         return [column.words[code] for code in column.codes.tolist()]
 
     def counts(self) -> list[int]:
@@ -204,7 +204,7 @@ class PictureColumn(Column):
     """The names of picture files, each with the folder that it is looked for in, or None."""
 
     def __init__(self, names: Column, folders: NDArray[np.object_]) -> None:
-        names = names.spelt()
+        names = names.as_words()
         super().__init__(names.name, names.values, names.codes, names.words, "pictures")
         self.names = names
         self.folders = folders

@@ -14,7 +14,7 @@ NO_GROUP = 0
 
 def group_keys(column: Column) -> NDArray[np.uint64]:
     """Return a 64-bit hash of each row's group, which is the same in every file."""
-    cells = column.spelt()
+    cells = column.as_words()
     return np.array([_key(word) for word in cells.words], np.uint64)[cells.codes]
 
 

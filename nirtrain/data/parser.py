@@ -53,7 +53,7 @@ class Notation:
     def order(self, name: str) -> DateOrder | None:
         """Return the order of day and month that a column of dates shows, if any."""
         if name not in self._orders:
-            pieces = (Written.of(piece[name].spelt().words) for piece in self._pieces())
+            pieces = (Written.of(piece[name].as_words().words) for piece in self._pieces())
             orders = (written.shown_order() for written in pieces)
             self._orders[name] = next(filter(None, orders), None)
         return self._orders[name]

@@ -164,7 +164,7 @@ def _targets(table: Table, config: DataConfig, schema: Schema | None) -> list[in
 
 def groups_in(column: Column) -> NDArray[np.int64]:
     """Return a number for each row's group. A row with no value is a group by itself."""
-    cells = column.spelt()
+    cells = column.as_words()
     indices = dict.fromkeys(ALWAYS_GAPS, -1)
     per_word = [indices.setdefault(fold(word), len(indices)) for word in cells.words]
     groups = cells.per_cell(per_word, -1)

@@ -42,7 +42,7 @@ def partition(
         raise InputError(f"--by names a column of a table, and {table.origin} is not a table")
     at = option_column(table, column, "--by")
     rows = samples.rows if samples.table_rows is None else samples.table_rows[samples.rows]
-    cells = table.frame([at]).columns[0].take(rows).spelt()
+    cells = table.frame([at]).columns[0].take(rows).as_words()
     distinct = np.count_nonzero(cells.counts())
     if distinct > MOST_VALUES:
         raise InputError(

@@ -93,7 +93,7 @@ class Category(ColumnKind):
 
     @staticmethod
     def infer(column: Column, parser: Parser, is_listed: bool = False) -> Parsed["Category"]:
-        cells = column.spelt()
+        cells = column.as_words()
         exact = is_listed or column.holds == "categories"
         kind = Category.of(cells, parser.missing_among_words(cells), exact)
         return Parsed(kind, kind.parse(cells, parser))
@@ -123,7 +123,7 @@ class Category(ColumnKind):
         if column.holds == "floats":
             problem = "has lost its last digits as a float; save the column as text or integers"
             parser.refuse(column, np.abs(column.values) >= EXACT_INTEGERS, problem)
-        cells = column.spelt()
+        cells = column.as_words()
         missing_words = parser.missing(self.name)
         return cells.per_cell([self.index(word, missing_words) for word in cells.words], UNSEEN)
 

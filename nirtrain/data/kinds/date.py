@@ -307,7 +307,7 @@ def _as_dates(
     Otherwise they are turned into text. If each date `recurs`, each word is read only once.
     """
     if years:
-        cells = column.spelt()
+        cells = column.as_words()
         numbers = [int(word) if word.strip().isdecimal() else 0 for word in cells.words]
         pairs = list(zip(cells.words, numbers, strict=True))
         if all(number in YEARS or not word.strip() for word, number in pairs):
@@ -319,7 +319,7 @@ def _as_dates(
             seconds = np.rint((cells.values.astype(np.float64) - SERIAL_OF_1970) * DAY)
             return Column(column.name, seconds, cells.codes, cells.words, "dates")
     if column.holds in ("integers", "floats"):
-        return column.spelt()
+        return column.as_words()
     if recurs and column.holds in ("text", "strings"):
         return Column(column.name, column.values, column.codes, column.words, column.holds)
     return column.with_plain_cells("iso")

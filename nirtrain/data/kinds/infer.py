@@ -57,7 +57,7 @@ def infer_number(column: Column, parser: Parser) -> Parsed[Number]:
 
 def _words(column: Column, parser: Parser) -> Inferred:
     """Read a column as categories, or leave it out if nearly all of its values are unique."""
-    cells = column.spelt()
+    cells = column.as_words()
     counts = [count for word, count in zip(cells.words, cells.counts(), strict=True) if word]
     if sum(counts) > 2 and counts.count(1) > 0.9 * sum(counts):
         return left_out("an id, or free text that is not in data.text")

@@ -41,14 +41,14 @@ class Text(ColumnKind):
 
     @classmethod
     def infer_listed(cls, column: Column, parser: Parser) -> Parsed["Text"]:
-        cells = column.spelt()
+        cells = column.as_words()
         longest = Tokenizer().longest
         is_cut = cells.where([len(word) > longest for word in cells.words])
         kind = Text(name=column.name, cut_cells=int(np.count_nonzero(is_cut)))
         return Parsed(kind, kind.parse(cells, parser))
 
     def parse(self, column: Column, parser: Parser) -> Texts:
-        cells = column.spelt()
+        cells = column.as_words()
         gaps = parser.missing(self.name)
         return np.array([self.value_of(word, gaps) for word in cells.words], object)[cells.codes]
 

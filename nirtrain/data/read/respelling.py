@@ -17,7 +17,7 @@ def unify_spellings(files: Sequence[Frame], listed: Collection[int]) -> list[Fra
     """
     columns = [list(frame.columns) for frame in files]
     for at in listed:
-        parts = [frame.columns[at].spelt() for frame in files]
+        parts = [frame.columns[at].as_words() for frame in files]
         used = [_words_in_use(part) for part in parts]
         distinct = {word for words in used for word in words if f"{word}.0" in words}
         bare = set[str]().union(*used) - distinct

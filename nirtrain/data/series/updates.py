@@ -48,7 +48,7 @@ def with_series_of(
 
 
 def _extended(key: Category, column: Column, parser: Parser) -> Category:
-    cells = column.spelt()
+    cells = column.as_words()
     gaps = parser.missing(key.name)
     used = [word for word, count in zip(cells.words, cells.counts(), strict=True) if count]
     new = [word.strip() for word in used if not 0 <= key.index(word, gaps) < len(key.values)]

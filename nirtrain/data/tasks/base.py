@@ -219,7 +219,7 @@ def as_labels(column: Column) -> Column:
     """Return a column in which a duration is its seconds, and a date is the name of a class."""
     if column.holds == "durations":
         return Column(column.name, column.values, column.codes, column.words, "floats")
-    return column.spelt() if column.holds in ("dates", "instants") else column
+    return column.as_words() if column.holds in ("dates", "instants") else column
 
 
 def no_labels(parser: Parser, name: str) -> InputError:

@@ -99,7 +99,7 @@ class Classification(Target):
     @staticmethod
     def infer(column: Column, parser: Parser, *, is_listed: bool) -> "Classification":
         """Find the classes. Outside a table each spelling is a class, and no label is a gap."""
-        cells = column.spelt()
+        cells = column.as_words()
         in_table = parser.table.has_cells
         _check_may_be_classes(cells, parser)
         gaps = _gaps_among_classes(cells, parser) if in_table else frozenset()
@@ -123,7 +123,7 @@ class Classification(Target):
 
     def parse(self, column: Column, parser: Parser, *, takes_new_classes: bool) -> ParsedLabels:
         """Read each row's class index. New classes are numbered after those of training."""
-        cells = as_labels(column).spelt()
+        cells = as_labels(column).as_words()
         gaps = parser.missing(self.name)
         indices = np.array([self.column.index(word, gaps) for word in cells.words], np.float64)
         indices[indices == len(self.classes)] = np.nan

@@ -17,7 +17,7 @@ def guess_task(column: Column, parser: Parser) -> Task:
     """Return the task that a column's values call for, or raise an error if they are unclear."""
     if not parser.table.has_cells and column.holds != "floats":
         if column.holds == "integers":
-            check_values_recur(column.spelt(), parser, FEW_VALUES // 2)
+            check_values_recur(column.as_words(), parser, FEW_VALUES // 2)
         return "classification"
     if not parser.holds_numbers(column):
         return "classification"

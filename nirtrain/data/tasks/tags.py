@@ -207,7 +207,7 @@ class SplitCells:
 
     @staticmethod
     def of(column: Column, separator: str, parser: Parser) -> "SplitCells":
-        cells = column.spelt()
+        cells = column.as_words()
         are_lists = column.holds == "lists"
         are_written_lists = holds_written_lists(column)
         missing = parser.missing(column.name) | NO_LABEL

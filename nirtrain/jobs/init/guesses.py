@@ -71,7 +71,7 @@ class Guesses:
             return  # reading such a target raises a doubt, which `settling` answers
         sample = "".join(column.sample)
         for separator in filter(sample.__contains__, "|;,"):
-            words = [word for word in column.spelt().words if not means_missing(word)]
+            words = [word for word in column.as_words().words if not means_missing(word)]
             lists = [word.split(separator) for word in words]
             items = {item.strip() for each in lists for item in each}
             is_numbers = separator == "," and not any(map(str.isalpha, "".join(items)))
@@ -92,7 +92,7 @@ class Guesses:
             is_words = not parsed.kind or parsed.kind.type == "category"
             if at in roles.listed or not is_words:
                 continue
-            cells = column.spelt()
+            cells = column.as_words()
             counts = np.bincount(cells.codes[~cells.blanks()])
             lone = np.count_nonzero(counts == 1)
             mostly_differ = lone > max(counts.sum() / 2, FEWEST_LONE)

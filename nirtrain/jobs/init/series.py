@@ -109,7 +109,7 @@ def _candidates(examples: Examples, stated: DataConfig) -> dict[int, NDArray[np.
     """Return the indices of the values in each column that may name series, by its position."""
     if stated.series:
         positions = series_columns(examples.table, stated)
-        return {at: _cells(examples, at).spelt().codes for at in positions}
+        return {at: _cells(examples, at).as_words().codes for at in positions}
     words, numbers = {}, {}
     for at, parsed in zip(examples.roles.inputs, examples.inputs, strict=True):
         if at == examples.roles.others["time"]:

@@ -196,7 +196,7 @@ def predict_rows(
             if explainer and reasons:
                 contributions = explainer.contributions(features, whole)
                 added += explainer.fields(contributions, reasons)
-            kept = (column.spelt() for column in piece.columns)
+            kept = (column.as_words() for column in piece.columns)
             given = [Field(c.name, c.codes, c.words, original=c.original) for c in kept]
             yield Rows(given, predicted, added)
     count = None

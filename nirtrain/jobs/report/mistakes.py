@@ -129,6 +129,6 @@ def _cells(samples: Samples, row: int, schema: Schema) -> dict[str, str]:
     if not (schema.columns and samples.frame):
         values = samples.inputs[row].ravel()[:CELLS_SHOWN]
         return {f"x[{at}]": f"{value:.6g}" for at, value in enumerate(values)}
-    cells = (column.take(np.array([row])).spelt() for column in samples.frame.columns)
+    cells = (column.take(np.array([row])).as_words() for column in samples.frame.columns)
     read = zip(schema.source_names[:CELLS_SHOWN], cells, strict=False)
     return {name: cell.words[cell.codes[0]].strip() for name, cell in read}
