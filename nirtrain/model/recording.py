@@ -31,6 +31,7 @@ class Recording:
         self._held = memory.total if weights.backend.name == "numpy" else memory.peak
         self._peak = self._held(self._calls)
         self._steady: dict[Value, Matrix] = {}
+        self._derived: list[Value] = []
         self._derived_at: object = None
         self.calls(1)
 
@@ -68,7 +69,7 @@ class Recording:
     def refresh(self, version: object) -> None:
         """Recompute the values derived from the weights, such as folded ones, if those changed."""
         if version != self._derived_at:
-            for value in self._steady:
+            for value in self._derived:
                 self._derive(value)
             for matrix in self._steady.values():  # a form may be made from several matrices
                 for form in (matrix.forms or {}).values():
@@ -87,6 +88,8 @@ class Recording:
                 return matrix
             self._steady[value] = replace(matrix, forms={})
             self._derive(value)
+            if value.inputs:  # a constant has none, and never changes
+                self._derived.append(value)
         return self._steady[value]
 
     def _derive(self, value: Value) -> None:

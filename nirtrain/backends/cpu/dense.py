@@ -15,7 +15,7 @@ from nirtrain.backends.cpu.gradients import Gradients
 from nirtrain.backends.cpu.kernels.finish import Finish
 from nirtrain.backends.cpu.kernels.moving import transpose
 from nirtrain.backends.cpu.kernels.product import DEEPEST, Rows, product
-from nirtrain.backends.cpu.sparse_dense import LARGE_BATCH
+from nirtrain.backends.cpu.sparse_dense import GRAIN, LARGE_BATCH
 from nirtrain.backends.cpu.tape import Job, Ref, Tape, existing, grid, per_thread
 from nirtrain.backends.cpu.target import LANES, whole_vectors
 from nirtrain.backends.cpu.view import PANEL, Panel, View, new_view, panels, whole
@@ -67,8 +67,11 @@ def forward(
     jobs = []
     for group in sparse_dense.groups(weight, tape.samples):
         if sparse_dense.pays(x, weight, group):
-            jobs.append(next_job())
-            sparse_dense.forward(jobs[-1], x, weight, bias, group, y)
+            job = next_job()
+            jobs.append(job)
+            if not by_sample:
+                job.least_grain = GRAIN
+            sparse_dense.forward(job, x, weight, bias, group, y)
             continue
         for panel in group:
             job = next_job()
@@ -161,7 +164,7 @@ def weight_gradient(gradients: Gradients, x: View, dy: View, gradient: Matrix) -
             whole(gradient)[panel.offset :][: gradient.rows * panel.width] for panel in group
         ]
         if samples >= LARGE_BATCH and sparse_dense.pays(x, gradient, group):
-            job = Job(gradient.rows, LANES, largest_grain=64)
+            job = Job(gradient.rows, LANES, largest_grain=GRAIN, least_grain=GRAIN)
             sparse_dense.weight_gradient(job, x, dy, gradient, group, gradients.accumulate)
             for memory in memories:
                 gradients.add(job, memory)

@@ -27,6 +27,9 @@ FEWEST_TERMS = 96
 AFTER_RELU = 0.5
 """The usual share of nonzeros after a relu."""
 
+GRAIN = 128
+"""So many rows of the result pay for fetching a block of the other factor."""
+
 LARGE_BATCH = 128
 """In smaller batches, reading the weights costs most, so each core keeps to its own panels."""
 

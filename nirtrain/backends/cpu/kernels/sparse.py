@@ -78,6 +78,10 @@ def sparse_kernel(
                 masks[row * words + word] = bits.value
         for row in code.range(0, row_count):
             a = all_a + sample * a_step + row * a_line
+            if is_even:
+                with code.when(row < depth):  # the next block arrives while this one is in use
+                    for line, lane in patch:
+                        (b + b_step + row * b_rows + line * b_line + lane).prefetch(level=2)
             targets = [out + out_rows[row] + line * out_line for line in range(lines)]
             for first in range(0, len(patch), piece_size):
                 piece = patch[first : first + piece_size]
