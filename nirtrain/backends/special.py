@@ -1,4 +1,4 @@
-"""Functions for formulas. A back end registers its own `exp`, `log`, `as_float` and `bfloat16`."""
+"""Functions for formulas. A back end registers its own version of each dispatched one."""
 
 import math
 from functools import singledispatch

@@ -42,10 +42,12 @@ class Bins:
 
     def first_sum(self, number: Int) -> Int:
         """Return the row of the table at which the number's running sums begin."""
-        return self._bounds[number] + number
+        row: Int = self._bounds[number] + number
+        return row
 
     def count(self, number: Int) -> Int:
-        return self._bounds[number + 1] - self._bounds[number]
+        count: Int = self._bounds[number + 1] - self._bounds[number]
+        return count
 
     def at(self, number: Int, turn: Int) -> tuple[Int, Float, Float]:
         """Return a bin's row of the weight, its mean, and 1 if it ever fills or else 0."""

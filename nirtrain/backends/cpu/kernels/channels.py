@@ -59,8 +59,8 @@ def fold_channels(job: Job, fold: Fold, x: View, outs: Sequence[View]) -> None:
     targets = [out.ref for out in outs]
     steps = x.pixel_step, outs[0].pixel_step
     halves = tuple(half for half in (8, 4, 2, 1) if half < x.channels)  # the tree's levels
-    arguments = Times(x.pixels), x.channels, source, *steps, *targets
-    job.call(fold_kernel, *arguments, fold=fold, halves=halves)
+    pixels = Times(x.pixels)
+    job.call(fold_kernel, pixels, x.channels, source, *steps, *targets, fold=fold, halves=halves)
     job.cost += x.pixels * len(outs) * (24 + 4 * x.pitch / LANES)
 
 
