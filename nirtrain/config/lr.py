@@ -38,8 +38,8 @@ TargetFactor = Annotated[
 FinalFactor = Annotated[
     Divisor | None,
     Field(
-        description="The final learning rate is the starting rate divided by this. By default it "
-        "is 0."
+        description="The final learning rate is the starting rate divided by this. If you leave "
+        "it out, the rate falls to 0."
     ),
 ]
 DropFactor = Annotated[Divisor, Field(description="Each drop divides the rate by this.")]

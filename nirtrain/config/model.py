@@ -62,8 +62,8 @@ class EmbeddingConfig(Section):
         default=16,
         ge=0,
         le=256,
-        description="The most bins for each numeric column. Its range is cut at quantiles, and "
-        "each bin gives one feature.",
+        description="The largest number of bins for each numeric column. The column's range is "
+        "cut at quantiles, and each bin gives one feature.",
     )
     waves: int = Field(
         default=2,
@@ -178,7 +178,8 @@ LayerConfig = Annotated[
 class ScaledInitConfig(Section):
     """Uniform weights, whose variance follows from the layer's shape.
 
-    In that order, it is 2 / fan-in, 2 / (fan-in + fan-out), 1 / fan-in, or 1 / (3 fan-in).
+    The variance is 2 / fan-in for `he`, 2 / (fan-in + fan-out) for `xavier`, 1 / fan-in for
+    `lecun`, and 1 / (3 fan-in) for `pytorch`.
     """
 
     type: Literal["he", "xavier", "lecun", "pytorch"]
@@ -220,7 +221,8 @@ class ModelConfig(Section):
     layers: list[LayerConfig] = Field(
         min_length=1,
         description="The layers, from input to output. In a regression the last layer must be "
-        "able to give any value, because the target is standardized.",
+        "able to give negative values too, because the target is standardized. So do not end "
+        "with an activation such as `relu`.",
     )
     init: InitConfig = Field(
         default=ScaledInitConfig.model_construct(type="he"),

@@ -44,7 +44,7 @@ def leaky_relu(
     *,
     slope: Annotated[NonNegative, Field(description="The slope below zero.")] = 0.01,
 ) -> Value:
-    """A rectifier that lets a share of negative input through."""
+    """Like `relu`, but negative inputs are multiplied by `slope` rather than set to 0."""
     return x.leaky_relu(slope)
 
 
@@ -82,7 +82,7 @@ def attention(
     x: Value,
     *,
     heads: Annotated[
-        Count, Field(description="The channels are cut into this many heads, which attend apart.")
+        Count, Field(description="The number of attention heads, which divide the channels.")
     ] = 1,
 ) -> Value:
     """Self-attention among the pixels, with as many channels out as in."""

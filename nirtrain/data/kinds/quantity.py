@@ -108,7 +108,7 @@ class Quantity(ColumnKind):
         return False
 
     def declare(self, graph: Graph) -> Symbol:
-        return Symbol.input(graph, self.name, np.float64, (), f"{self.meaning}; NaN for a gap")
+        return Symbol.input(graph, self.name, np.float64, (), f"{self.meaning}; NaN if missing")
 
     def without_codes(self, values: Values) -> Values:
         codes = self.gap_codes

@@ -118,7 +118,7 @@ def require(table: Table, names: Sequence[str], found: dict[str, int]) -> None:
         if key in table.absent:
             raise InputError(
                 f'{table.origin}, index {table.absent[key]}: has no key "{key}", which the '
-                "model reads; give None for a gap"
+                "model reads; give None if the value is missing"
             )
 
 

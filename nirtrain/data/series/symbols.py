@@ -41,7 +41,7 @@ class SymbolWindows:
         current = [own(kind) for kind in drivers]
         meaning = "from the last step of the history to the date; 1 for the next step"
         ahead = Symbol.input(graph, STEPS_AHEAD, np.float64, (), meaning)
-        meaning = "a value for each step, ending with the last known one; NaN for a gap"
+        meaning = "a value for each step, ending with the last known one; NaN if missing"
         histories = [Symbol.input(graph, f"{target} history", np.float64, (depth,), meaning)]
         for kind, symbol in zip(drivers, current, strict=True):
             meaning = "its values at the same steps"

@@ -109,7 +109,7 @@ class Classification(Target):
         if not names:
             raise no_labels(parser, column.name)
         if len(names) == 1:
-            advice = "; a row whose target is blank or a gap is left out" if in_table else ""
+            advice = "; a row whose target is blank or missing is left out" if in_table else ""
             raise InputError(
                 f'{parser.frame.origin}: every sample is of the class "{names[0]}"; training '
                 f"needs at least two classes{advice}"
@@ -203,11 +203,12 @@ class Classification(Target):
         [decoder] = decoders
         name = "probabilities" if decoder.head.has_probabilities else "scores"
         shape = (len(self.classes),)
-        outputs = [OnnxOutput(name, decoder.outputs(raw), shape, "of the metadata's classes")]
+        meaning = "one for each class, in the metadata's order"
+        outputs = [OnnxOutput(name, decoder.outputs(raw), shape, meaning)]
         metadata: dict[str, Any] = {"classes": self.classes}
         if decoder.threshold is not None:
             predicted = decoder.classes(raw).astype(np.int64)
-            meaning = "indices into the metadata's classes, by the threshold"
+            meaning = "the index of the class that the threshold gives"
             outputs.append(OnnxOutput("predictions", predicted, (), meaning))
             metadata["threshold"] = decoder.threshold
             metadata["positive_class"] = self._positive_class(decoder.head)

@@ -160,7 +160,7 @@ class Regression(Target):
         values = OnnxOutput("values", median, (), "in the target's units")
         if not levels:
             return [values], {}
-        quantiles = OnnxOutput("quantiles", outputs, (len(levels),), "at the metadata's levels")
+        quantiles = OnnxOutput("quantiles", outputs, (len(levels),), "one for each level")
         return [values, quantiles], {"levels": levels}
 
     def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> list[Baseline]:
@@ -215,7 +215,7 @@ def _check_no_gap_codes(column: Column, values: Labels, parser: Parser) -> None:
     error = parser.error(
         column,
         int((values == codes[0]).argmax()),
-        "lies far from all other values; if it stands for a gap, name it under data.missing, "
+        "lies far from all other values; if it means 'missing', name it under data.missing, "
         "and if not, list the column under data.numeric",
     )
     if all(code < 0 or value_name(code).startswith("9999") for code in codes):

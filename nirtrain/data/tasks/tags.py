@@ -142,7 +142,7 @@ class Tags(Target):
         self, decoders: Sequence[Decoder], raw: Raw
     ) -> tuple[list[OnnxOutput], dict[str, Any]]:
         name = "probabilities" if decoders[0].head.has_probabilities else "scores"
-        meaning = "of the metadata's classes; a tag applies from its threshold up"
+        meaning = "one for each tag; a tag applies at its threshold or above"
         shape = (len(self.tags),)
         chances = self.outputs(decoders, raw)
         outputs = [OnnxOutput(name, chances, shape, meaning)]
