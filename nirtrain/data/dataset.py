@@ -18,7 +18,7 @@ from nirtrain.data.fitting import fit_schema
 from nirtrain.data.kinds.base import Fitting
 from nirtrain.data.read.listing import Split
 from nirtrain.data.read.published import fetch_command
-from nirtrain.data.read.sources import open_source, own_splits
+from nirtrain.data.read.sources import included_splits, open_source
 from nirtrain.data.roles import later_roles, training_roles
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
@@ -209,7 +209,10 @@ def _places(
         earlier_folds,
     )
     if unused := np.count_nonzero(places == UNUSED):
-        examples.notes.append(f"left out {unused:,} late rows that are not new to the model")
+        examples.notes.append(
+            f"left out {unused:,} late rows that are not new to the model, as it trains on their "
+            "groups or on copies of them"
+        )
     return places
 
 
@@ -227,7 +230,10 @@ def _decide_refit(asked: bool | None, examples: Examples, config: DataConfig) ->
     is_safe = refits_by_default(examples, config)
     refit = is_safe if asked is None else asked
     if refit and "validation" in other_sources(config):
-        examples.notes.append("no refit, as the validation data is apart; join it to data.train")
+        examples.notes.append(
+            "no refit, as the validation data is a separate source; to refit on it, add it to "
+            "data.train"
+        )
         return False
     if refit and config.time is not None and not is_safe:
         examples.notes.append(
@@ -330,7 +336,7 @@ def _earlier_folds(examples: Examples, earlier: Earlier, folds: int | None) -> F
             ("model", "weights"),
             f"that run learnt from the text of {np.count_nonzero(found >= 0):,} of these samples, "
             "and their out-of-fold scores cannot be worked out without its training data; put "
-            "that data back, give only new samples, or start without it",
+            "that data back, give only new samples, or remove model.weights",
         )
     which = "that model.weights saw"
     if examples.group_keys is not None:
@@ -376,7 +382,7 @@ def _check_classes(validation: Samples, schema: Schema) -> None:
                 ("data", "validation"),
                 f'all {len(labels):,} validation samples have "{target.classes[found[0]]}" '
                 f'for "{target.name}", though {share:.0%} of the training samples do not; '
-                "hold out more, or other ones",
+                "hold out a larger share, or name other validation data",
             )
 
 
@@ -401,7 +407,7 @@ def source_paths(config: DataConfig) -> Iterator[tuple[Key, Path]]:
 
 def other_sources(config: DataConfig) -> dict[Split, Source]:
     """Return the validation and test sources: the config's, or else the training source's."""
-    included = own_splits(config.train)
+    included = included_splits(config.train)
     sources: dict[Split, Source] = {}
     if not isinstance(config.validation, float | int):
         sources["validation"] = config.validation

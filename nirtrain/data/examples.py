@@ -378,7 +378,9 @@ def _labelled(labels: Sequence[Labels], first: Column, parser: Parser) -> NDArra
     is_labelled = np.asarray(~np.isnan(labels).all(axis=0))
     if not parser.table.has_cells and not is_labelled.all():
         row = int(is_labelled.argmin())
-        raise InputError(f'{parser.frame.locate(row)}: "{first.cell(row)}" is no label; correct it')
+        raise InputError(
+            f'{parser.frame.locate(row)}: "{first.cell(row)}" is not a label; correct it'
+        )
     if not is_labelled.any():
         raise no_labels(parser, first.name)
     return is_labelled

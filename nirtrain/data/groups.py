@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.data.cells import Column
-from nirtrain.data.words import ALWAYS_GAPS, bare_number, fold
+from nirtrain.data.words import ALWAYS_MISSING, bare_number, fold
 
 NO_GROUP = 0
 """The key of a row whose cell is blank. Such a row is a group of its own."""
@@ -20,7 +20,7 @@ def group_keys(column: Column) -> NDArray[np.uint64]:
 
 def _key(word: str) -> int:
     name = fold(word)
-    if name in ALWAYS_GAPS:
+    if name in ALWAYS_MISSING:
         return NO_GROUP
     # One file may write as 7.0 or 007 the id that another writes as 7.
     name = bare_number(name) or name

@@ -14,7 +14,7 @@ from nirtrain.data.read import numbers
 from nirtrain.data.read.dates import Written, are_bare_dates
 from nirtrain.data.read.numbers import Amounts
 from nirtrain.data.read.table import Table
-from nirtrain.data.words import ALWAYS_GAPS, GAPS, fold, means_missing, name_key
+from nirtrain.data.words import ALWAYS_MISSING, MISSING_WORDS, fold, means_missing, name_key
 from nirtrain.errors import DoubtError, InputError
 
 
@@ -66,7 +66,7 @@ class Notation:
             cells = column.with_plain_cells(".")
             counted = zip(cells.words, cells.counts(), strict=True)
             used.update(fold(word) for word, count in counted if count)
-        return GAPS & used
+        return MISSING_WORDS & used
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Parser:
     def unit(self, name: str) -> str | None:
         return {name_key(key): unit for key, unit in self.config.units.items()}.get(name_key(name))
 
-    def is_gap(self, name: str, word: str) -> bool:
+    def is_missing(self, name: str, word: str) -> bool:
         """Return whether a word marks a missing value in this column of numbers or dates."""
         return means_missing(word) or (
             bool(self.config.missing) and fold(word) in self.missing(name)
@@ -93,8 +93,10 @@ class Parser:
 
     def missing_among_words(self, column: Column) -> frozenset[str]:
         """Return the words that mark a missing value in a column of categories or text."""
-        missing = ALWAYS_GAPS | self.missing(column.name)
-        in_doubt = any(len(word) < 8 and fold(word) in GAPS - missing for word in column.words)
+        missing = ALWAYS_MISSING | self.missing(column.name)
+        in_doubt = any(
+            len(word) < 8 and fold(word) in MISSING_WORDS - missing for word in column.words
+        )
         return missing | self.notation.missing_words if in_doubt and self.notation else missing
 
     def holds_numbers(self, column: Column) -> bool:
@@ -106,7 +108,7 @@ class Parser:
             return False
         spread = column.take(np.arange(0, len(column), len(column) // SAMPLE + 1))
         words = [word.strip() for word in spread.texts()]
-        return are_bare_dates([word for word in words if not self.is_gap(column.name, word)])
+        return are_bare_dates([word for word in words if not self.is_missing(column.name, word)])
 
     def is_row_names(self, column: Column) -> bool:
         """Return whether a column is the row names, which R and pandas write first, unnamed."""
@@ -146,7 +148,7 @@ class Parser:
         """Return the codes of the words that are neither missing nor numbers in the usual unit."""
         cells = amounts.cells
         others = amounts.others(amounts.usual_unit())
-        return [code for code in others if not self.is_gap(cells.name, cells.words[code])]
+        return [code for code in others if not self.is_missing(cells.name, cells.words[code])]
 
     def order(self, column: Column, written: Written) -> DateOrder | None:
         if self.table.binds and self.config.date_order:

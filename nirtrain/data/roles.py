@@ -18,13 +18,13 @@ from nirtrain.data.read.dates import looks_dated, may_end_in_years
 from nirtrain.data.read.table import Table
 from nirtrain.data.schema import Schema
 from nirtrain.data.series.checks import check_forecast
-from nirtrain.data.words import ALWAYS_GAPS, fold
+from nirtrain.data.words import ALWAYS_MISSING, fold
 from nirtrain.errors import InputError, Key, SettingError
 
 ROLES = ("group", "time", "weight")
 SCORING_ROLES = {
-    "weight": "every row counts alike",
-    "group": "the standard errors take its rows as independent",
+    "weight": "all rows get the same weight",
+    "group": "the standard errors treat its rows as independent",
 }
 """The roles that scores use, and what follows if the scored data lacks the column."""
 KINDS = (*BY_CONFIG_KEY, "tags")
@@ -49,7 +49,9 @@ def training_roles(table: Table, config: DataConfig, schema: Schema | None) -> R
     """Return the roles of a training table's columns. A `schema`, if given, decides the inputs."""
     for key in (*ROLES, "pictures"):
         if not table.has_cells and getattr(config, key) is not None:
-            raise SettingError(("data", key), "names a table's column, and this is no table")
+            raise SettingError(
+                ("data", key), "names a table's column, but the data is not a table; remove it"
+            )
     targets = _targets(table, config, schema)
     others = {role: at for role in ROLES for at in _configured(table, config, role)}
     for role, at in others.items():
@@ -165,7 +167,7 @@ def _targets(table: Table, config: DataConfig, schema: Schema | None) -> list[in
 def groups_in(column: Column) -> NDArray[np.int64]:
     """Return a number for each row's group. A row with no value is a group by itself."""
     cells = column.as_words()
-    indices = dict.fromkeys(ALWAYS_GAPS, -1)
+    indices = dict.fromkeys(ALWAYS_MISSING, -1)
     per_word = [indices.setdefault(fold(word), len(indices)) for word in cells.words]
     groups = cells.per_cell(per_word, -1)
     return np.where(groups < 0, len(indices) + np.arange(len(groups)), groups)

@@ -125,7 +125,7 @@ class Samples:
         total = np.cumsum(self.weights[self.rows], dtype=np.float64)[-1]
         if not total:
             raise InputError(
-                f"data.weight is 0 in all {len(self):,} rows of a split; give it others"
+                f"data.weight is 0 in all {len(self):,} rows of a split; give some a weight above 0"
             )
         return np.float64(total / len(self))
 

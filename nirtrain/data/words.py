@@ -7,9 +7,19 @@ from functools import lru_cache
 
 import numpy as np
 
-ALWAYS_GAPS = frozenset({"", "?", "nan", "n/a", "#n/a", "<na>", "\\n"})
+ALWAYS_MISSING = frozenset({"", "?", "nan", "n/a", "#n/a", "<na>", "\\n"})
 # Among numbers these mean "missing", but among words each may be a real value.
-GAPS = ALWAYS_GAPS | {"na", "n.a", "none", "null", "nil", "nat", "#nv", *"-\u2013\u2014.", "--"}
+MISSING_WORDS = ALWAYS_MISSING | {
+    "na",
+    "n.a",
+    "none",
+    "null",
+    "nil",
+    "nat",
+    "#nv",
+    *"-\u2013\u2014.",
+    "--",
+}
 # What people and instruments write where a measurement should be.
 _MISSING_PHRASE = re.compile(
     r"(?:[a-z][./] ?)+[a-z]|#[a-z/0]+[!?]?|[-_*?./ ]+|(?:not|no) [a-z ]+|<? ?(?:lod|loq|bdl)"
@@ -71,7 +81,7 @@ def means_missing(word: str) -> bool:
     if len(word) >= 40:
         return False
     key = fold(word)
-    return key in GAPS or bool(_MISSING_PHRASE.fullmatch(key))
+    return key in MISSING_WORDS or bool(_MISSING_PHRASE.fullmatch(key))
 
 
 def truth(word: str) -> bool | None:
@@ -97,7 +107,7 @@ def name_key(name: str) -> str:
 def commonest_spellings(words: Sequence[str], counts: Sequence[int], exact: bool) -> list[str]:
     """Return a spelling for each value, in order. With `exact`, only outer spaces are ignored."""
     used = sorted((-count, word) for word, count in zip(words, counts, strict=True) if count)
-    is_flag = all(fold(word) in BOOLEANS or fold(word) in GAPS for _, word in used)
+    is_flag = all(fold(word) in BOOLEANS or fold(word) in MISSING_WORDS for _, word in used)
     key_of: Callable[[str], str] = fold if is_flag else spelling
     if exact:
         key_of = str.strip

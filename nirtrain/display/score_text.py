@@ -16,6 +16,7 @@ RARE_CLASS_METRICS = ("auc", "f1")
 """The metrics that show, as accuracy does not, whether a model ignores a rare class."""
 
 MOST_NEW_CLASSES_SHOWN = 5
+ALWAYS_CROSS_VALIDATED = ("threshold", "quantiles")
 LEAST_PERCENT = 0.0001
 """A smaller error is rounded up to this, so that no score reads as certain."""
 
@@ -181,22 +182,17 @@ def remarks(scores: Scores, target: TargetScores) -> list[str]:
             f"The loss leaves out {counted(target.out_of_reach, 'sample')} whose label has no "
             "logarithm. The other scores count every sample."
         )
-    cross_validated = {"threshold", "quantiles"}
+    cross_validated = [name for name in target.tuned_on if name in ALWAYS_CROSS_VALIDATED]
     if scores.epoch_cross_validated:
-        cross_validated.add("epoch")
-        lines.append("These samples chose the epoch, so it is cross-validated over five folds.")
+        cross_validated = list(dict.fromkeys(["epoch", *cross_validated]))
+    if cross_validated:
+        lines.append(
+            f"{_chosen_here(cross_validated)}. "
+            "The scores above are cross-validated to correct for that."
+        )
     flattering = [name for name in target.tuned_on if name not in cross_validated]
     if flattering:
-        lines.append(
-            f"These samples chose the {' and the '.join(flattering)}, "
-            "so new data may score a little worse."
-        )
-    if "threshold" in target.tuned_on:
-        lines.append("These samples chose the threshold, so it is cross-validated over five folds.")
-    if "quantiles" in target.tuned_on:
-        lines.append(
-            "These samples set the interval's width, so it is cross-validated over five folds."
-        )
+        lines.append(f"{_chosen_here(flattering)}, so new data may score a little worse.")
     if scores.before_refit:
         lines.append(
             "The saved model was trained on all rows. These scores are from a copy that was "
@@ -205,13 +201,19 @@ def remarks(scores: Scores, target: TargetScores) -> list[str]:
     return lines
 
 
+def _chosen_here(choices: list[str]) -> str:
+    names = ["interval's width" if name == "quantiles" else name for name in choices]
+    verb = "was" if len(names) == 1 else "were"
+    return f"The {' and the '.join(names)} {verb} chosen on these samples"
+
+
 def _new_classes(target: TargetScores) -> str:
     new = target.details.new_classes
     names = [short_name(name) for name in new[:MOST_NEW_CLASSES_SHOWN]]
     if len(new) > len(names):
         names.append("...")
     if target.details.confusion:
-        fate = "such samples count as errors, and are left out of the loss and AUC"
+        fate = "such samples count as errors. Scores of probabilities leave them out"
     else:
         fate = "such tags are not scored"
     return f"The training data had no {', '.join(names)}, so {fate}."

@@ -34,7 +34,7 @@ class TrainingDisplay(Listener):
         length = counted(epochs, "epoch")
         if config.steps and epochs == training.fit.plan.epochs:
             length = counted(training.fit.plan.budget, "step")
-        run = f"{training.folder.path}, {length} on {backend.name}"
+        run = f"{training.folder.path}, {length}, {backend.name} back end"
         ranks = training.fit.model.ranks
         if ranks.size > 1:
             run += f", {ranks.size} ranks of {counted(backend.threads, 'thread')}"

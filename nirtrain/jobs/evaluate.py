@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nirtrain.config.data import ArrayPair, Source
 from nirtrain.data.dataset import Earlier, check_paths, load_labelled
 from nirtrain.data.read.names import listed
-from nirtrain.data.read.sources import own_splits
+from nirtrain.data.read.sources import included_splits
 from nirtrain.data.samples import Samples
 from nirtrain.data.statistics import fingerprint
 from nirtrain.data.tasks.base import Target
@@ -75,7 +75,7 @@ def _test_samples(model: TrainedModel, progress: Progress) -> Samples | None:
     """Read the run's test data, if it has any, without the training files, which may be gone."""
     config = model.config.data
     try:
-        if not config.test and "test" not in own_splits(config.train):
+        if not config.test and "test" not in included_splits(config.train):
             return None
         return load_labelled(config.test or config.train, config, as_earlier(model), progress)
     except InputError:

@@ -13,7 +13,7 @@ from nirtrain.data.read.names import option_column
 from nirtrain.data.read.sources import open_source
 from nirtrain.data.samples import Samples
 from nirtrain.data.tasks.base import Target
-from nirtrain.data.words import ALWAYS_GAPS
+from nirtrain.data.words import ALWAYS_MISSING
 from nirtrain.errors import InputError
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.scores import Scores, Slice, Slices, TargetScores, Totals
@@ -49,7 +49,7 @@ def partition(
             f'--by: "{cells.name}" has {distinct:,} different values, and the limit is '
             f"{MOST_VALUES:,}; name a column whose values recur"
         )
-    category = Category.of(cells, ALWAYS_GAPS, exact=cells.holds == "categories")
+    category = Category.of(cells, ALWAYS_MISSING, exact=cells.holds == "categories")
     indices = cells.per_cell([category.index(word) for word in cells.words], category.blank)
     order = np.argsort(indices, kind="stable")
     found, starts = np.unique(indices[order], return_index=True)

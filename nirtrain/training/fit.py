@@ -295,7 +295,7 @@ class Fit:
         share = ConstantGuess.on(some, problem).share(Scorers(problem).line(joined(pieces)), "val")
         lost = guess.lead_lost(share, history)
         amount = "all" if lost >= 1 else f"{lost:.0%}"
-        symptom = f"the model lost {amount} of its lead over a constant guess"
+        symptom = f"the model lost {amount} of what it had learnt"
         if lost >= collapse.COLLAPSE:
             first = self.members[0]
             growth = origin.most_grown(self.model, first.tensors["weights"], first.seed)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -84,7 +85,7 @@ def test_the_metric_picks_the_epoch_and_the_stop(cli, fit, metric):
     best = min(run.history, key=lambda line: (sign * line[f"val_{metric}"], line["val_loss"]))
     scores = run.evaluate()
     assert scores["epoch"] == best["epoch"] == len(run.history) - 3
-    assert "These samples chose the epoch" in cli("eval").out
+    assert re.search(r"The epoch .* chosen on these samples\. .* cross-validated", cli("eval").out)
     # Without the checkpoint the epoch is not cross-validated, so the kept weights answer.
     (run.folder / "checkpoint.safetensors").unlink()
     scores = nirtrain.load(run.folder).evaluate()
@@ -98,7 +99,8 @@ def test_the_rows_that_chose_the_threshold_are_known_under_any_name(cli, fit, ta
     scores = run.evaluate(rows)
     assert "threshold" in scores["tuned_on"]
     assert scores["f1_score"] == pytest.approx(run.history[scores["epoch"] - 1]["val_f1"])
-    assert "chose the threshold" in cli("eval", "--data", table("copy.csv", **rows)).out
+    remarks = cli("eval", "--data", table("copy.csv", **rows)).out
+    assert re.search("threshold (was|were) chosen on these samples", remarks)
     both = fit(rare, data={"validation": "held.csv", "test": "held.csv"}, metric="f1", keep="last")
     assert both.evaluate()["f1_score"] == scores["f1_score"]
 

@@ -29,7 +29,7 @@ def run(cli, repository):
 def test_a_rate_that_follows_the_batch_too_far(run, cli, validation):
     settings = SOARING, "minibatch.size=8", "lr=0.05"
     result = run("train", *settings, f"data.validation={validation}", status=1)
-    assert "of its lead over a constant guess" in result.err
+    assert "of what it had learnt" in result.err
     assert "at a rate of" in result.err
     assert "minibatch.schedule.lr_scaling" in result.err
     assert "Next:" not in result.err
@@ -83,7 +83,7 @@ def test_a_regression_collapses_whatever_its_loss(cli, table_config, setting):
         {"x": x, "y": np.exp(x / 2)}, ["dense"], epochs=5, lr=0.1, minibatch=minibatch
     )
     result = cli("train", config, "--set", setting, "--backend=numpy", status=1)
-    assert "of its lead over a constant guess" in result.err
+    assert "of what it had learnt" in result.err
 
 
 def test_never_learning_is_no_divergence(run):
@@ -124,7 +124,7 @@ def test_a_loss_with_no_formula_for_its_best_constant_collapses_too(cli, table_c
     minibatch = {"size": 32, "schedule": schedule}
     config = table_config(two_targets(), ["dense"], data, epochs=5, loss=loss, minibatch=minibatch)
     result = cli("train", config, "--backend=numpy", status=1)
-    assert "of its lead over a constant guess" in result.err
+    assert "of what it had learnt" in result.err
     cli("train", config, "--set=minibatch=32", "--backend=numpy", status=0)
 
 

@@ -40,7 +40,7 @@ def command(
         Path | None, typer.Option(metavar="PATH", help="The labels for an IDX or .npy --data.")
     ] = None,
     target: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of several targets, score and gate one.")
+        str | None, typer.Option(metavar="NAME", help="Score and check only this one target.")
     ] = None,
     by: Annotated[
         str | None,
@@ -48,14 +48,14 @@ def command(
     ] = None,
     threshold: ThresholdOption = None,
     mistakes: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the samples here, worst loss first.")
+        Path | None, typer.Option(metavar="FILE", help="Write each sample's result, worst first.")
     ] = None,
     force: ForceOption = False,
     no_worse: Annotated[
         bool,
         typer.Option(
             "--no-worse",
-            help="Of two runs, exit with status 1 if the second is clearly worse on its metric.",
+            help="Exit with status 1 if the second of two runs is clearly worse on its metric.",
         ),
     ] = False,
     min_accuracy: Annotated[float | None, _least("accuracy")] = None,
@@ -97,10 +97,12 @@ def command(
     folders: list[Path | None] = [*runs] if runs else [None]
     if no_worse and len(folders) != 2:
         raise typer.BadParameter("--no-worse takes two runs, as in: eval OLD NEW --data PATH")
-    if len(folders) > 1 and (not source or mistakes or gate):
-        raise typer.BadParameter(
-            "several runs need --data, and take no --mistakes and no gate but --no-worse"
-        )
+    if len(folders) > 1 and not source:
+        raise typer.BadParameter("to compare runs, name the data to score them on, with --data")
+    if len(folders) > 1 and mistakes:
+        raise typer.BadParameter("--mistakes takes one run")
+    if len(folders) > 1 and gate:
+        raise typer.BadParameter("a --min or --max option takes one run; for two, use --no-worse")
     ranks = launched_ranks()
     models = [
         load_model(run, backend, threads, progress, ranks).at_threshold(threshold)

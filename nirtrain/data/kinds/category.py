@@ -16,7 +16,14 @@ from nirtrain.data.kinds.protocol import USUAL_SHARE, ColumnKind, KindEncoder, R
 from nirtrain.data.parser import Parser, stated_missing
 from nirtrain.data.samples import Fields
 from nirtrain.data.unfamiliar import Unfamiliar
-from nirtrain.data.words import BOOLEANS, GAPS, Vocabulary, bare_number, commonest_spellings, fold
+from nirtrain.data.words import (
+    BOOLEANS,
+    MISSING_WORDS,
+    Vocabulary,
+    bare_number,
+    commonest_spellings,
+    fold,
+)
 from nirtrain.graph.onnx_builder import Graph
 from nirtrain.graph.onnx_symbol import Symbol
 
@@ -132,7 +139,7 @@ class Category(ColumnKind):
         if found != UNSEEN:
             return found
         key = fold(word)
-        return self.blank if key in GAPS or key in missing_words else UNSEEN
+        return self.blank if key in MISSING_WORDS or key in missing_words else UNSEEN
 
     def declare(self, graph: Graph) -> Symbol:
         return Symbol.input(graph, self.name, np.object_, (), 'a category; "" if missing')
@@ -140,7 +147,7 @@ class Category(ColumnKind):
     def spellings(self, missing_words: Collection[str]) -> dict[str, int]:
         """Return the usual spellings of each category and of a missing value, with indices."""
         cased: dict[str, None] = {}
-        for value in (*self.values, *sorted({*GAPS, *BOOLEANS, *missing_words}), "NaN"):
+        for value in (*self.values, *sorted({*MISSING_WORDS, *BOOLEANS, *missing_words}), "NaN"):
             for word in value, fold(value), bare_number(value) or value, f"{value}.0", f"{value}.":
                 forms = word, word.lower(), word.upper(), word.title(), word.capitalize()
                 cased |= dict.fromkeys(forms)

@@ -21,7 +21,7 @@ from nirtrain.data.parser import Parser
 from nirtrain.data.read.dates import DAY, Written, year_of
 from nirtrain.data.read.zones import utc_offsets
 from nirtrain.data.samples import Fields
-from nirtrain.data.words import GAPS, fold
+from nirtrain.data.words import MISSING_WORDS, fold
 
 YearlyPart = Literal["day_of_year", "week", "sin1", "cos1", "sin2", "cos2", "sin3", "cos3"]
 """The parts that are used only if the training dates span a year."""
@@ -106,7 +106,7 @@ class Date(Quantity):
         seconds = written.seconds(order, century, zoned=False)
         counts = np.array(cells.counts(), np.int64)
         unread = np.flatnonzero(np.isnan(seconds) & (counts > 0)).tolist()
-        words = [code for code in unread if not parser.is_gap(column.name, cells.words[code])]
+        words = [code for code in unread if not parser.is_missing(column.name, cells.words[code])]
         most = len(column) * (0.5 if len(cells.words) > FEW_VALUES else 0.05)
         if counts[words].sum() > most and not is_listed:
             return None
@@ -126,7 +126,7 @@ class Date(Quantity):
             century=century,
             clock=not (is_dated and (written.has("year").any() or (cells.codes < 0).any())),
             serial=serial,
-            gap_words=sorted({fold(cells.words[code]) for code in unread} - GAPS),
+            gap_words=sorted({fold(cells.words[code]) for code in unread} - MISSING_WORDS),
             gap_codes=codes[~np.isnan(codes)].tolist(),
         )
         return Parsed(kind, kind._seconds(column, cells, written, order, parser))
@@ -238,7 +238,7 @@ class Date(Quantity):
         misfits = np.isnan(seconds) | (written.has("year") == self.clock)
         for code in np.flatnonzero(misfits):
             word = cells.words[code]
-            misfits[code] = not (parser.is_gap(self.name, word) or fold(word) in self.gap_words)
+            misfits[code] = not (parser.is_missing(self.name, word) or fold(word) in self.gap_words)
         kind, example = ("time", "26:15:00") if self.clock else ("date", "2024-01-31")
         problem = f"is not a {kind} like the training data's; write it like {example}, or empty it"
         refuse(misfits, problem, typed=(cells.holds == "durations") != self.clock)

@@ -22,7 +22,7 @@ from nirtrain.data.kinds.quantity import (
 )
 from nirtrain.data.parser import Parser
 from nirtrain.data.read.numbers import OTHER_MARK, Amounts, doubtful, read_number
-from nirtrain.data.words import GAPS, bare_number, fold, truth
+from nirtrain.data.words import MISSING_WORDS, bare_number, fold, truth
 from nirtrain.errors import InputError
 
 LARGEST_VALUE = 1e30
@@ -86,7 +86,7 @@ class Number(Quantity):
             name=column.name,
             mark=amounts.mark,
             unit=unit,
-            gap_words=sorted(words - GAPS),
+            gap_words=sorted(words - MISSING_WORDS),
             gap_codes=codes,
         )
         if unit == "%":
@@ -137,7 +137,7 @@ class Number(Quantity):
         values = amounts.values(units, per_hundred="%" not in named)
         for code in amounts.others(*units):
             word = cells.words[code]
-            if parser.is_gap(self.name, word) or fold(word) in self.gap_words:
+            if parser.is_missing(self.name, word) or fold(word) in self.gap_words:
                 continue
             if (self.low, self.high) != (0, 1) or truth(word) is None:
                 problem = self._misfit(amounts.units[code])

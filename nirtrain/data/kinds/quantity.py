@@ -125,7 +125,7 @@ class Quantity(ColumnKind):
         if missing and words:
             remarks += f", counting {', '.join(words)}"
         if far_off:
-            remarks += f"; {far_off:,} far off, and bounded"
+            remarks += f"; {far_off:,} {'outlier' if far_off == 1 else 'outliers'} clipped"
         return remarks
 
 

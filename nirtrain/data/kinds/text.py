@@ -17,7 +17,7 @@ from nirtrain.data.kinds.tokens import BLANK, Texts, Tokenizer
 from nirtrain.data.parser import Parser, stated_missing
 from nirtrain.data.samples import Fields
 from nirtrain.data.unfamiliar import Unfamiliar
-from nirtrain.data.words import GAPS, fold
+from nirtrain.data.words import MISSING_WORDS, fold
 from nirtrain.graph.onnx_builder import Graph
 from nirtrain.graph.onnx_symbol import Symbol
 
@@ -53,7 +53,7 @@ class Text(ColumnKind):
         return np.array([self.value_of(word, gaps) for word in cells.words], object)[cells.codes]
 
     def value_of(self, cell: str, gaps: Collection[str]) -> str:
-        if len(cell) < LONGEST_GAP_WORD and (fold(cell) in GAPS or fold(cell) in gaps):
+        if len(cell) < LONGEST_GAP_WORD and (fold(cell) in MISSING_WORDS or fold(cell) in gaps):
             return BLANK
         return self.tokenizer.spaced(cell)
 

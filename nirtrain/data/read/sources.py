@@ -150,7 +150,7 @@ def paths_of(source: Source) -> list[Path]:
     return [source] if isinstance(source, Path) else source
 
 
-def own_splits(source: Source) -> set[Split]:
+def included_splits(source: Source) -> set[Split]:
     """Return the splits that a source holds by name, such as `test/` or `x_test`."""
     if not isinstance(source, Path):
         return set()

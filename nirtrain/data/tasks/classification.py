@@ -30,7 +30,7 @@ from nirtrain.data.tasks.base import (
     no_labels,
 )
 from nirtrain.data.tasks.guess import check_values_recur
-from nirtrain.data.words import GAPS, fold, truth
+from nirtrain.data.words import MISSING_WORDS, fold, truth
 from nirtrain.errors import InputError, SettingError
 from nirtrain.metrics.details import (
     along_threshold,
@@ -285,7 +285,7 @@ def _gaps_among_classes(cells: Column, parser: Parser) -> frozenset[str]:
     gaps = parser.missing_among_words(cells)
     amounts = Amounts.of(cells, ".")
     words = {fold(amounts.cells.words[code]) for code in amounts.others()}
-    return gaps | GAPS if amounts.unit_counts and words <= GAPS else gaps
+    return gaps | MISSING_WORDS if amounts.unit_counts and words <= MISSING_WORDS else gaps
 
 
 def _label_type(column: Column, names: list[str]) -> LabelType:

@@ -9,7 +9,7 @@ from nirtrain.data.kinds.base import FEW_VALUES
 from nirtrain.data.kinds.infer import MOST_MISSING_WORDS, STRAY_SHARE, are_codes
 from nirtrain.data.parser import Parser
 from nirtrain.data.read.numbers import Amounts
-from nirtrain.data.words import GAPS, fold
+from nirtrain.data.words import MISSING_WORDS, fold
 from nirtrain.errors import InputError
 
 
@@ -48,7 +48,7 @@ def guess_task(column: Column, parser: Parser) -> Task:
 
 def words_among_numbers(amounts: Amounts, parser: Parser) -> list[int]:
     """Return the codes of the cells that are neither gaps nor numbers in the usual unit."""
-    gaps = GAPS | parser.missing(amounts.cells.name)
+    gaps = MISSING_WORDS | parser.missing(amounts.cells.name)
     others = amounts.others(amounts.usual_unit())
     return [code for code in others if fold(amounts.cells.words[code]) not in gaps]
 

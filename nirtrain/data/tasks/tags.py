@@ -28,7 +28,7 @@ from nirtrain.data.tasks.base import (
     class_counts,
     labelled_rows,
 )
-from nirtrain.data.words import ALWAYS_GAPS, commonest_spellings, fold, name_key, spelling
+from nirtrain.data.words import ALWAYS_MISSING, commonest_spellings, fold, name_key, spelling
 from nirtrain.errors import InputError
 from nirtrain.metrics.details import constant_costs, rates
 from nirtrain.metrics.predictions import Predictions
@@ -37,7 +37,7 @@ from nirtrain.metrics.table import class_totals
 
 MOST_TAGS = 1000
 BYTES_PER_LABEL = 24
-NO_LABEL = ALWAYS_GAPS - {""} | {"na"}
+NO_LABEL = ALWAYS_MISSING - {""} | {"na"}
 """A cell that holds one of these has no label. A blank cell has a label: no tags."""
 
 YES = 1

@@ -48,7 +48,7 @@ def run_page(run: RunFacts, examined: list[Examined], notes: list[str]) -> Repor
         counted(network.parameter_count, "parameter"),
         counted(history[-1]["epoch"] if history else 0, "epoch"),
         counted(len(run.steps), "update"),
-        f"{duration(sum(line['seconds'] for line in history))} on {record.backend}",
+        f"{duration(sum(line['seconds'] for line in history))} on the {record.backend} back end",
     ]
     notes = [*run.loaded.notes, *notes]
     if record.state != "finished":

@@ -15,7 +15,7 @@ from nirtrain.data.examples import Examples, parse_examples
 from nirtrain.data.kinds.goals import MANY_GOALS, MOST_GOALS, goal_counts
 from nirtrain.data.read import names
 from nirtrain.data.read.files import COMPRESSED_SUFFIXES, suggesting_set
-from nirtrain.data.read.sources import open_source, own_splits, with_pictures
+from nirtrain.data.read.sources import included_splits, open_source, with_pictures
 from nirtrain.data.read.table import Table
 from nirtrain.data.roles import training_roles
 from nirtrain.data.split import cut_by_time
@@ -203,7 +203,7 @@ def _split(
         return data, members_of_forecast(count)
     tensor = examples.tensor
     asks_for_share = data.asks_for_random_share
-    has_test = data.test or "test" in own_splits(data.train)
+    has_test = data.test or "test" in included_splits(data.train)
     if data.validation == 0.1 and count < FEW_SAMPLES and not has_test:
         # With so few samples, and none to test on, a tenth would give too rough a score.
         data = data.model_copy(update={"validation": 0.2 if count >= 22 else 0.0})

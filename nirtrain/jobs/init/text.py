@@ -10,7 +10,7 @@ import yaml
 
 from nirtrain.config.data import ArrayPair, DataConfig
 from nirtrain.data.dataset import Dataset
-from nirtrain.data.read.sources import own_splits
+from nirtrain.data.read.sources import included_splits
 from nirtrain.data.schema import Schema
 from nirtrain.jobs.init.recipe import Recipe
 
@@ -27,8 +27,9 @@ def config_text(
     schema = dataset.schema
     lines = [f"epochs: {recipe.epochs}", "data:"]
     if folds:
-        each = "refitted on all the" if dataset.is_refitted else "without one fold of the"
-        lines.insert(1, _remark(f"folds: {folds}", f"networks to average, each {each} rows"))
+        each = "finally trained on all rows" if dataset.is_refitted else "leaving out some rows"
+        why = f"train {folds} networks, each {each}, and average them"
+        lines.insert(1, _remark(f"folds: {folds}", why))
     stated = {
         key: value
         for key, value in data
@@ -43,12 +44,16 @@ def config_text(
         lines.append(_remark(f"  task: {task}", _task_remark(data, schema)))
     if not dataset.test:
         lines.append(_remark("  # test: PATH", "data to score once training ends"))
-    is_share = isinstance(data.validation, float) and "validation" not in own_splits(data.train)
+    is_share = isinstance(data.validation, float) and "validation" not in included_splits(
+        data.train
+    )
     is_backtest = (
         schema.history and data.validation == DataConfig.model_fields["validation"].default
     )
     if is_share and not is_backtest and not (folds and data.time is None):
-        lines.append(_remark(f"  validation: {data.validation}", "the share held out"))
+        lines.append(
+            _remark(f"  validation: {data.validation}", "the share of samples to validate on")
+        )
     lines += [
         _remark(f"  {line}", why)
         for line, why in recipe.data
@@ -56,7 +61,7 @@ def config_text(
     ]
     lines += ["model:", *(_remark(f"  {line}", why) for line, why in recipe.model)]
     lines += ["  layers:", *(f"    - {layer}" for layer in recipe.layers)]
-    lines.append(_remark("    - dense", "its size comes from the data"))
+    lines.append(_remark("    - dense", "the output layer; its size comes from the data"))
     lines += [_remark(line, why) for line, why in recipe.training]
     if dataset.validation and not schema.history:
         lines.append(_remark("keep: best", "the epoch with the lowest validation loss"))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.data.read.listing import split_folders
-from nirtrain.data.read.sources import own_splits
+from nirtrain.data.read.sources import included_splits
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
 from nirtrain.data.tasks.base import Field
@@ -51,7 +51,7 @@ def training_labels_hint(model: TrainedModel, out: Path) -> str:
     train = model.config.data.train
     if isinstance(train, Path) and train.is_dir():
         train = split_folders(train).get("train", train)
-    if not isinstance(train, Path) or own_splits(train):
+    if not isinstance(train, Path) or included_splits(train):
         return f"{text}, give that as --data."
     command = model.folder.command("eval")
     return f"{text}: {command} --data {quoted(train)} --mistakes {quoted(out)}"
