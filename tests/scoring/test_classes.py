@@ -147,9 +147,12 @@ def test_the_metric_ranks_a_sweep(cli, fit, metric):
     first, second = ranking["rows"]
     assert ranking["metric"] == f"val_{metric}" and first["settings"] == {"lr.base": "0.02"}
     run, key = nirtrain.load(f"grid/{first['runs'][0]['folder']}"), metric.replace("f1", "f1_score")
-    kept = run.history[run.evaluate()["epoch"] - 1]
-    assert (first["mean"], first["test_mean"]) == (kept[f"val_{metric}"], run.evaluate()[key])
-    assert first["interval"] >= 1.96 * kept[f"val_{metric}_se"] and not second["tied"]
+    assert first["test_mean"] == run.evaluate()[key]
+    # The validation score is eval's, but a log loss is ranked before calibration.
+    validated = fit(rare, data={"test": None}, epochs=4, metric=metric).evaluate()
+    uncalibrated = key.replace("log_loss", "loss")
+    assert first["mean"] == pytest.approx(validated[uncalibrated], rel=1e-6)
+    assert first["interval"] >= 1.96 * validated[f"{uncalibrated}_se"] and not second["tied"]
     cli(*sweep, status=0)
     cli("report", "grid", status=0)
     assert "ranked together" in cli("sweep", config, "--vary", "metric=f1,auc", status=2).err
