@@ -24,10 +24,15 @@ FAMILIES: dict[Family, Callable[[Part, Value], Value]] = {
     "vit": partial(vision_transformer, VIT),
 }
 
-NEVER_IN_INTEGERS: dict[Family, tuple[str, ...]] = {"dinov2": ("backbone.encoder.layer.0.mlp.",)}
+NEVER_IN_INTEGERS: dict[Family, tuple[str, ...]] = {
+    "dinov2": ("backbone.encoder.layer.0.mlp.",),
+    "resnet": ("backbone.layer1.0.downsample.",),
+    "transformers_resnet": ("backbone.encoder.stages.0.layers.0.shortcut.",),
+}
 """The prefixes of the weights that stay in float32 under `precision: int8`.
 
 On a flat patch, DINOv2's first MLP cancels most of its input, and rounding would swamp the rest.
+On a blurred picture, rounding ResNet-50's first shortcut nearly doubles the error in the features.
 """
 
 

@@ -8,6 +8,7 @@ import pytest
 import nirtrain
 from nirtrain.errors import InputError
 from nirtrain.graph import precision
+from nirtrain.nn.pretrained import NEVER_IN_INTEGERS
 from tests.model.backbone import tiny
 
 FAMILY = "resnet18"
@@ -85,6 +86,22 @@ def test_dinov2s_first_mlp_stays_in_float32(family, expected, configure, tmp_pat
     )
     nirtrain.train(configure(family, precision="int8"), out=tmp_path / "run", backend="numpy")
     assert counts == [expected]
+
+
+@pytest.mark.parametrize(
+    ("model", "family"), [("resnet50", "resnet"), ("transformers_resnet", "transformers_resnet")]
+)
+def test_a_resnets_first_shortcut_stays_in_float32(model, family, configure, tmp_path, monkeypatch):
+    counts, plain = [], precision.with_integers
+    monkeypatch.setattr(precision, "FEWEST_INTEGER_WEIGHTS", 1)
+    monkeypatch.setattr(
+        precision, "with_integers", lambda y, usual: counts.append(len(usual)) or plain(y, usual)
+    )
+    config = configure(model, precision="int8", data={"size": list(tiny.SIZE)})
+    nirtrain.train(config, out=tmp_path / "run", backend="numpy")
+    monkeypatch.delitem(NEVER_IN_INTEGERS, family)
+    probabilities(tmp_path / "run", precision="int8", backend="numpy")
+    assert counts[-1] == counts[0] + 1
 
 
 def test_without_a_backbone_it_is_refused(cli, configure, tmp_path):
