@@ -102,6 +102,9 @@ class History(ColumnKind):
     def known_words(self) -> Collection[str]:
         return [value for key in self.keys for value in key.values]
 
+    def expects_new_values(self, features: NDArray[Any]) -> bool:
+        return False
+
     @classmethod
     def infer_listed(cls, column: Column, parser: Parser) -> Parsed["History"]:
         raise NotImplementedError("a history is made of several columns, by `series.training`")
@@ -196,7 +199,7 @@ class HistoryEncoder(KindEncoder[History]):
             found.cells[history.name, "no_history"] += int(np.count_nonzero(stacked.known == 0))
             far = np.count_nonzero(stacked.leads > shape.reach)
             found.cells[history.name, "far_ahead"] += int(far)
-            found.add_strays(history.name, (stacked.known == 0) | (stacked.leads > shape.reach))
+            found.add_strays(history.name, stacked.known == 0)
         step = max(VALUES_AT_ONCE // shape.window, 16)
         blocks = [
             np.concatenate(features(stacked[start : start + step], shape), dtype=np.float32)

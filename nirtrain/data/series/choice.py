@@ -3,6 +3,7 @@
 Nothing that is held out has a say.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,9 +23,11 @@ WINDOW = 84
 """About how many steps a window has, within these limits on its seasons."""
 FEWEST_SEASONS = 4
 MOST_SEASONS = 10
+WEEKS = 16
+"""The window of a daily series."""
 PLAIN_WINDOW = 26
 """The window of a series that has no short season."""
-MOST_CYCLES = 4
+MOST_CYCLES = 5
 REACH = 4
 """The network trains on forecasts up to this many horizons ahead."""
 
@@ -41,8 +44,10 @@ def choose_shape(panel: Panel, seasons: Seasons, horizon: int, cut: int | None) 
     season, long = seasons
     if longest <= season:
         season = 1
-    cycles = min(int((longest - 1) / long), MOST_CYCLES) if long and long > season else 0
+    cycles = min(math.ceil(longest / long), MOST_CYCLES) if long and season < long < longest else 0
     count = min(max(WINDOW // season, FEWEST_SEASONS), MOST_SEASONS)
+    if long and season <= 7:
+        count = WEEKS
 
     is_early = panel.firsts < (cut or panel.firsts.max() + 1)
     starts = np.sort(panel.values[0, panel.starts[is_early]].astype(np.float64))

@@ -18,6 +18,8 @@ SEASON_FADE = 0.8
 """The weight of each season, over that of the one after it."""
 SLOPE_FADE = 0.9
 LARGEST_GROWTH = 3
+OUTLYING = 3
+"""In mean absolute deviations."""
 STEADY_RATIO = 9
 """A slope whose square is this many times its variance counts half."""
 
@@ -67,7 +69,7 @@ def pattern_of(window: Cells, rises: Cells, season: int, seasons: int) -> Patter
     slopes = (later.values + earlier.values) / (later.known + earlier.known + TINY) / season
     from_middle = (season - 1) / 2 - counted(0, season)
     levels = means.values.reshape(seasons, 1, -1) + slopes.reshape(seasons, 1, -1) * from_middle
-    deviations = window.shifted(levels * -1)
+    deviations = _without_outliers(window.shifted(levels * -1))
 
     latest = means.values[:1]
     is_positive = (means.values > 0) * means.known * (latest > 0)
@@ -84,12 +86,21 @@ def pattern_of(window: Cells, rises: Cells, season: int, seasons: int) -> Patter
     return Pattern(blend("raw"), blend("trust"), blend("noise"), blend("fitted"), proportion)
 
 
+def _without_outliers(deviations: Cells) -> Cells:
+    """Hold each value near the mean of its place in the season, so that a holiday counts little."""
+    usual = deviations.mean().values
+    off = deviations.shifted(usual * -1)
+    limit = OUTLYING * off.sizes().mean().mean().values
+    held = np.minimum(np.maximum(off.values, limit * -1), limit)
+    return Cells(held, off.known).shifted(usual)
+
+
 def _fitted(deviations: Cells, sizes: Any, seasons: int) -> Pattern:
     """Fit one pattern by least squares, given its size in each season.
 
     It is shrunk by the share of its variance that noise would explain (James and Stein 1961).
     """
-    weights = deviations.known * fading(SEASON_FADE, seasons)[:, None]
+    weights = deviations.known * fading(max(SEASON_FADE, 1 - 1.5 / seasons), seasons)[:, None]
     sized = weights * sizes
     raw = (sized * deviations.values).sum(axis=0) / ((sized * sizes).sum(axis=0) + TINY)
     fitted = raw * sizes

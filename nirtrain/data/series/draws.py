@@ -8,15 +8,20 @@ from numpy.typing import NDArray
 from nirtrain.data.series.panel import Indices, Panel
 from nirtrain.random import Stream
 
-DRAWS_OF_VALUE = 8
+DRAWS_OF_VALUE = 16
 FEWEST_DRAWS = 4000
 MOST_DRAWS = 300_000
 MOST_READ = 2**28
 """A limit on the draws times the steps in their windows, for seasons of very many steps."""
-FAR_SHARE = 0.15
-"""The share of the draws that look beyond the horizon."""
+FAR_SHARE = 0.2
+FAR_SHARE_OF_FEW = 0.4
+"""The share of the draws that look beyond the horizon. A small table has more to spare."""
 NEW_SHARE = 0.05
 """Of the draws whose origin lies before their series began, this share is kept."""
+MATURE_CYCLES = 1.5
+YOUNG_SHARE = 0.15
+"""Of the draws from a mature series' first cycle, this share is kept. Its later forecasts will
+all have an earlier cycle to go by."""
 RECENT_HORIZONS = 8
 """A value that is this many horizons or seasons old is drawn a quarter as often as the last."""
 
@@ -114,11 +119,15 @@ class Drawer:
         offsets = np.maximum(lengths - 1 - np.floor(ages), 0).astype(np.int64)
         offsets = self._with_value(series, offsets)
         beyond = horizon + lead * lead * (reach - horizon)
-        is_far = (far < FAR_SHARE) & (reach > horizon)
-        skipped = np.where(is_far, beyond, lead * lead * 0.3 * horizon + lead * 0.7 * horizon)
+        far_share = FAR_SHARE if count == MOST_DRAWS else FAR_SHARE_OF_FEW
+        is_far = (far < far_share) & (reach > horizon)
+        within = horizon * lead * (0.7 + 0.3 * lead)  # the first steps a little more often
+        skipped = np.where(is_far, beyond, within)
         draws = self._from_origins(series, offsets, offsets - skipped.astype(np.int64))
         may_be_new = (new < NEW_SHARE) & (len(ends) > 1)
-        return draws.take((draws.known > 0) | may_be_new)
+        is_young = (draws.known < cycle) & (lengths > MATURE_CYCLES * cycle)
+        is_usual = (draws.known > 0) & (~is_young | (new < YOUNG_SHARE))
+        return draws.take(is_usual | (may_be_new & (draws.known == 0)))
 
     def _with_value(self, series: Indices, offsets: Indices) -> Indices:
         """Move each offset back to the last one that has a value."""

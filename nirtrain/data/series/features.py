@@ -5,7 +5,6 @@ spreads the true value lies from that guess. So all series share one network, wh
 and a series that is flat or repeats exactly is forecast well before anything is learnt.
 """
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,20 +18,20 @@ from nirtrain.data.series.cells import (
     bounded,
     counted,
     fading,
-    share_of_first,
     squashed,
     stacked,
 )
 from nirtrain.data.series.decomposition import pattern_of, slope_of
+from nirtrain.data.series.draft import Draft
 from nirtrain.data.series.drivers import Adjusted
-from nirtrain.data.series.long_season import LongSeason, Spike, long_season, reach_back
+from nirtrain.data.series.long_features import add_long_season
+from nirtrain.data.series.long_season import long_season, reach_back
 
 LEVEL_FADE = 0.6
 OTHER_FADES = 0.85, 0.95
 LATEST_VALUES = 6
 LATEST_SEASONS = 4
 WANDERING_LAG = 4
-LONE_SPIKE = 0.3
 FEWEST_CHANGES = 4
 """With fewer known changes than this, the spread leans on a rougher estimate."""
 LONE_SPREAD = 0.2
@@ -67,22 +66,6 @@ class Shape(Stored):
         return max(self.window, reach_back(self.season, self.long_season, self.cycles))
 
 
-@dataclass
-class _Draft:
-    """Features before they are put on the spread's scale."""
-
-    guess: Any
-    spread: Any
-    effect: Any = 0.0
-    """The part of the guess that is due to the date's place in the season."""
-    levels: list[Any] = field(default_factory=list)
-    """Blocks of other guesses, which are compared with `guess`."""
-    amounts: list[Any] = field(default_factory=list)
-    """Blocks in the target's units."""
-    shares: list[Any] = field(default_factory=list)
-    """Blocks that have no unit."""
-
-
 def features(past: Past, shape: Shape) -> list[Any]:
     """Return blocks of (features, forecasts). The last has the first guess and the spread."""
     adjusted = Adjusted.of(past, shape.window, shape.season)
@@ -91,7 +74,8 @@ def features(past: Past, shape: Shape) -> list[Any]:
         draft.amounts.append(stacked(adjusted.moves))
         draft.shares.append(stacked(adjusted.features))
     if shape.long_season:
-        _add_long(draft, long_season(adjusted, shape.season, shape.long_season, shape.cycles))
+        long = long_season(adjusted, shape.season, shape.long_season, shape.cycles)
+        add_long_season(draft, long, past.leads, shape.season)
 
     size = np.abs(draft.guess)
     spread = np.maximum(draft.spread, LEAST_SPREAD * (size + LEAST_SPREAD * shape.typical_spread))
@@ -109,12 +93,12 @@ def features(past: Past, shape: Shape) -> list[Any]:
     return [scaled, *draft.shares, stacked(shares), stacked([draft.guess, spread])]
 
 
-def _from_window(window: Cells, leads: Any, shape: Shape) -> _Draft:
+def _from_window(window: Cells, leads: Any, shape: Shape) -> Draft:
     season, seasons, length = shape.season, shape.seasons, shape.window
     changes = window.changes(season)
     rises = changes.by_season(season, seasons - 1).season_means()
     slope = slope_of(rises, season, seasons)
-    draft = _Draft(guess=0.0, spread=0.0)
+    draft = Draft(guess=0.0, spread=0.0)
     plain, effect = window, 0.0
     if season > 1:
         plain, effect = _without_season(draft, window, rises, leads, shape)
@@ -183,7 +167,7 @@ def _widening(plain: Cells, steps: Cells, leads: Any, lag: int) -> Any:
 
 
 def _without_season(
-    draft: _Draft, window: Cells, rises: Cells, leads: Any, shape: Shape
+    draft: Draft, window: Cells, rises: Cells, leads: Any, shape: Shape
 ) -> tuple[Cells, Any]:
     """Add the seasonal features. Return the window without its pattern, and the date's effect."""
     season, seasons = shape.season, shape.seasons
@@ -213,55 +197,6 @@ def _without_season(
     ]
     draft.shares.append(stacked([pattern.trust, pattern.proportion]))
     return plain, effect
-
-
-def _add_long(draft: _Draft, long: LongSeason) -> None:
-    """Add the long season's features, and lean on it if it has lately been far the better guess."""
-    guess = draft.guess
-    last = long.same.part(0, 1).mean()
-    weight = share_of_first(draft.spread * draft.spread, 4 * long.miss.values * long.miss.values)
-    weight = weight * long.miss.known * last.known
-    around = long.around.shifted(draft.effect)
-    lately, longer = (around.minus(falls) for falls in (long.recent_falls, long.longer_falls))
-    guesses = [
-        around.mean(),
-        lately.mean(),
-        longer.mean(),
-        longer.part(0, 1).mean(),
-    ]
-    spikes, holiday = [], guess * 0
-    for spike in long.spikes:
-        sizes = _at_size(spike, guess)
-        agreed = _agreed(sizes)
-        spikes += [agreed, sizes.values.take(0, 0)]
-        holiday = np.where(np.abs(agreed) > np.abs(holiday), agreed, holiday)
-    holiday = holiday * share_of_first(np.abs(holiday), draft.spread)
-    disagreement = longer.shifted(longer.mean().values * -1).sizes().mean().values
-    rise = long.longer_falls.values.take(0, 0)
-    draft.amounts.append(stacked([disagreement, rise, long.miss.values, holiday, *spikes]))
-    draft.shares.append(stacked([weight, np.sqrt(longer.number())]))
-    draft.levels.append(stacked([each.filled(guess) for each in guesses]))
-    draft.levels = [block + holiday for block in draft.levels]
-    same = long.same.minus(long.longer_falls).mean()
-    draft.levels.append(stacked([last.filled(guess), same.filled(guess)]))
-    draft.guess = guess + holiday + weight * (last.values - guess - holiday)
-    draft.spread = draft.spread + weight * (long.miss.values - draft.spread)
-
-
-def _at_size(spike: Spike, guess: Any) -> Cells:
-    """Return each cycle's spike, in proportion to the guess if the values are positive."""
-    sizes = spike.value.minus(spike.usual)
-    usual = spike.usual.values
-    factors = np.where(np.minimum(usual, guess) > 0, guess / (np.abs(usual) + TINY), 1.0)
-    return Cells(sizes.values * np.minimum(factors, 1.5), sizes.known)
-
-
-def _agreed(cells: Cells) -> Any:
-    """Return the mean, shrunk as far as the values differ. A lone value may be chance."""
-    mean = cells.mean().values
-    squares = Cells(cells.values * cells.values, cells.known).mean().values
-    share = mean * mean / (squares + TINY)
-    return mean * share * np.where(cells.number() > 1, 1.0, LONE_SPIKE)
 
 
 def _leaning(sizes: Cells, otherwise: Any) -> Any:

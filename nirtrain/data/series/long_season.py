@@ -71,18 +71,22 @@ def long_season(past: Adjusted, short: int, long: float, cycles: int) -> LongSea
         back = skipped + cycle
         lag = in_seasons(back * long) - leads + 1
         earlier = past.read(compared + in_seasons(cycle * long))
+        longer_falls = past.read(spaced + in_seasons(cycle * long)).minus(longer)
         parts = {
             "same": past.read(lag.reshape(1, -1)).mean(),
             "around": past.read(lag + neighbours).mean(),
             "recent_falls": earlier.minus(recent).mean(),
-            "longer_falls": past.read(spaced + in_seasons(cycle * long)).minus(longer).mean(),
+            "longer_falls": longer_falls.mean(),
         }
         for name, cells in parts.items():
             found.setdefault(name, []).append(cells)
         distances = _matching_dates(past.past.dates, back, short, long)
         spikes.append([_spike(past, distance - leads + 1, short) for distance in distances])
         if cycle == 1:
-            misses = recent.minus(earlier).sizes()
+            misses = Cells(
+                *map(np.concatenate, zip(recent.minus(earlier), longer_falls, strict=True))
+            )
+            misses = misses.sizes()
             is_enough = misses.number() >= FEWEST_COMPARED
             miss = Cells(*(each * is_enough for each in misses.mean()))
     joined = {name: _joined(rows) for name, rows in found.items()}
@@ -104,7 +108,8 @@ def _spaced(short: int, long: float) -> Any:
 
 def _spike(past: Adjusted, lag: Any, short: int) -> Spike:
     # The nearest seasons are skipped, as one holiday may follow another by a week.
-    cells = past.read(lag + short * np.array([[0.0], [-3], [-2], [2], [3]]))
+    seasons = (0, -3, -2, 2, 3) if short > 1 else (0, -2, -1, 1, 2)
+    cells = past.read(lag + short * np.array(seasons, np.float64)[:, None])
     return Spike(cells.part(0, 1).mean(), cells.part(1, None).mean())
 
 

@@ -22,7 +22,7 @@ from nirtrain.data.split import cut_by_time
 from nirtrain.errors import InputError
 from nirtrain.jobs.destination import Destination
 from nirtrain.jobs.init.discovery import discover, picture_column
-from nirtrain.jobs.init.forecast_recipe import for_forecasts, members_of_forecast
+from nirtrain.jobs.init.forecast_recipe import MEMBERS, for_forecasts
 from nirtrain.jobs.init.guesses import Guesses
 from nirtrain.jobs.init.hints import metric_hints, splitting_hints, task_hints
 from nirtrain.jobs.init.photographs import (
@@ -200,7 +200,7 @@ def _split(
     """Return the config with the share to hold out, and the number of folds."""
     count = len(examples)
     if examples.forecasts:
-        return data, members_of_forecast(count)
+        return data, MEMBERS
     tensor = examples.tensor
     asks_for_share = data.asks_for_random_share
     has_test = data.test or "test" in included_splits(data.train)
@@ -236,7 +236,7 @@ def _recipe(dataset: Dataset, backbone: Choice | None) -> Recipe:
     problem = schema.problem()
     is_validated = bool(dataset.validation)
     if schema.history:
-        return for_forecasts(problem, len(train))
+        return for_forecasts(schema.history, len(train))
     if backbone:
         recipe = photograph_recipe(backbone, len(train), problem.classifies)
         if not schema.columns:

@@ -1,19 +1,21 @@
 """The recipe for forecasting series."""
 
-from nirtrain.data.samples import Problem
+from nirtrain.data.kinds.history import History
+from nirtrain.data.read.dates import DAY
 from nirtrain.jobs.init.recipe import Line, Recipe
 
-RATE = 0.004
+MEMBERS = 2
+EPOCHS = 3
+HOLIDAY_YEARS = 4
+"""With fewer years of days, fine bins of the calendar learn chance events and not holidays."""
 
 
-def members_of_forecast(samples: int) -> int | None:
-    return None
-
-
-def for_forecasts(problem: Problem, samples: int) -> Recipe:
+def for_forecasts(history: History, samples: int) -> Recipe:
+    learns_holidays = history.steps.length == DAY and history.shape.cycles >= HOLIDAY_YEARS
+    bins = 48 if learns_holidays else 8
     batch = 256 if samples > 100_000 else 128 if samples > 20_000 else 64
     layers = [
-        "{type: embedding, bins: 12, waves: 0, size: 4, target_means: false}",
+        f"{{type: embedding, bins: {bins}, waves: 0, size: 4, target_means: false}}",
         "{type: dense, units: 128}",
         "relu",
         "{type: dense, units: 96}",
@@ -22,7 +24,7 @@ def for_forecasts(problem: Problem, samples: int) -> Recipe:
     training: list[Line] = [
         ("loss: {type: quantile, levels: [0.05, 0.95]}", "the median, and a 90% interval"),
         ("optimizer: {type: adamw, weight_decay: 0.1}", ""),
-        (f"lr: {{base: {RATE}, schedule: {{type: wsd, decay: 0.7}}}}", ""),
+        ("lr: {base: 0.004, schedule: {type: wsd, decay: 0.7}}", ""),
         (f"minibatch: {batch}", ""),
     ]
-    return Recipe(4, [], layers, training, [("init: lecun", "")])
+    return Recipe(EPOCHS, [], layers, training, [("init: lecun", "")])
