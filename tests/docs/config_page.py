@@ -32,6 +32,8 @@ types in bold, choose one with `type` and add the keys below it, as in `{type: d
 ## Top-level keys
 
 """
+FORMS = {"ArrayPair": " as a pair of files", "InMemory": " from Python"}
+"""What a heading adds where one key can hold either of several sections."""
 
 
 def nodes(schema) -> Iterator[dict]:
@@ -107,7 +109,8 @@ def tables(path, sections, unlisted) -> Iterator[str]:
         yield f"## `{path}`\n\n" + table(["**Type**, and its keys", "Default", "Meaning"], rows)
     for section in sections:
         if section not in typed:
-            heading = f"## `{path}`\n\n{prose(section)}\n\n" if path else ""
+            form = FORMS.get(section.get("title"), "")
+            heading = f"## `{path}`{form}\n\n{prose(section)}\n\n" if path else ""
             yield heading + table(["Key", "Default", "Meaning"], key_rows(section))
         for key, field in section["properties"].items():
             inner = [unlisted.pop(name) for name in section_names(field) if name in unlisted]
