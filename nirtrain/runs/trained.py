@@ -67,8 +67,8 @@ class TrainedModel:
             raise InputError(f"a threshold is a probability from 0 to 1, not {threshold!r}")
         if not any(scorer.takes_threshold for scorer in self.scorers):
             raise InputError(
-                f"{self.folder.path}: a threshold needs two classes or tags, and the "
-                "cross_entropy loss; leave it out"
+                f"{self.folder.path}: a threshold needs two classes or tags, and cross_entropy "
+                "or a plug-in loss for classes; leave it out"
             )
         return replace(self, threshold=float(threshold))
 

@@ -276,7 +276,9 @@ class Scorers(list[Scorer]):
             )
         if config.threshold is not None and not any(each.takes_threshold for each in self):
             raise SettingError(
-                ("threshold",), "needs two classes or tags, and the cross_entropy loss; remove it"
+                ("threshold",),
+                "needs two classes or tags, and cross_entropy or a plug-in loss for classes; "
+                "remove it",
             )
 
     @property

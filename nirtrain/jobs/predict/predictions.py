@@ -223,6 +223,6 @@ def _overridden(config: Config, overrides: Sequence[str]) -> DataConfig:
 def _check_probabilities(model: TrainedModel) -> None:
     if not any(scorer.head.has_probabilities for scorer in model.scorers):
         raise InputError(
-            f"{model.folder.path}: only a classifier trained with the cross_entropy loss gives "
-            "probabilities; ask for the predictions alone"
+            f"{model.folder.path}: only a classifier trained with cross_entropy or a plug-in loss "
+            "for classes gives probabilities; ask for the predictions alone"
         )
