@@ -15,7 +15,7 @@ from nirtrain.config.data import ArrayPair, DataConfig, Source
 from nirtrain.data.copies import Folds, Membership
 from nirtrain.data.examples import Examples, parse_examples
 from nirtrain.data.fitting import fit_schema
-from nirtrain.data.kinds.base import Fitting
+from nirtrain.data.kinds.base import AN_ID, LEFT_OUT, Fitting
 from nirtrain.data.read.listing import Split
 from nirtrain.data.read.published import fetch_command
 from nirtrain.data.read.sources import included_splits, open_source
@@ -74,14 +74,12 @@ class Dataset:
         }
 
     def remarks(self) -> list[str]:
-        """Return the notes, and the columns that were left out though the config did not ask.
+        """Return the notes, and the columns that were left out because they look like ids.
 
         This is for callers that show no summary.
         """
-        unasked = (
-            f'"{name}" is {text}' for name, text in self.columns if text.startswith("left out: a")
-        )
-        return [*self.notes, *unasked]
+        ids = [(name, text) for name, text in self.columns if text.startswith(LEFT_OUT + AN_ID)]
+        return [*self.notes, *(f'"{name}" is {text}' for name, text in ids)]
 
 
 def load_dataset(

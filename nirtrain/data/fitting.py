@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.examples import Examples, Input
-from nirtrain.data.kinds.base import Fitting, Supervision
+from nirtrain.data.kinds.base import LEFT_OUT, Fitting, Supervision
 from nirtrain.data.kinds.protocol import ColumnKind
 from nirtrain.data.kinds.tensor import Tensor, no_pictures
 from nirtrain.data.schema import Schema
@@ -112,7 +112,7 @@ def _supervision(
 def _summary(examples: Examples, fitted: list[Input]) -> list[tuple[str, str]]:
     roles = examples.roles
     texts = {
-        at: "left out: in data.ignore" if key == "ignore" else f"left out: it is data.{key}"
+        at: LEFT_OUT + ("in data.ignore" if key == "ignore" else f"it is data.{key}")
         for at, key in roles.listed.items()
     }
     texts |= dict.fromkeys(roles.targets, "a target" if len(roles.targets) > 1 else "the target")

@@ -3,6 +3,7 @@
 from rich.table import Table
 
 from nirtrain.data.dataset import Dataset
+from nirtrain.data.kinds.base import LEFT_OUT
 from nirtrain.data.split import EVERY_MEMBER
 from nirtrain.data.tasks.base import Target
 from nirtrain.display.figures import counted, dimensions, short_name
@@ -27,7 +28,7 @@ def summary(dataset: Dataset, *more: tuple[str, str], every_column: bool = True)
     if backbone := dataset.schema.backbone:
         revision = f" at {backbone.revision[:7]}" if backbone.revision else ""
         grid.add_row("Backbone", printable(backbone.name + revision))
-    left_out = [(name, text) for name, text in dataset.columns if "left out" in text]
+    left_out = [(name, text) for name, text in dataset.columns if text.startswith(LEFT_OUT)]
     if every_column and dataset.columns:
         grid.add_row("Columns", _columns(dataset.columns))
     elif dataset.columns:

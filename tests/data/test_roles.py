@@ -35,6 +35,15 @@ def test_a_group_stays_on_one_side_and_is_no_feature():
     assert dict(dataset.columns)["shop"] == "left out: it is data.group"
 
 
+def test_only_columns_left_out_as_ids_are_remarked_on():
+    ids = {"customer_id": np.arange(200) * 37 % 1009, "code": [f"k{at}" for at in range(200)]}
+    dataset = loaded(columns=COLUMNS | ids | {"same": np.ones(200)}, group="shop")
+    assert dataset.remarks() == [
+        '"customer_id" is left out: an id',
+        '"code" is left out: an id, or free text that is not in data.text',
+    ]
+
+
 def test_the_latest_rows_are_held_out():
     earlier, later = sides(loaded(time="day", validation=0.25), "day")
     assert (

@@ -16,6 +16,10 @@ from nirtrain.data.parser import Parser
 
 FEW_VALUES = 20
 OVERRULE = "or list the column under data.categorical or data.ignore"
+LEFT_OUT = "left out: "
+"""How the summary of a column that is not an input begins."""
+AN_ID = "an id"
+"""How the reason begins if a column was left out only because it looks like an id."""
 
 K_co = TypeVar("K_co", bound="Kind | None", covariant=True)
 
@@ -82,7 +86,7 @@ class Kind(Stored):
 
 
 def left_out(reason: str) -> Parsed[None]:
-    return Parsed(None, np.empty(0), f"left out: {reason}")
+    return Parsed(None, np.empty(0), LEFT_OUT + reason)
 
 
 def missing_summary(count: int) -> str:

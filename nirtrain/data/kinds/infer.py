@@ -10,7 +10,7 @@ import re
 import numpy as np
 
 from nirtrain.data.cells import EXACT_INTEGERS, TIMES, Column
-from nirtrain.data.kinds.base import FEW_VALUES, Parsed, left_out
+from nirtrain.data.kinds.base import AN_ID, FEW_VALUES, Parsed, left_out
 from nirtrain.data.kinds.category import Category
 from nirtrain.data.kinds.date import Date
 from nirtrain.data.kinds.number import INFINITE, Number, stray_error
@@ -60,7 +60,7 @@ def _words(column: Column, parser: Parser) -> Inferred:
     cells = column.as_words()
     counts = [count for word, count in zip(cells.words, cells.counts(), strict=True) if word]
     if sum(counts) > 2 and counts.count(1) > 0.9 * sum(counts):
-        return left_out("an id, or free text that is not in data.text")
+        return left_out(f"{AN_ID}, or free text that is not in data.text")
     return Category.infer(cells, parser)
 
 
@@ -115,7 +115,7 @@ def _all_numbers(column: Column, numbers: Parsed[Number], parser: Parser) -> Inf
         found = _words(column, parser)
         if found.kind:
             return found
-        return left_out("an id") if is_id else numbers
+        return left_out(AN_ID) if is_id else numbers
     may_be_serials = column.holds == "text" and _DATE_NAME.search(name)
     if may_be_serials and 2e4 < values.min() < values.max() < 6e4:  # 1954 to 2064
         problem = "may be a spreadsheet's date; list the column under data.dates or data.numeric"
