@@ -1,4 +1,4 @@
-"""`data.time`: refitting on the latest rows, the level past them, and intervals."""
+"""`data.time`: refitting on the latest rows, a trend past them, and intervals."""
 
 import json
 import signal
@@ -118,13 +118,13 @@ def test_resumed_is_unbroken(cli, table_config, monkeypatch, folds, call):
 
 
 @pytest.mark.parametrize("keys", [{}, {"refit": False}, {"folds": 2, "loss": INTERVAL}])
-def test_later_dates_keep_the_last_level_in_predict_and_onnx(cli, table_config, keys):
+def test_a_trend_that_pays_goes_on_in_predict_and_onnx(cli, table_config, keys):
     config = table_config(series(rising), data=TIME, epochs=15, **keys)
-    assert "set data.horizon" in cli("train", config, "--out", "run", status=0).err
+    assert "continues one trend" in cli("train", config, "--out", "run", status=0).err
     table, run = later(rising), nirtrain.load("run")
     predicted = run.predict("later.csv")
-    assert 25 < predicted[-50:].mean() < 55  # it is 67, and was 50 on the last date
-    assert "trend" not in run.evaluate()["tuned_on"]
+    assert 60 < predicted[-1] < 76  # it is 70; held level, it would be 50 at most
+    assert "trend" in run.evaluate()["tuned_on"]
 
     seconds = table["day"].astype("datetime64[s]").astype(np.float64)
     exported = onnxruntime.InferenceSession(run.export()).run(["values"], {"day": seconds})[0]

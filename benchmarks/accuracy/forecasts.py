@@ -19,7 +19,6 @@ from benchmarks.reporting import print_header, print_row
 
 YEARS = 5
 PARTS = "year", "month", "day", "day_of_week", "day_of_year"
-INTERVAL = "loss={type: quantile, levels: [0.05, 0.95]}"
 
 
 @dataclass(frozen=True)
@@ -72,11 +71,8 @@ def ours(past: pd.DataFrame, future: pd.DataFrame) -> tuple[float, float]:
         table = Path(scratch, "past.csv")
         past.to_csv(table, index=False)
         config = nirtrain.init(table, target="y", overrides=["data.time=date"])
-        plain, interval = (
-            nirtrain.train(config, overrides=overrides, out=Path(scratch, name)).evaluate(future)
-            for name, overrides in (("plain", []), ("interval", [INTERVAL]))
-        )
-    return plain["rmse"], interval["coverage"]
+        scores = nirtrain.train(config, out=Path(scratch, "run")).evaluate(future)
+    return scores["rmse"], scores["coverage"]
 
 
 def main() -> None:

@@ -87,8 +87,11 @@ def _forecast(training: Training) -> Iterator[str]:
             "The saved model was trained on all rows. The validation scores are from a copy that "
             "was trained without the validation rows."
         )
+    if not any(column.type == "date" and column.is_time for column in schema.columns):
+        return
     if any(calibration.trend for calibration in training.model.calibrations):
-        yield "Past the last date, the model continues a trend."
-    elif any(column.type == "date" and column.is_time for column in schema.columns):
-        advice = "" if schema.problem().classifies else " To forecast series, set data.horizon."
-        yield f"Past the last date, the model keeps the level that it had then.{advice}"
+        yield "Past the last date, the model continues one trend for all rows."
+    else:
+        yield "Past the last date, the model keeps the level that it had then."
+    if not schema.problem().classifies:
+        yield "If the rows are series, set data.horizon to forecast each from its own history."

@@ -20,7 +20,6 @@ from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs import latest
 from nirtrain.runs.folder import RunFolder
-from nirtrain.runs.kept import trend_finder
 from nirtrain.runs.plugins import used_plugins
 from nirtrain.runs.record import RunRecord, current_versions
 from nirtrain.runs.settings import deciding_settings
@@ -160,7 +159,7 @@ def _train_and_save(training: Training, progress: Progress, listeners: Sequence[
             if _train_to_end(training, signals, progress, listeners):
                 snapshot = fit.snapshot()
                 writer.save_checkpoint(snapshot)  # first, as `settle` changes the model's weights
-                writer.finish(snapshot, fit.settle(snapshot, trend_finder(training.record)))
+                writer.finish(snapshot, fit.settle(snapshot))
                 if fit.setback:
                     progress.say(fit.setback)
             else:

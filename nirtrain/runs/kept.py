@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nirtrain.data.samples import Problem
 from nirtrain.data.schema import Schema
@@ -14,12 +13,9 @@ from nirtrain.runs.checkpoint import Checkpoint
 from nirtrain.runs.finished import Finish, read_model
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.names import CHECKPOINT, MODEL
-from nirtrain.runs.record import FORMAT_VERSION, RunRecord
+from nirtrain.runs.record import RunRecord
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.training.epoch_choice import chosen_outputs
-
-if TYPE_CHECKING:
-    from nirtrain.training.fit import TrendFinder
 
 
 @dataclass(frozen=True)
@@ -39,15 +35,6 @@ class KeptModel:
     def problem(self, schema: Schema) -> Problem:
         trends = [calibration.trend for calibration in self.calibrations]
         return schema.problem().with_trends(trends)
-
-
-def trend_finder(record: RunRecord) -> "TrendFinder | None":
-    """Return what fits an older run's trend. A run that began in the present format has none."""
-    if record.first_format == FORMAT_VERSION:
-        return None
-    from nirtrain.runs.migration.trend import best_trends
-
-    return best_trends
 
 
 def kept_model(folder: RunFolder, record: RunRecord, progress: Progress = SILENT) -> KeptModel:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from statistics import fmean
@@ -22,6 +22,7 @@ from nirtrain.schedules.plan import Past, Plan
 from nirtrain.schedules.steps import Line, Steps
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.scoring.scorer import Scorers, joined
+from nirtrain.scoring.trend import best_trends
 from nirtrain.training import collapse, noise, norms, origin
 from nirtrain.training.collapse import ConstantGuess
 from nirtrain.training.epoch import NotFiniteError, check_weights, train_epoch, validate
@@ -32,9 +33,6 @@ from nirtrain.training.trainer import Trainer
 from nirtrain.training.validation import Validation
 
 RECHECKED_SAMPLES = 4096
-
-TrendFinder = Callable[[Samples, Samples, Predictor], list[float]]
-"""Returns each head's trend, given the training and the validation samples."""
 
 
 class DivergedError(RunError):
@@ -169,9 +167,7 @@ class Fit:
         self.members.initialize(lambda model, number: None)
         self.state = FitState([MemberState() for _ in self.members])
 
-    def settle(
-        self, snapshot: Snapshot, find_trends: TrendFinder | None = None
-    ) -> list[Calibration]:
+    def settle(self, snapshot: Snapshot) -> list[Calibration]:
         """Give `predictor` the weights that are kept, calibrated on the validation samples."""
         model = self.predictor.model
         config = self.plan.config
@@ -179,9 +175,7 @@ class Fit:
         if self._validation is None:
             return []
         validation = self._validation.samples
-        trends = [0.0] * len(self.scorers)
-        if find_trends:
-            trends = find_trends(self.members.samples, validation, self.predictor)
+        trends = best_trends(self.members.samples, validation, self.predictor)
         if any(trends):
             problem = model.problem.with_trends(trends)
             model = Model(config, problem, model.backend, model.ranks, config.folds)

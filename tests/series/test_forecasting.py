@@ -126,6 +126,15 @@ def test_onnx_reads_earlier_years_and_prices(tmp_path):
     assert found == pytest.approx(run.predict(future, quantiles=True), rel=1e-4)
 
 
+def test_onnx_takes_a_series_with_few_values_or_none(run):
+    young = PAST.assign(y=PAST.y.where((PAST.store > "store 2") & (PAST.date == PAST.date.max())))
+    rows = FUTURE.assign(store="new " + FUTURE.store)
+    known = young.assign(store="new " + young.store)
+    ahead = (FUTURE.date - PAST.date.max()).dt.days.where(FUTURE.store > "store 2", 1)
+    wanted = run.predict(rows, quantiles=True, history=known)
+    assert exported(run, known, rows, ahead) == pytest.approx(wanted, rel=1e-4)
+
+
 def test_the_report_draws_the_series(run, cli):
     cli("report", run.folder, "--out", "report.html", status=0)
     page = Path("report.html").read_text("utf-8")
@@ -179,6 +188,14 @@ def test_hours_follow_the_local_clock_across_summer_time(tmp_path, form):
     )
     with pytest.raises(InputError, match="another offset"):
         run.predict(given(future.assign(date=future.date.dt.tz_convert("UTC"))))
+
+
+def test_hours_follow_the_week(tmp_path):
+    hours = pd.date_range("2023-10-02", periods=24 * 42, freq="h")
+    load = 100 + 60 * (hours.day_of_week < 5) * hours.hour.isin(range(8, 18))
+    table = pd.DataFrame({"date": hours, "y": np.random.default_rng(0).normal(load, 2)})
+    past, future = split(table, 96)
+    assert abs(trained(past, tmp_path / "run").predict(future) - future.y).mean() < 3
 
 
 def test_resumed_is_unbroken(cli, monkeypatch):

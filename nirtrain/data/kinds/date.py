@@ -192,8 +192,17 @@ class Date(Quantity):
         summary = f"{'time' if self.clock else 'date'}, {span}{remarks}"
         kind = self.model_copy(update=facts)
         if self.name == fitting.time and not (self.clock or self.step):
-            kind = kind.model_copy(update={"is_time": True})
+            kind = kind.as_time()
         return Parsed(kind, values, summary)
+
+    def as_time(self) -> "Date":
+        """Return this column as `data.time`, in a table that is no set of series.
+
+        Its upper bound is raised, so that a trend can continue for as long as the training rows
+        span.
+        """
+        time = self.parts["time"].model_copy(update={"most": 2 * self.high - self.low})
+        return self.model_copy(update={"is_time": True, "parts": self.parts | {"time": time}})
 
     def _of_calendar(self, parts: dict[DatePart, Scaling], span: float) -> dict[DatePart, Scaling]:
         assert self.step

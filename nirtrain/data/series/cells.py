@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-TINY = 1e-150
-"""Added to a divisor that may be 0."""
+TINY = 1e-36
+"""Added to a divisor that may be 0. ONNX Runtime drops a term that would be 0 as a float32."""
 LARGEST_FEATURE = 100
 
 
@@ -93,7 +93,7 @@ def counted(start: int, stop: int) -> NDArray[np.float64]:
 
 def fading(factor: float, count: int) -> NDArray[np.float64]:
     """Return weights that fall by a factor at each step back, and never quite reach 0."""
-    return np.asarray(np.maximum(np.cumprod(np.full(count, factor)), 1e-30))[:, None]
+    return np.asarray(np.maximum(np.cumprod(np.full(count, factor)), 1e-20))[:, None]
 
 
 def bounded(values: Any, least: float, most: float) -> Any:

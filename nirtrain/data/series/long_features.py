@@ -23,7 +23,7 @@ FAR_BETTER = 6
 def add_long_season(draft: Draft, long: LongSeason, leads: Any, season: int) -> None:
     """Add the long season's features, and move the guess towards what the earlier cycles say."""
     guess = draft.guess
-    around = long.around.shifted(draft.effect)
+    around = long.around.shifted(draft.effect) if long.is_year else long.around
     by_recent = around.minus(long.recent_falls)
     by_longer = around.minus(long.longer_falls)
     cycles = by_longer.number()
@@ -32,6 +32,8 @@ def add_long_season(draft: Draft, long: LongSeason, leads: Any, season: int) -> 
 
     # The further ahead, and the more cycles there are, the more they count.
     share = leads / (leads + NEAR_STEPS) * cycles / (cycles + PRIOR_CYCLES)
+    if not long.is_year:  # hours follow the week if last week has been nearer than yesterday
+        share = share * share_of_first(draft.spread, long.miss.values)
     seasonal = by_longer.mean().filled(guess)
     seasonal = seasonal + RECENT_SHARE * (by_recent.mean().filled(guess) - seasonal)
     guess = guess + share * (seasonal - guess)

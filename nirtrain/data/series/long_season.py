@@ -15,7 +15,6 @@ from nirtrain.data.series.drivers import Adjusted
 DAYS_IN_YEAR = 365.25
 LEAP_DAY = 11_016
 """29 February 2000, in days since 1970."""
-MOST_NEIGHBOURS = 7
 MOST_COMPARED = 48
 FEWEST_COMPARED = 6
 SPACED = 35
@@ -33,10 +32,12 @@ class Spike(NamedTuple):
 class LongSeason:
     """Each field has a row for each earlier cycle, the latest first."""
 
+    is_year: bool
+    """Whether the cycle is a year, and not a week."""
     same: Cells
     """The value a whole number of short seasons before the forecast's date."""
     around: Cells
-    """The mean near that value."""
+    """The mean near that value or, for a week, the value itself."""
     recent_falls: Cells
     """How far the steps before the same origin in that cycle lay above the present ones."""
     longer_falls: Cells
@@ -49,7 +50,7 @@ class LongSeason:
 
 def reach_back(short: int, long: float, cycles: int) -> int:
     """Return how many steps before the origin `long_season` reads."""
-    return int((cycles + 1) * long) + 4 * short + _compared(short) + MOST_NEIGHBOURS
+    return int((cycles + 1) * long) + 4 * short + _compared(short) + 2
 
 
 def long_season(past: Adjusted, short: int, long: float, cycles: int) -> LongSeason:
@@ -58,9 +59,11 @@ def long_season(past: Adjusted, short: int, long: float, cycles: int) -> LongSea
 
     leads = past.past.leads
     skipped = np.floor((leads - 1) / in_seasons(long))
-    width = 2 if short == 1 else min(short, MOST_NEIGHBOURS)
-    # Seven neighbours to one side and six to the other hold each weekday twice.
-    neighbours = counted(-width, width + (short == 1))
+    is_year = long > 7 * short
+    # For days, the neighbours hold each weekday twice.
+    neighbours = counted(-short, short) if short > 1 else counted(-2, 3)
+    if not is_year:
+        neighbours = counted(0, 1)
     compared = counted(1, _compared(short) + 1)
     spaced = _spaced(short, long)
     recent, longer = past.read(compared), past.read(spaced)
@@ -80,7 +83,7 @@ def long_season(past: Adjusted, short: int, long: float, cycles: int) -> LongSea
         }
         for name, cells in parts.items():
             found.setdefault(name, []).append(cells)
-        distances = _matching_dates(past.past.dates, back, short, long)
+        distances = _matching_dates(past.past.dates, back, short, long) if is_year else []
         spikes.append([_spike(past, distance - leads + 1, short) for distance in distances])
         if cycle == 1:
             misses = Cells(
@@ -91,7 +94,7 @@ def long_season(past: Adjusted, short: int, long: float, cycles: int) -> LongSea
             miss = Cells(*(each * is_enough for each in misses.mean()))
     joined = {name: _joined(rows) for name, rows in found.items()}
     by_way = [Spike(*map(_joined, zip(*way, strict=True))) for way in zip(*spikes, strict=True)]
-    return LongSeason(**joined, spikes=by_way, miss=miss)
+    return LongSeason(is_year, **joined, spikes=by_way, miss=miss)
 
 
 def _compared(short: int) -> int:

@@ -72,8 +72,8 @@ def run_page(run: RunFacts, examined: list[Examined], notes: list[str]) -> Repor
         results=results,
     )
     figures = {"kept": run.kept_line or None, "scores": _scores_json(examined)}
-    for each in results:
-        charts += filter(None, [each["overview"], *each["series"]])
+    for result in results:
+        charts += filter(None, [result["overview"], *result["series"]])
     return Report(page, charts, figures)
 
 

@@ -1,4 +1,7 @@
-"""The trend past the last `data.time`, which a run of format 3 fits whenever it finishes."""
+"""Deciding whether a regression's trend continues past its last `data.time`.
+
+This is for tables that are no set of series. Under `data.horizon`, each series has its own slope.
+"""
 
 from typing import Any
 
