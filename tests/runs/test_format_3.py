@@ -66,6 +66,13 @@ def test_a_run_predicts_and_scores_as_it_did(expected, name):
         assert scores[key] == (value and pytest.approx(value, rel=1e-5))
 
 
+def test_a_run_that_recorded_no_settings_opens(expected):
+    record = Path("elsewhere/targets/run.json")
+    fields = json.loads(record.read_text("utf-8"))
+    record.write_text(json.dumps(fields | {"settings": None}), "utf-8")
+    assert_predicts_as_it_did(load("targets"), expected["targets"])
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_resumes_as_it_did(expected, name):
     run = load(name).resume(4)

@@ -11,14 +11,30 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from nirtrain.runs.migration import columns, format_1, format_2, history, tasks, text, weightless
+from nirtrain.runs.migration import (
+    columns,
+    format_1,
+    format_2,
+    history,
+    settings,
+    tasks,
+    text,
+    weightless,
+)
 
 Step = Callable[[dict[str, Any], Path], dict[str, Any]]
 
 STEPS: dict[int, list[Step]] = {
     1: [format_1.upgrade],
-    2: [format_2.upgrade],
-    3: [columns.upgrade, text.upgrade, tasks.upgrade, weightless.upgrade, history.upgrade],
+    2: [settings.upgrade, format_2.upgrade],
+    3: [
+        settings.upgrade,
+        columns.upgrade,
+        text.upgrade,
+        tasks.upgrade,
+        weightless.upgrade,
+        history.upgrade,
+    ],
 }
 
 

@@ -1,16 +1,10 @@
 """Upgrade format 1 to format 2, which recorded how each column was written, and its range."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from nirtrain.config.load import load_config
 from nirtrain.data.kinds.number import LARGEST_VALUE
 from nirtrain.data.tasks.classification import are_integers
-from nirtrain.errors import InputError
-from nirtrain.model.weights import read_tensors
-from nirtrain.runs.names import CHECKPOINT, CONFIG
-from nirtrain.runs.settings import deciding_settings
 
 Fields = dict[str, Any]
 
@@ -32,16 +26,7 @@ def upgrade(record: Fields, folder: Path) -> Fields:
     if old["table"]:
         columns = [_bounded_column(column) for column in old["table"]["columns"]]
         schema["table"] = old["table"] | {"columns": columns, "encoding": "cp1252"}
-    return record | {"preprocessing": schema, "settings": _settings(folder)}
-
-
-def _settings(folder: Path) -> Fields:
-    """Return the run's settings, which only its checkpoint held. Without that, trust the config."""
-    try:
-        tensors = read_tensors(folder / CHECKPOINT, only=["settings"])
-        return dict(json.loads(tensors["settings"].tobytes()))
-    except (InputError, TypeError, ValueError):
-        return deciding_settings(load_config(folder / CONFIG).config)
+    return record | {"preprocessing": schema}
 
 
 def _white(dtype: str, high: float) -> float:
