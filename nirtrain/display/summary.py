@@ -1,5 +1,7 @@
 """The summary of the data and the model that is shown before training."""
 
+from typing import TYPE_CHECKING
+
 from rich.table import Table
 
 from nirtrain.data.dataset import Dataset
@@ -8,8 +10,10 @@ from nirtrain.data.split import EVERY_MEMBER
 from nirtrain.data.tasks.base import Target
 from nirtrain.display.figures import counted, dimensions, short_name
 from nirtrain.display.terminal import plain_table
-from nirtrain.nn.network import Network
 from nirtrain.printable import printable
+
+if TYPE_CHECKING:
+    from nirtrain.nn.network import Network
 
 MOST_CLASSES_SHOWN = 12
 MOST_COLUMNS_SHOWN = 40
@@ -41,13 +45,13 @@ def summary(dataset: Dataset, *more: tuple[str, str], every_column: bool = True)
     return grid
 
 
-def model_size(network: Network, members: int | None = None) -> str:
+def model_size(network: "Network", members: int | None = None) -> str:
     layers = counted(len(network.layers), "layer")
     size = f"{layers}, {counted(network.parameter_count, 'parameter')}"
     return f"{members} networks, each with {size}" if members else size
 
 
-def layer_table(network: Network) -> Table:
+def layer_table(network: "Network") -> Table:
     table = plain_table(left=("layer", "kind"), right=("output", "parameters"))
     for layer in network.layers:
         parameters = f"{layer.parameter_count:,}" if layer.parameter_count else ""

@@ -1,9 +1,7 @@
 """Rich output: results on standard output, messages and progress bars on standard error."""
 
 import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import TextIO
 
@@ -13,13 +11,10 @@ from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
-from nirtrain.display.streams import is_terminal, print_message, write
+from nirtrain.display.streams import is_terminal, write
 from nirtrain.printable import printable, printable_lines
-from nirtrain.progress import Advance, Progress
 
-REDRAW_SECONDS = 0.2
 UNLIMITED_WIDTH = 1_000_000
-CLEAR_LINE = "\r\x1b[2K"
 
 
 def console_for(stream: TextIO | None) -> Console:
@@ -84,49 +79,12 @@ def fits(renderable: RenderableType, stream: TextIO | None) -> bool:
     return console.measure(renderable, options=unlimited).maximum <= console.width
 
 
-class TerminalProgress(Progress):
-    """One bar on the last line, drawn by the working thread: a drawing thread would slow it."""
-
-    def __init__(self) -> None:
-        self._drawn = False
-
-    def say(self, message: str) -> None:
-        self.clear()
-        print_message(message)
-
-    def clear(self) -> None:
-        """Make room for other output; the bar returns as the work advances."""
-        if self._drawn:
-            self._drawn = False
-            write(sys.stderr, CLEAR_LINE)
-
-    @contextmanager
-    def task(self, description: str, total: int, unit: str = "samples") -> Iterator[Advance]:
-        console = console_for(sys.stderr)
-        visible = console.is_terminal and not console.is_dumb_terminal
-        started = drawn_at = time.monotonic()
-        done = first = 0
-
-        def advance(amount: int) -> None:
-            nonlocal done, first, started, drawn_at
-            done += amount
-            now = time.monotonic()
-            if not first:  # the first advance includes start-up, so the speed leaves it out
-                first = done
-                started = drawn_at = now
-            elif visible and done > first and now - drawn_at >= REDRAW_SECONDS:
-                drawn_at = now
-                bar = _bar(description, done, total, unit, (done - first) / (now - started))
-                self._drawn = True
-                write(sys.stderr, CLEAR_LINE + render(bar, sys.stderr).rstrip("\n"))
-
-        try:
-            yield advance
-        finally:
-            self.clear()
+def can_redraw(stream: TextIO | None) -> bool:
+    console = console_for(stream)
+    return console.is_terminal and not console.is_dumb_terminal
 
 
-def _bar(description: str, done: int, total: int, unit: str, speed: float) -> Table:
+def progress_line(description: str, done: int, total: int, unit: str, speed: float) -> str:
     left = timedelta(seconds=min(round(max(total - done, 0) / speed), 10**9))
     line = Table.grid(padding=(0, 1))
     for _ in range(3):
@@ -136,4 +94,4 @@ def _bar(description: str, done: int, total: int, unit: str, speed: float) -> Ta
         ProgressBar(total, done, width=24),
         f"{min(done / max(total, 1), 1):4.0%}  {speed:,.0f} {unit}/s  {left} left",
     )
-    return line
+    return render(line, sys.stderr).rstrip("\n")

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from nirtrain.display.epochs import training_table
 from nirtrain.display.figures import counted, duration
+from nirtrain.display.progress import TerminalProgress
 from nirtrain.display.score_text import headline, target_prefix, threshold_rule
 from nirtrain.display.streams import print_json, print_message, print_result
 from nirtrain.display.summary import model_size, summary
-from nirtrain.display.terminal import TerminalProgress, show_message
+from nirtrain.display.terminal import show_message
 from nirtrain.jobs.evaluate import final_score
 from nirtrain.jobs.train import Listener, Training
 from nirtrain.metrics.table import METRICS

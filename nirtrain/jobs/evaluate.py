@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +15,7 @@ from nirtrain.data.samples import Samples
 from nirtrain.data.statistics import fingerprint
 from nirtrain.data.tasks.base import Target
 from nirtrain.errors import InputError
-from nirtrain.jobs.setup import same_data
 from nirtrain.jobs.slices import partition, with_slices
-from nirtrain.jobs.train import Training
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.scores import Scores, TargetScores, Totals
 from nirtrain.metrics.table import LOSS
@@ -24,6 +23,9 @@ from nirtrain.model.predictor import Outputs
 from nirtrain.progress import SILENT, Progress
 from nirtrain.runs.trained import TrainedModel
 from nirtrain.scoring.scorer import Scorer, Scorers, joined
+
+if TYPE_CHECKING:
+    from nirtrain.jobs.train import Training
 
 MOST_NAMED_COPIES = 3
 
@@ -53,6 +55,9 @@ def choose_samples(
             test = _test_samples(model, progress)
         if test is not None:
             return "test", test
+
+        from nirtrain.jobs.setup import same_data
+
         # Changed data would be split differently, with training samples among the held-out ones.
         dataset = same_data(model.folder, model.loaded, model.record, progress, keep_frames=True)
     except InputError as error:
@@ -263,7 +268,7 @@ def _tuned_on(
     return tuned if tuned and _were_held_out(model, split, samples) else []
 
 
-def final_score(training: Training, progress: Progress = SILENT) -> Scores | None:
+def final_score(training: "Training", progress: Progress = SILENT) -> Scores | None:
     """Score the kept weights on the test data, or else on the validation data."""
     dataset = training.dataset
     if dataset.test:

@@ -12,7 +12,8 @@ from rich.text import Text
 
 from nirtrain import files
 from nirtrain.data.limits import memory_limit
-from nirtrain.display.terminal import TerminalProgress, render
+from nirtrain.display.progress import TerminalProgress
+from nirtrain.display.terminal import render
 from nirtrain.errors import RunError
 from tests.portable import IS_WINDOWS
 
@@ -102,7 +103,7 @@ def test_a_terminal_that_cannot_take_ansi_codes_gets_none(monkeypatch):
             return True
 
     monkeypatch.setattr(sys, "stderr", OldConsole())
-    monkeypatch.setattr("nirtrain.display.terminal.REDRAW_SECONDS", -1)
+    monkeypatch.setattr("nirtrain.display.progress.REDRAW_SECONDS", -1)
     with TerminalProgress().task("training", 3) as advance:
         advance(1)
         advance(1)

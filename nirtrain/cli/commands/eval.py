@@ -77,10 +77,8 @@ def command(
 
     A run with no test data is scored on its validation data, or else on its training data.
     """
-    from nirtrain.display.comparison import show_comparison
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.display.scores import show_scores
-    from nirtrain.display.terminal import TerminalProgress
-    from nirtrain.jobs.compare import compare
     from nirtrain.jobs.evaluate import answer, choose_samples, of_target, score_answers, source_of
     from nirtrain.jobs.gate import Gate, check_no_worse, parameter, require_finished
     from nirtrain.jobs.launch import launched_ranks
@@ -109,6 +107,9 @@ def command(
         for run in folders
     ]
     if source and len(models) > 1:
+        from nirtrain.display.comparison import show_comparison
+        from nirtrain.jobs.compare import compare
+
         if no_worse:
             for model in models:
                 require_finished(model)

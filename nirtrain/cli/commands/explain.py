@@ -26,7 +26,7 @@ def command(
     For the reasons behind one row's prediction, use predict --reasons.
     """
     from nirtrain.display.importance import show_importance
-    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.jobs.evaluate import choose_samples, source_of
     from nirtrain.jobs.explain import explain, require_columns
     from nirtrain.runs.trained import load_model

@@ -15,7 +15,7 @@ def command(
 ) -> None:
     """Write a run's model as ONNX, with its preprocessing."""
     from nirtrain.display.export import show_export
-    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.jobs.export.model import export
 
     show_export(export(run, out, TerminalProgress(), force))

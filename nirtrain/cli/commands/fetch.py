@@ -20,7 +20,7 @@ def command(
     ] = None,
 ) -> None:
     """Download a published data set and check it."""
-    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.jobs.fetch import fetch
 
     folder = out or Path("data", name)

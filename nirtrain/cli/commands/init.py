@@ -57,8 +57,9 @@ def command(
         out = out or Path(f"{example}.yaml")
         fetch = unpack_example(example, Destination(out, force))
     elif path and not example:
+        from nirtrain.display.progress import TerminalProgress
         from nirtrain.display.summary import summary
-        from nirtrain.display.terminal import TerminalProgress, show_message
+        from nirtrain.display.terminal import show_message
         from nirtrain.jobs.init.config import Request, default_config_path, sources_at, write_config
 
         out = out or default_config_path(path)

@@ -10,8 +10,9 @@ def command(
 
     from nirtrain.display.epochs import plan_table
     from nirtrain.display.figures import counted
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.display.summary import layer_table, summary
-    from nirtrain.display.terminal import TerminalProgress, show_result
+    from nirtrain.display.terminal import show_result
     from nirtrain.jobs.plan import describe_updates, plan
     from nirtrain.schedules.notes import unknown, unused
 

@@ -72,7 +72,7 @@ def command(
     if is_run:
         paths = paths[1:]
 
-    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.jobs.predict.output import check_destination, save, spooled
     from nirtrain.jobs.predict.predictions import predict_rows
     from nirtrain.runs.trained import load_model

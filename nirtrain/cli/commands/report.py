@@ -47,9 +47,9 @@ def command(
     """Write one HTML page about a run, or comparing several."""
     require_extra("report", "report", "matplotlib", "jinja2")
 
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.display.report.page import SIGNATURE
     from nirtrain.display.report.write import build_report, write_figures
-    from nirtrain.display.terminal import TerminalProgress
     from nirtrain.jobs.destination import Destination, marked
     from nirtrain.jobs.evaluate import source_of
     from nirtrain.jobs.report.facts import find_subject

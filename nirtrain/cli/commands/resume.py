@@ -20,7 +20,7 @@ def command(
     ] = None,
 ) -> None:
     """Continue a run from its last checkpoint, or extend it."""
-    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.display.training import TrainingDisplay
     from nirtrain.jobs.launch import launched_ranks
     from nirtrain.jobs.resume import resume

@@ -40,8 +40,8 @@ def command(
     for note in dict.fromkeys(notes):
         print_message(note)
 
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.display.sweep import show_ranking
-    from nirtrain.display.terminal import TerminalProgress
     from nirtrain.jobs.launch import launched_ranks
     from nirtrain.jobs.sweep.search import sweep
 

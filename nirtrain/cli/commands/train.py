@@ -31,7 +31,7 @@ def command(
     loaded = read_config(config, overrides)
 
     from nirtrain.backends import open_backend
-    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.display.training import TrainingDisplay
     from nirtrain.jobs.launch import launched_ranks
     from nirtrain.jobs.tensorboard import EventLog

@@ -22,7 +22,7 @@ def command(
     loaded = read_config(config, overrides)
 
     from nirtrain.backends import open_backend
-    from nirtrain.display.terminal import TerminalProgress
+    from nirtrain.display.progress import TerminalProgress
     from nirtrain.display.tune import show_tuning
     from nirtrain.jobs.tune.recommend import tune
 

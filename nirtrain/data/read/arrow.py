@@ -2,6 +2,9 @@
 
 Nothing here passes Python values to Arrow or asks it for NumPy's arrays: either would import
 pandas wherever that is installed, which takes longer than reading most tables.
+
+So does importing `pyarrow.compute`, which builds a wrapper for each of Arrow's functions. An
+array's methods import it too, so for a CSV file the functions are called by name.
 """
 
 from collections.abc import Sequence
@@ -11,17 +14,22 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from nirtrain.data.cells import EXACT_INTEGERS, SAMPLE, Column, Holds, Rows, ZonedColumn, repeated
 from nirtrain.data.read.periods import frequency_of, period_starts
 from nirtrain.data.read.values import ListColumn, of_objects
 
+try:
+    from pyarrow import _compute as pc
+except ImportError:  # the module is private, and the public one has the same names
+    from pyarrow import compute as pc
+
 NOT_A_TIME = -(2**63)
 TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _CAST = pc.get_function("cast")
 _TO_DOUBLES = pc.CastOptions.safe(pa.float64())
+_NULL_IS_A_WORD = pc.DictionaryEncodeOptions(null_encoding="encode")
 _PLAIN = {
     ".": r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$",
     ",": r"^[-+]?(\d+,?\d*|,\d+)([eE][-+]?\d{1,2})?$",
@@ -41,12 +49,12 @@ class TextColumn(Column):
 
     @cached_property
     def _spelling(self) -> tuple[NDArray[np.int32], list[str]]:  # type: ignore[override]
-        coded = pc.dictionary_encode(self.text, null_encoding="encode").combine_chunks()
+        coded = pc.call_function("dictionary_encode", [self.text], _NULL_IS_A_WORD).combine_chunks()
         words = [word or "" for word in coded.dictionary.to_pylist()]
         return _to_numpy(coded.indices, np.int32), words
 
     def take(self, rows: Rows) -> Column:
-        text = self.text[rows] if isinstance(rows, slice) else self.text.take(_indices(rows))
+        text = self.text[rows] if isinstance(rows, slice) else _taken(self.text, _indices(rows))
         return TextColumn(self.name, text, self.holds)
 
     def followed_by(self, others: Sequence[Column]) -> Column:
@@ -67,18 +75,21 @@ class TextColumn(Column):
                 values = _to_numpy(_CAST.call([self.text], _TO_DOUBLES), np.float64, np.nan)
                 if not np.isinf(values).any():
                     return Column.of_values(self.name, values, "floats")
-        text = pc.ascii_trim_whitespace(self.text)
-        matches = pc.match_substring_regex(text, _PLAIN[kind]).cast(pa.uint8())
-        is_plain = _to_numpy(matches, np.uint8, 0).astype(bool)
+        text = _trimmed(self.text)
+        pattern = pc.MatchSubstringOptions(_PLAIN[kind])
+        matches = pc.call_function("match_substring_regex", [text], pattern)
+        is_plain = _to_numpy(_cast(matches, pa.uint8()), np.uint8, 0).astype(bool)
         rows = np.flatnonzero(is_plain)
-        plain = text.take(_indices(rows))
+        plain = _taken(text, _indices(rows))
         values = np.full(len(self), np.nan)
         try:
             if kind == "iso":
-                values[rows] = _seconds(plain.cast(pa.timestamp("us")))
+                values[rows] = _seconds(_cast(plain, pa.timestamp("us")))
             else:
-                plain = pc.replace_substring(plain, ",", ".") if kind == "," else plain
-                values[rows] = _to_numpy(plain.cast(pa.float64()), np.float64)
+                if kind == ",":
+                    to_points = pc.ReplaceSubstringOptions(",", ".")
+                    plain = pc.call_function("replace_substring", [plain], to_points)
+                values[rows] = _to_numpy(_cast(plain, pa.float64()), np.float64)
         except pa.ArrowInvalid:  # such as 30 February, which the slow reading will name
             return self
         others = np.flatnonzero(~is_plain)
@@ -89,12 +100,14 @@ class TextColumn(Column):
 
     @cached_property
     def sample(self) -> list[str]:
-        text = self.text.drop_null() if self.text.null_count * 2 > len(self) else self.text
-        some = text.take(_spread(len(text))).to_pylist()
+        text = self.text
+        if text.null_count * 2 > len(self):
+            text = pc.call_function("drop_null", [text])
+        some = _taken(text, _spread(len(text))).to_pylist()
         return list(filter(None, (cell.strip() for cell in some if cell)))
 
     def blanks(self) -> NDArray[np.bool_]:
-        lengths = pc.binary_length(pc.ascii_trim_whitespace(self.text))
+        lengths = pc.call_function("binary_length", [_trimmed(self.text)])
         return np.asarray(_to_numpy(lengths, np.int32, 0) == 0)
 
     def may_hold(self, characters: str) -> bool:
@@ -163,14 +176,26 @@ def _converted(name: str, array: pa.ChunkedArray) -> Column:
     return TextColumn(name, text, "integers" if types.is_decimal(kind) else "strings")
 
 
+def _taken(array: pa.ChunkedArray, indices: pa.Array) -> pa.ChunkedArray:
+    return pc.call_function("take", [array, indices])
+
+
+def _trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.call_function("ascii_trim_whitespace", [text])
+
+
+def _cast(array: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    return _CAST.call([array], pc.CastOptions.safe(kind))
+
+
 def _doubles(array: pa.ChunkedArray) -> NDArray[np.float64]:
-    return _to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
+    return _to_numpy(_CAST.call([array], pc.CastOptions.unsafe(pa.float64())), np.float64, np.nan)
 
 
 def _seconds(array: pa.ChunkedArray) -> NDArray[np.float64]:
     if pa.types.is_date(array.type):
         array = array.cast(pa.timestamp("ms"))
-    ticks = array.cast(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    ticks = _cast(array, pa.int32() if array.type.bit_width == 32 else pa.int64())
     return _doubles(ticks) / TICKS[array.type.unit]
 
 

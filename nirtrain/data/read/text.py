@@ -274,6 +274,7 @@ def _parsed(block: bytes, delimiter: str, width: int) -> pa.Table:
     """Parse CSV into columns of strings. In a table of one column, an empty line is a row."""
     names = list(map(str, range(width)))
     size = max(len(block) // 2 + 1, 4 * LONGEST_LINE)
+    size = min(size, len(block) + 1)  # Arrow allocates a whole block, however short the text is
     return csv.read_csv(
         pa.BufferReader(block),
         csv.ReadOptions(column_names=names, block_size=size, use_threads=len(block) > size),

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from nirtrain.backends.threads import available_cores
 from nirtrain.config.data import DataConfig
-from nirtrain.data.kinds.picture import paths_in
-from nirtrain.data.read.picture import size_of
 from nirtrain.data.read.table import Table
 from nirtrain.jobs.init.recipe import Line, Recipe
 
@@ -53,6 +51,10 @@ def choose_backbone(table: Table, data: DataConfig) -> Choice | None:
     frame = table.frame([table.tensor])
     if frame.columns[0].holds != "pictures":
         return None
+
+    from nirtrain.data.kinds.picture import paths_in
+    from nirtrain.data.read.picture import size_of
+
     files = paths_in(frame.take(slice(None, None, len(frame) // 32 + 1)))
     side = statistics.median(min(size_of(file)) for file in files)
     if min([side, *(data.size or ())]) < SMALLEST_SIDE:
