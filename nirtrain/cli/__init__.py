@@ -20,6 +20,8 @@ def main() -> NoReturn:
     gc.set_threshold(500_000)
     # When NumPy is imported, OpenBLAS's threads would each spin for 0.1 s. This is 2**20 cycles.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    # Pydantic would look for its own plug-ins in the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     stopping = _Stopping()
     try:
         status = run_command(expand_wildcards(sys.argv[1:]))

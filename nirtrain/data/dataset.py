@@ -6,19 +6,19 @@ Every kind of source takes the same steps: open, parse, split, fit the schema, a
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from nirtrain.config.backbone import Backbone
-from nirtrain.config.data import ArrayPair, DataConfig, Source
+from nirtrain.config.data import DataConfig, Source
 from nirtrain.data.copies import Folds, Membership
-from nirtrain.data.examples import Examples, parse_examples
+from nirtrain.data.examples import Examples
 from nirtrain.data.fitting import fit_schema
 from nirtrain.data.kinds.base import AN_ID, LEFT_OUT, Fitting
+from nirtrain.data.labelled import parse_examples
+from nirtrain.data.paths import check_paths, other_sources
 from nirtrain.data.read.listing import Split
-from nirtrain.data.read.published import fetch_command
-from nirtrain.data.read.sources import included_splits, open_source
+from nirtrain.data.read.sources import open_source
 from nirtrain.data.roles import later_roles, training_roles
 from nirtrain.data.samples import Samples
 from nirtrain.data.schema import Schema
@@ -27,7 +27,7 @@ from nirtrain.data.split import EVERY_MEMBER, UNUSED, VALIDATION, places_of
 from nirtrain.data.statistics import fingerprint
 from nirtrain.data.tasks.classification import Classification
 from nirtrain.data.unfamiliar import Unfamiliar
-from nirtrain.errors import Key, SettingError
+from nirtrain.errors import SettingError
 from nirtrain.progress import SILENT, Progress
 
 FEWEST_EXPECTED = 5
@@ -382,35 +382,3 @@ def _check_classes(validation: Samples, schema: Schema) -> None:
                 f'for "{target.name}", though {share:.0%} of the training samples do not; '
                 "hold out a larger share, or name other validation data",
             )
-
-
-def check_paths(config: DataConfig) -> None:
-    for key, path in source_paths(config):
-        if not path.exists():
-            command = fetch_command(path)
-            advice = f"download it with `{command}`" if command else "check the path"
-            raise SettingError(key, f"{path} does not exist; {advice}")
-
-
-def source_paths(config: DataConfig) -> Iterator[tuple[Key, Path]]:
-    """Yield every file and folder that the config names, with its key."""
-    for split in "train", "validation", "test":
-        source = getattr(config, split)
-        if isinstance(source, Path):
-            yield ("data", split), source
-        elif isinstance(source, ArrayPair | list):
-            for name, path in source if isinstance(source, ArrayPair) else enumerate(source):
-                yield ("data", split, name), path
-
-
-def other_sources(config: DataConfig) -> dict[Split, Source]:
-    """Return the validation and test sources: the config's, or else the training source's."""
-    included = included_splits(config.train)
-    sources: dict[Split, Source] = {}
-    if not isinstance(config.validation, float | int):
-        sources["validation"] = config.validation
-    elif config.validation and "validation" in included:
-        sources["validation"] = config.train
-    if config.test or "test" in included:
-        sources["test"] = config.test or config.train
-    return sources

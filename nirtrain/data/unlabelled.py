@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig, Source
 from nirtrain.data.cells import Column, Frame
-from nirtrain.data.examples import parse_inputs, rows_left_out
+from nirtrain.data.inputs import parse_inputs, rows_left_out
 from nirtrain.data.parser import Notation, Parser
 from nirtrain.data.read.names import option_column
 from nirtrain.data.read.sources import open_parts

@@ -1,5 +1,7 @@
 """Preparing to train on a pretrained backbone: the form of the data, and the starting weights."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from nirtrain.backends.base import Backend
@@ -7,15 +9,17 @@ from nirtrain.config.backbone import PREFIX, Backbone
 from nirtrain.config.data import DataConfig
 from nirtrain.config.load import LoadedConfig
 from nirtrain.config.root import Config, runs_once
-from nirtrain.data.dataset import Dataset, check_paths
+from nirtrain.data.dataset import Dataset
+from nirtrain.data.paths import check_paths
 from nirtrain.errors import InputError, SettingError
 from nirtrain.jobs.weights import read_start
-from nirtrain.model.backbone.frozen import FrozenBackbone
-from nirtrain.model.backbone.published import describe, published_weights
 from nirtrain.model.weights import Weights, apart, check_fit
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from nirtrain.model.backbone.frozen import FrozenBackbone
 
 
 def with_backbone(config: Config, progress: Progress) -> tuple[DataConfig, Backbone | None]:
@@ -25,6 +29,9 @@ def with_backbone(config: Config, progress: Progress) -> tuple[DataConfig, Backb
     """
     if not config.model.pretrained:
         return config.data, None
+
+    from nirtrain.model.backbone.published import describe
+
     data = config.data
     check_paths(data)
     backbone = describe(str(config.model.pretrained), progress)
@@ -44,6 +51,8 @@ def check_same_backbone(config: Config, earlier: Backbone | None) -> None:
 
 def starting_weights(config: Config, backbone: Backbone, progress: Progress) -> Weights:
     """Return the backbone's weights from `model.weights`, or else the published ones."""
+    from nirtrain.model.backbone.published import published_weights
+
     if path := config.model.weights:
         try:
             weights, _ = read_start(path, None, SILENT)
@@ -63,7 +72,7 @@ def frozen_backbone(
     progress: Progress = SILENT,
     ranks: Ranks = ALONE,
     run: RunFolder | None = None,
-) -> FrozenBackbone | None:
+) -> "FrozenBackbone | None":
     """Return the config's backbone if it is frozen and runs only once, or else None.
 
     A `run` that has already begun supplies the weights that it saved.
@@ -71,6 +80,9 @@ def frozen_backbone(
     problem = dataset.schema.problem()
     if not (runs_once(loaded.config) and problem.backbone):
         return None
+
+    from nirtrain.model.backbone.frozen import FrozenBackbone
+
     with loaded.locating():
         if run:
             weights = ranks.from_first(run.frozen_backbone)

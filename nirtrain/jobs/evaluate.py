@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import ArrayPair, Source
-from nirtrain.data.dataset import Earlier, check_paths, load_labelled
+from nirtrain.data.dataset import Earlier, load_labelled
+from nirtrain.data.paths import check_paths
 from nirtrain.data.read.names import listed
 from nirtrain.data.read.sources import included_splits
 from nirtrain.data.samples import Samples

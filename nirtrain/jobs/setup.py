@@ -1,6 +1,7 @@
 """Loading a config's data, and building a training loop for it."""
 
 import zlib
+from typing import TYPE_CHECKING
 
 from nirtrain.backends import open_backend
 from nirtrain.backends.base import Backend
@@ -9,19 +10,12 @@ from nirtrain.config.lr import PlateauConfig
 from nirtrain.config.model import ActivationConfig
 from nirtrain.config.root import Config, runs_once
 from nirtrain.data.copies import Membership, trained_folds
-from nirtrain.data.dataset import (
-    Dataset,
-    Earlier,
-    changed_data,
-    load_dataset,
-    other_sources,
-    training_examples,
-)
+from nirtrain.data.dataset import Dataset, Earlier, changed_data, load_dataset, training_examples
+from nirtrain.data.paths import other_sources
 from nirtrain.data.read.names import find_column
 from nirtrain.errors import InputError, Key, SettingError
 from nirtrain.jobs.backbone import check_same_backbone, starting_weights, with_backbone
 from nirtrain.jobs.weights import starter, starting_run, starting_schema
-from nirtrain.model.backbone.frozen import FrozenBackbone
 from nirtrain.model.model import Model
 from nirtrain.model.weights import Weights
 from nirtrain.progress import SILENT, Progress
@@ -33,6 +27,9 @@ from nirtrain.runs.settings import deciding_settings
 from nirtrain.training.fit import Fit
 from nirtrain.training.members import Members
 from nirtrain.version import __version__
+
+if TYPE_CHECKING:
+    from nirtrain.model.backbone.frozen import FrozenBackbone
 
 
 def load_data(loaded: LoadedConfig, progress: Progress = SILENT) -> Dataset:
@@ -129,7 +126,7 @@ def new_fit(
     *,
     from_start: bool = True,
     ranks: Ranks = ALONE,
-    frozen: FrozenBackbone | None = None,
+    frozen: "FrozenBackbone | None" = None,
     steps: int | None = None,
 ) -> Fit:
     """Return a training loop for the config and its data.
@@ -183,6 +180,8 @@ def checked_fit(loaded: LoadedConfig, dataset: Dataset, progress: Progress = SIL
     backend = open_backend("numpy")
     frozen = None
     if runs_once(loaded.config):
+        from nirtrain.model.backbone.frozen import FrozenBackbone
+
         with loaded.locating():
             frozen = FrozenBackbone(dataset.schema.problem(), {}, backend)
     return new_fit(loaded, dataset, backend, progress, frozen=frozen)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import Source
-from nirtrain.data.dataset import other_sources
 from nirtrain.data.kinds.category import Category
+from nirtrain.data.paths import other_sources
 from nirtrain.data.read.listing import Split
 from nirtrain.data.read.names import option_column
 from nirtrain.data.read.sources import open_source

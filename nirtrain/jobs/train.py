@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nirtrain.backends.base import Backend
 from nirtrain.config.load import LoadedConfig
@@ -15,7 +16,6 @@ from nirtrain.errors import RunError
 from nirtrain.jobs.backbone import frozen_backbone
 from nirtrain.jobs.divergence import with_origin
 from nirtrain.jobs.setup import load_data, new_fit
-from nirtrain.model.backbone.frozen import FrozenBackbone
 from nirtrain.progress import SILENT, Progress
 from nirtrain.ranks import ALONE, Ranks
 from nirtrain.runs import latest
@@ -30,6 +30,9 @@ from nirtrain.schedules.steps import Line, Steps
 from nirtrain.signals import StopSignals
 from nirtrain.training.fit import DivergedError, Fit
 
+if TYPE_CHECKING:
+    from nirtrain.model.backbone.frozen import FrozenBackbone
+
 
 @dataclass(frozen=True)
 class Training:
@@ -39,7 +42,7 @@ class Training:
     dataset: Dataset
     fit: Fit
     writer: RunWriter
-    frozen: FrozenBackbone | None = None
+    frozen: "FrozenBackbone | None" = None
 
     @property
     def folder(self) -> RunFolder:

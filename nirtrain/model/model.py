@@ -8,6 +8,8 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from nirtrain.backends.base import Backend
+from nirtrain.config.backbone import Backbone
+from nirtrain.config.model import ModelConfig
 from nirtrain.config.root import Config
 from nirtrain.data.samples import Problem, Samples
 from nirtrain.graph.ops import CountEqual, Store
@@ -16,7 +18,6 @@ from nirtrain.model.tensors import Tensors
 from nirtrain.nn.fitting import Observed
 from nirtrain.nn.loss import Scored, choose_loss, score_heads
 from nirtrain.nn.network import Network
-from nirtrain.nn.pretrained import lr_factor
 from nirtrain.optim.groups import Groups
 from nirtrain.ranks import ALONE, Ranks
 
@@ -40,7 +41,7 @@ class Model:
         self.network = Network(config.model, problem, members)
         # An ensemble is never trained as one, and `groups` name a single member's layers.
         optimizer = config.optimizer.model_copy(update={"groups": []} if members else {})
-        factor = lr_factor(config.model, problem.backbone)
+        factor = _backbone_lr_factor(config.model, problem.backbone)
         held = config.model.freeze_statistics
         groups = Groups(optimizer, self.network.parameters, factor, held)
         self.groups = groups
@@ -97,3 +98,12 @@ class Model:
         if self.problem.only_head and self.problem.classifies:
             sinks.append(scored.predictions.then(CountEqual("correct"), ONE, field_of("targets")))
         return scored, sinks
+
+
+def _backbone_lr_factor(model: ModelConfig, backbone: Backbone | None) -> float:
+    """Return the factor on the backbone's learning rate, which is 0 if it is frozen."""
+    if not backbone or model.freeze:
+        return 0
+    # A transformer forgets what it knows at a far lower rate than a convolutional network does.
+    is_transformer = backbone.family in ("dinov2", "vit")
+    return model.backbone_lr_factor or (0.01 if is_transformer else 0.1)

@@ -16,8 +16,6 @@ from nirtrain.nn.crop import random_crop
 from nirtrain.nn.embedding import with_linear, without_indices
 from nirtrain.nn.init import initial_value
 from nirtrain.nn.layer import Layer, Trace
-from nirtrain.nn.pretrained import features
-from nirtrain.nn.pretrained.part import NORM_GROUP
 from nirtrain.nn.scores import with_scores, without_scores
 from nirtrain.nn.time import forecast
 
@@ -57,6 +55,8 @@ class Network:
         """Micro-batches and processes take whole multiples of this many samples."""
         is_held = model.freeze or model.freeze_statistics
         if backbone and not is_held and "bn1.weight" in backbone.shapes:
+            from nirtrain.nn.pretrained.part import NORM_GROUP
+
             self.group = math.lcm(self.group, NORM_GROUP)
         self._check(output.shape, outputs)
 
@@ -76,6 +76,8 @@ class Network:
         if crop:
             x = random_crop(x, crop)
         if self._backbone:
+            from nirtrain.nn.pretrained import features
+
             x = features(trace, self._backbone, x)
             trace.has_images = False
         if self._beside:

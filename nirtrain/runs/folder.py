@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,12 @@ from numpy.typing import NDArray
 from nirtrain.config.backbone import PREFIX
 from nirtrain.config.load import LoadedConfig, load_config
 from nirtrain.config.section import LARGEST_COUNT
-from nirtrain.data.copies import Membership
-from nirtrain.data.dataset import Earlier
 from nirtrain.data.schema import Schema
 from nirtrain.errors import InputError
 from nirtrain.files import read_limited
 from nirtrain.model.weights import Weights, read_tensors
 from nirtrain.plugins import files as plugin_files
 from nirtrain.progress import SILENT, Progress
-from nirtrain.runs.checkpoint import Checkpoint, read_checkpoint
 from nirtrain.runs.latest import latest_run
 from nirtrain.runs.names import (
     BACKBONE,
@@ -39,8 +36,13 @@ from nirtrain.runs.names import (
 from nirtrain.runs.plugins import require_defined, require_unchanged
 from nirtrain.runs.record import FORMAT_VERSION, RunRecord, read_record
 from nirtrain.runs.settings import Change, changes
-from nirtrain.schedules.steps import Line
 from nirtrain.shell import quoted
+
+if TYPE_CHECKING:
+    from nirtrain.data.copies import Membership
+    from nirtrain.data.dataset import Earlier
+    from nirtrain.runs.checkpoint import Checkpoint
+    from nirtrain.schedules.steps import Line
 
 STEP = np.dtype([("batch_size", "<u4"), ("momentum", "<f4"), ("lr", "<f8")])
 
@@ -78,8 +80,10 @@ class RunFolder:
     def record(self) -> RunRecord:
         return read_record(self.path / RECORD)
 
-    def membership(self) -> Membership:
+    def membership(self) -> "Membership":
         """Return which samples the run trained on, and which it held out."""
+        from nirtrain.data.copies import Membership
+
         path = self.path / SAMPLES
         if not path.exists():
             from nirtrain.runs.migration.membership import unlisted_membership
@@ -97,8 +101,10 @@ class RunFolder:
         except TypeError:
             raise InputError(f"{path}: not a list of samples; restore it from a copy") from None
 
-    def earlier(self) -> Earlier:
+    def earlier(self) -> "Earlier":
         """Return what it takes to read the run's own data again, just as training did."""
+        from nirtrain.data.dataset import Earlier
+
         run = Earlier(self.training_schema(), self.membership())
         first_format = self.record().first_format
         if first_format == FORMAT_VERSION:
@@ -145,7 +151,7 @@ class RunFolder:
     def _describe(self, edits: list[Change]) -> str:
         return f"{self.path / CONFIG}: does not fit the run: {', '.join(map(str, edits))}"
 
-    def history(self) -> list[Line]:
+    def history(self) -> "list[Line]":
         path = self.path / METRICS
         # What follows the last newline is a line that a live run is still writing.
         *lines, _ = read_limited(path, MOST_METRICS_BYTES).split(b"\n")
@@ -168,7 +174,7 @@ class RunFolder:
             raise InputError(f"{path}:{len(history) + 1}: damaged; {advice}")
         return history
 
-    def steps(self, history: list[Line]) -> NDArray[np.void]:
+    def steps(self, history: "list[Line]") -> NDArray[np.void]:
         """Return the `STEP` of each update that these lines describe."""
         steps = np.zeros(history[-1]["step"] if history else 0, STEP)
         path = self.path / STEPS
@@ -182,19 +188,21 @@ class RunFolder:
             fill_in_steps(steps, history)
         return steps
 
-    def checkpoint(self, progress: Progress = SILENT) -> Checkpoint | None:
+    def checkpoint(self, progress: Progress = SILENT) -> "Checkpoint | None":
         """Return the newest checkpoint that is whole."""
         newest_first = [CHECKPOINT, PREVIOUS_CHECKPOINT, FINISHED_CHECKPOINT]
         return next(self._checkpoints(newest_first, progress), None)
 
-    def checkpoint_at(self, steps: int) -> Checkpoint | None:
+    def checkpoint_at(self, steps: int) -> "Checkpoint | None":
         """Return the checkpoint with which a training finished after so many steps."""
         for checkpoint in self._checkpoints([FINISHED_CHECKPOINT, CHECKPOINT], SILENT):
             if checkpoint.is_at(steps):
                 return checkpoint
         return None
 
-    def _checkpoints(self, names: list[str], progress: Progress) -> Iterator[Checkpoint]:
+    def _checkpoints(self, names: list[str], progress: Progress) -> "Iterator[Checkpoint]":
+        from nirtrain.runs.checkpoint import read_checkpoint
+
         for name in names:
             try:
                 if (self.path / name).exists():

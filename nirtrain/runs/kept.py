@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nirtrain.data.samples import Problem
 from nirtrain.data.schema import Schema
@@ -9,13 +10,15 @@ from nirtrain.errors import InputError
 from nirtrain.model.predictor import Outputs
 from nirtrain.model.weights import Weights
 from nirtrain.progress import SILENT, Progress
-from nirtrain.runs.checkpoint import Checkpoint
 from nirtrain.runs.finished import Finish, read_model
 from nirtrain.runs.folder import RunFolder
 from nirtrain.runs.names import CHECKPOINT, MODEL
 from nirtrain.runs.record import RunRecord
 from nirtrain.scoring.calibration import Calibration
 from nirtrain.training.epoch_choice import chosen_outputs
+
+if TYPE_CHECKING:
+    from nirtrain.runs.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ def _unfinished_model(folder: RunFolder, record: RunRecord, progress: Progress) 
 
 
 def _from_checkpoint(
-    folder: RunFolder, record: RunRecord, checkpoint: Checkpoint, finish: Finish | None
+    folder: RunFolder, record: RunRecord, checkpoint: "Checkpoint", finish: Finish | None
 ) -> KeptModel:
     weights = dict(checkpoint.snapshot.kept_weights)
     if record.lacks_backbone(weights):

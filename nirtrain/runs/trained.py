@@ -20,7 +20,6 @@ from nirtrain.data.schema import Schema
 from nirtrain.data.summary.summary import Summary
 from nirtrain.data.tasks.choice import AnyTarget
 from nirtrain.errors import InputError
-from nirtrain.model.backbone.frozen import FrozenBackbone
 from nirtrain.model.model import Model
 from nirtrain.model.predictor import Outputs, Predictor, Range
 from nirtrain.model.weights import apart, check_fit
@@ -37,6 +36,7 @@ from nirtrain.scoring.scorer import Scorer, Scorers
 
 if TYPE_CHECKING:
     from nirtrain.data.row import RowReader
+    from nirtrain.model.backbone.frozen import FrozenBackbone
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class TrainedModel:
     finish: Finish | None
     """The calibrations and the last step. It is None if the run has never finished."""
 
-    frozen: FrozenBackbone | None = None
+    frozen: "FrozenBackbone | None" = None
     """A backbone that runs apart. If there is one, `predictor` runs only the head."""
 
     threshold: float | None = None
@@ -150,7 +150,7 @@ class TrainedModel:
         return ranks.from_first(lambda: cross_validated_outputs(self.folder, finish))
 
     @cached_property
-    def _frozen_as_trained(self) -> FrozenBackbone:
+    def _frozen_as_trained(self) -> "FrozenBackbone":
         """The backbone for out-of-fold scores, which repeat those of training and use its cache."""
         assert self.frozen
         if not self.predictor.model.backend.has_integer_products:
@@ -228,6 +228,8 @@ def load_model(
         config = config.model_copy(update={"optimizer": optimizer})
     with loaded.locating():
         if runs_once(config) or precision == "int8":
+            from nirtrain.model.backbone.frozen import FrozenBackbone
+
             backbone, weights = apart(weights)
             frozen = FrozenBackbone(problem, backbone, opened, ranks, precision)
             check_fit(backbone, frozen.shapes, kept.path)

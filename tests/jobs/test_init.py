@@ -4,7 +4,7 @@ from PIL import Image
 
 import nirtrain
 from nirtrain.config.load import load_config
-from nirtrain.data.dataset import source_paths
+from nirtrain.data.paths import source_paths
 from nirtrain.jobs.init.example import example_names
 from tests.tables import orders, save
 

@@ -1,8 +1,11 @@
-"""A target's own past, as an input. Its values are windows onto each row's series."""
+"""A target's own past, as an input. Its values are windows onto each row's series.
+
+Every schema imports this file, so the code that only a forecast needs is imported where it is used.
+"""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, final
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +21,14 @@ from nirtrain.data.kinds.number import Number
 from nirtrain.data.kinds.protocol import ColumnKind, KindEncoder
 from nirtrain.data.parser import Parser
 from nirtrain.data.samples import Fields
-from nirtrain.data.series.features import Shape, features
 from nirtrain.data.series.panel import Panel, Windows
-from nirtrain.data.series.rows import Placed, combinations, step_numbers
+from nirtrain.data.series.shape import Shape
 from nirtrain.data.series.steps import Steps
-from nirtrain.data.series.symbols import SymbolWindows
 from nirtrain.data.unfamiliar import Unfamiliar
 from nirtrain.graph.onnx_builder import Graph
+
+if TYPE_CHECKING:
+    from nirtrain.data.series.rows import Placed
 
 VALUES_AT_ONCE = 2**16
 """The values in the windows of one block of forecasts. So few stay in cache."""
@@ -89,6 +93,8 @@ class History(ColumnKind):
 
     @cached_property
     def width(self) -> int:
+        from nirtrain.data.series.features import features
+
         one = np.zeros(1, np.int64)
         drivers = np.zeros((len(self.drivers), 1), np.float32)
         windows = Windows(self.panel, one, one, np.ones(1), np.zeros(1), drivers, 0)
@@ -131,8 +137,10 @@ class History(ColumnKind):
             )
         return windows
 
-    def placed(self, column: Column, parser: Parser) -> Placed:
+    def placed(self, column: Column, parser: Parser) -> "Placed":
         """Place the rows of a frame that begins with `source_names`. `column` is the first."""
+        from nirtrain.data.series.rows import Placed, step_numbers
+
         keys, drivers = self.cells_of(parser)
         dates = self.dates.parse(column, parser)
         return Placed(
@@ -147,6 +155,8 @@ class History(ColumnKind):
 
     def series_of(self, keys: Sequence[Column], parser: Parser) -> NDArray[np.int32]:
         """Return each row's series, or -1 for a new one."""
+        from nirtrain.data.series.rows import combinations
+
         indices = [kind.parse(cells, parser) for kind, cells in zip(self.keys, keys, strict=True)]
         numbers, found = combinations(indices, len(parser.frame))
         known = {tuple(each): at for at, each in enumerate(self.series.array.tolist())}
@@ -158,7 +168,7 @@ class History(ColumnKind):
         others = parser.frame.columns[1 : len(self.source_names)]
         return others[: len(self.keys)], others[len(self.keys) :]
 
-    def latest_windows(self, rows: Placed) -> Windows:
+    def latest_windows(self, rows: "Placed") -> Windows:
         """Return the windows from the end of each row's series."""
         panel = self.panel
         series = rows.series.astype(np.int64)
@@ -176,6 +186,8 @@ class History(ColumnKind):
         return [key.values[index] for key, index in zip(self.keys, indices, strict=True)]
 
     def declare(self, graph: Graph) -> Any:
+        from nirtrain.data.series.symbols import SymbolWindows
+
         return SymbolWindows.declare(graph, self.name, self.shape.depth, self.dates, self.drivers)
 
     @classmethod
@@ -191,6 +203,8 @@ class HistoryEncoder(KindEncoder[History]):
         return inputs[0]
 
     def features(self, stacked: Any, found: Unfamiliar | None) -> list[Any]:
+        from nirtrain.data.series.features import features
+
         [history] = self.columns
         shape = history.shape
         if not isinstance(stacked, Windows):

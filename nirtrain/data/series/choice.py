@@ -14,8 +14,8 @@ from nirtrain.data.kinds.base import Parsed
 from nirtrain.data.kinds.category import Category
 from nirtrain.data.kinds.number import Number
 from nirtrain.data.kinds.quantity import in_order, usual_values
-from nirtrain.data.series.features import Shape
 from nirtrain.data.series.panel import Indices, Panel
+from nirtrain.data.series.shape import Shape
 from nirtrain.data.series.steps import Seasons
 from nirtrain.exact import ordered_sum
 

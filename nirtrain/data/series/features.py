@@ -8,9 +8,7 @@ and a series that is flat or repeats exactly is forecast well before anything is
 from typing import Any
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from nirtrain.data.kinds.base import Stored
 from nirtrain.data.series.cells import (
     TINY,
     Cells,
@@ -25,7 +23,8 @@ from nirtrain.data.series.decomposition import pattern_of, slope_of
 from nirtrain.data.series.draft import Draft
 from nirtrain.data.series.drivers import Adjusted
 from nirtrain.data.series.long_features import add_long_season
-from nirtrain.data.series.long_season import long_season, reach_back
+from nirtrain.data.series.long_season import long_season
+from nirtrain.data.series.shape import Shape
 
 LEVEL_FADE = 0.6
 OTHER_FADES = 0.85, 0.95
@@ -37,33 +36,6 @@ FEWEST_CHANGES = 4
 LONE_SPREAD = 0.2
 LEAST_SPREAD = 1e-5
 """These two are shares of the level."""
-
-
-class Shape(Stored):
-    """How much of the past a forecast reads, and what it falls back on."""
-
-    season: PositiveInt
-    seasons: PositiveInt
-    """The window holds this many seasons."""
-    long_season: PositiveFloat | None
-    cycles: NonNegativeInt
-    """How many long seasons are read."""
-    reach: PositiveInt
-    """The most steps ahead that the network trains on."""
-    typical_level: float
-    typical_spread: PositiveFloat
-    """These two stand in for a series that has no value yet."""
-
-    @property
-    def window(self) -> int:
-        return self.season * self.seasons
-
-    @property
-    def depth(self) -> int:
-        """How many steps before the origin are read."""
-        if not self.long_season:
-            return self.window
-        return max(self.window, reach_back(self.season, self.long_season, self.cycles))
 
 
 def features(past: Past, shape: Shape) -> list[Any]:

@@ -10,9 +10,11 @@ import numpy as np
 
 from nirtrain.config.data import DataConfig, Task
 from nirtrain.config.load import load_config
-from nirtrain.data.dataset import Dataset, check_paths, new_dataset, refits_by_default
-from nirtrain.data.examples import Examples, parse_examples
+from nirtrain.data.dataset import Dataset, new_dataset, refits_by_default
+from nirtrain.data.examples import Examples
 from nirtrain.data.kinds.goals import MANY_GOALS, MOST_GOALS, goal_counts
+from nirtrain.data.labelled import parse_examples
+from nirtrain.data.paths import check_paths
 from nirtrain.data.read import names
 from nirtrain.data.read.files import COMPRESSED_SUFFIXES, suggesting_set
 from nirtrain.data.read.sources import included_splits, open_source, with_pictures

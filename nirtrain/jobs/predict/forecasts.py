@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nirtrain.config.data import DataConfig, Source
-from nirtrain.data.examples import rows_left_out
+from nirtrain.data.inputs import rows_left_out
 from nirtrain.data.kinds.history import History
 from nirtrain.data.parser import Notation, Parser
 from nirtrain.data.read.sources import open_parts
 from nirtrain.data.read.table import Table
 from nirtrain.data.roles import named_columns
-from nirtrain.data.series.updates import with_newer_values
 from nirtrain.data.tasks.base import no_labels
 from nirtrain.errors import InputError
 from nirtrain.progress import Progress
@@ -47,6 +46,8 @@ def with_history(
 def _with_table(
     model: TrainedModel, table: Table, config: DataConfig, progress: Progress
 ) -> TrainedModel:
+    from nirtrain.data.series.updates import with_newer_values
+
     schema = model.schema
     history = schema.history
     assert history

@@ -10,7 +10,7 @@ from typing import TextIO
 
 from platformdirs import user_state_path
 
-from nirtrain.data.dataset import source_paths
+from nirtrain.data.paths import source_paths
 from nirtrain.errors import InputError
 from nirtrain.files import writing
 from nirtrain.jobs.destination import Destination

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from nirtrain.config.backbone import Backbone, Family
-from nirtrain.config.model import ModelConfig
 from nirtrain.graph.value import Value, constant
 from nirtrain.nn.layer import Layer, Trace
 from nirtrain.nn.pretrained.mobile import LARGE, SMALL, efficientnet, mobilenetv3
@@ -48,12 +47,3 @@ def features(trace: Trace, backbone: Backbone, x: Value) -> Value:
     layer.output = y.shape
     trace.layers.append(layer)
     return y
-
-
-def lr_factor(model: ModelConfig, backbone: Backbone | None) -> float:
-    """Return the factor on the backbone's learning rate, which is 0 if it is frozen."""
-    if not backbone or model.freeze:
-        return 0
-    # A transformer forgets what it knows at a far lower rate than a convolutional network does.
-    is_transformer = backbone.family in ("dinov2", "vit")
-    return model.backbone_lr_factor or (0.01 if is_transformer else 0.1)

@@ -6,7 +6,8 @@ import numpy as np
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.copies import Membership
-from nirtrain.data.dataset import Earlier, load_labelled, other_sources, training_examples
+from nirtrain.data.dataset import Earlier, load_labelled, training_examples
+from nirtrain.data.paths import other_sources
 from nirtrain.data.schema import Schema
 from nirtrain.data.split import VALIDATION, hold_out
 from nirtrain.errors import InputError

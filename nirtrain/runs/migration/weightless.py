@@ -12,7 +12,8 @@ import numpy as np
 
 from nirtrain.config.data import DataConfig
 from nirtrain.data.dataset import Earlier
-from nirtrain.data.examples import Examples, parse_examples
+from nirtrain.data.examples import Examples
+from nirtrain.data.labelled import parse_examples
 from nirtrain.data.parser import Notation, Parser
 from nirtrain.data.read.table import Table
 from nirtrain.data.roles import Roles, weights_in
