@@ -150,6 +150,12 @@ class Fields:
     scores: Sequence[range] = ()
     """Blocks of `numbers` that have a score for each class, tag or quantity of the targets."""
 
+    def without_scores(self) -> "Fields":
+        """Return the fields with the scores as flags, which an embedding passes on as they are."""
+        scores = {at for block in self.scores for at in block}
+        numbers = {at: count for at, count in self.numbers.items() if at not in scores}
+        return replace(self, numbers=numbers)
+
 
 @dataclass(frozen=True)
 class Head:

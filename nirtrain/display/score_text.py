@@ -4,9 +4,9 @@ from collections.abc import Callable
 from math import isclose
 
 from nirtrain.display.figures import counted, number, percent, short_name
-from nirtrain.metrics.details import has_rare_class
 from nirtrain.metrics.differences import verdict
 from nirtrain.metrics.estimates import Score
+from nirtrain.metrics.predictions import has_rare_class
 from nirtrain.metrics.scores import Baseline, Details, Scores, TargetScores
 from nirtrain.metrics.table import METRICS
 

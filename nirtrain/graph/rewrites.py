@@ -155,23 +155,30 @@ ALL = (*FORWARD, *BACKWARD)
 
 def rewritten(outputs: Sequence[Value], rewrites: Sequence[Rewrite]) -> list[Value]:
     """Return the outputs after each rewrite in turn has gone over the graph, inputs first."""
+    order, read_once = _surveyed(outputs)
     for rewrite in rewrites:
-        order = ordered(outputs)
-        readers = Counter([*outputs, *(x for value in order for x in value.inputs)])
-        read_once = {value for value in order if readers[value] == 1}
         if all(rewrite(value, read_once) is None for value in order):
             continue
+        was_read_once = frozenset(read_once)
         new: dict[Value, Value] = {}
         for old in order:
             value = replace(old, inputs=tuple(new[x] for x in old.inputs))
             better = rewrite(value, read_once)
             new[old] = value if better is None else better
-            if readers[old] == 1:
+            if old in was_read_once:
                 read_once.add(new[old])
             else:
                 read_once.discard(new[old])
         outputs = [new[value] for value in outputs]
+        order, read_once = _surveyed(outputs)
     return list(outputs)
+
+
+def _surveyed(outputs: Sequence[Value]) -> tuple[list[Value], set[Value]]:
+    """Return the graph's values, inputs first, and those of them that have only one reader."""
+    order = ordered(outputs)
+    readers = Counter([*outputs, *(x for value in order for x in value.inputs)])
+    return order, {value for value in order if readers[value] == 1}
 
 
 def optimized(

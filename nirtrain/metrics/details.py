@@ -25,12 +25,6 @@ MOST_CONFUSION_CLASSES = 1000
 THRESHOLDS = (0.001, 0.003, 0.01, 0.03, *(tenths / 10 for tenths in range(1, 10)), 0.97, 0.99)
 MOST_BINS = 10
 SMALLEST_BIN = 20
-RARE_RATIO = 5
-
-
-def has_rare_class(counts: Sequence[float]) -> bool:
-    """Return whether some class that occurs is at most a fifth as common as another."""
-    return RARE_RATIO * min(count for count in counts if count) <= max(counts)
 
 
 def rates(totals: ClassTotals, index: int) -> Rates:

@@ -100,3 +100,7 @@ def pooled(found: Sequence[tuple[Estimate, Predictions]]) -> Score:
 def inverse(totals: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return 1 / total, or 0 where the total is 0."""
     return np.asarray(1 / np.where(totals > 0, totals, np.inf))
+
+
+def score_json(key: str, score: Score) -> dict[str, Any]:
+    return {key: score.value, f"{key}_se": score.error}

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from nirtrain.config.costs import Costs
 from nirtrain.exact import rounded
 
+RARE_RATIO = 5
+
 LEAST_PROBABILITY = 1e-26
 """The engine's `exp` may give 0 below this."""
 
@@ -88,3 +90,8 @@ class Predictions:
 
 def log_of(probabilities: Any) -> Any:
     return rounded(np.log(np.maximum(probabilities, LEAST_PROBABILITY, dtype=np.float64)))
+
+
+def has_rare_class(counts: Sequence[float]) -> bool:
+    """Return whether some class that occurs is at most a fifth as common as another."""
+    return RARE_RATIO * min(count for count in counts if count) <= max(counts)

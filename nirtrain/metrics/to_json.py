@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from nirtrain.metrics.estimates import Score
+from nirtrain.metrics.estimates import Score, score_json
 from nirtrain.metrics.scores import (
     Baseline,
     Comparison,
@@ -66,10 +66,6 @@ def target_json(scores: Scores, target: TargetScores) -> Json:
     if target.by is not None:
         found["by"] = {each.value: _slice_json(each) for each in target.by.slices}
     return found
-
-
-def score_json(key: str, score: Score) -> Json:
-    return {key: score.value, f"{key}_se": score.error}
 
 
 def _run_json(scores: Scores) -> Json:

@@ -16,7 +16,7 @@ from nirtrain.nn.crop import random_crop
 from nirtrain.nn.embedding import with_linear, without_indices
 from nirtrain.nn.init import initial_value
 from nirtrain.nn.layer import Layer, Trace
-from nirtrain.nn.scores import with_scores, without_scores
+from nirtrain.nn.scores import with_scores
 from nirtrain.nn.time import forecast
 
 MOST_PARAMETERS = 250_000_000
@@ -44,7 +44,7 @@ class Network:
         first = self._configs[0]
         self._embedding = first if isinstance(first, configs.EmbeddingConfig) else None
         if self._embedding and self._embedding.text_scores:
-            self._fields = without_scores(self._fields)
+            self._fields = self._fields.without_scores()
         output, trace = self.forward(training=False)
         self.layers = trace.layers
         self.fitted = trace.fitted

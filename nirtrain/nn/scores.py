@@ -1,7 +1,5 @@
 """A shortcut from each score of a text column to the output that it was fitted for."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nirtrain.data.samples import Fields
@@ -11,13 +9,6 @@ from nirtrain.nn.layer import Layer
 CLASS_FACTOR = 2.0
 """The factor that takes the sum of a class's word and character scores to about a logit."""
 QUANTITY_FACTOR = 0.5
-
-
-def without_scores(fields: Fields) -> Fields:
-    """Return the fields with the scores as flags, which an embedding passes on as they are."""
-    scores = {at for block in fields.scores for at in block}
-    numbers = {at: count for at, count in fields.numbers.items() if at not in scores}
-    return replace(fields, numbers=numbers)
 
 
 def with_scores(layer: Layer, widths: list[int], x: Value, y: Value) -> Value:

@@ -15,10 +15,9 @@ from nirtrain.config.root import Config
 from nirtrain.data.samples import Head, Problem, Samples
 from nirtrain.errors import SettingError
 from nirtrain.metrics import thresholds
-from nirtrain.metrics.estimates import mean
+from nirtrain.metrics.estimates import mean, score_json
 from nirtrain.metrics.predictions import Predictions
 from nirtrain.metrics.table import METRICS, Needs
-from nirtrain.metrics.to_json import score_json
 from nirtrain.model.predictor import Outputs, Predictor
 from nirtrain.nn.loss import class_weights
 from nirtrain.random import Stream

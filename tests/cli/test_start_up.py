@@ -33,10 +33,10 @@ NEVER_NEEDED = {
 }
 TRAINING = {"filelock", "nirtrain.training.fit", "nirtrain.training.state"}
 NOT_NEEDED_BY = {
-    "init": TRAINING | {"nirtrain.graph.ops"},
+    "init": TRAINING | {"nirtrain.graph.ops", "nirtrain.metrics.scores"},
     "train": set(),
     "eval": TRAINING | {"nirtrain.jobs.compare"},
-    "predict": TRAINING | {"rich", "nirtrain.data.dataset", "nirtrain.data.examples"},
+    "predict": TRAINING | {"rich", "nirtrain.data.dataset", "nirtrain.metrics.scores"},
 }
 
 
@@ -58,4 +58,5 @@ def imported(tmp_path_factory):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_imports_only_what_it_needs(imported, command):
     assert "nirtrain.data.read.text" in imported[command]
-    assert not imported[command] & (NEVER_NEEDED | NOT_NEEDED_BY[command])
+    unneeded = imported[command] & (NEVER_NEEDED | NOT_NEEDED_BY[command])
+    assert unneeded == set()

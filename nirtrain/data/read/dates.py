@@ -30,25 +30,22 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"(?P<day>99?)(?:st|nd|rd|th)?"
 _NAME = r"(?P<name>[a-z]+)\.?"
 _YEAR = r"(?P<year>9999|99)"
-_SHAPES = [
-    re.compile(shape)
-    for shape in (
-        rf"(?P<year>9999)[-/.](?P<month>99?)[-/.]{_DAY}{_TIME}",
-        r"(?P<year>9999)[-/](?P<month>99)",
-        r"(?P<month>99)[./](?P<year>9999)",
-        # Nobody puts the month first in a date with dots; and 1.2.10 is a version.
-        rf"(?!9\.9+\.99$|99\.9\.99$){_DAY}\.(?P<month>99?)\.{_YEAR}{_TIME}",
-        rf"(?!9-9+-99$)(?P<first>99?)[-/](?P<next>99?)[-/]{_YEAR}{_TIME}",
-        rf"{_WEEKDAY}{_DAY}[- /]?{_NAME},?[- /]?{_YEAR}{_TIME}",
-        rf"{_WEEKDAY}{_NAME} {_DAY},? {_YEAR}{_TIME}",
-        rf"{_NAME}[- ](?P<year>9999)",
-        rf"(?P<minus>-)?(?:(?P<days>9+) days?,? \+?)?{_CLOCK}",
-        r"(?P<days>9+) days?",
-        # PT1H30M, or 1h 30m
-        r"(?=p|.*[dhmn] ?9)p?(?:(?P<days>9+) ?d ?)?t?(?:(?P<hour>9+) ?h ?)?"
-        rf"(?:(?P<minute>9+) ?m(?:in)? ?)?(?:(?P<second>9+){_FRACTION} ?s)?(?<=[dhmns])(?P<span>)",
-    )
-]
+_SHAPES = (
+    rf"(?P<year>9999)[-/.](?P<month>99?)[-/.]{_DAY}{_TIME}",
+    r"(?P<year>9999)[-/](?P<month>99)",
+    r"(?P<month>99)[./](?P<year>9999)",
+    # Nobody puts the month first in a date with dots; and 1.2.10 is a version.
+    rf"(?!9\.9+\.99$|99\.9\.99$){_DAY}\.(?P<month>99?)\.{_YEAR}{_TIME}",
+    rf"(?!9-9+-99$)(?P<first>99?)[-/](?P<next>99?)[-/]{_YEAR}{_TIME}",
+    rf"{_WEEKDAY}{_DAY}[- /]?{_NAME},?[- /]?{_YEAR}{_TIME}",
+    rf"{_WEEKDAY}{_NAME} {_DAY},? {_YEAR}{_TIME}",
+    rf"{_NAME}[- ](?P<year>9999)",
+    rf"(?P<minus>-)?(?:(?P<days>9+) days?,? \+?)?{_CLOCK}",
+    r"(?P<days>9+) days?",
+    # PT1H30M, or 1h 30m
+    r"(?=p|.*[dhmn] ?9)p?(?:(?P<days>9+) ?d ?)?t?(?:(?P<hour>9+) ?h ?)?"
+    rf"(?:(?P<minute>9+) ?m(?:in)? ?)?(?:(?P<second>9+){_FRACTION} ?s)?(?<=[dhmns])(?P<span>)",
+)
 _FIELDS = (
     *("year", "month", "day", "first", "next", "days", "hour", "minute", "second", "fraction"),
     *("hours", "minutes"),
@@ -63,7 +60,7 @@ _NINES = str.maketrans("012345678", "9" * 9)
 
 @lru_cache(4096)
 def _match(shape: str) -> re.Match[str] | None:
-    for pattern in _SHAPES:
+    for pattern in map(re.compile, _SHAPES):
         found = pattern.fullmatch(shape)
         if found and ("name" not in pattern.groupindex or found["name"] in _MONTH_NAMES):
             return found

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,9 @@ from nirtrain.data.parser import Parser
 from nirtrain.data.samples import Head
 from nirtrain.errors import InputError
 from nirtrain.metrics.predictions import Predictions
-from nirtrain.metrics.scores import Baseline, Details
+
+if TYPE_CHECKING:
+    from nirtrain.metrics.scores import Baseline, Details
 
 Labels = NDArray[np.float64]
 """One head's label for each row: a class index, or a value in the target's units; NaN for none."""
@@ -168,13 +170,13 @@ class Target(Stored):
     # From predictions to scores
 
     @abstractmethod
-    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> list[Baseline]:
+    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> "list[Baseline]":
         """Return how well rules that need no model do."""
 
     @abstractmethod
     def details(
         self, decoders: Sequence[Decoder], answers: Sequence[Predictions], new_classes: list[str]
-    ) -> Details:
+    ) -> "Details":
         """Return the scores that go beyond the metrics."""
 
     @abstractmethod

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,17 +32,12 @@ from nirtrain.data.tasks.base import (
 from nirtrain.data.tasks.guess import check_values_recur
 from nirtrain.data.words import MISSING_WORDS, fold, truth
 from nirtrain.errors import InputError, SettingError
-from nirtrain.metrics.details import (
-    along_threshold,
-    by_class,
-    calibration_bins,
-    confusion,
-    constant_costs,
-)
 from nirtrain.metrics.estimates import mean
 from nirtrain.metrics.predictions import Predictions
-from nirtrain.metrics.scores import Baseline, Details, Reliability
 from nirtrain.metrics.table import class_totals
+
+if TYPE_CHECKING:
+    from nirtrain.metrics.scores import Baseline, Details
 
 LabelType = Literal["text", "integer", "float", "boolean"]
 CONVERTERS: dict[LabelType, Callable[[str], Any]] = {
@@ -217,7 +212,10 @@ class Classification(Target):
     def _positive_class(self, head: Head) -> str | None:
         return None if head.positive is None else self.classes[head.positive]
 
-    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> list[Baseline]:
+    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> "list[Baseline]":
+        from nirtrain.metrics.details import constant_costs
+        from nirtrain.metrics.scores import Baseline
+
         [head] = answers
         commonest = int(class_totals(head).actual.argmax())
         accuracy = mean(head.true == commonest, head).value
@@ -231,7 +229,10 @@ class Classification(Target):
 
     def details(
         self, decoders: Sequence[Decoder], answers: Sequence[Predictions], new_classes: list[str]
-    ) -> Details:
+    ) -> "Details":
+        from nirtrain.metrics.details import along_threshold, by_class, calibration_bins, confusion
+        from nirtrain.metrics.scores import Details, Reliability
+
         [decoder] = decoders
         [head] = answers
         classes = self.classes + new_classes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,10 @@ from nirtrain.data.samples import Head
 from nirtrain.data.tasks.base import Decoder, Field, Labels, Target
 from nirtrain.data.tasks.regression import Regression
 from nirtrain.metrics.predictions import Predictions
-from nirtrain.metrics.scores import Baseline, Details
 from nirtrain.metrics.table import METRICS
+
+if TYPE_CHECKING:
+    from nirtrain.metrics.scores import Baseline, Details
 
 RULES = {"last_season": "last season again", "last_value": "the last value again"}
 
@@ -47,7 +49,9 @@ class Forecast(Regression):
         """Return a copy for series that have these values."""
         return self.model_copy(update={"never_negative": bool(np.nanmin(labels) >= 0)})
 
-    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> list[Baseline]:
+    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> "list[Baseline]":
+        from nirtrain.metrics.scores import Baseline
+
         [head] = answers
         assert head.forecasts is not None
         found = []
@@ -60,7 +64,7 @@ class Forecast(Regression):
 
     def details(
         self, decoders: Sequence[Decoder], answers: Sequence[Predictions], new_classes: list[str]
-    ) -> Details:
+    ) -> "Details":
         """Leave out R2, which the sizes of the series would decide."""
         return replace(super().details(decoders, answers, new_classes), r2=None)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,10 +32,11 @@ from nirtrain.data.tasks.guess import words_among_numbers
 from nirtrain.data.units import Units
 from nirtrain.errors import InputError
 from nirtrain.exact import squares
-from nirtrain.metrics.details import intervals
 from nirtrain.metrics.estimates import Score, mean
 from nirtrain.metrics.predictions import Predictions
-from nirtrain.metrics.scores import Baseline, Details
+
+if TYPE_CHECKING:
+    from nirtrain.metrics.scores import Baseline, Details
 
 
 class Regression(Target):
@@ -163,12 +164,17 @@ class Regression(Target):
         quantiles = OnnxOutput("quantiles", outputs, (len(levels),), "one for each level")
         return [values, quantiles], {"levels": levels}
 
-    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> list[Baseline]:
+    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> "list[Baseline]":
+        from nirtrain.metrics.scores import Baseline
+
         return [Baseline("always the mean", {"rmse": math.sqrt(_variance(answers[0]))})]
 
     def details(
         self, decoders: Sequence[Decoder], answers: Sequence[Predictions], new_classes: list[str]
-    ) -> Details:
+    ) -> "Details":
+        from nirtrain.metrics.details import intervals
+        from nirtrain.metrics.scores import Details
+
         [head] = answers
         levels = decoders[0].head.levels
         return Details(r2=Score(_r2(head)), intervals=intervals(head, levels) if levels else None)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,10 +30,11 @@ from nirtrain.data.tasks.base import (
 )
 from nirtrain.data.words import ALWAYS_MISSING, commonest_spellings, fold, name_key, spelling
 from nirtrain.errors import InputError
-from nirtrain.metrics.details import constant_costs, rates
 from nirtrain.metrics.predictions import Predictions
-from nirtrain.metrics.scores import Baseline, ClassScores, Details
 from nirtrain.metrics.table import class_totals
+
+if TYPE_CHECKING:
+    from nirtrain.metrics.scores import Baseline, Details
 
 MOST_TAGS = 1000
 BYTES_PER_LABEL = 24
@@ -152,7 +153,10 @@ class Tags(Target):
             outputs.append(OnnxOutput("predictions", applies, shape, "1 where a tag applies"))
         return outputs, {"classes": self.tags, "thresholds": thresholds}
 
-    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> list[Baseline]:
+    def baselines(self, answers: Sequence[Predictions], new_classes: list[str]) -> "list[Baseline]":
+        from nirtrain.metrics.details import constant_costs
+        from nirtrain.metrics.scores import Baseline
+
         totals = (class_totals(head, 2).actual for head in answers)
         accuracy = fmean(actual.max() / actual.sum() for actual in totals)
         baselines = [Baseline("the usual answer for each tag", {"accuracy": accuracy})]
@@ -163,7 +167,10 @@ class Tags(Target):
 
     def details(
         self, decoders: Sequence[Decoder], answers: Sequence[Predictions], new_classes: list[str]
-    ) -> Details:
+    ) -> "Details":
+        from nirtrain.metrics.details import rates
+        from nirtrain.metrics.scores import ClassScores, Details
+
         classes = [
             ClassScores(tag, int(head.true.sum()), rates(class_totals(head, 2), YES))
             for tag, head in zip(self.tags, answers, strict=True)

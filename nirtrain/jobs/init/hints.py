@@ -8,7 +8,7 @@ from nirtrain.data.examples import Examples
 from nirtrain.data.schema import Schema
 from nirtrain.data.tasks.base import Target
 from nirtrain.jobs.init.groups import likely_group
-from nirtrain.metrics.details import has_rare_class
+from nirtrain.metrics.predictions import has_rare_class
 
 
 def splitting_hints(data: DataConfig, schema: Schema, examples: Examples) -> list[str]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from nirtrain.data.kinds.goals import MANY_GOALS, goal_counts
 from nirtrain.data.samples import Problem
 from nirtrain.jobs.init.recipe import Line, Recipe
-from nirtrain.nn.scores import without_scores
 
 FEWEST_IN_FOLDS = 20
 FOLDS_BY_CELLS = (100_000, 16), (2_000_000, 8), (math.inf, 4)
@@ -62,7 +61,7 @@ def for_features(problem: Problem, samples: int, is_validated: bool) -> Recipe:
         if is_text_alone:
             options = "text_scores: true, bins: 0, waves: 0"
         elif has_many_scores:
-            unscored = replace(problem, fields=without_scores(problem.fields))
+            unscored = replace(problem, fields=problem.fields.without_scores())
             options = f"text_scores: true, {_bins(unscored, samples)}"
         group = "match: layers.0.gain, lr_factor: 50"
         if is_screened:
