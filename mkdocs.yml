@@ -62,6 +62,7 @@ nav:
       - reference/images.md
   - Models and training:
       - reference/table-models.md
+      - reference/forecasts.md
       - reference/pretrained.md
       - reference/schedules.md
       - reference/optimizers.md

@@ -13,6 +13,11 @@ CASES = {
     "threshold": {"metric": "f1", "data": {"target": "sold"}},
     "intervals": {"loss": "quantile", "data": {"target": "price", "target_scale": "log"}},
     "refit": {"loss": "quantile", "data": {"target": "price", "time": "a"}},
+    "forecast": {
+        "loss": "quantile",
+        "minibatch": 512,
+        "data": {"target": "price", "time": "year", "series": "shop", "horizon": 3},
+    },
 }
 
 
@@ -22,7 +27,9 @@ def results(launcher):
     a, b, c = chance.normal(size=(3, 900))
     columns = a, chance.integers(1, 9, 900), a + b > 1.5, np.exp(a + c)
     path = launcher.folder / "sales.csv"
-    np.savetxt(path, np.transpose(columns), "%.6g", ",", header="a,w,sold,price", comments="")
+    columns += np.arange(900) % 30, 1990 + np.arange(900) // 30
+    header = "a,w,sold,price,shop,year"
+    np.savetxt(path, np.transpose(columns), "%.6g", ",", header=header, comments="")
     commands = {}
     for name, config in CASES.items():
         data = config["data"] | {"train": "sales.csv", "weight": "w", "validation": 0.4}
@@ -45,7 +52,7 @@ def test_two_ranks_decide_as_one(launcher, results, name):
     assert [results[f"{step}{name}"][0].status for step in ("", "stop ", "resume ")] == [0, 130, 0]
     folders = [launcher.folder / f"{name}-{kind}" for kind in (1, 2, "resumed")]
     one, two, resumed = (json.loads((f / "run.json").read_text())["decision"] for f in folders)
-    assert two == resumed and (two["threshold"] or any(two["quantile_shifts"]))
+    assert two == resumed and (two["threshold"] or any(two["quantile_shifts"]) or two["stretch"] != 1)
     for key in one:
         assert two[key] == pytest.approx(one[key], abs=1e-4)
     assert len({(folder / "model.safetensors").read_bytes() for folder in folders[1:]}) == 1

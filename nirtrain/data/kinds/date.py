@@ -45,6 +45,8 @@ CALENDAR: dict[DatePart, tuple[float, float]] = {
 A part that has not come round again would only tell the network which date it is.
 """
 YEARS = range(1000, 3000)
+LONG = 1_000_000
+"""Parsing each cell of a column with so many rows takes much memory."""
 
 
 @final
@@ -329,9 +331,13 @@ def _as_dates(
             return Column(column.name, seconds, cells.codes, cells.words, "dates")
     if column.holds in ("integers", "floats"):
         return column.as_words()
-    if recurs and column.holds in ("text", "strings"):
+    if column.holds in ("text", "strings") and (recurs or _is_long_and_recurs(column)):
         return Column(column.name, column.values, column.codes, column.words, column.holds)
     return column.with_plain_cells("iso")
+
+
+def _is_long_and_recurs(column: Column) -> bool:
+    return len(column) > LONG and len(column.take(slice(LONG // 20)).words) < LONG // 100
 
 
 def date_parts(seconds: Any, wanted: Collection[DatePart] = PARTS) -> dict[DatePart, Any]:
