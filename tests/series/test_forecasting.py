@@ -148,7 +148,7 @@ def test_flat_zero_negative_and_repeating_series_go_on_as_they_are(cli):
     past, future = split(table, 14)
     past.to_csv("past.csv", index=False)
     cli("init", "past.csv", "--target=y", "--set=data.time=date", "--set=data.horizon=14", status=0)
-    said = cli("train", "past.yaml", "--out", "run", "--threads", 1, status=0)
+    said = cli("train", "past.yaml", "--out", "run", "--set=folds=2", status=0)
     assert "the last value again" in said.out
     found = pd.read_csv(io.StringIO(cli("predict", "run", status=0).out))
     assert list(found) == ["id", "date", "y", "y q0.05", "y q0.95"]
@@ -201,7 +201,7 @@ def test_hours_follow_the_week(tmp_path):
 def test_resumed_is_unbroken(cli, monkeypatch):
     stores(3, 90).to_csv("past.csv", index=False)
     cli("init", "past.csv", "--target=y", "--set=data.time=date", status=0)
-    options = "past.yaml", "--set", "epochs=2"
+    options = "past.yaml", "--set=epochs=2", "--set=folds=2"
     cli("train", *options, "--out", "unbroken", "--threads", 2, status=0)
     train, calls = Trainer.train, iter(range(10**6))
 

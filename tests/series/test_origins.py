@@ -44,17 +44,18 @@ def test_changing_later_values_changes_no_earlier_forecast(seed, calendar, horiz
     before = dataset_of(table, horizon)
     history = before.schema.history
     assert history.drivers
-    moment = table.date.quantile(1 - share, interpolation="lower")
+    facts = before.train.forecasts
+    skipping = np.sort(facts["date"][facts["lead"] > 1])
+    moment = pd.Timestamp(skipping[int((1 - share) * len(skipping))], unit="s")
     changed = table.assign(y=table.y.where(table.date < moment, 50 - 3 * table.y))
     after = dataset_of(changed, horizon, Earlier(before.schema, before.membership))
 
-    facts = before.train.forecasts
     last_seen = history.steps.dates(
         history.steps.numbers(facts["date"])[0] - facts["lead"].astype(int)
     )
     is_earlier = last_seen < moment.timestamp()
     is_same = (before.train.inputs == after.train.inputs).all(axis=(1, 2, 3))
-    assert (is_earlier & (facts["date"] >= moment.timestamp())).any() or horizon < 3
+    assert (is_earlier & (facts["date"] >= moment.timestamp())).any()
     assert is_same[is_earlier].all() and not is_same.all()
 
 

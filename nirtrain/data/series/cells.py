@@ -3,6 +3,7 @@
 It has no logarithm or power, whose last bits would vary with the CPU.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -84,6 +85,11 @@ class Cells(NamedTuple):
 def stacked(rows: list[Any]) -> Any:
     """Return (rows, forecasts), from a value of each forecast for each row."""
     return np.concatenate([row.reshape(1, -1) for row in rows])
+
+
+def joined(rows: Sequence[Cells]) -> Cells:
+    """Return what `stacked` does, for cells."""
+    return Cells(stacked([row.values for row in rows]), stacked([row.known for row in rows]))
 
 
 def counted(start: int, stop: int) -> NDArray[np.float64]:

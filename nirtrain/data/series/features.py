@@ -23,7 +23,6 @@ from nirtrain.data.series.decomposition import pattern_of, slope_of
 from nirtrain.data.series.draft import Draft
 from nirtrain.data.series.drivers import Adjusted
 from nirtrain.data.series.long_features import add_long_season
-from nirtrain.data.series.long_season import long_season
 from nirtrain.data.series.shape import Shape
 
 LEVEL_FADE = 0.6
@@ -46,8 +45,7 @@ def features(past: Past, shape: Shape) -> list[Any]:
         draft.amounts.append(stacked(adjusted.moves))
         draft.shares.append(stacked(adjusted.features))
     if shape.long_season:
-        long = long_season(adjusted, shape.season, shape.long_season, shape.cycles)
-        add_long_season(draft, long, past.leads, shape.season)
+        add_long_season(draft, adjusted, shape.season, shape.long_season, shape.cycles)
 
     size = np.abs(draft.guess)
     spread = np.maximum(draft.spread, LEAST_SPREAD * (size + LEAST_SPREAD * shape.typical_spread))

@@ -1,12 +1,12 @@
 """The features that a forecast takes from earlier years or, for hours, from earlier weeks."""
 
-from typing import Any
-
 import numpy as np
 
-from nirtrain.data.series.cells import TINY, Cells, bounded, share_of_first, stacked
+from nirtrain.data.series.cells import share_of_first, stacked
 from nirtrain.data.series.draft import Draft
-from nirtrain.data.series.long_season import LongSeason, Spike
+from nirtrain.data.series.drivers import Adjusted
+from nirtrain.data.series.holidays import holiday_of
+from nirtrain.data.series.long_season import long_season
 
 NEAR_STEPS = 2
 PRIOR_CYCLES = 0.5
@@ -16,12 +16,13 @@ RECENT_SHARE = 0.3
 LONE_SPIKE = 0.7
 """A spike that was seen once must be this many spreads larger to be believed."""
 SPIKE_BEYOND_AROUND = 0.8
-LARGEST_GROWTH = 1.5
 FAR_BETTER = 6
 
 
-def add_long_season(draft: Draft, long: LongSeason, leads: Any, season: int) -> None:
-    """Add the long season's features, and move the guess towards what the earlier cycles say."""
+def add_long_season(draft: Draft, past: Adjusted, season: int, length: float, count: int) -> None:
+    """Add the features of `count` cycles of a long season, and move the guess towards them."""
+    long = long_season(past, season, length, count)
+    leads = past.past.leads
     guess = draft.guess
     around = long.around.shifted(draft.effect) if long.is_year else long.around
     by_recent = around.minus(long.recent_falls)
@@ -38,7 +39,11 @@ def add_long_season(draft: Draft, long: LongSeason, leads: Any, season: int) -> 
     seasonal = seasonal + RECENT_SHARE * (by_recent.mean().filled(guess) - seasonal)
     guess = guess + share * (seasonal - guess)
 
-    holiday, spikes = _holiday(long.spikes, guess, draft.spread, cycles)
+    holiday, spikes = guess * 0, []
+    if long.is_year:
+        holiday, spikes = holiday_of(past, season, length, count, guess)
+        by_chance = draft.spread * (1 + LONE_SPIKE / np.maximum(cycles, 1.0))
+        holiday = holiday * share_of_first(np.abs(holiday), by_chance)
     if season == 1:  # the spike is then measured from `around`, so it must count as that does
         holiday = holiday * share * SPIKE_BEYOND_AROUND
     guess = guess + holiday
@@ -57,41 +62,3 @@ def add_long_season(draft: Draft, long: LongSeason, leads: Any, season: int) -> 
     draft.shares.append(stacked([repeats, np.minimum(cycles, 1.0)]))
     draft.guess = guess + repeats * (last.values - guess)
     draft.spread = draft.spread + repeats * (long.miss.values - draft.spread)
-
-
-def _holiday(ways: list[Spike], guess: Any, spread: Any, cycles: Any) -> tuple[Any, list[Any]]:
-    """Return the largest spike that the cycles agree on, if it is clear, and some features."""
-    largest = guess * 0
-    found = []
-    for at, spike in enumerate(ways):
-        sizes = _at_size(spike, guess)
-        agreed = _agreed(sizes)
-        if at:  # a holiday on a date may fall on a Sunday, but one on a weekday shows every year
-            agreed = agreed * _unanimity(sizes, agreed)
-        found += [agreed, sizes.values.take(0, 0)]
-        largest = np.where(np.abs(agreed) > np.abs(largest), agreed, largest)
-    by_chance = spread * (1 + LONE_SPIKE / np.maximum(cycles, 1.0))
-    return largest * share_of_first(np.abs(largest), by_chance), found
-
-
-def _at_size(spike: Spike, guess: Any) -> Cells:
-    """Return each cycle's spike, in proportion to the guess if the values are positive."""
-    sizes = spike.value.minus(spike.usual)
-    usual = spike.usual.values
-    factors = np.where(np.minimum(usual, guess) > 0, guess / (np.abs(usual) + TINY), 1.0)
-    return Cells(sizes.values * np.minimum(factors, LARGEST_GROWTH), sizes.known)
-
-
-def _agreed(cells: Cells) -> Any:
-    """Return the mean, shrunk as far as the values differ."""
-    mean = cells.mean().values
-    squares = Cells(cells.values * cells.values, cells.known).mean().values
-    share = mean * mean / (squares + TINY)
-    return mean * share
-
-
-def _unanimity(cells: Cells, mean: Any) -> Any:
-    """Return 1 if every value is at least half of the mean, and 0 if one has the other sign."""
-    shares = cells.values * mean / (mean * mean + TINY) + (1 - cells.known)
-    least = (shares * -1).max(axis=0, keepdims=False) * -1
-    return bounded(2 * least, 0, 1)

@@ -24,7 +24,7 @@ from nirtrain.data.split import cut_by_time
 from nirtrain.errors import InputError
 from nirtrain.jobs.destination import Destination
 from nirtrain.jobs.init.discovery import discover, picture_column
-from nirtrain.jobs.init.forecast_recipe import MEMBERS, for_forecasts
+from nirtrain.jobs.init.forecast_recipe import for_forecasts, forecast_members
 from nirtrain.jobs.init.guesses import Guesses
 from nirtrain.jobs.init.hints import metric_hints, splitting_hints, task_hints
 from nirtrain.jobs.init.photographs import (
@@ -202,7 +202,7 @@ def _split(
     """Return the config with the share to hold out, and the number of folds."""
     count = len(examples)
     if examples.forecasts:
-        return data, MEMBERS
+        return data, forecast_members(count)
     tensor = examples.tensor
     asks_for_share = data.asks_for_random_share
     has_test = data.test or "test" in included_splits(data.train)

@@ -4,10 +4,15 @@ from nirtrain.data.kinds.history import History
 from nirtrain.data.read.dates import DAY
 from nirtrain.jobs.init.recipe import Line, Recipe
 
-MEMBERS = 2
+FEW_SAMPLES = 40_000
+"""With fewer samples, a network soon learns them by heart, so it gets dropout and more members."""
 EPOCHS = 3
 HOLIDAY_YEARS = 4
 """With fewer years of days, fine bins of the calendar learn chance events and not holidays."""
+
+
+def forecast_members(samples: int) -> int:
+    return 6 if samples < FEW_SAMPLES else 2
 
 
 def for_forecasts(history: History, samples: int) -> Recipe:
@@ -21,6 +26,8 @@ def for_forecasts(history: History, samples: int) -> Recipe:
         "{type: dense, units: 96}",
         "relu",
     ]
+    if samples < FEW_SAMPLES:
+        layers.insert(1, "{type: dropout, rate: 0.1}")
     training: list[Line] = [
         ("loss: {type: quantile, levels: [0.05, 0.95]}", "the median, and a 90% interval"),
         ("optimizer: {type: adamw, weight_decay: 0.1}", ""),
