@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from nirtrain.config.document import read_file
 from nirtrain.config.expected import Expected, expand, read
-from nirtrain.config.explain import explain
 from nirtrain.config.overrides import apply
 from nirtrain.config.root import Config, runs_once
 from nirtrain.config.tree import ConfigError, Node, Problem, from_python
@@ -86,6 +85,8 @@ def load_config(
     try:
         config = Config.model_validate(read(tree, expected))
     except ValidationError as failure:
+        from nirtrain.config.explain import explain
+
         problems += explain(failure, tree, expected)
     if problems:
         raise ConfigError(problems)

@@ -25,6 +25,7 @@ NEVER_NEEDED = {
     "PIL",
     "pandas",
     "pyarrow.compute",
+    "nirtrain.config.explain",
     "nirtrain.data.series.features",
     "nirtrain.data.series.training",
     "nirtrain.model.backbone",

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from nirtrain.config.data import DataConfig
-from nirtrain.data.read.layout import Expectation
 from nirtrain.data.read.table import Table
 from nirtrain.data.words import fold, name_key
 from nirtrain.errors import InputError, Key, SettingError
 
 if TYPE_CHECKING:
+    from nirtrain.data.read.layout import Expectation
     from nirtrain.data.schema import Schema
 
 
@@ -61,11 +61,13 @@ def option_column(table: Table, text: str, option: str) -> int:
     return index
 
 
-def expectation(config: DataConfig, schema: "Schema | None", binds: bool) -> Expectation:
+def expectation(config: DataConfig, schema: "Schema | None", binds: bool) -> "Expectation":
     """Return what the config and the schema say of a table before it is read.
 
     `binds` says that keys such as `data.header` were given for it. Otherwise they only break ties.
     """
+    from nirtrain.data.read.layout import Expectation
+
     if not (schema and schema.columns):
         keys = config.pictures, *config.targets
         return Expectation([key for key in keys if isinstance(key, str)], config.header, binds)
