@@ -52,7 +52,9 @@ def test_two_ranks_decide_as_one(launcher, results, name):
     assert [results[f"{step}{name}"][0].status for step in ("", "stop ", "resume ")] == [0, 130, 0]
     folders = [launcher.folder / f"{name}-{kind}" for kind in (1, 2, "resumed")]
     one, two, resumed = (json.loads((f / "run.json").read_text())["decision"] for f in folders)
-    assert two == resumed and (two["threshold"] or any(two["quantile_shifts"]) or two["stretch"] != 1)
+    assert two == resumed and (
+        two["threshold"] or any(two["quantile_shifts"]) or two["stretch"] != 1
+    )
     for key in one:
         assert two[key] == pytest.approx(one[key], abs=1e-4)
     assert len({(folder / "model.safetensors").read_bytes() for folder in folders[1:]}) == 1

@@ -39,4 +39,6 @@ def config_of(table, *keys):
 
 
 def trained(table, out, *keys, settings=("epochs=1",)):
-    return nirtrain.train(config_of(table, *keys), overrides=["folds=2", *settings], out=out, threads=1)
+    return nirtrain.train(
+        config_of(table, *keys), overrides=["folds=2", *settings], out=out, threads=1
+    )

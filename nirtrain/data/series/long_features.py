@@ -1,5 +1,7 @@
 """The features that a forecast takes from earlier years or, for hours, from earlier weeks."""
 
+from typing import Any
+
 import numpy as np
 
 from nirtrain.data.series.cells import share_of_first, stacked
@@ -39,7 +41,8 @@ def add_long_season(draft: Draft, past: Adjusted, season: int, length: float, co
     seasonal = seasonal + RECENT_SHARE * (by_recent.mean().filled(guess) - seasonal)
     guess = guess + share * (seasonal - guess)
 
-    holiday, spikes = guess * 0, []
+    holiday = guess * 0
+    spikes: list[Any] = []
     if long.is_year:
         holiday, spikes = holiday_of(past, season, length, count, guess)
         by_chance = draft.spread * (1 + LONE_SPIKE / np.maximum(cycles, 1.0))
