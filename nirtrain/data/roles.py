@@ -98,8 +98,7 @@ def later_roles(table: Table, config: DataConfig, schema: Schema) -> Roles:
     if -1 in targets:
         raise InputError(
             f'{table.origin}: has no column "{list(schema.sources)[targets.index(-1)]}" to score '
-            "against; for a file without the target, use `nirtrain predict` once the "
-            "model is trained"
+            "against; for a file without the target, use `nirtrain predict`"
         )
     others = {}
     for role, consequence in SCORING_ROLES.items():

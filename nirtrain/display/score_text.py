@@ -188,7 +188,7 @@ def remarks(scores: Scores, target: TargetScores) -> list[str]:
     if cross_validated:
         lines.append(
             f"{_chosen_here(cross_validated)}. "
-            "The scores above are cross-validated to correct for that."
+            "The scores above are corrected for that, by cross-validation."
         )
     flattering = [name for name in target.tuned_on if name not in cross_validated]
     if flattering:

@@ -72,7 +72,7 @@ def _totals(target: TargetScores) -> Table:
 
 
 def _quantiles(intervals: Intervals) -> Table:
-    table = plain_table(left=("quantile",), right=("samples at or below it",))
+    table = plain_table(left=("quantile",), right=("share of true values up to it",))
     for level, score in intervals.below.items():
         table.add_row(str(level), with_error(score, percent))
     return table

@@ -69,6 +69,8 @@ def _sizes(dataset: Dataset) -> str:
         splits = in_folds | {name: s for name, s in splits.items() if s and s.fold is None}
     sizes = ", ".join(f"{len(samples):,} {name}" for name, samples in splits.items() if samples)
     shape = dataset.schema.shape
+    if dataset.schema.history:
+        return f"{sizes} examples, drawn from the series' past"
     if dataset.schema.is_image:
         return f"{sizes}; images of {dimensions(shape)}"
     return f"{sizes}; {counted(shape[-1], 'feature')}"

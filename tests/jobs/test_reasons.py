@@ -100,7 +100,7 @@ def test_the_command_lists_the_largest_effects_first(table_config, cli):
     run = train(table_config())
     found = run.contributions("t.csv")
     done = cli("predict", "t.csv", "--reasons", 9, status=0)
-    assert '"base" is the usual probability' in done.err
+    assert '"base" is the average probability' in done.err
     rows = list(csv.DictReader(io.StringIO(done.out)))
     assert list(rows[0])[:5] == ["y", "reasons for", "base", "reason 1", "effect 1"]
     assert list(rows[0])[-1] == "effect 5"

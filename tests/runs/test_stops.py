@@ -1,11 +1,12 @@
 """Wherever a training is stopped, the run answers with the old finished model or the new one."""
 
 import json
+import os
 import random
 import shutil
 import signal
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -103,6 +104,18 @@ def ctrl_c_in_call(number):
         yield
 
 
+def listing_of(folder):
+    """Return the size and the time of each file in a folder and below it."""
+    found = {}
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir():
+                found |= listing_of(entry.path)
+            elif entry.name != ".lock":  # Windows cannot read it
+                found[entry.path] = entry.stat().st_size, entry.stat().st_mtime_ns
+    return found
+
+
 @contextmanager
 def every_state_of(folder):
     """Collect the folder's contents whenever they change, even in the middle of writing a file.
@@ -110,14 +123,19 @@ def every_state_of(folder):
     Each is what SIGKILL would have left at that moment.
     """
     states = []
+    last_listing = None
 
     def look(frame, event, _):
-        if event == "c_return" and frame.f_code.co_filename.endswith(WRITERS):
-            files = [path for path in Path(folder).rglob("*") if path.is_file()]
-            files = [path for path in files if path.name != ".lock"]  # Windows cannot read it
-            state = {path.relative_to(folder): path.read_bytes() for path in files}
-            if Path("run.json") in state and state not in states[-1:]:
-                states.append(state)
+        nonlocal last_listing
+        if event != "c_return" or not frame.f_code.co_filename.endswith(WRITERS):
+            return
+        listing = listing_of(folder)
+        if listing == last_listing:  # reading every file each time is very slow on Windows
+            return
+        last_listing = listing
+        state = {Path(path).relative_to(folder): Path(path).read_bytes() for path in listing}
+        if Path("run.json") in state and state not in states[-1:]:
+            states.append(state)
 
     sys.setprofile(look)
     try:
@@ -171,7 +189,7 @@ def test_a_stopped_run_gives_the_old_answers_or_the_new(task):
         assert found == {old, new}
 
 
-def exported_and_lent(config):
+def exported_and_reused(config):
     """Return what the run's ONNX file predicts, and what a run that starts from it does."""
     model = onnxruntime.InferenceSession(load("run").export())
     rows = table(40, first_day=160)
@@ -194,7 +212,7 @@ def test_every_command_uses_the_finished_model_after_a_failed_extension(cli, tas
 
     def everything():
         [report] = cli("report", "run", "--json", "--backend", "numpy", status=0).lines
-        return answers("run"), exported_and_lent(config), report
+        return answers("run"), exported_and_reused(config), report
 
     before = everything()
     with pytest.raises(RunError, match="diverged") if diverges else ctrl_c_in_call(2):

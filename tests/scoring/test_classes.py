@@ -85,7 +85,7 @@ def test_the_metric_picks_the_epoch_and_the_stop(cli, fit, metric):
     best = min(run.history, key=lambda line: (sign * line[f"val_{metric}"], line["val_loss"]))
     scores = run.evaluate()
     assert scores["epoch"] == best["epoch"] == len(run.history) - 3
-    assert re.search(r"The epoch .* chosen on these samples\. .* cross-validated", cli("eval").out)
+    assert re.search(r"The epoch .* chosen on these samples\. .* cross-validation", cli("eval").out)
     # Without the checkpoint the epoch is not cross-validated, so the kept weights answer.
     (run.folder / "checkpoint.safetensors").unlink()
     scores = nirtrain.load(run.folder).evaluate()

@@ -48,7 +48,7 @@ def test_with_one_epoch_there_is_nothing_to_choose(cli, folds):
 def test_only_the_validation_samples_are_cross_validated(cli):
     run = train(0, "run", data={"validation": "held.csv"})
     assert run.evaluate("held.csv")["auc"] == run.evaluate()["auc"] < best_auc(run)
-    remark = "The epoch was chosen on these samples. The scores above are cross-validated"
+    remark = "The epoch was chosen on these samples. The scores above are corrected"
     assert remark in cli("eval", "run", status=0).out
     assert not run.evaluate("t.csv")["epoch_cross_validated"]
 

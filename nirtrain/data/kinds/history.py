@@ -118,9 +118,9 @@ class History(ColumnKind):
     def fit(self, values: Any, fitting: Fitting) -> Parsed["History"]:
         """There is nothing to learn, as each forecast is scaled by its own series."""
         count = len(self.lengths.array)
-        summary = f"the target, in {count:,} series by the {self.steps.name}"
+        summary = f"the target: {count:,} series; step: {self.steps.name}"
         if self.drivers:
-            summary += f"; its past is adjusted for {', '.join(x.name for x in self.drivers)}"
+            summary += f"; allows for the effect of {', '.join(x.name for x in self.drivers)}"
         return Parsed(self, values, summary)
 
     def parse(self, column: Column, parser: Parser) -> Any:

@@ -19,7 +19,7 @@ from nirtrain.metrics.table import METRICS
 if TYPE_CHECKING:
     from nirtrain.metrics.scores import Baseline, Details
 
-RULES = {"last_season": "last season again", "last_value": "the last value again"}
+RULES = {"last_season": "repeating the last season", "last_value": "repeating the last value"}
 
 
 class Forecast(Regression):

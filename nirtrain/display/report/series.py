@@ -21,11 +21,13 @@ from nirtrain.jobs.report.series import DrawnSeries, Path
 
 
 def series_chart(series: DrawnSeries, target: str) -> Chart:
-    title = short_name(series.name, 40)
-    if series.mase is not None:
-        title += f": MASE {number(series.mase)}"
+    remarks = [] if series.mase is None else [f"MASE {number(series.mase)}"]
     if series.is_among_worst:
-        title += ", among the worst"
+        remarks.append("among the worst")
+    # The figure's file is named after the title, without the part in brackets.
+    title = f"Forecast of {short_name(series.name, 40)}"
+    if remarks:
+        title += f" ({', '.join(remarks)})"
     chart = Chart(title, _table_of(series))
     with drawing(chart, "", short_name(target.encode(errors="backslashreplace").decode())) as axes:
         [actual] = axes.plot(_as_dates(series.dates), series.values, color=GREY, gid="actual")

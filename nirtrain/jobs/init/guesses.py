@@ -141,7 +141,7 @@ class Guesses:
             if value == []:
                 continue
             shown = ", ".join(map(str, value)) if isinstance(value, list | dict) else value
-            yield f"set data.{key}: {shown} ({'; '.join(reasons)})"
+            yield f"wrote data.{key}: {shown} ({'; '.join(reasons)})"
 
 
 def _usable(examples: Examples) -> int:

@@ -50,4 +50,7 @@ def task_hints(labels: NDArray[np.float64]) -> list[str]:
     distinct = len(np.unique(values))
     if (values != np.rint(values)).any() or distinct > min(len(values) / 3, 1000):
         return []
-    return [f"if the target's {distinct:,} whole numbers are classes, add --task classification"]
+    return [
+        f"the target has {distinct:,} different values, all whole numbers. If they stand for "
+        "classes, add --task classification"
+    ]

@@ -65,7 +65,7 @@ def find_series(
         table = examples.table
         names = [table.names[at] if table.named else at + 1 for at in keys]
         guesses.config = guesses.config.model_copy(update={"series": []})
-        guesses.add("each has one row for a date", series=names)
+        guesses.add("this tells the series apart", series=names)
     if found and not stated.horizon:
         guesses.add(f"steps ahead; a step is one {found.steps.name}", horizon=_horizon(found))
     return is_asked or bool(found)
@@ -76,8 +76,8 @@ def forecast_hints(schema: Schema) -> list[str]:
     if not others:
         return []
     return [
-        f"a forecast needs {', '.join(others)} for its date; list any that is not known ahead "
-        "under data.ignore"
+        f"to forecast a date, you must give that date's {', '.join(others)}. If you will not "
+        "know a column in advance, list it under data.ignore"
     ]
 
 

@@ -27,8 +27,9 @@ def config_text(
     schema = dataset.schema
     lines = [f"epochs: {recipe.epochs}", "data:"]
     if folds:
-        each = "finally trained on all rows" if dataset.is_refitted else "leaving out some rows"
-        why = f"train {folds} networks, each {each}, and average them"
+        why = f"train {folds} networks, each leaving out some rows, and average them"
+        if dataset.is_refitted:
+            why = f"train {folds} networks and average them"
         lines.insert(1, _remark(f"folds: {folds}", why))
     stated = {
         key: value

@@ -112,8 +112,8 @@ class Explainer:
             for target in self._model.schema.targets
         }
         return (
-            f'"base" is the usual {" or ".join(sorted(outputs))}. Each "effect" is how far the '
-            'column named as its "reason" moved that, up or down.'
+            f'"base" is the average {" or ".join(sorted(outputs))}. Each "reason" names a '
+            'column, and its "effect" is how much that column raised or lowered the result.'
         )
 
     def fields(self, found: list[Contributions], count: int) -> Iterator[Field]:
