@@ -62,7 +62,7 @@ def test_only_the_saved_model_sees_the_latest_rows(cli, table_config, folds):
     assert set(twice) == set(once)
 
 
-def test_validation_is_refused_without_the_twin(cli, table_config):
+def test_validation_is_refused_without_the_validated_copy(cli, table_config):
     cli("train", table_config(series(rising), data=TIME), "--out", "run", status=0)
     Path("run/checkpoint.safetensors").unlink()
     assert "has seen the validation samples" in cli("eval", status=2).err
@@ -97,7 +97,7 @@ def test_a_validation_file_is_not_refitted_on(cli, table_config):
 
 @pytest.mark.parametrize(("folds", "call"), [(None, 3), (None, 12), (2, 20)])
 def test_resumed_is_unbroken(cli, table_config, monkeypatch, folds, call):
-    """Eight steps an epoch, so the signal comes in the turn of one twin or of the other."""
+    """Eight steps an epoch, so the signal comes in the turn of either copy of the model."""
     config = table_config(series(rising), data=TIME, folds=folds, **STATEFUL)
     cli("train", config, "--out", "unbroken", "--threads", 2, status=0)
     train, calls = Trainer.train, iter(range(10**6))

@@ -140,7 +140,10 @@ def test_the_python_api_refuses_odd_thread_counts(cli, write_config, threads):
 def test_a_path_beside_a_run_points_to_the_run(cli, write_config):
     cli("train", write_config(epochs=1), *NUMPY, status=0)
     assert "such as runs/small-1" in cli("eval", "runs", status=2).err
-    assert "folder, runs/small-1" in cli("eval", "runs/small-1/model.safetensors", status=2).err
+    assert (
+        f"folder, {Path('runs/small-1')}"
+        in cli("eval", "runs/small-1/model.safetensors", status=2).err
+    )
 
 
 @pytest.mark.parametrize("last", ["relu", "sigmoid", "tanh", "gelu"])

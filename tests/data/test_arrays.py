@@ -11,6 +11,7 @@ from nirtrain.config.data import ArrayPair, DataConfig, InMemory
 from nirtrain.data.dataset import Earlier, load_dataset, load_labelled
 from nirtrain.data.split import hold_out
 from nirtrain.errors import InputError
+from tests.portable import release_mapped_files
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 5), np.uint8)
 DIGITS = np.arange(30) % 3
@@ -219,6 +220,7 @@ def test_a_missing_published_file_names_its_fetch(refusal, tmp_path, monkeypatch
 
 def test_augmentation_needs_images(refusal, pair):
     assert "only to images" in refusal(pair(PIXELS.reshape(30, -1)), augment={"flip": True})
+    release_mapped_files()
     assert "data.augment.shift" in refusal(pair(), augment={"shift": 5})
 
 

@@ -40,7 +40,11 @@ def test_intervals_hold_the_truth(more):
 
 @pytest.mark.parametrize(
     ("sizes", "advice"),
-    [((32, 64, 128), "such as 512"), ((4096, 8192, 16384), "such as 1024"), ((64, 999), "3 sizes")],
+    [
+        ((32, 64, 128), "such as 512"),
+        ((4096, 8192, 16384), "such as 1024"),
+        ((64, 999), "3 batch sizes"),
+    ],
 )
 def test_a_grid_that_misses_it_says_what_to_add(sizes, advice):
     found = scaling(0, sizes)

@@ -21,7 +21,7 @@ import yaml
 from hypothesis import HealthCheck, event, given, settings
 from hypothesis import strategies as st
 
-from tests.portable import IS_WINDOWS
+from tests.portable import IS_WINDOWS, release_mapped_files
 
 BACKEND = "--backend", os.environ.get("FUZZ_BACKEND", "numpy")
 HANG_SECONDS = 60
@@ -207,6 +207,7 @@ def array_files():
 @given(data=st.data())
 def test_damaged_array_files(survives, files, data):
     damaged = data.draw(st.sampled_from(list(files)))
+    release_mapped_files()
     for name, content in files.items():
         Path(name).unlink(missing_ok=True)  # an earlier example may still have it mapped
         Path(name).write_bytes(mutate_bytes(content, data.draw) if name == damaged else content)

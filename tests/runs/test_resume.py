@@ -16,7 +16,7 @@ from nirtrain.runs.writer import locked
 from nirtrain.schedules import plan
 from nirtrain.training import pace
 from nirtrain.training.trainer import Trainer
-from tests.portable import not_on_windows
+from tests.portable import IS_WINDOWS, not_on_windows
 
 NUMPY = "--backend", "numpy"
 STATEFUL = {
@@ -72,7 +72,8 @@ def stopped(cli, write_config, at_step):
     at_step(7, lambda: signal.raise_signal(signal.SIGINT))
     config = write_config(**STATEFUL, checkpoint_seconds=0)
     result = cli("train", config, "--out", "my run", *NUMPY, status=130)
-    assert "after step 7; carry on with: nirtrain resume 'my run'" in result.err
+    name = '"my run"' if IS_WINDOWS else "'my run'"
+    assert f"after step 7; carry on with: nirtrain resume {name}" in result.err
     return Path("my run")
 
 

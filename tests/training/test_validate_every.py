@@ -8,6 +8,7 @@ import pytest
 
 import nirtrain
 from benchmarks.reliability.kills import outcome
+from nirtrain.runs.finished import read_model
 from nirtrain.training import members, pace
 from nirtrain.training.trainer import Trainer
 
@@ -83,7 +84,11 @@ def test_the_best_weights_early_stopping_and_plateau_follow_it(cli, write_config
 
     cut_short = ACTING | {"epochs": None, "steps": 2 * best + 2, "early_stopping": None}
     cli("train", write_config(**cut_short), "--out", "short", *NUMPY, status=0)
-    assert outcome(Path("short"))[0] == outcome(Path("run"))[0]
+    # The files differ in their metadata, which says at which step each run ended.
+    short, short_finish = read_model(Path("short/model.safetensors"))
+    kept, kept_finish = read_model(Path("run/model.safetensors"))
+    np.testing.assert_equal(dict(short), dict(kept))
+    assert short_finish.calibrations == kept_finish.calibrations
 
 
 def test_a_lucky_batch_does_not_make_a_collapse(cli, write_config):

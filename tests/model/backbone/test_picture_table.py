@@ -55,7 +55,7 @@ def test_it_trains_the_model_that_class_folders_do(suffix, cli, configure, compe
 @pytest.mark.parametrize("suffix", [".png", ""])
 def test_init_finds_the_column(suffix, cli, competition, tmp_path):
     competition(suffix)
-    assert "name its table, set/train.csv" in cli("init", "set", status=2).err
+    assert f"name its table, {Path('set/train.csv')}" in cli("init", "set", status=2).err
     assert "images of 40x50x3" in cli("init", "set/train.csv", status=0).err
     config = yaml.safe_load((tmp_path / "train.yaml").read_text())
     assert "folds" not in config

@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,7 +112,7 @@ def test_a_run_stands_alone(way, cli, configure, tmp_path, cache):
     shutil.move(tmp_path / "photos/a", tmp_path / "wrong/b")
     cli("report", "run", "--data", "wrong", status=0)
     page = (tmp_path / "run/report.html").read_text()
-    assert "wrong/b" in page and "data:image/" in page and "backbone" in page
+    assert str(Path("wrong/b")) in page and "data:image/" in page and "backbone" in page
 
 
 @pytest.mark.parametrize("way", ["frozen", "fine-tuned"])
