@@ -88,10 +88,12 @@ def _beside_repeats(target: TargetScores) -> str:
     """Return a forecast's MASE and WAPE, beside those of repeating earlier values."""
     rows = {"the model": {name: score.value for name, score in target.totals.metrics.items()}}
     rows |= {baseline.rule: dict(baseline.values) for baseline in target.baselines}
-    return "\n".join(
-        f"  {rule:<22}MASE {number(found.get('mase')):<8}  WAPE {percent(found.get('wape'))}"
-        for rule, found in rows.items()
-    )
+    width = max(map(len, rows))
+    lines = []
+    for rule, found in rows.items():
+        mase = number(found.get("mase"))
+        lines.append(f"  {rule:<{width}}  MASE {mase:<8}  WAPE {percent(found.get('wape'))}")
+    return "\n".join(lines)
 
 
 def _against_baseline(target: TargetScores) -> str:
@@ -190,7 +192,13 @@ def remarks(scores: Scores, target: TargetScores) -> list[str]:
             f"{_chosen_here(cross_validated)}. "
             "The scores above are corrected for that, by cross-validation."
         )
-    flattering = [name for name in target.tuned_on if name not in cross_validated]
+    if "temperature" in target.tuned_on:
+        lines.append(
+            "The probabilities were calibrated on these samples, so the log loss may be a little "
+            "worse on new data."
+        )
+    explained = [*cross_validated, "temperature"]
+    flattering = [name for name in target.tuned_on if name not in explained]
     if flattering:
         lines.append(f"{_chosen_here(flattering)}, so new data may score a little worse.")
     if scores.before_refit:

@@ -43,6 +43,9 @@ def _show_target(scores: Scores, target: TargetScores) -> None:
         positive = short_name(details.positive_class or "")
         print_result(f'\nPredicting "{positive}" when its probability is at least')
         show_result(_thresholds(details))
+        if "threshold" in target.tuned_on:
+            note = "This table is not cross-validated, so it can differ from the scores at the top."
+            show_result(Text(note))
     _show_confusion(details)
     if target.by:
         show_slices(target)
@@ -72,9 +75,9 @@ def _totals(target: TargetScores) -> Table:
 
 
 def _quantiles(intervals: Intervals) -> Table:
-    table = plain_table(left=("quantile",), right=("share of true values up to it",))
+    table = plain_table(left=("quantile",), right=("true values at or below", "ideal"))
     for level, score in intervals.below.items():
-        table.add_row(str(level), with_error(score, percent))
+        table.add_row(str(level), with_error(score, percent), percent(float(level)))
     return table
 
 

@@ -70,7 +70,7 @@ def _sizes(dataset: Dataset) -> str:
     sizes = ", ".join(f"{len(samples):,} {name}" for name, samples in splits.items() if samples)
     shape = dataset.schema.shape
     if dataset.schema.history:
-        return f"{sizes} examples, drawn from the series' past"
+        return f"{sizes} forecasts, made from the table's rows; a row can be in many"
     if dataset.schema.is_image:
         return f"{sizes}; images of {dimensions(shape)}"
     return f"{sizes}; {counted(shape[-1], 'feature')}"

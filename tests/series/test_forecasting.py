@@ -149,7 +149,7 @@ def test_flat_zero_negative_and_repeating_series_go_on_as_they_are(cli):
     past.to_csv("past.csv", index=False)
     cli("init", "past.csv", "--target=y", "--set=data.time=date", "--set=data.horizon=14", status=0)
     said = cli("train", "past.yaml", "--out", "run", "--set=folds=2", status=0)
-    assert "repeating the last value" in said.out
+    assert "repeating the last value   MASE" in said.out
     found = pd.read_csv(io.StringIO(cli("predict", "run", status=0).out))
     assert list(found) == ["id", "date", "y", "y q0.05", "y q0.95"]
     found, future = (each.sort_values("id", kind="stable") for each in (found, future))

@@ -34,12 +34,11 @@ def metric_hints(target: Target) -> list[str]:
         if not (target.classes and has_rare_class(head.class_counts)):
             continue
         counts = np.array(head.class_counts)
-        purpose = "choose the threshold" if head.classes == 2 else "choose the epoch"
         rare = target.classes[at if head.is_tag else int(counts.argmin())]
         whose = "samples" if head.is_tag else f'labels in "{target.name}"'
         hints.append(
             f'"{rare}" is only {100 * counts.min() / counts.sum():.2g}% of the '
-            f"{whose}; to {purpose} that finds it best, add metric: f1 or balanced_accuracy"
+            f"{whose}; to catch more of them, add metric: f1 or balanced_accuracy to the config"
         )
     return hints
 

@@ -65,7 +65,7 @@ def find_series(
         table = examples.table
         names = [table.names[at] if table.named else at + 1 for at in keys]
         guesses.config = guesses.config.model_copy(update={"series": []})
-        guesses.add("this tells the series apart", series=names)
+        guesses.add("one series for each value", series=names)
     if found and not stated.horizon:
         guesses.add(f"steps ahead; a step is one {found.steps.name}", horizon=_horizon(found))
     return is_asked or bool(found)

@@ -108,12 +108,15 @@ class Explainer:
     def legend(self) -> str:
         """Return a message on how to read the columns of `fields`."""
         outputs = {
-            'probability of the class under "reasons for"' if target.classes else "prediction"
+            'probability of the class that the column "reasons for" names'
+            if target.classes
+            else "prediction"
             for target in self._model.schema.targets
         }
         return (
-            f'"base" is the average {" or ".join(sorted(outputs))}. Each "reason" names a '
-            'column, and its "effect" is how much that column raised or lowered the result.'
+            f'The column "base" is the average {" or ".join(sorted(outputs))}. Each "reason" '
+            'is a column of your data, and its "effect" is how much it raised or lowered the '
+            "result."
         )
 
     def fields(self, found: list[Contributions], count: int) -> Iterator[Field]:
