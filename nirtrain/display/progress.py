@@ -31,13 +31,13 @@ class TerminalProgress(Progress):
     @contextmanager
     def task(self, description: str, total: int, unit: str = "samples") -> Iterator[Advance]:
         visible = is_terminal(sys.stderr)
-        started = drawn_at = time.monotonic()
+        started = drawn_at = time.perf_counter()
         done = first = 0
 
         def advance(amount: int) -> None:
             nonlocal done, first, started, drawn_at
             done += amount
-            now = time.monotonic()
+            now = time.perf_counter()
             if not first:  # the first advance includes start-up, so the speed leaves it out
                 first = done
                 started = drawn_at = now
