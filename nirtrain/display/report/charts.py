@@ -320,8 +320,8 @@ def _legend(
 
 def add_room_below(axes: Axes, inches: float) -> None:
     """Make the figure taller, and keep the axes at their size."""
-    figure = axes.get_figure(root=True)
-    assert figure
+    figure = axes.figure
+    assert isinstance(figure, Figure)
     width, height = SIZE
     figure.set_size_inches(width, height + inches)
     left, bottom, across, up = AXES_BOX
