@@ -64,10 +64,14 @@ def steps_of(series: NDArray[np.int32], dates: Seconds) -> Steps | None:
     return find_steps(np.unique(dates), gaps)
 
 
-def step_numbers(steps: Steps, dates: Seconds, column: Column, parser: Parser) -> Indices:
-    """Return the step of each row's date, or refuse a date that lies on none."""
+def refuse_missing_dates(dates: Seconds, column: Column, parser: Parser) -> None:
     problem = "is not a date, as data.time needs; fill it in, or remove the row"
     parser.refuse(column, np.isnan(dates), problem)
+
+
+def step_numbers(steps: Steps, dates: Seconds, column: Column, parser: Parser) -> Indices:
+    """Return the step of each row's date, or refuse a date that lies on none."""
+    refuse_missing_dates(dates, column, parser)
     distinct = np.unique(dates)
     numbers, fits = steps.numbers(distinct)
     if not fits.all():

@@ -22,6 +22,7 @@ from nirtrain.data.series.rows import (
     Placed,
     combinations,
     fill,
+    refuse_missing_dates,
     repeats_note,
     step_numbers,
     steps_of,
@@ -79,8 +80,7 @@ def new_forecasts(
     horizon = parser.config.horizon
     assert horizon
     series, combos = combinations([key.values for key in keys], len(labels))
-    problem = "is not a date, as data.time needs; fill it in, or remove the row"
-    parser.refuse(column, np.isnan(dates.values), problem)
+    refuse_missing_dates(dates.values, column, parser)
     steps = steps_of(series, dates.values)
     if steps is None:
         raise SettingError(
